@@ -1,0 +1,143 @@
+// Package model describes a transformer's architecture: the matrices that each
+// GPU multiplies by, the cache that each token leaves, and their precisions.
+//
+// A [Model] comes from a [Preset], from a Hugging Face config.json through
+// [ReadConfig], or from sizes written out by hand. Its lists of [Matrix] are
+// the one source of parameter counts, memory and kernel time, so these cannot
+// disagree. Norms, biases and vision towers are left out.
+package model
+
+import "moesim/units"
+
+// A Model is an architecture and the precisions in which it is served. Its
+// methods expect a model that passes [Model.Validate].
+type Model struct {
+	Name    string   `toml:"name" help:"A preset, by its short or Hugging Face name"`
+	Aliases []string `toml:"aliases" help:"Other names of the preset"`
+
+	Layers         int  `toml:"layers" help:"Decoder layers, without draft layers"`
+	Hidden         int  `toml:"hidden" help:"Width of a token's hidden state"`
+	Vocab          int  `toml:"vocab" help:"Tokens in the vocabulary"`
+	MaxContext     int  `toml:"max_context" help:"Most tokens in one request, prompt and output together"`
+	TiedEmbeddings bool `toml:"tied_embeddings" help:"The output head reuses the embedding matrix"`
+	DraftLayers    int  `toml:"draft_layers" help:"Multi-token prediction modules in the checkpoint"`
+
+	Heads          int  `toml:"heads" help:"Query heads"`
+	KVHeads        int  `toml:"kv_heads" help:"Key and value heads; 1 for latent attention"`
+	HeadDim        int  `toml:"head_dim" help:"Width of a head; for latent attention, of its part without RoPE"`
+	GatedAttention bool `toml:"gated_attention" help:"The query projection also yields an output gate, which doubles it"`
+
+	QueryRank int `toml:"query_rank" help:"Width of the query latent; 0 if queries are not compressed"`
+	KVRank    int `toml:"kv_rank" help:"Width of the cached latent; above 0 selects latent attention (MLA)"`
+	RopeDim   int `toml:"rope_dim" help:"Width of a latent-attention head's RoPE part"`
+	ValueDim  int `toml:"value_dim" help:"Width of a latent-attention head's values"`
+
+	IndexHeads int `toml:"index_heads" help:"Heads of the sparse-attention indexer"`
+	IndexDim   int `toml:"index_dim" help:"Width of an indexer head"`
+	IndexTopK  int `toml:"index_top_k" help:"Tokens that a query attends to; above 0 selects sparse attention (DSA)"`
+
+	Window             int  `toml:"window" help:"Tokens that a local-attention layer sees"`
+	Chunked            bool `toml:"chunked" help:"The window is a fixed chunk and does not slide"`
+	FullAttentionEvery int  `toml:"full_attention_every" help:"Among local or linear layers, the last of every so many has full attention"`
+
+	LinearKeyHeads   int `toml:"linear_key_heads" help:"Key heads of a linear-attention layer"`
+	LinearValueHeads int `toml:"linear_value_heads" help:"Value heads of a linear-attention layer; above 0 selects linear attention"`
+	LinearKeyDim     int `toml:"linear_key_dim" help:"Width of a linear-attention key head"`
+	LinearValueDim   int `toml:"linear_value_dim" help:"Width of a linear-attention value head"`
+	LinearConv       int `toml:"linear_conv" help:"Tokens in a linear-attention layer's convolution"`
+
+	DenseWidth  int `toml:"dense_width" help:"Intermediate width of a dense layer's MLP"`
+	DenseLayers int `toml:"dense_layers" help:"Dense layers before the first MoE layer"`
+	MoEEvery    int `toml:"moe_every" help:"Distance from one MoE layer to the next, with dense layers between; default 1"`
+
+	Experts        int    `toml:"experts" help:"Routed experts in a MoE layer; 0 for a dense model"`
+	TopK           int    `toml:"top_k" help:"Routed experts that each token uses"`
+	ExpertWidth    int    `toml:"expert_width" help:"Intermediate width of a routed expert"`
+	SharedExperts  int    `toml:"shared_experts" help:"Experts that every token uses"`
+	SharedWidth    int    `toml:"shared_width" help:"Intermediate width of a shared expert; default expert_width"`
+	Gate           string `toml:"gate" help:"How the router scores experts; default softmax" choices:"softmax,sigmoid,sigmoid-bias"`
+	ExpertGroups   int    `toml:"expert_groups" help:"Groups of consecutive experts, for group-limited routing"`
+	GroupsPerToken int    `toml:"groups_per_token" help:"Most groups that a token's experts come from"`
+
+	Weights          units.Precision `toml:"weights" help:"Precision of the routed experts, or of a dense model's MLPs; default: the checkpoint's"`
+	AttentionWeights units.Precision `toml:"attention_weights" help:"Precision of attention's input projections; default weights"`
+	OutputWeights    units.Precision `toml:"output_weights" help:"Precision of attention's output projection; default weights"`
+	LinearWeights    units.Precision `toml:"linear_weights" help:"Precision of linear attention's projections; default weights"`
+	SharedWeights    units.Precision `toml:"shared_weights" help:"Precision of the shared experts; default weights"`
+	DenseWeights     units.Precision `toml:"dense_weights" help:"Precision of a MoE model's dense MLPs; default weights"`
+	KV               units.Precision `toml:"kv" help:"Precision of the KV cache, bf16 or fp8; default: the checkpoint's"`
+
+	SharedParams float64 `toml:"shared_params" help:"Parameters outside the routed experts, for a model given by counts alone"`
+	ExpertParams float64 `toml:"expert_params" help:"Parameters of one routed expert over all layers, for a model given by counts alone"`
+
+	SkewSigma   float64 `toml:"skew_sigma" help:"Log-normal sigma of this model's expert popularity"`
+	SkewCluster float64 `toml:"skew_cluster" help:"How strongly this model's hot experts gather at low ids, from 0 to 1"`
+
+	Source     string `toml:"source" help:"Where the figures come from"`
+	Checked    string `toml:"checked" help:"When they were last compared with the source"`
+	Unverified string `toml:"unverified" help:"What is assumed and not taken from the source"`
+}
+
+// The values of [Model.Gate].
+const (
+	Softmax     = "softmax"      // the top k of a softmax
+	Sigmoid     = "sigmoid"      // the top k of independent sigmoids
+	SigmoidBias = "sigmoid-bias" // as Sigmoid, with a balancing bias that affects the choice only
+)
+
+// Attention is how a layer looks back at earlier tokens.
+type Attention uint8
+
+// The kinds of attention.
+const (
+	Full   Attention = iota // caches every token; see also [Model.Sparse]
+	Local                   // sees a sliding window or a chunk
+	Linear                  // keeps a state of fixed size (gated DeltaNet)
+
+	// AttentionKinds sizes arrays that are indexed by Attention.
+	AttentionKinds = 3
+)
+
+// A Layer is one decoder layer's kind.
+type Layer struct {
+	Attention Attention
+	MoE       bool // routed experts take the place of a dense MLP
+}
+
+// CountsOnly reports whether the model is given by parameter counts, which
+// tell its memory but not its kernels. Such a model lists no matrices.
+func (m Model) CountsOnly() bool { return m.SharedParams > 0 || m.ExpertParams > 0 }
+
+// Latent reports whether attention caches one latent a token (MLA).
+func (m Model) Latent() bool { return m.KVRank > 0 }
+
+// Sparse reports whether an indexer picks the tokens that attention reads (DSA).
+func (m Model) Sparse() bool { return m.IndexTopK > 0 }
+
+// Layer returns the kind of layer i, counted from 0.
+func (m Model) Layer(i int) Layer {
+	l := Layer{MoE: m.Experts > 0 && i >= m.DenseLayers && (i-m.DenseLayers)%max(1, m.MoEEvery) == 0}
+	switch {
+	case m.FullAttentionEvery > 0 && (i+1)%m.FullAttentionEvery == 0:
+		l.Attention = Full
+	case m.LinearValueHeads > 0:
+		l.Attention = Linear
+	case m.Window > 0:
+		l.Attention = Local
+	}
+	return l
+}
+
+// MoELayers returns the indices of the layers that have routed experts.
+func (m Model) MoELayers() []int {
+	var layers []int
+	for i := range m.Layers {
+		if m.Layer(i).MoE {
+			layers = append(layers, i)
+		}
+	}
+	return layers
+}
+
+// hasDenseLayer reports whether any layer has a dense MLP.
+func (m Model) hasDenseLayer() bool { return len(m.MoELayers()) < m.Layers }

@@ -1,0 +1,104 @@
+package model
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"iter"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/BurntSushi/toml"
+)
+
+//go:embed presets/*.toml
+var presetFiles embed.FS
+
+// presetTexts maps each short name to its file. Files are parsed on demand, so
+// that a look-up does not pay for every preset.
+var presetTexts = sync.OnceValue(func() map[string]string {
+	texts := map[string]string{}
+	for _, name := range Presets() {
+		text, _ := presetFiles.ReadFile("presets/" + name + ".toml") // listed, so present
+		texts[name] = string(text)
+	}
+	return texts
+})
+
+// Presets returns the short names of the built-in models, sorted.
+func Presets() []string {
+	files, _ := fs.ReadDir(presetFiles, "presets") // embedded, so present
+	names := make([]string, len(files))
+	for i, f := range files {
+		names[i] = strings.TrimSuffix(f.Name(), ".toml")
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Preset returns a built-in model by its short name or an alias, in any case.
+// Hugging Face names are aliases, with or without their organisation.
+func Preset(name string) (Model, bool) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	if _, ok := presetTexts()[name]; ok {
+		return loadPreset(name), true
+	}
+	for m := range presetsStating(name) {
+		for _, alias := range m.Aliases {
+			_, repository, _ := strings.Cut(alias, "/")
+			if name != "" && (strings.EqualFold(name, alias) || strings.EqualFold(name, repository)) {
+				return m, true
+			}
+		}
+	}
+	return Model{}, false
+}
+
+// presetsStating yields, in order of name, the presets whose own file has a
+// string that ends in the lower-case suffix. The empty suffix yields them all.
+func presetsStating(suffix string) iter.Seq[Model] {
+	return func(yield func(Model) bool) {
+		for _, name := range Presets() {
+			if strings.Contains(strings.ToLower(presetTexts()[name]), suffix+`"`) && !yield(loadPreset(name)) {
+				return
+			}
+		}
+	}
+}
+
+// loadPreset parses a preset. One that names a base states only what differs
+// from it, and its own aliases.
+func loadPreset(name string) Model {
+	var file struct {
+		Base string `toml:"base"`
+		Model
+	}
+	decode := func() {
+		if meta, err := toml.Decode(presetTexts()[name], &file); err != nil || len(meta.Undecoded()) > 0 {
+			panic(fmt.Sprintf("built-in model %s: %v, unknown keys %v", name, err, meta.Undecoded()))
+		}
+	}
+	if decode(); file.Base != "" {
+		file.Model = loadPreset(file.Base)
+		file.Aliases = nil
+		decode()
+	}
+	file.Name = name
+	return file.Model
+}
+
+// sameArchitecture reports whether two models have the same layers, whatever
+// their number, precisions, vocabulary and context.
+func sameArchitecture(a, b Model) bool { return reflect.DeepEqual(a.layerShape(), b.layerShape()) }
+
+func (m Model) layerShape() Model {
+	for _, p := range m.parts() {
+		*p.precision = ""
+	}
+	m.Name, m.Aliases, m.Source, m.Checked, m.Unverified = "", nil, "", "", ""
+	m.Layers, m.Vocab, m.MaxContext, m.DraftLayers = 0, 0, 0, 0
+	m.Weights, m.KV, m.SkewSigma, m.SkewCluster = "", "", 0, 0
+	return m
+}
