@@ -1,0 +1,114 @@
+package input
+
+import (
+	"bufio"
+	"compress/gzip"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const gzipMagic = "\x1f\x8b"
+
+// Open opens a text file, which may be gzipped, and yields UTF-8 without a
+// byte order mark. Failures to open or to read it are Problems.
+func Open(path string) (io.ReadCloser, error) {
+	f, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// ReadFile returns all that [Open] yields, unless that is over limit bytes.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	f, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(text)) > limit {
+		return nil, Problemf("", "the file is larger than the limit of %d bytes", limit).
+			Try("check that it is the right file").At(path, 0)
+	}
+	return text, nil
+}
+
+// A file decodes what is on disk.
+type file struct {
+	path string
+	disk *os.File
+	size int64 // on disk; 0 for a pipe
+	text io.Reader
+}
+
+func open(path string) (*file, error) {
+	disk, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	f := &file{path: path, disk: disk}
+	if err := f.decode(); err != nil {
+		disk.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// decode stacks the readers that turn the bytes on disk into text.
+func (f *file) decode() error {
+	info, err := f.disk.Stat()
+	if err != nil {
+		return unreadable(f.path, err)
+	}
+	if info.IsDir() {
+		return Problemf("", "this is a folder").Try("name a file in it").At(f.path, 0)
+	}
+	f.size = info.Size()
+	buffered := bufio.NewReaderSize(f.disk, 64<<10)
+	var plain io.Reader = buffered
+	if magic, _ := buffered.Peek(len(gzipMagic)); string(magic) == gzipMagic {
+		if plain, err = gzip.NewReader(buffered); err != nil {
+			return unreadable(f.path, err)
+		}
+	}
+	f.text = transform.NewReader(plain, unicode.BOMOverride(transform.Nop))
+	return nil
+}
+
+func (f *file) Read(p []byte) (int, error) {
+	n, err := f.text.Read(p)
+	if err != nil && err != io.EOF {
+		return n, unreadable(f.path, err)
+	}
+	return n, err
+}
+
+func (f *file) Close() error { return f.disk.Close() }
+
+// progress returns the share of the bytes on disk that have been read.
+func (f *file) progress() float64 {
+	offset, err := f.disk.Seek(0, io.SeekCurrent)
+	if err != nil || f.size == 0 {
+		return 0
+	}
+	return min(1, float64(offset)/float64(f.size))
+}
+
+func unreadable(path string, err error) *Problem {
+	if errors.Is(err, fs.ErrNotExist) {
+		return Problemf("", "no such file").Try("check the path").At(path, 0)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return Problemf("", "cannot read the file: %v", pathErr.Err).At(path, 0)
+	}
+	return Problemf("", "the compressed file is damaged or cut short (%v)", err).Try("copy it again").At(path, 0)
+}
