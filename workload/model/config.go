@@ -1,0 +1,147 @@
+package model
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"moesim/input"
+	"moesim/units"
+)
+
+// MaxConfigBytes limits a config file. The largest list every module of the
+// checkpoint, and reach a few megabytes.
+const MaxConfigBytes = 32 * units.MiB
+
+const (
+	configFile = "config.json"
+	quantFile  = "hf_quant_config.json"
+)
+
+// ReadConfig reads a Hugging Face config.json, or the one in a folder, with any
+// hf_quant_config.json beside it. X_config.json pairs with X_hf_quant_config.json.
+//
+// It goes by what the keys say, never by a model's name, and refuses keys that
+// look architectural but are not understood.
+func ReadConfig(path string) (Model, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, configFile)
+	}
+	if strings.HasSuffix(path, quantFile) {
+		return Model{}, input.Problemf("", "describes only a quantisation").At(path, 0).Try("give the %s beside it", configFile)
+	}
+	config, err := readObject(path)
+	if err != nil {
+		return Model{}, err
+	}
+	var quant object
+	if stem, ok := strings.CutSuffix(path, configFile); ok {
+		if _, err := os.Stat(stem + quantFile); err == nil {
+			if quant, err = readObject(stem + quantFile); err != nil {
+				return Model{}, err
+			}
+		}
+	}
+	m, err := fromConfig(config, quant)
+	if err != nil {
+		return Model{}, err
+	}
+	m.Name, m.Source = configName(path), path
+	return m, nil
+}
+
+// configName names a model after its file, or its folder if the file is a plain config.json.
+func configName(path string) string {
+	name := filepath.Base(path)
+	if abs, err := filepath.Abs(path); err == nil && name == configFile {
+		name = filepath.Base(filepath.Dir(abs))
+	}
+	name = strings.TrimSuffix(strings.TrimSuffix(name, ".json"), "_config")
+	return strings.Replace(name, "--", "/", 1)
+}
+
+func readObject(path string) (object, error) {
+	file, err := input.Open(path)
+	if err != nil {
+		return object{}, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, int64(MaxConfigBytes)+1))
+	switch {
+	case err != nil:
+		return object{}, input.Problemf("", "cannot be read: %v", err).At(path, 0)
+	case len(text) > int(MaxConfigBytes):
+		return object{}, input.Problemf("", "is larger than %v", MaxConfigBytes).At(path, 0).Try("give the model's %s, not its weights", configFile)
+	}
+	return parseObject(path, text)
+}
+
+func parseObject(path string, text []byte) (object, error) {
+	const hint = "give the raw config.json from the model's repository"
+	var values map[string]any
+	err := json.Unmarshal(text, &values)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
+		return object{}, input.Problemf("", "is not valid JSON: %v", err).At(path, line).Try(hint)
+	}
+	if err != nil || values == nil {
+		return object{}, input.Problemf("", "is not a JSON object of a model's sizes").At(path, 0).Try(hint)
+	}
+	return newObject(values, &problems{file: path}), nil
+}
+
+// fromConfig builds a model from a config and, unless it is the zero object,
+// the quantisation file beside it.
+func fromConfig(config, quant object) (Model, error) {
+	decoder := config
+	if nested := config.object("text_config", "llm_config", "language_config"); nested.present() {
+		// The rest of a multimodal wrapper describes its other towers.
+		decoder = nested
+		decoder.inherit(config, "tie_word_embeddings", "quantization_config", "compression_config", "dtype", "torch_dtype")
+	}
+	m := readShape(decoder)
+	embedded := decoder.object("quantization_config", "compression_config")
+	decoder.refuseUnread(architecturalKey, inertKey)
+	if err := config.problems.err(); err != nil {
+		return Model{}, err
+	}
+	if err := m.Validate(); err != nil {
+		return Model{}, locate(err, config.problems.file)
+	}
+	m, err := withQuantization(m, embedded, quant)
+	if err != nil {
+		return Model{}, err
+	}
+	m.SkewSigma, m.SkewCluster = m.Skew()
+	for preset := range presetsStating("") {
+		if sameArchitecture(preset, m) {
+			m.SkewSigma, m.SkewCluster = preset.SkewSigma, preset.SkewCluster
+			return m, nil
+		}
+	}
+	if m.Experts > 0 {
+		m.assume("Skew is estimated from the expert count and gate, not recorded.")
+	}
+	return m, nil
+}
+
+// locate attributes the problems that Validate joined to the file that caused them.
+func locate(err error, file string) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, e := range joined.Unwrap() {
+			if p, ok := errors.AsType[*input.Problem](e); ok {
+				p.File, p.Hint = file, "check the sizes in this file"
+			}
+		}
+	}
+	return err
+}
+
+// assume records a sentence about something that the config does not settle.
+func (m *Model) assume(sentence string) {
+	m.Unverified = strings.TrimSpace(m.Unverified + " " + sentence)
+}

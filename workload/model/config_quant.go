@@ -1,0 +1,226 @@
+package model
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"moesim/units"
+)
+
+var (
+	// selectiveKey matches quantisation keys that suggest a choice of modules.
+	selectiveKey = regexp.MustCompile(`expert|moe|layer|module|skip|ignore|exclu|spars|kv|extra|head|embed`)
+	// inertQuantKey matches those that only record how the checkpoint was made.
+	inertQuantKey = regexp.MustCompile(`fuse|cache_block_outputs|preceding_first_block|kv_cache_(group|post_rope)`)
+)
+
+// A scheme says which precision each module of a checkpoint has.
+type scheme struct {
+	excluded moduleSet       // left in BF16
+	targeted []target        // otherwise the first that matches decides
+	general  units.Precision // of the linear modules that remain
+	fp8KV    bool
+}
+
+type target struct {
+	modules   moduleSet
+	precision units.Precision
+}
+
+func (s scheme) precisionOf(spellings []string) units.Precision {
+	if slices.ContainsFunc(spellings, s.excluded.contains) {
+		return units.BF16
+	}
+	for _, t := range s.targeted {
+		if slices.ContainsFunc(spellings, t.modules.contains) {
+			return t.precision
+		}
+	}
+	return cmp.Or(s.general, units.BF16)
+}
+
+// withQuantization applies a config's quantization_config and the quantisation
+// file beside it, either of which may be absent.
+func withQuantization(plain Model, embedded, file object) (Model, error) {
+	m := plain
+	if embedded.present() {
+		m.applyScheme(embedded, readScheme(embedded))
+		if err := embedded.problems.err(); err != nil {
+			return Model{}, err
+		}
+	}
+	if !file.present() {
+		return m, nil
+	}
+	stated := m.Weights
+	if nested := file.object("quantization"); nested.present() {
+		file = nested
+	}
+	m = plain
+	m.applyScheme(file, readScheme(file))
+	if embedded.present() && m.Weights != stated && file.problems.err() == nil {
+		file.refuse("gives %s weights, but quantization_config in %s gives %s", m.Weights, embedded.problems.file, stated)
+	}
+	return m, file.problems.err()
+}
+
+func readScheme(q object) scheme {
+	var s scheme
+	for _, key := range []string{"modules_to_not_convert", "ignore", "ignored_layers", "exclude", "exclude_modules"} {
+		s.excluded.add(q, key, q.texts(key)...)
+	}
+	switch method := q.word("quant_method"); {
+	case method == "fp8" && q.has("weight_block_size"):
+		s.general = units.FP8
+	case method == "fp8", method == "fbgemm_fp8":
+		s.general = units.FP8Tensor
+	case method == "mxfp4":
+		s.general = units.MXFP4
+	case method == "awq", method == "gptq":
+		s.readIntegers(q)
+	case method == "compressed-tensors", method == "compressed_tensors":
+		s.readCompressedTensors(q)
+	case method == "quark":
+		s.readQuark(q)
+	case strings.HasPrefix(method, "modelopt"), method == "" && (q.has("quant_algo") || q.has("kv_cache_quant_algo")):
+		s.readModelOpt(q)
+	case method == "":
+		q.refuse("the quantisation has neither quant_method nor quant_algo")
+	default:
+		q.refuse("quant_method %s is not understood", show(method))
+	}
+	s.readKV(q)
+	q.refuseUnread(selectiveKey, inertQuantKey)
+	return s
+}
+
+func (s *scheme) readKV(q object) {
+	for _, key := range []string{"kv_cache_quant_algo", "kv_cache_scheme"} {
+		_, value := q.get(key)
+		name, _ := value.(string)
+		details, _ := value.(map[string]any)
+		switch name = strings.ToLower(name); {
+		case !switchedOn(value), name == "none":
+		case name == "fp8", name == "static", details["num_bits"] == 8.0:
+			s.fp8KV = true
+		default:
+			q.refuse("%s %s is not understood: a KV cache is BF16 or FP8", key, show(value))
+		}
+	}
+}
+
+// readIntegers reads AWQ and GPTQ.
+func (s *scheme) readIntegers(q object) {
+	s.general = units.INT4
+	if bits := q.size("bits", "w_bit"); bits != 4 {
+		q.refuse("bits is %d, but only 4-bit integer weights are modelled", bits)
+	}
+	for _, rule := range q.object("dynamic").keys() {
+		pattern, excludes := strings.CutPrefix(rule, "-:")
+		if !excludes {
+			q.refuse("dynamic has the rule %s, but only exclusions are understood", show(rule))
+		}
+		s.excluded.add(q, "dynamic", "re:"+pattern)
+	}
+}
+
+func (s *scheme) readModelOpt(q object) {
+	switch algo := q.word("quant_algo"); algo {
+	case "":
+		if !q.has("kv_cache_quant_algo") && !q.has("kv_cache_scheme") {
+			q.refuse("quant_algo is missing")
+		}
+	case "fp8", "fp8_per_channel_per_token":
+		s.general = units.FP8Tensor
+	case "fp8_block_scales", "fp8_pb_wo":
+		s.general = units.FP8
+	case "nvfp4", "nvfp4_awq":
+		s.general = units.NVFP4
+	case "mxfp4", "w4a16_mxfp4", "w4a8_mxfp4_fp8", "w4a8_mxfp4_mxfp8":
+		s.general = units.MXFP4
+	case "w4a16", "w4a16_awq", "w4a16_gptq", "int4_awq":
+		s.general = units.INT4
+	default:
+		q.refuse("quant_algo %s is not understood", show(algo))
+	}
+}
+
+func (s *scheme) readCompressedTensors(q object) {
+	if format := q.object("sparsity_config").word("format"); format != "" && format != "dense" {
+		q.refuse("sparsity_config has the format %s, but sparse weights are not modelled", show(format))
+	}
+	groups := q.object("config_groups")
+	if len(groups.values) == 0 && !q.has("kv_cache_scheme") {
+		q.refuse("config_groups is missing")
+	}
+	for _, name := range groups.keys() {
+		group := groups.object(name)
+		w := group.object("weights")
+		p := weightFormat(w, "config_groups", w.word("type"), w.size("num_bits"), w.word("strategy") == "block")
+		if targets := group.texts("targets"); slices.Contains(targets, "Linear") {
+			s.general = p
+		} else {
+			s.addTarget(q, "targets", p, targets...)
+		}
+	}
+}
+
+func (s *scheme) readQuark(q object) {
+	format := func(key string, config object) units.Precision {
+		w := config.object("weight")
+		switch dtype := w.word("dtype"); dtype {
+		case "fp8_e4m3", "fp8_e5m2":
+			return weightFormat(w, key, "float", 8, w.word("qscheme") == "per_block")
+		case "fp4":
+			return weightFormat(w, key, "float", 4, false)
+		case "int4", "uint4":
+			return units.INT4
+		default:
+			q.refuse("%s has weights of dtype %s, which is not understood", key, show(dtype))
+			return units.BF16
+		}
+	}
+	s.general = format("global_quant_config", q.object("global_quant_config"))
+	layers := q.object("layer_quant_config")
+	for _, pattern := range layers.keys() {
+		config := layers.object(pattern)
+		s.addTarget(q, "layer_quant_config", format("layer_quant_config", config), pattern)
+		// Older exports mark an FP8 cache only by quantising the keys' output.
+		s.fp8KV = s.fp8KV || strings.HasSuffix(pattern, "k_proj") && config.has("output_tensors")
+	}
+	s.fp8KV = len(q.object("kv_cache_quant_config").values) > 0 || s.fp8KV
+}
+
+// addTarget gives some modules a precision. Neighbouring rules with the same
+// precision share a set, which keeps long lists of names quick to search.
+func (s *scheme) addTarget(q object, key string, p units.Precision, patterns ...string) {
+	const maxTargets = 16
+	if n := len(s.targeted); n == 0 || s.targeted[n-1].precision != p {
+		if n == maxTargets {
+			q.refuse("%s changes precision more than %d times", key, maxTargets)
+			return
+		}
+		s.targeted = append(s.targeted, target{precision: p})
+	}
+	s.targeted[len(s.targeted)-1].modules.add(q, key, patterns...)
+}
+
+// weightFormat names the format of weights that key describes by their parts.
+func weightFormat(w object, key, kind string, bits int, blockScales bool) units.Precision {
+	switch {
+	case kind == "float" && bits == 8 && blockScales:
+		return units.FP8
+	case kind == "float" && bits == 8:
+		return units.FP8Tensor
+	case kind == "float" && bits == 4 && w.size("group_size") == 16:
+		return units.NVFP4
+	case kind == "float" && bits == 4 && w.size("group_size") == 32:
+		return units.MXFP4
+	case kind == "int" && bits == 4:
+		return units.INT4
+	}
+	w.refuse("%s has %d-bit weights of type %s in a format that is not understood", key, bits, show(kind))
+	return units.BF16
+}
