@@ -1,0 +1,267 @@
+package recording
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"moesim/input"
+)
+
+// Names are as input.Normalize gives them, the most specific first.
+var (
+	countNames  = []string{"logicalcount", "expertcounts", "expertcount", "expertloads", "expertload", "counts", "count", "loads", "load", "tokens", "numtokens", "tokencount", "frequency", "freq", "share"}
+	layerNames  = []string{"layer", "layerid", "layeridx", "layerindex"}
+	expertNames = []string{"expert", "expertid", "expertidx", "expertindex"}
+	choiceNames = []string{"topkids", "topkidx", "topkindices", "expertids", "selectedexperts"}
+	widthNames  = []string{"numexperts", "nroutedexperts", "numlocalexperts"}
+)
+
+const maxDepth = 8
+
+// eachValue visits a file's top-level JSON values: one document, or one a line.
+func eachValue(path string, visit func(json.RawMessage) error) error {
+	data, err := input.ReadFile(path, MaxJSONBytes)
+	if err != nil {
+		return err
+	}
+	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:offset], []byte{'\n'}) }
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	var value json.RawMessage
+	for {
+		start := decoder.InputOffset()
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			// The decoder's own offsets are not from the start of the file.
+			end := int64(len(data))
+			if bad, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data[start:], &value)); ok {
+				end = start + max(bad.Offset-1, 0)
+			}
+			return at(path, lineAt(end), fmt.Errorf("not valid JSON: %w", err))
+		}
+		if err := visit(value); err != nil {
+			return at(path, lineAt(decoder.InputOffset()-int64(len(value))), err)
+		}
+	}
+}
+
+func (t *tally) readJSON(path string) error {
+	bareRows := 0
+	err := eachValue(path, func(value json.RawMessage) error {
+		if axes(value) != 1 {
+			return t.addValue(value, 0)
+		}
+		bareRows++
+		return t.addArray(value, bareRows-1)
+	})
+	if err != nil {
+		return err
+	}
+	return t.checkWidth(t.entries >= 10*t.model.Experts)
+}
+
+// axes returns the number of axes of an array of numbers, and 0 for any other value.
+func axes(value json.RawMessage) int {
+	rest := bytes.TrimLeft(value, "[ \t\r\n")
+	if len(rest) == 0 || !strings.ContainsRune("-0123456789n", rune(rest[0])) {
+		return 0
+	}
+	return bytes.Count(value[:len(value)-len(rest)], []byte{'['})
+}
+
+// addValue adds whatever counts or tokens a value holds. Anything else is metadata.
+func (t *tally) addValue(value json.RawMessage, depth int) error {
+	switch {
+	case depth > maxDepth:
+		return nil
+	case value[0] == '{':
+		return t.addObject(value, depth)
+	case axes(value) > 1:
+		return t.addArray(value, 0)
+	case value[0] == '[' && axes(value) == 0:
+		return eachItem(value, func(_ int, item json.RawMessage) error { return t.addValue(item, depth+1) })
+	}
+	return nil
+}
+
+func eachItem(array json.RawMessage, visit func(int, json.RawMessage) error) error {
+	var items []json.RawMessage
+	if json.Unmarshal(array, &items) != nil {
+		return fmt.Errorf("found %.40q, expected a list", array)
+	}
+	for i, item := range items {
+		if err := visit(i, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addArray adds counts as [expert], [layer][expert], or with leading axes, such
+// as steps, which are summed.
+func (t *tally) addArray(array json.RawMessage, layer int) error {
+	switch n := axes(array); {
+	case n > maxDepth:
+		return fmt.Errorf("found an array with %d axes, expected [layer][expert] or [step][layer][expert]", n)
+	case n > 1:
+		return eachItem(array, func(i int, item json.RawMessage) error { return t.addArray(item, i) })
+	}
+	counts, err := numbers(array)
+	if err != nil {
+		return fmt.Errorf("layer %d: %w", layer, err)
+	}
+	return t.addCounts(layer, 0, counts)
+}
+
+// numbers reads a flat list. Unlike json.Unmarshal alone, it does not take null for 0.
+func numbers(array json.RawMessage) ([]float64, error) {
+	var values []float64
+	if json.Unmarshal(array, &values) != nil || bytes.Contains(array, []byte("null")) {
+		return nil, fmt.Errorf("found %.40q, expected a list of nothing but numbers", array)
+	}
+	return values, nil
+}
+
+// An object is a JSON object whose keys are normalised.
+type object map[string]json.RawMessage
+
+func parseObject(value json.RawMessage) (object, error) {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(value, &fields); err != nil {
+		return nil, fmt.Errorf("found %.40q, expected an object", value)
+	}
+	o := make(object, len(fields))
+	for key, field := range fields {
+		name := input.Normalize(key)
+		if o[name] != nil {
+			return nil, fmt.Errorf("found two keys that both mean %.40q, expected one", name)
+		}
+		o[name] = field
+	}
+	return o, nil
+}
+
+func (o object) first(names []string) json.RawMessage {
+	for _, name := range names {
+		if value := o[name]; value != nil {
+			return value
+		}
+	}
+	return nil
+}
+
+// integer returns the first of the named fields, which may be quoted, or else 0.
+func (o object) integer(names []string) (int, error) {
+	value := o.first(names)
+	if value == nil {
+		return 0, nil
+	}
+	n, err := strconv.ParseFloat(strings.Trim(string(value), `"`), 64)
+	if err != nil || n != float64(int(n)) {
+		return 0, fmt.Errorf("found %.40q for %s, expected a whole number", value, names[0])
+	}
+	return int(n), nil
+}
+
+func (t *tally) addObject(value json.RawMessage, depth int) error {
+	o, err := parseObject(value)
+	if err != nil {
+		return err
+	}
+	if width, _ := o.integer(widthNames); width != 0 {
+		if width != t.model.Experts {
+			return fmt.Errorf("found a recording of %d experts, expected the model's %d", width, t.model.Experts)
+		}
+		t.declared = true
+	}
+	layer, layerErr := o.integer(layerNames)
+	if choices := o.first(choiceNames); choices != nil {
+		return cmp.Or(layerErr, t.addTokens(choices, layer, o.first(layerNames) != nil))
+	}
+	for _, name := range countNames {
+		switch counts := o[name]; {
+		case counts == nil:
+		case axes(counts) > 0:
+			return cmp.Or(layerErr, t.addArray(counts, layer))
+		case counts[0] == '{':
+			return t.addValue(counts, depth+1)
+		case o.first(expertNames) != nil:
+			return cmp.Or(layerErr, t.addEntry(o, counts, layer))
+		}
+	}
+	if o.first(layerNames) != nil && layerErr == nil && o["type"] == nil && t.entries > 0 {
+		return errors.New(`found a record without "topk_ids", expected the token's experts`)
+	}
+	return t.addFields(o, depth)
+}
+
+// addTokens adds one token, several tokens of a given layer, or else one token's
+// choices in each layer.
+func (t *tally) addTokens(choices json.RawMessage, layer int, layerGiven bool) error {
+	if n := axes(choices); n > 1 && n <= maxDepth {
+		return eachItem(choices, func(i int, item json.RawMessage) error {
+			if !layerGiven {
+				layer = i
+			}
+			return t.addTokens(item, layer, layerGiven)
+		})
+	}
+	experts, err := numbers(choices)
+	if err != nil {
+		return err
+	}
+	return t.addToken(layer, experts)
+}
+
+// addEntry adds a record such as {"layer": 0, "expert": 3, "count": 17}.
+func (t *tally) addEntry(o object, value json.RawMessage, layer int) error {
+	count, err := strconv.ParseFloat(string(value), 64)
+	if err != nil || count < 0 {
+		return fmt.Errorf("found a count of %.40q, expected 0 or more", value)
+	}
+	expert, expertErr := o.integer(expertNames)
+	r, rowErr := t.row(layer, 0)
+	if err := cmp.Or(expertErr, rowErr); err != nil {
+		return err
+	}
+	return t.addCount(r, expert, count)
+}
+
+// addFields looks through an object that has none of the usual keys. Its counts
+// may be keyed by layer, or be the only field that holds any.
+func (t *tally) addFields(o object, depth int) error {
+	holder := ""
+	for _, key := range slices.Sorted(maps.Keys(o)) {
+		if layer, err := strconv.Atoi(strings.TrimPrefix(key, "layer")); err == nil && axes(o[key]) == 1 {
+			if err := t.addArray(o[key], layer); err != nil {
+				return err
+			}
+			continue
+		}
+		if key == mapName {
+			continue
+		}
+		before := t.additions
+		if err := t.addValue(o[key], depth+1); err != nil {
+			return fmt.Errorf("under %.40q: %w", key, err)
+		}
+		if t.additions == before {
+			continue
+		}
+		if holder != "" {
+			return input.Problemf("", "found counts under both %.40q and %.40q", holder, key).Try(`name the right one "counts"`)
+		}
+		holder = key
+	}
+	return nil
+}
