@@ -1,0 +1,75 @@
+package workload
+
+import (
+	"cmp"
+	"time"
+
+	"moesim/input"
+	"moesim/workload/trace"
+)
+
+// A replay yields the requests in a window of a trace.
+type replay struct {
+	*trace.Reader
+	start, end time.Duration // end is 0 for none
+	speedup    float64
+	at         time.Duration // the trace's time of the last request read
+	found      bool          // a request lay in the window
+	err        error
+}
+
+func openReplay(c Config) (*replay, error) {
+	reader, err := trace.Open(c.Trace)
+	if err != nil {
+		return nil, err
+	}
+	if !reader.Timed() {
+		var p problems
+		p.refuse("applies only to a trace with arrival times",
+			setting{"trace_start", c.TraceStart != 0}, setting{"trace_end", c.TraceEnd != 0}, setting{"speedup", c.Speedup != 0})
+		if len(p) > 0 {
+			reader.Close()
+			return nil, join(p)
+		}
+	}
+	return &replay{Reader: reader, start: c.TraceStart.Std(), end: c.TraceEnd.Std(), speedup: cmp.Or(c.Speedup, 1)}, nil
+}
+
+func (p *replay) next(r *Request) bool {
+	var rec trace.Record
+	for p.err == nil && p.Next(&rec) {
+		if p.at = rec.At; rec.At < p.start {
+			continue
+		}
+		if p.end > 0 && rec.At >= p.end {
+			break
+		}
+		arrival, ok := toDuration(float64(rec.At-p.start) / p.speedup)
+		if !ok {
+			p.err = tooSlow("workload.speedup")
+			break
+		}
+		*r = Request{Arrival: arrival, Input: rec.Input, Output: rec.Output}
+		if rec.Hashes != nil {
+			r.Prefix = Prefix{Hashes: rec.Hashes, Tokens: p.BlockTokens()}
+		}
+		p.found = true
+		return true
+	}
+	if p.err = cmp.Or(p.err, p.Err()); p.err == nil && !p.found {
+		where := "the last"
+		if p.at >= p.start {
+			where = "the next"
+		}
+		p.err = input.Problemf("workload.trace_start", "no request lies in the window; %s is at %v", where, p.at).
+			Try("count from the trace's first request")
+	}
+	return false
+}
+
+func (p *replay) progress() float64 {
+	if p.end > 0 {
+		return max(p.Progress(), float64(p.at-p.start)/float64(p.end-p.start))
+	}
+	return p.Progress()
+}

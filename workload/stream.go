@@ -1,0 +1,126 @@
+package workload
+
+import (
+	"fmt"
+
+	"moesim/input"
+)
+
+// A Stream yields a workload's requests in order of arrival.
+type Stream struct {
+	config    Config
+	generator *generator // gives the content, unless replay does
+	replay    *replay
+	pacer     *pacer // gives the times, if they come at a rate
+	count     int
+	done      bool
+	err       error
+}
+
+// Open checks a workload and starts its stream, which the caller closes.
+func Open(c Config, seed uint64) (*Stream, error) {
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	s := &Stream{config: c}
+	if c.Trace == "" {
+		s.generator = newGenerator(c, seed)
+	} else {
+		var err error
+		if s.replay, err = openReplay(c); err != nil {
+			return nil, err
+		}
+		if !s.replay.Timed() && !c.Closed() && !c.paced() {
+			s.Close()
+			return nil, input.Problemf("workload.trace", "%s has no arrival times", c.Trace).
+				Try("give a rate or a concurrency, or name the column of times arrival_s")
+		}
+	}
+	if c.paced() {
+		s.pacer = newPacer(c, seed)
+	}
+	return s, nil
+}
+
+// Next fills r with the next request. It returns false at the end and after an error.
+func (s *Stream) Next(r *Request) bool {
+	if s.done = s.done || !s.fill(r); s.done {
+		return false
+	}
+	s.count++
+	s.done = s.count == s.config.Requests
+	return true
+}
+
+func (s *Stream) fill(r *Request) bool {
+	switch {
+	case s.generator != nil:
+		s.generator.next(r)
+	case !s.replay.next(r):
+		s.err = s.replay.err
+		return false
+	case s.count == MaxRequests:
+		s.err = input.Problemf("workload.trace", "the trace is over the limit of %d requests", MaxRequests).
+			Try("take part of it with requests or trace_end")
+		return false
+	case s.config.Concurrency > 0:
+		r.Arrival = 0
+	}
+	if s.pacer != nil {
+		var ok bool
+		if r.Arrival, ok = s.pacer.next(); !ok {
+			s.err = tooSlow("workload.rate")
+			return false
+		}
+	}
+	return true
+}
+
+// Total returns the number of requests, or 0 for a trace, whose length is known only at its end.
+func (s *Stream) Total() int {
+	if s.replay != nil {
+		return 0
+	}
+	return s.config.Requests
+}
+
+// Progress returns the share of the requests that Next has yielded, from 0 to 1.
+func (s *Stream) Progress() float64 {
+	if s.done {
+		return 1
+	}
+	var share float64
+	if s.config.Requests > 0 {
+		share = float64(s.count) / float64(s.config.Requests)
+	}
+	if s.replay != nil {
+		share = max(share, s.replay.progress())
+	}
+	return share
+}
+
+// Warnings describes what was assumed or left out. It is complete once Next has returned false.
+func (s *Stream) Warnings() []string {
+	if s.replay == nil {
+		return nil
+	}
+	c, warnings := s.config, s.replay.Warnings()
+	if s.replay.Timed() && (c.Closed() || c.paced()) {
+		warnings = append(warnings, c.Trace+": the concurrency or rate replaces the trace's arrival times")
+	}
+	if s.done && s.err == nil && s.count < c.Requests {
+		warnings = append(warnings, fmt.Sprintf("%s: the trace gave only %d of the %d requests asked for", c.Trace, s.count, c.Requests))
+	}
+	return warnings
+}
+
+// Err returns the Problem that stopped Next, if any.
+func (s *Stream) Err() error { return s.err }
+
+// Close closes the trace, if there is one.
+func (s *Stream) Close() error {
+	if s.replay == nil {
+		return nil
+	}
+	return s.replay.Close()
+}
