@@ -8,9 +8,9 @@ import (
 
 const (
 	// A batch is routed token by token while the variances of its counts sum to
-	// less than this, or to less than the number of experts. That is cheap, and
-	// fixing the total of so few assignments would distort them.
-	smallBatchVariance = 64
+	// less than this, or to less than twice the number of experts. That is
+	// cheap, and fixing the total of so few assignments would distort them.
+	smallBatchVariance = 256
 	maxSmallBatch      = 4096 // tokens; reached only when nearly every choice is certain
 
 	// From this variance up, a skewed normal stands in for a binomial.
@@ -84,7 +84,7 @@ func (d *Drawer) widen() {
 func (d *Drawer) Draw(rng *rand.Rand, tokens int64, counts []int64) {
 	clear(counts)
 	source := stream(rng.Uint64())
-	if tokens <= maxSmallBatch && float64(tokens)*d.variance <= float64(max(smallBatchVariance, len(d.experts))) {
+	if tokens <= maxSmallBatch && float64(tokens)*d.variance <= float64(max(smallBatchVariance, 2*len(d.experts))) {
 		d.route(&source, tokens, counts)
 		return
 	}
@@ -132,17 +132,32 @@ func (d *Drawer) drawApart(rng *stream, tokens int64, counts []int64) (sum int64
 	return sum
 }
 
-// binomial inverts the distribution of the rarer outcome at u. With a mean of a
-// few, it has no weight to speak of beyond the last step.
-func (e *drawnExpert) binomial(u float64, tokens int64) int64 {
-	const steps = 64
-	n := float64(tokens)
-	mass, rare := math.Exp(n*e.logNone), int64(0)
-	for u >= mass && rare < min(tokens, steps) {
-		u -= mass
-		mass *= e.odds * (n - float64(rare)) / float64(rare+1)
-		rare++
+// reciprocals holds 1/(i+1). A binomial with a mean of a few has no weight to
+// speak of beyond its end.
+var reciprocals = func() (r [64]float64) {
+	for i := range r {
+		r[i] = 1 / float64(i+1)
 	}
+	return r
+}()
+
+// binomial inverts the distribution of the rarer outcome at u.
+func (e *drawnExpert) binomial(u float64, tokens int64) int64 {
+	// The first steps are taken whatever u is: leaving the loop at a random step
+	// would cost more, in mispredicted branches, than they do.
+	const alwaysTaken = 6
+	left := float64(tokens)
+	mass, rare := math.Exp(left*e.logNone), int64(0)
+	for step := range &reciprocals {
+		u -= mass
+		rare += 1 - int64(math.Float64bits(u)>>63) // one more unless u has gone negative
+		if step >= alwaysTaken && u < 0 {
+			break
+		}
+		mass *= e.odds * left * reciprocals[step]
+		left--
+	}
+	rare = min(rare, tokens)
 	if e.chance > 0.5 {
 		return tokens - rare
 	}

@@ -78,13 +78,13 @@ func (s *sampler) pick(rng *stream, out []int32) []int32 {
 again:
 	for {
 		first, from := s.first.find(rng.uniform()), 0
-		for j := len(s.rest) - 1; j >= 0; j-- {
-			l := &s.rest[j]
+		for j := len(s.rest); j > 0; j-- {
+			l := &s.rest[j-1]
 			i := l.find(rng.uniform() * l.tail[from])
 			if i == first {
 				continue again
 			}
-			set[j+1], from = s.experts[i], i+1
+			set[j], from = s.experts[i], i+1
 		}
 		set[0] = s.experts[first]
 		return out[:len(out)+s.picks]

@@ -11,17 +11,20 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"moesim/input"
 )
 
 // Names are as input.Normalize gives them, the most specific first.
 var (
-	countNames  = []string{"logicalcount", "expertcounts", "expertcount", "expertloads", "expertload", "counts", "count", "loads", "load", "tokens", "numtokens", "tokencount", "frequency", "freq", "share"}
-	layerNames  = []string{"layer", "layerid", "layeridx", "layerindex"}
-	expertNames = []string{"expert", "expertid", "expertidx", "expertindex"}
-	choiceNames = []string{"topkids", "topkidx", "topkindices", "expertids", "selectedexperts"}
-	widthNames  = []string{"numexperts", "nroutedexperts", "numlocalexperts"}
+	countNames = []string{"logicalcount", "expertcounts", "expertcount", "expertloads", "expertload", "counts", "count", "loads", "load", "tokencount", "frequency", "freq"}
+	// In JSON these would more likely be metadata.
+	countColumns = slices.Concat(countNames, []string{"tokens", "numtokens", "share"})
+	layerNames   = []string{"layer", "layerid", "layeridx", "layerindex"}
+	expertNames  = []string{"expert", "expertid", "expertidx", "expertindex"}
+	choiceNames  = []string{"topkids", "topkidx", "topkindices", "expertids", "selectedexperts"}
+	widthNames   = []string{"numexperts", "nroutedexperts", "numlocalexperts"}
 )
 
 const maxDepth = 8
@@ -72,11 +75,18 @@ func (t *tally) readJSON(path string) error {
 
 // axes returns the number of axes of an array of numbers, and 0 for any other value.
 func axes(value json.RawMessage) int {
-	rest := bytes.TrimLeft(value, "[ \t\r\n")
-	if len(rest) == 0 || !strings.ContainsRune("-0123456789n", rune(rest[0])) {
+	n, first := nesting(value)
+	if !strings.ContainsRune("-0123456789n", first) {
 		return 0
 	}
-	return bytes.Count(value[:len(value)-len(rest)], []byte{'['})
+	return n
+}
+
+// nesting returns how many arrays open a value, and the character that follows them.
+func nesting(value json.RawMessage) (n int, first rune) {
+	rest := bytes.TrimLeft(value, "[ \t\r\n")
+	first, _ = utf8.DecodeRune(rest)
+	return bytes.Count(value[:len(value)-len(rest)], []byte{'['}), first
 }
 
 // addValue adds whatever counts or tokens a value holds. Anything else is metadata.
@@ -110,7 +120,7 @@ func eachItem(array json.RawMessage, visit func(int, json.RawMessage) error) err
 // addArray adds counts as [expert], [layer][expert], or with leading axes, such
 // as steps, which are summed.
 func (t *tally) addArray(array json.RawMessage, layer int) error {
-	switch n := axes(array); {
+	switch n, _ := nesting(array); {
 	case n > maxDepth:
 		return fmt.Errorf("found an array with %d axes, expected [layer][expert] or [step][layer][expert]", n)
 	case n > 1:
@@ -132,47 +142,6 @@ func numbers(array json.RawMessage) ([]float64, error) {
 	return values, nil
 }
 
-// An object is a JSON object whose keys are normalised.
-type object map[string]json.RawMessage
-
-func parseObject(value json.RawMessage) (object, error) {
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(value, &fields); err != nil {
-		return nil, fmt.Errorf("found %.40q, expected an object", value)
-	}
-	o := make(object, len(fields))
-	for key, field := range fields {
-		name := input.Normalize(key)
-		if o[name] != nil {
-			return nil, fmt.Errorf("found two keys that both mean %.40q, expected one", name)
-		}
-		o[name] = field
-	}
-	return o, nil
-}
-
-func (o object) first(names []string) json.RawMessage {
-	for _, name := range names {
-		if value := o[name]; value != nil {
-			return value
-		}
-	}
-	return nil
-}
-
-// integer returns the first of the named fields, which may be quoted, or else 0.
-func (o object) integer(names []string) (int, error) {
-	value := o.first(names)
-	if value == nil {
-		return 0, nil
-	}
-	n, err := strconv.ParseFloat(strings.Trim(string(value), `"`), 64)
-	if err != nil || n != float64(int(n)) {
-		return 0, fmt.Errorf("found %.40q for %s, expected a whole number", value, names[0])
-	}
-	return int(n), nil
-}
-
 func (t *tally) addObject(value json.RawMessage, depth int) error {
 	o, err := parseObject(value)
 	if err != nil {
@@ -189,18 +158,16 @@ func (t *tally) addObject(value json.RawMessage, depth int) error {
 		return cmp.Or(layerErr, t.addTokens(choices, layer, o.first(layerNames) != nil))
 	}
 	for _, name := range countNames {
-		switch counts := o[name]; {
+		counts := o[name]
+		switch n, first := nesting(counts); {
 		case counts == nil:
-		case axes(counts) > 0:
+		case axes(counts) > 0 || n > 1 && first == '"':
 			return cmp.Or(layerErr, t.addArray(counts, layer))
-		case counts[0] == '{':
+		case first == '{':
 			return t.addValue(counts, depth+1)
 		case o.first(expertNames) != nil:
 			return cmp.Or(layerErr, t.addEntry(o, counts, layer))
 		}
-	}
-	if o.first(layerNames) != nil && layerErr == nil && o["type"] == nil && t.entries > 0 {
-		return errors.New(`found a record without "topk_ids", expected the token's experts`)
 	}
 	return t.addFields(o, depth)
 }
@@ -208,7 +175,7 @@ func (t *tally) addObject(value json.RawMessage, depth int) error {
 // addTokens adds one token, several tokens of a given layer, or else one token's
 // choices in each layer.
 func (t *tally) addTokens(choices json.RawMessage, layer int, layerGiven bool) error {
-	if n := axes(choices); n > 1 && n <= maxDepth {
+	if n, _ := nesting(choices); n > 1 && n <= maxDepth {
 		return eachItem(choices, func(i int, item json.RawMessage) error {
 			if !layerGiven {
 				layer = i

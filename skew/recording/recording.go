@@ -67,7 +67,7 @@ func at(path string, line int, err error) error {
 		problem = input.Problemf("", "%v", err)
 	}
 	if problem.File == "" {
-		problem.At(path, max(line, problem.Line))
+		return problem.At(path, max(line, problem.Line))
 	}
 	return problem
 }
@@ -96,7 +96,8 @@ func sniff(path string) (isJSON bool, err error) {
 			"pickle", "pickle.load(open(sys.argv[1], 'rb'))")
 	}
 	head = bytes.TrimSpace(head)
-	return starts("{") || starts("["), nil
+	// JSON below a comment or a fence is refused as JSON, which names the cause.
+	return starts("{") || starts("[") || bytes.Contains(head, []byte("\n{")), nil
 }
 
 func convert(path, why, module, load string) error {

@@ -15,7 +15,7 @@ func (t *tally) readTable(path string) error {
 		has := func(names []string) bool {
 			return slices.ContainsFunc(cells, func(cell string) bool { return slices.Contains(names, cell) })
 		}
-		return has(expertNames) && has(countNames)
+		return has(expertNames) && has(countColumns)
 	})
 	read := t.readLong
 	if errors.Is(err, input.ErrNoHeader) {
@@ -37,7 +37,7 @@ func (t *tally) readTable(path string) error {
 
 // readLong reads a row for each layer and expert. Rows that repeat a pair add up.
 func (t *tally) readLong(table *input.Table) error {
-	layerCol, expertCol, countCol := table.Column(layerNames...), table.Column(expertNames...), table.Column(countNames...)
+	layerCol, expertCol, countCol := table.Column(layerNames...), table.Column(expertNames...), table.Column(countColumns...)
 	if layerCol < 0 {
 		// Summing the layers of a column with an unknown name would hide their skew.
 		layerCol = slices.IndexFunc(table.Header(), func(name string) bool { return strings.Contains(name, "layer") })
