@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -19,7 +20,7 @@ type splitter struct {
 }
 
 // split fills cells, trimmed and without the empty ones at the end.
-// It returns false if the text ends within a quoted cell.
+// It gives up after MaxColumns+1 of them, and returns false if the text ends within a quoted cell.
 func (s *splitter) split(text []byte) (complete bool) {
 	s.cells, s.unquoted = s.cells[:0], s.unquoted[:0]
 	for more := true; more; {
@@ -42,7 +43,9 @@ func (s *splitter) split(text []byte) (complete bool) {
 			s.unquoted = append(s.unquoted, rest...)
 			rest = s.unquoted[len(s.unquoted)-len(rest)-len(cell):]
 		}
-		s.cells = append(s.cells, trim(rest))
+		if s.cells = append(s.cells, trim(rest)); len(s.cells) > MaxColumns {
+			return true
+		}
 	}
 	for len(s.cells) > 0 && len(s.cells[len(s.cells)-1]) == 0 {
 		s.cells = s.cells[:len(s.cells)-1]
@@ -139,8 +142,8 @@ func guessSeparator(line []byte, candidates string) byte {
 
 // typicalLine returns the last line with content, as titles come first.
 func typicalLine(lines [][]byte) []byte {
-	for i := len(lines) - 1; i >= 0; i-- {
-		if line := bytes.TrimSpace(lines[i]); len(line) > 0 && line[0] != '#' {
+	for _, line := range slices.Backward(lines) {
+		if line = bytes.TrimSpace(line); len(line) > 0 && !IsComment(line) {
 			return line
 		}
 	}

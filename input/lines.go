@@ -52,6 +52,11 @@ func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return bufio.ScanLines(data, atEOF)
 }
 
+// IsComment reports whether a line is a comment, or a Markdown fence pasted along with the data.
+func IsComment(line []byte) bool {
+	return len(line) > 0 && line[0] == '#' || bytes.HasPrefix(line, []byte("//")) || bytes.HasPrefix(line, []byte("```"))
+}
+
 // Peek returns the next few hundred lines, or fewer long ones, without consuming them.
 func (l *Lines) Peek() [][]byte {
 	const maxLines, maxBytes = 256, 256 << 10

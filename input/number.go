@@ -48,7 +48,7 @@ func digits(cell []byte) (n int64, ok bool) {
 
 func (t *Table) number(col int, whole bool) (float64, error) {
 	cell := t.Bytes(col)
-	if t.decimal(col) == '.' {
+	if t.style(col).decimal == '.' || !whole && t.decimal(col) == '.' {
 		if x, ok := plainNumber(cell); ok {
 			return x, nil
 		}
@@ -64,17 +64,20 @@ func (t *Table) number(col int, whole bool) (float64, error) {
 	case !pointOK:
 		return withComma, nil
 	}
-	// The cell's one mark either starts a fraction or groups thousands. The
-	// column's decimal mark starts a fraction; the other is trusted to group
-	// only if the column showed its mark, or holds counts.
-	if mark := t.decimal(col); bytes.IndexByte(cell, mark) >= 0 || whole || t.shownDecimal(col) != 0 {
-		if mark == '.' {
-			return withPoint, nil
-		}
-		return withComma, nil
+	fraction, thousands := withPoint, withComma
+	if math.Abs(fraction) > math.Abs(thousands) {
+		fraction, thousands = thousands, fraction
 	}
-	return 0, t.BadCell(col, "is ambiguous").
-		Try("write %v or %.4f, whichever is meant", max(withPoint, withComma), min(withPoint, withComma))
+	// The cell's one mark either starts a fraction or groups thousands. Counts
+	// have no fractions, but a spreadsheet may pad a whole column with .000.
+	style := t.style(col)
+	switch isDecimal := bytes.IndexByte(cell, t.decimal(col)) >= 0; {
+	case isDecimal && (style.decimal != 0 || !whole || !style.bare):
+		return fraction, nil
+	case !isDecimal && (style.decimal != 0 || whole && (style.bare || fraction != math.Trunc(fraction))):
+		return thousands, nil
+	}
+	return 0, t.BadCell(col, "is ambiguous").Try("write %v or %.4f, whichever is meant", thousands, fraction)
 }
 
 // plainNumber reads a number as programs write it, but not NaN, Inf or hexadecimal.
@@ -110,43 +113,56 @@ func readNumber(cell []byte, mark byte) (float64, bool) {
 	return plainNumber([]byte(integer))
 }
 
-// learnDecimals notes the columns with a number that reads under only one decimal mark.
-func (t *Table) learnDecimals(lines [][]byte) {
+// A numberStyle is how a column's first rows write their numbers.
+type numberStyle struct {
+	decimal byte // the mark of a number that reads only one way, or 0
+	bare    bool // some number is only digits
+}
+
+func (s *numberStyle) learn(cell []byte) {
+	if _, ok := digits(cell); ok {
+		s.bare = true
+		return
+	}
+	if s.decimal != 0 || !bytes.ContainsAny(cell, ".,") {
+		return
+	}
+	_, pointOK := readNumber(cell, '.')
+	_, commaOK := readNumber(cell, ',')
+	switch {
+	case pointOK && !commaOK:
+		s.decimal = '.'
+	case commaOK && !pointOK:
+		s.decimal = ','
+	}
+}
+
+func (t *Table) learnStyles(lines [][]byte) {
 	s := splitter{separator: t.separator}
 	for _, line := range lines {
 		if !s.split(line) {
 			continue
 		}
-		for col, cell := range s.cells[:min(len(s.cells), MaxColumns)] {
-			if col == len(t.decimals) {
-				t.decimals = append(t.decimals, 0)
+		for col, cell := range s.cells {
+			if col == len(t.styles) {
+				t.styles = append(t.styles, numberStyle{})
 			}
-			if t.decimals[col] != 0 || !bytes.ContainsAny(cell, ".,") {
-				continue
-			}
-			_, pointOK := readNumber(cell, '.')
-			_, commaOK := readNumber(cell, ',')
-			switch {
-			case pointOK && !commaOK:
-				t.decimals[col] = '.'
-			case commaOK && !pointOK:
-				t.decimals[col] = ','
-			}
+			t.styles[col].learn(cell)
 		}
 	}
 }
 
-func (t *Table) shownDecimal(col int) byte {
-	if col < 0 || col >= len(t.decimals) {
-		return 0
+func (t *Table) style(col int) numberStyle {
+	if col < 0 || col >= len(t.styles) {
+		return numberStyle{}
 	}
-	return t.decimals[col]
+	return t.styles[col]
 }
 
 // decimal returns a column's decimal mark. Spreadsheets part cells with
 // semicolons where the comma is taken for fractions.
 func (t *Table) decimal(col int) byte {
-	switch shown := t.shownDecimal(col); {
+	switch shown := t.style(col).decimal; {
 	case shown != 0:
 		return shown
 	case t.separator == ';':

@@ -17,15 +17,15 @@ var ErrNoHeader = errors.New("no header")
 // A Table streams the rows of a delimited file as people and spreadsheets save
 // it: parted by commas, semicolons, tabs, bars or spaces, with quotes, padding,
 // titles above the header, and empty rows and columns. It skips empty rows,
-// lines that start with #, and repeats of the header.
+// comments, and repeats of the header.
 type Table struct {
 	lines *Lines
 	splitter
-	titles   []string // the header as written
-	header   []string // and normalised
-	decimals []byte   // the decimal mark that each column's first rows show, or 0
-	line     int
-	err      error
+	titles []string // the header as written
+	header []string // and normalised
+	styles []numberStyle
+	line   int
+	err    error
 }
 
 // OpenTable opens a table and moves past its header, which is the first row
@@ -58,7 +58,7 @@ func NewTable(lines *Lines, isHeader func(cells []string) bool) (*Table, error) 
 	} else if err := t.readHeader(candidates, isHeader); err != nil {
 		return nil, err
 	}
-	t.learnDecimals(lines.Peek())
+	t.learnStyles(lines.Peek())
 	return t, nil
 }
 
@@ -112,11 +112,11 @@ func (t *Table) Next() bool {
 		if len(text) == 0 || t.isComment(text) {
 			continue
 		}
-		if len(text) > MaxColumns && t.separator != ' ' && bytes.Count(text, []byte{t.separator}) > MaxColumns {
-			t.err = t.problemf("the row has more than the limit of %d columns", MaxColumns)
+		if !t.split(text) && !t.splitAcrossLines(text) {
 			return false
 		}
-		if !t.split(text) && !t.splitAcrossLines(text) {
+		if len(t.cells) > MaxColumns {
+			t.err = t.problemf("the row has more than the limit of %d columns", MaxColumns)
 			return false
 		}
 		if len(t.cells) == 0 || t.repeatsHeader() {
@@ -134,7 +134,7 @@ func (t *Table) Next() bool {
 
 // isComment tells a comment from a row that starts with a spreadsheet's error, such as #N/A or #REF!.
 func (t *Table) isComment(text []byte) bool {
-	if text[0] != '#' {
+	if !IsComment(text) {
 		return false
 	}
 	first, _, _ := bytes.Cut(text, []byte{t.separator})

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -28,7 +29,7 @@ func write(t testing.TB, text string) string {
 func gzipped(text string) string {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
-	w.Write([]byte(text))
+	fmt.Fprint(w, text)
 	w.Close()
 	return b.String()
 }
@@ -56,21 +57,23 @@ func readAll(path string) (values []float64, err error) {
 const clean = "time_s,count\n0.5,7\n1.125,1024\n"
 
 var spellings = map[string]string{
-	"clean":        clean,
-	"gzip":         gzipped(clean),
-	"bom":          "\ufeff" + clean,
-	"crlf":         strings.ReplaceAll(clean, "\n", "\r\n"),
-	"cr":           strings.ReplaceAll(clean, "\n", "\r"),
-	"no last end":  strings.TrimSpace(clean),
-	"semicolons":   "Time (s);Count\n0,5;7\n1,125;1.024\n",
-	"with points":  "time_s;count\n0.5;7\n1.125;1024\n",
-	"tabs":         "time_s\tcount\n0,5\t7\n1,125\t1\u00a0024\n",
-	"spaces":       "time_s  count\n   0.5      7\n 1.125   1024\n",
-	"declared":     "sep=:\ntime_s:count\n0.5:7\n1.125:1024\n",
-	"quoted":       "\"time_s\", \"count\"\n\"0,5\" ,\"7.0\"\n\"1,125\",\"1,024\"\n",
-	"report":       "Loads; by \"day\n,,\n,TIME-S,COUNT,,\n,,,,\n,5e-1,+7,,\n# checked\n,1.125,1.024e3,,\n\n",
-	"joined":       "time_s,count\n0.5,7\n\ufefftime_s,count\n1.125,1024\n",
-	"broken cells": "time_s,note,count\n0.5,\"a\n\"\"b\"\",\nc\",7\n1.125,5\" disk,1024\n",
+	"clean":         clean,
+	"gzip":          gzipped(clean),
+	"bom":           "\ufeff" + clean,
+	"crlf":          strings.ReplaceAll(clean, "\n", "\r\n"),
+	"cr":            strings.ReplaceAll(clean, "\n", "\r"),
+	"no last end":   strings.TrimSpace(clean),
+	"semicolons":    "Time (s);Count\n0,5;7\n1,125;1.024\n",
+	"with points":   "time_s;count\n0.5;7\n1.125;1024\n",
+	"tabs":          "time_s\tcount\n0,5\t7\n1,125\t1\u00a0024\n",
+	"spaces":        "time_s  count\n   0.5      7\n 1.125   1024\n",
+	"declared":      "sep=:\ntime_s:count\n0.5:7\n1.125:1024\n",
+	"quoted":        "\"time_s\", \"count\"\n\"0,5\" ,\"7.0\"\n\"1,125\",\"1,024\"\n",
+	"report":        "Loads; by \"day\n,,\n,TIME-S,COUNT,,\n,,,,\n,5e-1,+7,,\n# checked\n,1.125,1.024e3,,\n\n",
+	"pasted":        "```csv\n" + clean + "```\n",
+	"padded counts": "time_s,count\n0.500,7.000\n1.125,1024.000\n",
+	"joined":        "time_s,count\n0.5,7\n\ufefftime_s,count\n1.125,1024\n",
+	"broken cells":  "time_s,note,count\n0.5,\"a\n\"\"b\"\",\nc\",7\n1.125,5\" disk,1024\n",
 }
 
 func TestSpellingsReadAlike(t *testing.T) {
@@ -104,6 +107,8 @@ func TestFaultsAreNamed(t *testing.T) {
 		{"time_s,count\n1,\"2\n3,4\n", ":2: a quote is never closed"},
 		{"time_s\tcount\n1,250\t2\n", "ambiguous; write 1250 or 1.2500"},
 		{"time_s;count\n1.250;2\n", "ambiguous"},
+		{"time_s;count\n1;44.000\n", "ambiguous"},
+		{"time_s,count\n1,44\n2,1.000\n", "ambiguous"},
 		{"time_s,count\n" + strings.Repeat(",", 2*MaxColumns), "columns"},
 		{"time_s,count\n" + strings.Repeat("1", MaxLineBytes+1), ":2: the line is longer"},
 	} {

@@ -107,8 +107,8 @@ func (l Length) check(p *problems, key string) {
 			needs = "median sigma"
 		}
 	default:
-		p.add(key+".dist", "%.40q is not a distribution", l.Dist).
-			Try("%s", input.Suggest(l.Dist, []string{fixed, uniform, lognormal, exponential, normal}))
+		p.add(fault(key+".dist", "%.40q is not a distribution", l.Dist).
+			Try("%s", input.Suggest(l.Dist, []string{fixed, uniform, lognormal, exponential, normal})))
 		return
 	}
 	for _, f := range []struct {
@@ -120,15 +120,15 @@ func (l Length) check(p *problems, key string) {
 	} {
 		switch needed := strings.Contains(needs, f.name); {
 		case needed && f.value == 0:
-			p.add(key, "a %s length needs %s above 0", l.dist(), f.name)
+			p.add(fault(key, "a %s length needs %s above 0", l.dist(), f.name))
 		case needed || strings.Contains(allows, f.name):
 			p.within(key+"."+f.name, f.value, f.lo, f.hi)
 		case f.value != 0:
-			p.add(key+"."+f.name, "has no effect on a %s length given by its %s", l.dist(), strings.ReplaceAll(needs, " ", " and ")).Try("remove it")
+			p.add(fault(key+"."+f.name, "has no effect on a %s length given by its %s", l.dist(), strings.ReplaceAll(needs, " ", " and ")).Try("remove it"))
 		}
 	}
 	if l.Max > 0 && l.Min > l.Max {
-		p.add(key, "min %d is above max %d", l.Min, l.Max).Try("swap them")
+		p.add(fault(key, "min %d is above max %d", l.Min, l.Max).Try("swap them"))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"moesim/input"
 	"moesim/workload/trace"
 )
 
@@ -46,7 +45,7 @@ func (p *replay) next(r *Request) bool {
 		}
 		arrival, ok := toDuration(float64(rec.At-p.start) / p.speedup)
 		if !ok {
-			p.err = tooSlow("workload.speedup")
+			p.err = tooSlow("speedup")
 			break
 		}
 		*r = Request{Arrival: arrival, Input: rec.Input, Output: rec.Output}
@@ -61,7 +60,7 @@ func (p *replay) next(r *Request) bool {
 		if p.at >= p.start {
 			where = "the next"
 		}
-		p.err = input.Problemf("workload.trace_start", "no request lies in the window; %s is at %v", where, p.at).
+		p.err = fault("trace_start", "no request lies in the window; %s is at %v", where, p.at).
 			Try("count from the trace's first request")
 	}
 	return false

@@ -1,10 +1,6 @@
 package workload
 
-import (
-	"fmt"
-
-	"moesim/input"
-)
+import "fmt"
 
 // A Stream yields a workload's requests in order of arrival.
 type Stream struct {
@@ -31,8 +27,11 @@ func Open(c Config, seed uint64) (*Stream, error) {
 			return nil, err
 		}
 		if !s.replay.Timed() && !c.Closed() && !c.paced() {
-			s.Close()
-			return nil, input.Problemf("workload.trace", "%s has no arrival times", c.Trace).
+			defer s.Close()
+			if !s.replay.next(new(Request)) { // a better reason, such as one missing time
+				return nil, s.replay.err
+			}
+			return nil, fault("trace", "%s has no arrival times", c.Trace).
 				Try("give a rate or a concurrency, or name the column of times arrival_s")
 		}
 	}
@@ -60,7 +59,7 @@ func (s *Stream) fill(r *Request) bool {
 		s.err = s.replay.err
 		return false
 	case s.count == MaxRequests:
-		s.err = input.Problemf("workload.trace", "the trace is over the limit of %d requests", MaxRequests).
+		s.err = fault("trace", "the trace is over the limit of %d requests", MaxRequests).
 			Try("take part of it with requests or trace_end")
 		return false
 	case s.config.Concurrency > 0:
@@ -69,7 +68,7 @@ func (s *Stream) fill(r *Request) bool {
 	if s.pacer != nil {
 		var ok bool
 		if r.Arrival, ok = s.pacer.next(); !ok {
-			s.err = tooSlow("workload.rate")
+			s.err = tooSlow("rate")
 			return false
 		}
 	}

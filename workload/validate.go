@@ -19,11 +19,11 @@ const (
 // problems collects the faults in a Config.
 type problems []*input.Problem
 
-// add records a fault in the key under "workload.", and returns it for a hint.
-func (p *problems) add(key, format string, args ...any) *input.Problem {
-	problem := input.Problemf("workload."+key, format, args...)
-	*p = append(*p, problem)
-	return problem
+func (p *problems) add(problem *input.Problem) { *p = append(*p, problem) }
+
+// fault returns a problem with a key of the workload table.
+func fault(key, format string, args ...any) *input.Problem {
+	return input.Problemf("workload."+key, format, args...)
 }
 
 // within reports whether a value is in range or unset, and records it if not. NaN is not.
@@ -31,7 +31,7 @@ func (p *problems) within(key string, value, lo, hi float64) bool {
 	if value == 0 || value >= lo && value <= hi {
 		return true
 	}
-	p.add(key, "%.10g is out of range", value).Try("use %.10g to %.10g", lo, hi)
+	p.add(fault(key, "%.10g is out of range", value).Try("use %.10g to %.10g", lo, hi))
 	return false
 }
 
@@ -45,7 +45,7 @@ type setting struct {
 func (p *problems) refuse(reason string, settings ...setting) {
 	for _, s := range settings {
 		if s.set {
-			p.add(s.key, "%s", reason).Try("remove it")
+			p.add(fault(s.key, "%s", reason).Try("remove it"))
 		}
 	}
 }
@@ -71,30 +71,30 @@ func (c Config) checkArrivals() (p problems) {
 	for i, step := range c.Schedule {
 		p.within("schedule.rate", step.Rate, 0, maxRate)
 		if step.At < 0 || i > 0 && step.At <= c.Schedule[i-1].At {
-			p.add("schedule.at", "step %d, at %v, is out of order", i+1, step.At).Try("list the steps from the earliest to the latest")
+			p.add(fault("schedule.at", "step %d, at %v, is out of order", i+1, step.At).Try("list the steps from the earliest to the latest"))
 		}
 	}
 	if n := len(c.Schedule); n > 0 {
 		p.refuse("has no effect, as the schedule starts at 0s", setting{"rate", c.Rate > 0 && c.Schedule[0].At == 0})
 		if c.Schedule[n-1].Rate == 0 {
-			p.add("schedule.rate", "the last rate is 0, so some requests might never arrive").Try("end the run with workload.requests")
+			p.add(fault("schedule.rate", "the last rate is 0, so some requests might never arrive").Try("end the run with workload.requests"))
 		}
 	}
 	if len(p) > 0 {
 		return p
 	}
 	if c.Requests == 0 && c.Trace == "" {
-		p.add("requests", "there are no requests").Try("give a number, or a trace")
+		p.add(fault("requests", "there are no requests").Try("give a number, or a trace"))
 	}
 	switch {
 	case c.Closed() && c.paced():
-		p.add("concurrency", "a closed loop has no rate or schedule").Try("give either a concurrency or a rate")
+		p.add(fault("concurrency", "a closed loop has no rate or schedule").Try("give either a concurrency or a rate"))
 	case c.paced():
 		if rates := newRateCurve(c); rates.seconds(float64(c.Requests)) > MaxSpan.Seconds() {
-			p = append(p, tooSlow("workload.rate"))
+			p.add(tooSlow("rate"))
 		}
 	case !c.Closed() && c.Trace == "":
-		p.add("concurrency", "nothing says when requests arrive").Try("give a concurrency, a rate or a trace")
+		p.add(fault("concurrency", "nothing says when requests arrive").Try("give a concurrency, a rate or a trace"))
 	default:
 		p.refuse("applies only to arrivals at a rate", setting{"burstiness", c.Burstiness != 0})
 	}
@@ -102,7 +102,7 @@ func (c Config) checkArrivals() (p problems) {
 }
 
 func tooSlow(key string) *input.Problem {
-	return input.Problemf(key, "the requests would take more than ten years to arrive").Try("raise it, or send fewer")
+	return fault(key, "the requests would take more than ten years to arrive").Try("raise it, or send fewer")
 }
 
 func (c Config) checkTrace() (p problems) {
@@ -115,7 +115,7 @@ func (c Config) checkTrace() (p problems) {
 		p.refuse("has no effect when a concurrency or a rate replaces the trace's times", speedup)
 	}
 	if c.TraceStart < 0 || c.TraceEnd != 0 && c.TraceEnd <= c.TraceStart {
-		p.add("trace_end", "the window from %v to %v is empty", c.TraceStart, c.TraceEnd).Try("count both from the trace's first request")
+		p.add(fault("trace_end", "the window from %v to %v is empty", c.TraceStart, c.TraceEnd).Try("count both from the trace's first request"))
 	}
 	p.refuse("cannot be combined with a trace, which gives each request's content",
 		setting{"input_tokens", c.Input != Length{}}, setting{"output_tokens", c.Output != Length{}},
@@ -129,7 +129,7 @@ func (c Config) checkContent() (p problems) {
 		return nil
 	}
 	if len(c.Classes) > MaxClasses {
-		p.add("classes", "%d classes are over the limit of %d", len(c.Classes), MaxClasses)
+		p.add(fault("classes", "%d classes are over the limit of %d", len(c.Classes), MaxClasses))
 		return p
 	}
 	p.checkClass("", Class{Input: c.Input, Output: c.Output, PrefixTokens: c.PrefixTokens, Prefixes: c.Prefixes})
@@ -145,13 +145,13 @@ func (c Config) checkContent() (p problems) {
 			table, owner = "classes.", fmt.Sprintf(" for class %d", i+1)
 		}
 		if k.Input == (Length{}) {
-			p.add(table+"input_tokens", "no length is given%s", owner).Try("give at least 1 token")
+			p.add(fault(table+"input_tokens", "no length is given%s", owner).Try("give at least 1 token"))
 		} else if prefix := cmp.Or(k.PrefixTokens, c.PrefixTokens); prefix > k.Input.Greatest() {
-			p.add(table+"prefix_tokens", "%d is more than the longest prompt%s, %d", prefix, owner, k.Input.Greatest()).
-				Try("count the prefix in input_tokens too")
+			p.add(fault(table+"prefix_tokens", "%d is more than the longest prompt%s, %d", prefix, owner, k.Input.Greatest()).
+				Try("count the prefix in input_tokens too"))
 		}
 		if k.Output == (Length{}) {
-			p.add(table+"output_tokens", "no length is given%s", owner).Try("give at least 1 token")
+			p.add(fault(table+"output_tokens", "no length is given%s", owner).Try("give at least 1 token"))
 		}
 	}
 	return p
@@ -173,7 +173,7 @@ func (c Config) checkMix() (p problems) {
 		p.checkClass("classes.", k)
 		p.within("classes.share", k.Share, 0, MaxRequests)
 		if k.Name != "" && slices.ContainsFunc(c.Classes[:i], func(other Class) bool { return other.Name == k.Name }) {
-			p.add("classes.name", "two classes are named %q", k.Name).Try("rename one")
+			p.add(fault("classes.name", "two classes are named %q", k.Name).Try("rename one"))
 		}
 		inputs += count(k.Input != Length{})
 		outputs += count(k.Output != Length{})
@@ -183,10 +183,10 @@ func (c Config) checkMix() (p problems) {
 	}
 	all := len(c.Classes)
 	if shares != 0 && shares != all {
-		p.add("classes.share", "only %d of the %d classes have a share", shares, all).Try("give each a share above 0, or none for an even mix")
+		p.add(fault("classes.share", "only %d of the %d classes have a share", shares, all).Try("give each a share above 0, or none for an even mix"))
 	}
 	if len(p) == 0 && prefixes > MaxPrefixes {
-		p.add("classes.prefixes", "%d prefixes in all are over the limit of %d", prefixes, MaxPrefixes)
+		p.add(fault("classes.prefixes", "%d prefixes in all are over the limit of %d", prefixes, MaxPrefixes))
 	}
 	p.refuse("has no effect, as every class has its own",
 		setting{"input_tokens", inputs == all && c.Input != Length{}},

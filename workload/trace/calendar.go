@@ -29,7 +29,7 @@ func newReading(dates ...string) *reading {
 			}
 		}
 	}
-	r.layouts = append(r.layouts, "20060102T150405", "20060102T150405Z0700", time.ANSIC)
+	r.layouts = append(r.layouts, time.ANSIC)
 	return r
 }
 

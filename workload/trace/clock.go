@@ -1,9 +1,12 @@
 package trace
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"time"
+
+	"moesim/input"
 )
 
 const dateHint = "write times as 2024-05-12 18:15:46.68, or as numbers under arrival_s; a spreadsheet may have dropped part of them"
@@ -24,7 +27,10 @@ func newClock(rows rows) (*clock, error) {
 	c.col, c.unit = findTime(header)
 	first, err := rows.Float(c.col)
 	if err != nil {
-		if !slices.Contains(rows.Bytes(c.col), ':') && c.unit != 0 {
+		if !slices.Contains(rows.Bytes(c.col), ':') {
+			if problem, ok := errors.AsType[*input.Problem](err); ok && problem.Hint == "" {
+				return nil, problem.Try(dateHint)
+			}
 			return nil, err
 		}
 		c.calendar = newCalendar()

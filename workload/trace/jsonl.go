@@ -15,14 +15,15 @@ import (
 type jsonRows struct {
 	path   string
 	lines  *input.Lines
+	line   int
 	keys   []string // as written
 	header []string // and normalised
 	object map[string]json.RawMessage
 	err    error
 }
 
-func newJSONRows(path string, lines *input.Lines, first []byte) (*jsonRows, error) {
-	j := &jsonRows{path: path, lines: lines}
+func newJSONRows(path string, lines *input.Lines, first []byte, line int) (*jsonRows, error) {
+	j := &jsonRows{path: path, lines: lines, line: line}
 	if problem := j.parse(first); problem != nil {
 		return nil, problem
 	}
@@ -43,18 +44,19 @@ func newJSONRows(path string, lines *input.Lines, first []byte) (*jsonRows, erro
 	return j, nil
 }
 
-func isBlankOrComment(line []byte) bool { return len(line) == 0 || line[0] == '#' }
+func isBlankOrComment(line []byte) bool { return len(line) == 0 || input.IsComment(line) }
 
 func (j *jsonRows) parse(line []byte) *input.Problem {
 	clear(j.object)
 	if err := json.Unmarshal(bytes.TrimSuffix(line, []byte{','}), &j.object); err != nil {
-		return j.problemf("%.40q is not a JSON object (%v)", line, err).Try("put one whole object on each line, as jq -c does")
+		return j.problemf("the line is not a JSON object: %v", err).Try("put one whole object on each line, as jq -c does")
 	}
 	return nil
 }
 
 func (j *jsonRows) Next() bool {
 	for j.lines.Next() {
+		j.line = j.lines.Line()
 		// Files that were joined end to end keep their byte order marks.
 		line := bytes.TrimSpace(bytes.TrimPrefix(j.lines.Bytes(), []byte("\ufeff")))
 		if isBlankOrComment(line) {
@@ -71,7 +73,7 @@ func (j *jsonRows) Next() bool {
 }
 
 func (j *jsonRows) Header() []string { return j.header }
-func (j *jsonRows) Line() int        { return j.lines.Line() }
+func (j *jsonRows) Line() int        { return j.line }
 func (j *jsonRows) Err() error       { return j.err }
 
 // Bytes returns a value, without its quotes if it is a string. Null is empty.
@@ -111,5 +113,5 @@ func (j *jsonRows) BadCell(col int, fault string) *input.Problem {
 }
 
 func (j *jsonRows) problemf(format string, args ...any) *input.Problem {
-	return input.Problemf("", format, args...).At(j.path, j.Line())
+	return input.Problemf("", format, args...).At(j.path, j.line)
 }

@@ -83,10 +83,10 @@ func (r *Reader) start() error {
 }
 
 func openRows(path string, lines *input.Lines) (rows, error) {
-	for _, line := range lines.Peek() {
+	for i, line := range lines.Peek() {
 		line = bytes.TrimSpace(line)
 		if bytes.HasPrefix(line, []byte("{")) {
-			return newJSONRows(path, lines, line)
+			return newJSONRows(path, lines, line, i+1)
 		}
 		if string(line) == "[" || bytes.HasPrefix(line, []byte("[{")) {
 			return nil, input.Problemf("", "this is a JSON array, not JSON Lines").Try("convert it with jq -c '.[]'").At(path, 0)
