@@ -156,3 +156,9 @@ func validateSet(formulas []*Formula, key, text string) error {
 	}
 	return nil
 }
+
+// Holds reports whether f belongs in this kind of table.
+func (t *Table[C]) Holds(f *Formula) bool {
+	var catalog C
+	return slices.Contains(catalog.Formulas(), f)
+}
