@@ -90,3 +90,20 @@ func Suggest(name string, known []string) string {
 	}
 	return "use one of " + strings.Join(known, ", ")
 }
+
+// Problems returns every problem in err, which may wrap or join several.
+func Problems(err error) []*Problem {
+	switch e := err.(type) { //nolint:errorlint // This walks the tree itself.
+	case *Problem:
+		return []*Problem{e}
+	case interface{ Unwrap() error }:
+		return Problems(e.Unwrap())
+	case interface{ Unwrap() []error }:
+		var all []*Problem
+		for _, inner := range e.Unwrap() {
+			all = append(all, Problems(inner)...)
+		}
+		return all
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+
+	"moesim/input"
+	"moesim/sim/layout"
+	"moesim/skew"
+	"moesim/workload/model"
+)
+
+// EPLB is when experts are placed by their load.
+type EPLB string
+
+// The EPLB modes.
+const (
+	NoEPLB       EPLB = "off"
+	StaticEPLB   EPLB = "static"   // once, before the run
+	PeriodicEPLB EPLB = "periodic" // again and again, from a window of past steps
+)
+
+// vLLM's defaults, in steps, and a bound on how many windows can be open at once.
+const (
+	defaultInterval = 3000
+	defaultWindow   = 1000
+	maxOpenWindows  = 1000
+)
+
+// Balance is where experts live and what fights skew. Its keys are those of a
+// scenario's [balance] table.
+type Balance struct {
+	Placement        string  `toml:"placement" choices:"linear,round-robin" help:"Where experts start; where ep does not divide them, the first ranks get one more"`
+	Map              string  `toml:"map" path:"true" help:"A physical_to_logical_map to start from, in place of placement"`
+	EPLB             EPLB    `toml:"eplb" choices:"off,static,periodic" help:"When experts are placed by their load"`
+	Policy           string  `toml:"policy" choices:"auto,hierarchical,global" help:"Whether EPLB keeps each expert group within a node; auto does when the nodes divide the groups"`
+	RedundantExperts int     `toml:"redundant_experts" help:"Spare slots in each MoE layer, for copies of hot experts"`
+	Counts           string  `toml:"counts" path:"true" help:"Recorded counts for static EPLB; by default it sees the true shares at the start"`
+	Interval         int     `toml:"interval" help:"Steps between rebalances; 3000 by default, and the first comes after a quarter of it"`
+	Window           int     `toml:"window" help:"Past steps whose counts a rebalance uses; 1000 by default"`
+	Blocking         bool    `toml:"blocking" help:"Stall all ranks while weights move, in place of copying in the background"`
+	CapacityFactor   float64 `toml:"capacity_factor" help:"An expert accepts this many times the mean load and drops the rest; unset, nothing is dropped"`
+}
+
+func (b *Balance) on() bool { return b.EPLB == StaticEPLB || b.EPLB == PeriodicEPLB }
+
+func (b *Balance) interval() int64 { return int64(cmp.Or(b.Interval, defaultInterval)) }
+func (b *Balance) window() int64   { return int64(cmp.Or(b.Window, defaultWindow)) }
+
+// NeedsEP names a key that acts only when experts are spread over ranks, if one is set.
+func (b *Balance) NeedsEP() (key string, found bool) {
+	switch {
+	case b.on():
+		return "eplb", true
+	case b.RedundantExperts > 0:
+		return "redundant_experts", true
+	case b.Map != "":
+		return "map", true
+	}
+	return "placement", b.Placement == "round-robin"
+}
+
+func (b *Balance) validate(m *model.Model) error {
+	var problems []error
+	refuse := func(bad bool, key, msg string) {
+		if bad {
+			problems = append(problems, input.Problemf("balance."+key, "%s", msg))
+		}
+	}
+	const periodicOnly = `it applies only with eplb = "periodic"`
+	roundRobin, periodic := b.Placement == "round-robin", b.EPLB == PeriodicEPLB
+	refuse(!periodic && b.Interval > 0, "interval", periodicOnly)
+	refuse(!periodic && b.Window > 0, "window", periodicOnly)
+	refuse(!periodic && b.Blocking, "blocking", periodicOnly)
+	refuse(b.EPLB != StaticEPLB && b.Counts != "", "counts", `it applies only with eplb = "static"`)
+	refuse(!b.on() && cmp.Or(b.Policy, "auto") != "auto", "policy", "it applies only with eplb on")
+	refuse(b.Interval > 1<<40 || b.Window > 1<<40, "interval", "more than 2^40 steps will never pass; lower it")
+	refuse(b.window() > maxOpenWindows*b.interval(), "window", "it is over 1,000 times the interval; shorten it")
+	refuse(roundRobin && (b.on() || b.RedundantExperts > 0 || b.Map != ""), "placement", "round-robin cannot go with EPLB, spare slots or a map")
+	refuse(b.Map != "" && b.EPLB == StaticEPLB, "map", "static EPLB would replace it before the first step; remove one of them")
+	refuse(b.Map != "" && b.RedundantExperts > 0, "redundant_experts", "the map already fixes the number of slots; remove the key")
+	refuse(b.CapacityFactor > 0 && m.Experts == 0, "capacity_factor", "a dense model has no experts to limit")
+	refuse(b.CapacityFactor > 0 && b.CapacityFactor < 0.1, "capacity_factor", "it is a multiple of the mean load, usually 1 to 2, and at least 0.1")
+	return errors.Join(problems...)
+}
+
+// check refuses what cannot apply to a plan.
+func (b *Balance) check(plan *layout.Plan) error {
+	if key, found := b.NeedsEP(); found && plan.EP == 1 {
+		return input.Problemf("balance."+key, "%s has no expert parallelism, so every rank already has the same load", plan.Layout).Try("add +ep to the layout, or remove the key")
+	}
+	if !b.on() {
+		return nil
+	}
+	if problem := plan.CheckEvenSlots("EPLB"); problem != nil {
+		return problem
+	}
+	if groups, nodes := b.hierarchy(plan); b.Policy == "hierarchical" && (groups%nodes != 0 || plan.EP%nodes != 0) {
+		return input.Problemf("balance.policy", "the hierarchical policy needs the nodes (%d) to divide the model's expert groups (%d) and ep", nodes, groups).Try(`use "global"`)
+	}
+	return nil
+}
+
+// hierarchy returns the expert groups that EPLB keeps together, and the nodes
+// that it packs them on. A node here is a scale-up domain.
+func (b *Balance) hierarchy(plan *layout.Plan) (groups, nodes int) {
+	if b.Policy == "global" {
+		return 1, 1
+	}
+	return max(plan.Model.ExpertGroups, 1), plan.ExpertGroup.Domains
+}
+
+// balanced returns EPLB's placement for some loads.
+func (s *side) balanced(loads [][]float64) *skew.Placement {
+	groups, nodes := s.Balance.hierarchy(s.Plan)
+	return skew.Balance(loads, s.Plan.Slots, s.Plan.EP, groups, nodes)
+}
+
+// firstPlacement returns where the experts are when the run starts.
+func (s *side) firstPlacement(popularity *skew.Popularity, promptShare float64) (*skew.Placement, error) {
+	m := &s.Plan.Model
+	layers := len(m.MoELayers())
+	switch {
+	case s.given != nil:
+		return s.given, nil
+	case s.Balance.Placement == "round-robin":
+		return skew.RoundRobin(layers, m.Experts, s.Plan.EP), nil
+	case s.Balance.EPLB != StaticEPLB:
+		return skew.Linear(layers, m.Experts, s.Plan.EP, s.Plan.Slots-m.Experts), nil
+	case s.Balance.Counts != "":
+		var err error
+		if popularity, err = skew.New(skew.Config{File: s.Balance.Counts}, SkewShape(m), 0); err != nil {
+			for _, p := range input.Problems(err) {
+				p.Key = "balance.counts"
+			}
+			return nil, err
+		}
+	}
+	return s.balanced(popularity.Shares(0, promptShare)), nil
+}

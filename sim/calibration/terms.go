@@ -1,0 +1,49 @@
+package calibration
+
+import "moesim/units"
+
+// Terms are what kernel benchmarks cannot show. They belong to an engine on a
+// generation of GPUs, never to a model.
+type Terms struct {
+	// The host.
+	HostStep        units.Micros `toml:"host_step_us" help:"Scheduling a step, which async scheduling hides"`
+	HostRequest     units.Micros `toml:"host_request_us" help:"The same, for each request in the batch"`
+	StepGap         units.Micros `toml:"step_gap_us" help:"GPU time between steps that nothing hides"`
+	RequestGap      units.Micros `toml:"request_gap_us" help:"The same, for each request in the batch"`
+	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one layer's kernels without a graph"`
+	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"Launching one layer from graphs that leave out attention"`
+
+	// The front end.
+	FrontLatency units.Micros `toml:"front_latency_us" help:"From the client to the scheduler and back"`
+	FrontRequest units.Micros `toml:"front_request_us" help:"Taking in one request, one after another"`
+	FrontToken   units.Micros `toml:"front_token_us" help:"Tokenising one prompt token, likewise"`
+	Handoff      units.Micros `toml:"handoff_us" help:"Passing a request from the prefill side to the decode side"`
+
+	// Factors on kernel times, which were measured alone, warm and unfused.
+	KernelFloor      float64 `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model graph"`
+	SmallKernels     float64 `toml:"small_kernels" help:"Norms, rotary embedding and activations that are left after fusion"`
+	DenseMemory      float64 `toml:"dense_memory" help:"Reading dense weights"`
+	DenseCompute     float64 `toml:"dense_compute" help:"Dense arithmetic under sustained load"`
+	DecodeAttention  float64 `toml:"decode_attention" help:"Reading the KV cache in ragged batches"`
+	PrefillAttention float64 `toml:"prefill_attention" help:"Prompt attention in ragged batches"`
+	ExpertFloor      float64 `toml:"expert_floor" help:"Fixed cost of a MoE layer's kernels"`
+	ExpertMemory     float64 `toml:"expert_memory" help:"Reading expert weights"`
+	ExpertCompute    float64 `toml:"expert_compute" help:"Expert arithmetic under sustained load"`
+	LinkLatency      float64 `toml:"link_latency" help:"Fixed cost of a collective"`
+	LinkTransfer     float64 `toml:"link_transfer" help:"Moving a collective's bytes"`
+
+	// BenchmarkSkew is not a cost. Validation gives it to its scenarios as skew.strength.
+	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Strength of the skew under a benchmark's synthetic prompts"`
+}
+
+// Prior returns the terms before any end-to-end run is seen: kernels as they
+// were measured, and host times of the size that engines report.
+func Prior() Terms {
+	return Terms{
+		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 800, PiecewiseLaunch: 250,
+		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, Handoff: 30000,
+		KernelFloor: 1, SmallKernels: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
+		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
+		BenchmarkSkew: 1,
+	}
+}

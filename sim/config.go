@@ -1,0 +1,175 @@
+// Package sim simulates a cluster that serves a Mixture-of-Experts model.
+//
+// [Run] sends a workload through replicas whose ranks step in lockstep, and
+// reports latency, each rank's time and the experts' loads. [Place] says what
+// each GPU holds, and [Layer] looks into one MoE layer. All three take a
+// [Config], which package scenarios builds from TOML.
+//
+// A run uses one goroutine, and the same configuration gives the same result.
+package sim
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"moesim/input"
+	"moesim/sim/calibration"
+	"moesim/sim/engine"
+	"moesim/sim/layout"
+	"moesim/skew"
+	"moesim/topology"
+	"moesim/units"
+	"moesim/workload"
+	"moesim/workload/model"
+)
+
+// Fidelity is how tokens are routed to experts.
+type Fidelity string
+
+// The fidelities.
+const (
+	Pooled Fidelity = "pooled" // steps reuse routed samples of their batch size
+	Exact  Fidelity = "exact"  // every token, in every layer of every step
+)
+
+// Config is a deployment and its traffic.
+type Config struct {
+	Seed     uint64
+	Fidelity Fidelity
+	Model    model.Model
+	Serve    Side  // the aggregated side, or the decode side if there is a Prefill
+	Prefill  *Side // nil unless disaggregated
+	Workload workload.Config
+	Skew     skew.Config
+	SLO      SLO
+	Measure  Measure
+	Faults   []Fault
+
+	// Calibration is nil for the shipped one.
+	Calibration *calibration.Calibration
+
+	// TimelineSteps, counted from 1, are laid out in [Result.Timeline].
+	TimelineSteps []int64
+	// OnRequest, if set, sees each request as it ends.
+	OnRequest func(Record)
+	// OnProgress, if set, is told the share of the workload done, now and then.
+	OnProgress func(fraction float64)
+}
+
+// A Side is a set of identical replicas.
+type Side struct {
+	GPU     topology.GPU
+	Layout  layout.Layout
+	Engine  engine.Profile
+	Balance Balance
+}
+
+// SLO holds limits on latency. Zero means no limit.
+type SLO struct {
+	TTFTP50 units.Duration `toml:"ttft_p50" help:"Limit on the median time to first token"`
+	TTFTP90 units.Duration `toml:"ttft_p90" help:"Limit on its 90th percentile"`
+	TTFTP99 units.Duration `toml:"ttft_p99" help:"Limit on its 99th percentile"`
+	TPOTP50 units.Duration `toml:"tpot_p50" help:"Limit on the median time per output token"`
+	TPOTP90 units.Duration `toml:"tpot_p90" help:"Limit on its 90th percentile"`
+	TPOTP99 units.Duration `toml:"tpot_p99" help:"Limit on its 99th percentile"`
+	ITLP99  units.Duration `toml:"itl_p99" help:"Limit on the 99th percentile of gaps between tokens"`
+	E2EP99  units.Duration `toml:"e2e_p99" help:"Limit on the 99th percentile of a request's whole time"`
+}
+
+// Phase is the part of each request that is simulated.
+type Phase string
+
+// The phases.
+const (
+	BothPhases  Phase = "both"
+	PrefillOnly Phase = "prefill" // requests end at their first token
+	DecodeOnly  Phase = "decode"  // requests arrive with their prompts computed
+)
+
+// Measure says what a run covers. Latency and throughput count only what ends
+// inside the window; counts of requests and the ranks' accounts cover the whole run.
+type Measure struct {
+	Phase  Phase          `toml:"phase" choices:"both,prefill,decode" help:"Simulate whole requests, or one phase with the other unlimited"`
+	Steady bool           `toml:"steady" help:"Leave out the ramp-up and the drain"`
+	From   units.Duration `toml:"from" help:"Start of the measuring window"`
+	Until  units.Duration `toml:"until" help:"End of the measuring window; 0 is the end of the run"`
+}
+
+// Validate reports the settings that are wrong in themselves or cannot apply
+// together. Whether the layout is legal and fits is found when it is used.
+func (c *Config) Validate() error {
+	problems := []error{c.Model.Validate(), c.Workload.Validate(), c.Skew.Validate(), c.Serve.validate(&c.Model)}
+	if c.Prefill != nil {
+		problems = append(problems, onPrefillSide(c.Prefill.validate(&c.Model)))
+	}
+	refuse := func(bad bool, key, msg, hint string) {
+		if bad {
+			problems = append(problems, &input.Problem{Key: key, Msg: msg, Hint: hint})
+		}
+	}
+	onePhase := c.Measure.Phase == PrefillOnly || c.Measure.Phase == DecodeOnly
+	refuse(c.Skew.NeedsExact() && c.Fidelity != Exact, "fidelity", "this skew needs every token routed", `use fidelity = "exact"`)
+	refuse(c.Model.Experts == 0 && c.Fidelity == Exact, "fidelity", "a dense model routes no tokens", "remove the key")
+	refuse(onePhase && c.Prefill != nil, "measure.phase", "one phase runs on one side", "remove [prefill] and give that side's layout in [layout]")
+	refuse(c.Measure.Until > 0 && c.Measure.Until <= c.Measure.From, "measure.until", "the window ends before it starts", "raise it above measure.from")
+	refuse(c.Measure.Steady && c.Measure.From+c.Measure.Until > 0, "measure.steady", "it chooses the window itself", "remove it, or measure.from and measure.until")
+	refuse(c.Measure.Phase == PrefillOnly && c.Serve.Engine.DraftTokens > 0, "engine.draft_tokens", "a prefill-only run drafts nothing", "remove the key")
+	for i, f := range c.Faults {
+		problems = append(problems, f.validate(i, c.GPUs()))
+	}
+	return errors.Join(problems...)
+}
+
+func (s *Side) validate(m *model.Model) error {
+	return errors.Join(s.GPU.Validate(), s.Engine.Validate(), s.Balance.validate(m))
+}
+
+// GPUs returns the size of the deployment.
+func (c *Config) GPUs() int {
+	n := c.Serve.Layout.WithDefaults().GPUs()
+	if c.Prefill != nil {
+		n += c.Prefill.Layout.WithDefaults().GPUs()
+	}
+	return n
+}
+
+// LayoutName names the layout, or the prefill and decode layouts.
+func (c *Config) LayoutName() string {
+	if c.Prefill != nil {
+		return c.Prefill.Layout.String() + " -> " + c.Serve.Layout.String()
+	}
+	return c.Serve.Layout.String()
+}
+
+func (c *Config) calibration() *calibration.Calibration {
+	if c.Calibration == nil {
+		return calibration.Shipped()
+	}
+	return c.Calibration
+}
+
+// SkewShape returns what routing needs to know of a model.
+func SkewShape(m *model.Model) skew.Shape {
+	s := skew.Shape{
+		Layers: m.MoELayers(), ModelLayers: m.Layers, Experts: m.Experts, TopK: m.TopK,
+		Gate: m.Gate, Groups: m.ExpertGroups, GroupsPerToken: m.GroupsPerToken,
+	}
+	s.Sigma, s.Cluster = m.Skew()
+	return s
+}
+
+// onPrefillSide makes problems name the keys of the [prefill] table.
+func onPrefillSide(err error) error {
+	for _, p := range input.Problems(err) {
+		if table, key, _ := strings.Cut(p.Key, "."); table == "layout" {
+			p.Key = "prefill." + key
+		} else {
+			p.Msg = "on the prefill side, " + p.Msg
+		}
+	}
+	return err
+}
+
+// horizon is the simulated time at which a run is given up.
+const horizon = 10 * 365 * 24 * time.Hour

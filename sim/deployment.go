@@ -1,0 +1,96 @@
+package sim
+
+import (
+	"moesim/input"
+	"moesim/sim/step"
+	"moesim/skew"
+)
+
+// A deployment is a configuration that has been checked and laid out.
+type deployment struct {
+	*Config
+	popularity *skew.Popularity // nil for a dense model
+	serve      *side
+	prefill    *side // nil unless disaggregated
+
+	meanInput, meanOutput float64
+	longest               int
+}
+
+// A side is a set of identical replicas, and the costs that they share.
+type side struct {
+	*Side
+	*Fitting
+	role      Role
+	timer     *step.Timer
+	placement *skew.Placement // at the start; nil for a dense model
+
+	replicas []*replica
+	router   *router
+}
+
+func deploy(c *Config) (*deployment, error) {
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	if c.Model.CountsOnly() {
+		return nil, input.Problemf("model", "parameter counts give a model's memory and not its kernels").
+			Try("use place, or give layers, heads, expert_width and the other sizes")
+	}
+	d := &deployment{Config: c}
+	var err error
+	if d.meanInput, d.meanOutput, d.longest, err = c.Workload.Lengths(); err != nil {
+		return nil, err
+	}
+	d.longest = min(d.longest, c.Model.MaxContext)
+	if c.Model.Experts > 0 {
+		if d.popularity, err = skew.New(c.Skew, SkewShape(&c.Model), c.Seed); err != nil {
+			return nil, err
+		}
+	}
+	role := Aggregated
+	switch {
+	case c.Prefill != nil || c.Measure.Phase == DecodeOnly:
+		role = Decode
+	case c.Measure.Phase == PrefillOnly:
+		role = Prefill
+	}
+	if d.serve, err = d.newSide(&c.Serve, role); err != nil {
+		return nil, err
+	}
+	if c.Prefill != nil {
+		if d.prefill, err = d.newSide(c.Prefill, Prefill); err != nil {
+			return nil, onPrefillSide(err)
+		}
+	}
+	return d, nil
+}
+
+func (d *deployment) newSide(config *Side, role Role) (*side, error) {
+	f, err := config.Fit(&d.Model)
+	if err != nil {
+		return nil, err
+	}
+	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
+	if d.popularity != nil {
+		promptShare := map[Role]float64{Aggregated: d.meanInput / (d.meanInput + d.meanOutput), Prefill: 1}[role]
+		s.placement, err = s.firstPlacement(d.popularity, promptShare)
+	}
+	return s, err
+}
+
+// sides returns the sides in the order in which their GPUs are numbered.
+func (d *deployment) sides() []*side {
+	if d.prefill == nil {
+		return []*side{d.serve}
+	}
+	return []*side{d.serve, d.prefill}
+}
+
+// checkRoom returns a problem if the weights leave no room for any request.
+func (d *deployment) checkRoom() error {
+	if err := d.serve.checkRoom(&d.Model, d.serve.Fitting, d.longest); err != nil || d.prefill == nil {
+		return err
+	}
+	return onPrefillSide(d.prefill.checkRoom(&d.Model, d.prefill.Fitting, d.longest))
+}

@@ -1,0 +1,71 @@
+// Package metrics collects what a run measures, in memory that does not grow
+// with the run: latency distributions, time by account, and series over time.
+package metrics
+
+import "moesim/units"
+
+// An Account is something that a rank's time goes to. Every moment goes to exactly one.
+type Account int
+
+// The accounts.
+const (
+	Attention     Account = iota // with projections, norms, the gate and the output head
+	Experts                      // routed and shared experts, and dense MLPs
+	Communication                // collectives, and weights on the move
+	Wait                         // for a slower rank
+	Padding                      // padded tokens and dummy steps
+	Host                         // scheduling and kernel launches that the GPU waits for
+	NoWork                       // between steps
+	accounts
+)
+
+// Accounts holds a time for each [Account].
+type Accounts [accounts]units.Micros
+
+// Shares are a rank's accounts as fractions of the run, which sum to 1.
+type Shares struct {
+	Attention     float64 `json:"attention"`
+	Experts       float64 `json:"experts"`
+	Communication float64 `json:"communication"`
+	Wait          float64 `json:"wait"`
+	Padding       float64 `json:"padding"`
+	Host          float64 `json:"host"`
+	NoWork        float64 `json:"no_work"`
+}
+
+// Shares closes the accounts of a rank that was inside steps for busy out of
+// total. Whatever part of its steps it did not spend, it waited.
+func (a Accounts) Shares(busy, total units.Micros) Shares {
+	if total = max(total, busy); total == 0 {
+		return Shares{NoWork: 1}
+	}
+	wait := busy
+	for _, t := range a {
+		wait -= t
+	}
+	a[Wait], a[NoWork] = max(wait, 0), total-busy
+	share := func(account Account) float64 { return float64(a[account] / total) }
+	return Shares{share(Attention), share(Experts), share(Communication), share(Wait), share(Padding), share(Host), share(NoWork)}
+}
+
+// List returns the shares in the order of the [Account] constants.
+func (s Shares) List() []float64 {
+	return []float64{s.Attention, s.Experts, s.Communication, s.Wait, s.Padding, s.Host, s.NoWork}
+}
+
+// A Path divides the time of steps by what held up the slowest rank.
+type Path struct {
+	HBM     units.Micros // kernels that wait on memory, or are too small to fill the GPU
+	Compute units.Micros
+	Links   units.Micros
+	Skew    units.Micros // the busiest experts' time beyond the average rank's
+	Host    units.Micros
+}
+
+// Add adds another path's times.
+func (p *Path) Add(o Path) {
+	*p = Path{p.HBM + o.HBM, p.Compute + o.Compute, p.Links + o.Links, p.Skew + o.Skew, p.Host + o.Host}
+}
+
+// Total returns the time of all steps.
+func (p Path) Total() units.Micros { return p.HBM + p.Compute + p.Links + p.Skew + p.Host }

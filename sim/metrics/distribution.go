@@ -1,0 +1,98 @@
+package metrics
+
+import (
+	"math"
+	"sort"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// Horizon is the longest latency, and the longest run, that can be recorded.
+const Horizon = time.Duration(1 << 60)
+
+// A Histogram records latencies to three significant digits, with their exact
+// mean and extremes.
+type Histogram struct {
+	bins     *hdrhistogram.Histogram
+	sum      float64
+	min, max time.Duration
+}
+
+// NewHistogram returns an empty histogram.
+func NewHistogram() *Histogram {
+	return &Histogram{bins: hdrhistogram.New(int64(256*time.Nanosecond), int64(Horizon), 3), min: Horizon}
+}
+
+// Add records count samples of one latency, which must lie within [Horizon].
+func (h *Histogram) Add(latency time.Duration, count int) {
+	if err := h.bins.RecordValues(int64(latency), int64(count)); err != nil {
+		panic(err)
+	}
+	h.sum += float64(latency) * float64(count)
+	h.min, h.max = min(h.min, latency), max(h.max, latency)
+}
+
+// A Distribution is a summary of latencies in milliseconds. Its statistics are
+// nil if it has no samples.
+type Distribution struct {
+	Mean  *float64 `json:"mean"`
+	P50   *float64 `json:"p50"`
+	P90   *float64 `json:"p90"`
+	P99   *float64 `json:"p99"`
+	P999  *float64 `json:"p999"`
+	Max   *float64 `json:"max"`
+	Count int64    `json:"count"`
+
+	// Bins are the occupied bins, in rising order.
+	Bins []Bin `json:"-"`
+}
+
+// A Bin is the samples that lie within 0.1% of one latency.
+type Bin struct {
+	MS         float64
+	Count      int64
+	Cumulative int64 // samples in this bin and those before it
+}
+
+// Milliseconds returns a time in the unit that results use for latency.
+func Milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// Distribution summarises the samples so far.
+func (h *Histogram) Distribution() Distribution {
+	var d Distribution
+	if h.bins.TotalCount() == 0 {
+		return d
+	}
+	for _, bar := range h.bins.Distribution() {
+		if bar.Count > 0 {
+			d.Count += bar.Count
+			middle := min(max(time.Duration(bar.From+bar.To)/2, h.min), h.max)
+			d.Bins = append(d.Bins, Bin{Milliseconds(middle), bar.Count, d.Count})
+		}
+	}
+	d.Mean, d.Max = new(h.sum/float64(d.Count)/float64(time.Millisecond)), new(Milliseconds(h.max))
+	d.P50, d.P90, d.P99, d.P999 = new(d.Percentile(50)), new(d.Percentile(90)), new(d.Percentile(99)), new(d.Percentile(99.9))
+	return d
+}
+
+// DistributionOf summarises a list of latencies.
+func DistributionOf(latencies []time.Duration) Distribution {
+	h := NewHistogram()
+	for _, latency := range latencies {
+		h.Add(latency, 1)
+	}
+	return h.Distribution()
+}
+
+// Percentile interpolates between the samples around index (n-1)p/100, as
+// vllm bench serve does. The distribution must have samples.
+func (d *Distribution) Percentile(p float64) float64 {
+	index, fraction := math.Modf(float64(d.Count-1) * p / 100)
+	below, above := d.sample(int64(index)), d.sample(min(int64(index)+1, d.Count-1))
+	return below + fraction*(above-below)
+}
+
+func (d *Distribution) sample(index int64) float64 {
+	return d.Bins[sort.Search(len(d.Bins), func(i int) bool { return d.Bins[i].Cumulative > index })].MS
+}

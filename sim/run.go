@@ -1,0 +1,258 @@
+package sim
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"moesim/input"
+	"moesim/sim/engine"
+	"moesim/sim/event"
+	"moesim/sim/step"
+	"moesim/units"
+	"moesim/workload"
+)
+
+// pollEvents is how many events pass between looks at the context, when steps are pooled.
+const pollEvents = 256
+
+// A happening is an event of the simulation.
+type happening struct {
+	replica *replica
+	request *engine.Request
+	number  uint32 // tells an event that a fault has voided
+	index   int32  // of a lane or a fault
+	kind    kind
+}
+
+type kind uint8
+
+const (
+	requestArrives kind = iota
+	replicaWakes
+	stepEnds
+	transferEnds
+	faultStarts
+	faultEnds
+)
+
+// A simulation is the state of one run.
+type simulation struct {
+	*deployment
+	now    time.Duration
+	events event.Queue[time.Duration, happening]
+	meter  *meter
+
+	stream  *workload.Stream
+	next    workload.Request // the next to be sent
+	more    bool             // whether there is one
+	clients int              // of a closed loop, that have no request out
+	spare   []*engine.Request
+
+	inFlight, running, blocks, totalBlocks int
+
+	transfers  transfers
+	active     []bool // for each fault
+	acceptance *rand.Rand
+	timeline   []TimedStep
+
+	step    step.Step
+	outcome engine.Outcome
+}
+
+// Run simulates a workload to its end. An error is either a fault in the
+// configuration, which [input.IsProblem] reports, or the context's.
+func Run(ctx context.Context, c Config) (*Result, error) {
+	d, err := deploy(&c)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.checkRoom(); err != nil {
+		return nil, err
+	}
+	stream, err := workload.Open(c.Workload, c.Seed)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	s := newSimulation(d, stream)
+	if err := s.run(ctx); err != nil {
+		return nil, err
+	}
+	return s.result(), nil
+}
+
+func newSimulation(d *deployment, stream *workload.Stream) *simulation {
+	const acceptanceStream = 0x6d7470
+	s := &simulation{
+		deployment: d, stream: stream, meter: newMeter(d.Config),
+		active: make([]bool, len(d.Faults)), acceptance: rand.New(rand.NewPCG(d.Seed, acceptanceStream)),
+	}
+	pool := step.NewPool(d.popularity, d.Model.TopK, d.Seed)
+	replicas, gpus := 0, 0
+	for _, side := range d.sides() {
+		side.start(d, pool, replicas, gpus)
+		replicas, gpus = replicas+side.Plan.Replicas, gpus+side.Plan.GPUs()
+		s.totalBlocks += side.Plan.Replicas * side.Plan.DP * side.replicas[0].memories[0].Blocks
+	}
+	if d.prefill != nil {
+		s.transfers = newTransfers(d)
+	}
+	s.scheduleFaults()
+	s.more = stream.Next(&s.next)
+	if d.Workload.Closed() {
+		s.clients = d.Workload.Concurrency
+	} else if s.more {
+		s.events.Schedule(s.next.Arrival, happening{kind: requestArrives})
+	}
+	return s
+}
+
+func (s *simulation) run(ctx context.Context) error {
+	poll := pollEvents
+	if s.Fidelity == Exact {
+		poll = 1
+	}
+	for n := 0; s.more || s.inFlight > 0; n++ {
+		if n%poll == 0 {
+			if err := s.check(ctx); err != nil {
+				return err
+			}
+		}
+		if s.clients > 0 && s.more {
+			s.clients--
+			s.next.Arrival = s.now
+			s.send()
+			continue
+		}
+		e := s.events.Next()
+		if at := s.events.Now(); at > horizon {
+			return input.Problemf("workload", "the run would last over ten simulated years").Try("send fewer or shorter requests, or check the units of the rates")
+		} else if at > s.now {
+			s.meter.series.Hold(s.now, at, float64(max(s.inFlight-s.running, 0)), float64(s.running), float64(s.blocks)/float64(max(s.totalBlocks, 1)))
+			s.now = at
+		}
+		s.handle(&e)
+	}
+	return s.stream.Err()
+}
+
+func (s *simulation) check(ctx context.Context) error {
+	if offered := s.meter.requests.Offered; s.OnProgress != nil && offered > 0 {
+		s.OnProgress(s.stream.Progress() * (1 - float64(s.inFlight)/float64(offered)))
+	}
+	if err := s.stream.Err(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (s *simulation) handle(e *happening) {
+	switch r := e.replica; e.kind {
+	case requestArrives:
+		if s.send(); s.more {
+			s.events.Schedule(s.next.Arrival, happening{kind: requestArrives})
+		}
+	case replicaWakes:
+		if r.wakeAt == s.now {
+			r.wakeAt = 0
+		}
+		s.launch(r)
+	case stepEnds:
+		if l := &r.lanes[e.index]; l.number == e.number {
+			s.endStep(r, l)
+			s.launch(r)
+		}
+	case transferEnds:
+		s.endTransfer(e)
+	case faultStarts, faultEnds:
+		s.switchFault(int(e.index), e.kind == faultStarts)
+	}
+}
+
+// send offers the next request of the workload.
+func (s *simulation) send() {
+	var req *engine.Request
+	if n := len(s.spare); n > 0 {
+		req, s.spare = s.spare[n-1], s.spare[:n-1]
+	} else {
+		req = new(engine.Request)
+	}
+	if s.Measure.Phase == PrefillOnly {
+		s.next.Output = 1
+	}
+	req.Reset(s.meter.requests.Offered, s.next)
+	s.inFlight++
+	s.more = s.stream.Next(&s.next)
+	s.meter.offered(s.now, s.stream, s.more)
+	if s.accepts(req) {
+		s.submit(req)
+	} else {
+		s.end(req, Rejected, nil)
+	}
+}
+
+// accepts reports whether a request could run on an idle deployment.
+func (s *simulation) accepts(req *engine.Request) bool {
+	if req.Input+req.Output > s.Model.MaxContext {
+		return false
+	}
+	if s.prefill != nil && !s.prefill.router.targets[0].scheduler.Accepts(req, false) {
+		return false
+	}
+	return s.serve.router.targets[0].scheduler.Accepts(req, s.serve.role == Decode)
+}
+
+// submit takes a request through a front end, to the queue of the DP rank that the router picks.
+func (s *simulation) submit(req *engine.Request) {
+	entry := s.serve
+	if s.prefill != nil {
+		entry = s.prefill
+	}
+	t := entry.router.assign(req)
+	r, terms := t.replica, entry.timer.Terms()
+	if entry.role == Decode {
+		t.scheduler.Expect(req)
+		req.Ready = s.now
+	} else {
+		// Requests are tokenised one after another, by a process for each DP rank.
+		work := (terms.FrontRequest + units.Micros(req.Input)*terms.FrontToken) / units.Micros(entry.Plan.DP)
+		r.frontFree = max(r.frontFree, s.now) + work.Duration()
+		req.Ready = r.frontFree + terms.FrontLatency.Duration()
+		t.scheduler.Add(req)
+	}
+	if !t.lane.busy {
+		s.wake(r, max(req.Ready, 1))
+	}
+}
+
+// leave ends a request that a side's router had assigned.
+func (s *simulation) leave(from *side, req *engine.Request, fate Fate) {
+	from.router.count(req, -1)
+	s.end(req, fate, &from.router.targets[req.Target])
+}
+
+func (s *simulation) end(req *engine.Request, fate Fate, at *target) {
+	record := Record{
+		ID: req.ID, Fate: fate, Arrival: req.Arrival, Input: req.Input, Output: req.Output, Class: req.Class,
+		Replica: -1, DPRank: -1, Preemptions: req.Preempted, Retries: int(req.Retries),
+	}
+	if at != nil {
+		record.Replica, record.DPRank = at.replica.index, at.dpRank
+	}
+	if fate == Completed {
+		record.Cached, record.Queue = req.Cached, req.Started-req.Arrival
+		record.TTFT, record.E2E = req.FirstToken-req.Arrival, s.now-req.Arrival
+		if req.Output > 1 {
+			record.TPOT = (s.now - req.FirstToken) / time.Duration(req.Output-1)
+		}
+	}
+	s.meter.ended(s.now, &record)
+	if s.OnRequest != nil {
+		s.OnRequest(record)
+	}
+	if s.inFlight--; s.Workload.Closed() {
+		s.clients++
+	}
+	s.spare = append(s.spare, req)
+}

@@ -1,0 +1,91 @@
+package step
+
+import (
+	"slices"
+
+	"moesim/skew"
+)
+
+// A tokenRouter makes a step's passes by routing every token in every layer.
+type tokenRouter struct {
+	*Experts
+	router *skew.Router
+
+	stepCounts [][]int64 // the last step's, by layer and expert
+	passes     []*pass
+	choices    []int32 // k for each token of the step
+	lastSeen   []int   // for each rank, then each domain: the last token that reached it, from 1
+	slotRank   []int
+}
+
+// route appends a pass for each part of a step. Part i has every parts-th
+// token.
+func (x *tokenRouter) route(v *view, m mode, runs []skew.Run, tokens, parts int, out []draw) []draw {
+	for len(x.passes) < parts {
+		x.passes = append(x.passes, newPass(x.timer, x.layers))
+	}
+	for part, p := range x.passes[:parts] {
+		p.reset(int64(ceilDiv(tokens-part, parts)))
+		out = append(out, draw{p, 1})
+	}
+	for stage, s := range x.timer.plan.Stages {
+		for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
+			x.choices = x.choices[:0]
+			clear(x.stepCounts[layer])
+			for _, run := range runs {
+				x.choices = x.router.Route(v.epoch, layer, run, x.choices)
+			}
+			for part, p := range x.passes[:parts] {
+				x.count(v.placement, m, layer, part, parts, p.tokens)
+				AddCounts(x.stepCounts[layer], x.counts)
+				x.scratch.load(v.placement, layer, p.tokens, x.counts)
+				x.scratch.send(m, v.placement, p.tokens, true)
+				p.add(x.scratch, stage, layer, v.slowdown)
+			}
+		}
+	}
+	return out
+}
+
+// count tallies one part's assignments and, for a backend that merges copies,
+// the distinct tokens that reach each rank and domain.
+func (x *tokenRouter) count(placement *skew.Placement, m mode, layer, part, parts int, tokens int64) {
+	k, reach := x.timer.model.TopK, &x.scratch.reach
+	merged := x.timer.allToAll() && !x.timer.exchanges[m].perExpert()
+	clear(x.counts)
+	if merged {
+		x.startReach(placement)
+	}
+	capacity := x.scratch.capacity(tokens)
+	for token := part; token*k < len(x.choices); token += parts {
+		for choice, expert := range x.choices[token*k:][:k] {
+			if x.counts[expert]++; !merged || x.counts[expert] > capacity {
+				continue
+			}
+			copies := placement.Copies(layer, int(expert))
+			rank := x.slotRank[copies[(token*k+choice)%len(copies)]]
+			if seen := &x.lastSeen[rank]; *seen <= token {
+				*seen = token + 1
+				reach.ranks[rank]++
+			}
+			domain := reach.domainOf(rank)
+			if seen := &x.lastSeen[len(reach.ranks)+domain]; *seen <= token {
+				*seen = token + 1
+				reach.domains[domain]++
+			}
+		}
+	}
+}
+
+func (x *tokenRouter) startReach(placement *skew.Placement) {
+	reach := &x.scratch.reach
+	if x.lastSeen == nil {
+		x.lastSeen = make([]int, len(reach.ranks)+len(reach.domains))
+		for rank := range placement.Ranks { // a rank keeps its slots under every placement
+			x.slotRank = append(x.slotRank, slices.Repeat([]int{rank}, placement.First[rank+1]-placement.First[rank])...)
+		}
+	}
+	clear(x.lastSeen)
+	clear(reach.ranks)
+	clear(reach.domains)
+}

@@ -1,0 +1,64 @@
+package step
+
+import (
+	"slices"
+
+	"moesim/skew"
+	"moesim/units"
+)
+
+// Routing is how tokens find their experts in a run.
+type Routing struct {
+	Pool           *Pool
+	Placement      *skew.Placement // at the start
+	CapacityFactor float64         // 0 drops nothing
+	Exact          bool            // route every token, and use the pool only for drafts
+}
+
+// Experts is the routing that the replicas of one layout share.
+type Experts struct {
+	timer   *Timer
+	pool    *Pool
+	initial *skew.Placement
+	layers  int
+	exact   *tokenRouter // nil when pooled
+
+	scratch *expertLayer
+	counts  []int64
+	common  *view // of healthy replicas with the initial placement
+}
+
+// NewExperts prepares a timer's MoE layers for one run.
+func NewExperts(t *Timer, r Routing) *Experts {
+	e := &Experts{
+		timer: t, pool: r.Pool, initial: r.Placement, layers: len(r.Placement.Slots),
+		scratch: newExpertLayer(t, r.CapacityFactor), counts: make([]int64, t.model.Experts),
+	}
+	if r.Exact {
+		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed), stepCounts: Grid[int64](e.layers, t.model.Experts)}
+	}
+	return e
+}
+
+// view returns the passes for a placement. gpuSlowdown is nil if no GPU is slow.
+func (e *Experts) view(epoch int, placement *skew.Placement, gpuSlowdown []float64) *view {
+	common := placement == e.initial && gpuSlowdown == nil
+	if common && e.common != nil && e.common.epoch == epoch {
+		return e.common
+	}
+	plan := e.timer.plan
+	v := &view{Experts: e, epoch: epoch, placement: placement, slowdown: slices.Repeat([]units.Micros{1}, plan.PP*plan.EP)}
+	v.laggards = slices.Repeat([]float64{float64(plan.Slices())}, len(v.slowdown))
+	for gpu, factor := range gpuSlowdown {
+		switch ep, factor := gpu/plan.Slices(), units.Micros(factor); {
+		case factor > v.slowdown[ep]:
+			v.slowdown[ep], v.laggards[ep] = factor, 1
+		case factor == v.slowdown[ep] && factor > 1:
+			v.laggards[ep]++
+		}
+	}
+	if common {
+		e.common = v
+	}
+	return v
+}

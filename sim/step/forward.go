@@ -1,0 +1,304 @@
+package step
+
+import (
+	"time"
+
+	"moesim/sim/engine"
+	"moesim/sim/metrics"
+	"moesim/skew"
+	"moesim/topology/collective"
+	"moesim/units"
+)
+
+// deepEPSMs is how many SMs DeepEP's high-throughput kernels take from the
+// micro-batch that computes beside them.
+const deepEPSMs = 20
+
+// A Forward runs the steps of one replica and keeps its ranks' accounts.
+type Forward struct {
+	*Timer
+	ledger
+
+	experts *Experts // nil for a dense model
+	view    *view
+	blended float64 // rounding left over from choosing blends
+
+	gpuSlowdown []float64      // nil while no GPU is slow
+	dpSlowdown  []units.Micros // for each stage and DP rank, likewise
+
+	// Imbalance is the last step's rank max/mean, averaged over layers.
+	Imbalance float64
+
+	times  []units.Micros
+	draws  []draw
+	drafts []engine.Batch
+}
+
+// NewForward returns a replica's runner. experts is nil for a dense model.
+func NewForward(t *Timer, experts *Experts, replica int) *Forward {
+	f := &Forward{Timer: t, experts: experts, times: make([]units.Micros, t.plan.PP)}
+	f.ledger = newLedger(t.plan, experts, replica)
+	if experts != nil {
+		f.view = experts.view(0, experts.initial, nil)
+	}
+	return f
+}
+
+// A Step is one batch for each DP rank, and the conditions that it runs in.
+type Step struct {
+	Start        time.Duration
+	Batches      []engine.Batch
+	Runs         []skew.Run // every token; needed only if the routing is exact
+	LinkSlowdown float64    // 1 when the links are healthy and idle
+	Composed     bool       // the host composed it during the step before
+}
+
+// Exact reports whether steps need their [Step.Runs].
+func (f *Forward) Exact() bool { return f.experts != nil && f.experts.exact != nil }
+
+// Run returns the time that each pipeline stage spends on a step, and charges
+// it to the ranks' accounts. The slice is valid until the next call.
+func (f *Forward) Run(step *Step) []units.Micros {
+	clear(f.times)
+	s := f.shapeOf(step.Batches)
+	if f.experts != nil {
+		f.route(step, &s)
+	}
+	last, layer := f.plan.PP-1, 1/float64(f.plan.Stages[f.plan.PP-1].Layers)
+	for stage := range f.times {
+		// The draft layer first runs over the whole batch, like one more layer.
+		work := stageWork{stage: stage, layers: 1}
+		if stage == last {
+			if work.heads = 1; f.profile.DraftTokens > 0 {
+				work.layers, work.heads = 1+layer, 2
+			}
+		}
+		f.runStage(step, step.Batches, &s, work)
+	}
+	if further := float64(f.profile.DraftTokens - 1); further > 0 {
+		f.runDrafts(step, stageWork{stage: last, layers: further * layer, heads: further})
+	}
+	f.addOverheads(step, &s)
+	return f.times
+}
+
+// route fills f.draws with the passes of a step.
+func (f *Forward) route(step *Step, s *shape) {
+	popularity := f.experts.pool.popularity
+	if epoch := popularity.Epoch(step.Start); epoch != f.view.epoch {
+		f.Settle()
+		f.view = f.experts.view(epoch, f.view.placement, f.gpuSlowdown)
+	}
+	if x := f.experts.exact; x != nil {
+		f.draws = x.route(f.view, s.mode, step.Runs, s.tokens, s.parts, f.draws[:0])
+		for layer, counts := range x.stepCounts {
+			AddCounts(f.unplaced[layer], counts)
+		}
+	} else {
+		blend := 0
+		if popularity.Phased() {
+			f.blended += blends * float64(s.promptTokens) / float64(s.tokens)
+			blend = int(f.blended)
+			f.blended -= float64(blend)
+		}
+		f.draws = f.view.draws(s.mode, blend, s.tokens, s.parts, f.draws[:0])
+		f.undrawn[0] += int64(s.tokens - s.promptTokens)
+		f.undrawn[1] += int64(s.promptTokens)
+	}
+	f.Imbalance = 0
+	for _, d := range f.draws {
+		f.Imbalance += d.weight * d.imbalance / float64(s.parts*f.experts.layers)
+		f.Routing.Dropped += d.weight * float64(d.dropped)
+	}
+	f.Routing.Steps++
+	f.Routing.Tokens += int64(s.tokens)
+	f.Routing.Imbalance += f.Imbalance
+}
+
+// runDrafts runs the draft layer again for each further draft token, on one
+// token of each decoding request.
+func (f *Forward) runDrafts(step *Step, work stageWork) {
+	f.drafts = f.drafts[:0]
+	for _, b := range step.Batches {
+		f.drafts = append(f.drafts, engine.Batch{Decodes: b.Decodes, Width: 1, Context: b.Context, LocalContext: b.LocalContext})
+	}
+	s := f.shapeOf(f.drafts)
+	if s.tokens == 0 {
+		return
+	}
+	if f.experts != nil {
+		f.draws = f.view.draws(s.mode, 0, s.tokens, s.parts, f.draws[:0])
+	}
+	work.draft = true
+	f.runStage(step, f.drafts, &s, work)
+}
+
+// stageWork says how many times a stage runs its layers and the output head.
+type stageWork struct {
+	stage         int
+	layers, heads float64
+	draft         bool
+}
+
+// runStage is the timeline of one stage: the slowest DP rank's own work, then
+// the slowest experts, then whatever communication nothing hides.
+func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stageWork) {
+	slowLinks, layers := units.Micros(step.LinkSlowdown), units.Micros(w.layers)
+	var slowest cost
+	var slowestTime units.Micros
+	for dp := range batches {
+		b := &batches[dp]
+		own, padding := f.local(w.stage, s, b)
+		var c cost
+		c.add(&own, layers)
+		if samples := b.Decodes*b.Width + b.Chunks; w.heads > 0 && samples > 0 {
+			head := f.headCost(samples)
+			c.add(&head, units.Micros(w.heads))
+		}
+		padding, c.links = padding*layers, c.links*slowLinks
+		f.chargeLocal(w.stage*len(batches)+dp, &c, padding)
+		c.attention += padding
+		work := c.work()
+		if f.dpSlowdown != nil {
+			work *= f.dpSlowdown[w.stage*len(batches)+dp]
+		}
+		if work+c.links > slowestTime {
+			slowest, slowestTime = c, work+c.links
+		}
+	}
+	f.Path.Compute += slowest.computeBound
+	f.Path.Links += slowest.links
+	f.Path.HBM += slowestTime - slowest.links - slowest.computeBound
+	total := slowestTime
+	if f.plan.Stages[w.stage].MoE > 0 {
+		total += f.runExperts(s, w, &slowest, slowLinks)
+	}
+	// Without a graph, the GPU can go no faster than the host launches its kernels.
+	f.times[w.stage] += total
+	f.addHost(w.stage, layers*units.Micros(f.plan.Stages[w.stage].Layers)*f.launch(s)-total)
+}
+
+// runExperts returns the time of a stage's dispatches, routed experts and
+// combines. beside is the work of the slowest DP rank.
+func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks units.Micros) units.Micros {
+	var load stageLoad
+	for _, d := range f.draws {
+		load.add(&d.stages[w.stage], d.weight*w.layers)
+	}
+	calls := units.Micros(w.layers * float64(s.parts*f.plan.Stages[w.stage].MoE))
+	overhead := calls * f.expertKernel.Overhead(ceilDiv(s.tokens, s.parts))
+	padding := calls*f.expertKernel.Overhead(ceilDiv(s.handed, s.parts)) - overhead
+
+	// common is communication that every rank takes part in alike, and exposed
+	// the share of all communication that computation does not hide.
+	out, back := f.gather(s.handed)
+	common, exposed := calls*(out+back), slowLinks
+	if f.allToAll() {
+		x := &f.exchanges[s.mode]
+		if uneven := float64(s.most*f.plan.DP) / float64(s.tokens); uneven > 1 {
+			scale := uneven / float64(calls)
+			busiest := collective.Traffic{Copies: scale * load.sent.Copies, Remote: scale * load.sent.Remote}
+			common = max(0, calls*(x.Dispatch(busiest)+x.Combine(busiest))-load.links)
+		}
+		links := (load.links + common) * slowLinks
+		exposed *= 1 - f.hidden(s, links-calls*x.Latency(), load.experts+overhead, beside)/links
+	}
+	f.chargeExperts(w, overhead, padding, common*exposed, float64(exposed))
+
+	links := (load.links + common) * exposed
+	routed := load.experts + load.links
+	behind := load.skew / routed // the share of the routed time that skew adds
+	f.Path.Skew += behind * (load.experts + load.links*exposed)
+	f.Path.Links += links - behind*load.links*exposed
+	f.Path.Compute += (1 - behind) * load.computeBound
+	f.Path.HBM += (1-behind)*(load.experts-load.computeBound) + overhead + padding
+	return load.experts + overhead + padding + links
+}
+
+// hidden returns how much of an all-to-all's time in flight passes while the
+// GPU computes: the other micro-batch, or else the shared experts.
+func (f *Forward) hidden(s *shape, inFlight, experts units.Micros, beside *cost) units.Micros {
+	var hidden units.Micros
+	switch {
+	case s.halves > 1:
+		hidden = min(inFlight, beside.work()+experts)
+	case f.profile.OverlapSharedExperts:
+		hidden = min(inFlight, beside.shared)
+	}
+	if f.exchanges[s.mode].backend == collective.DeepEPHT {
+		hidden *= 1 - min(1, deepEPSMs/units.Micros(f.plan.GPU.SMs))
+	}
+	return max(hidden, 0)
+}
+
+// addOverheads adds what surrounds the layers: the hand-over between stages,
+// offloaded weights, and the host.
+func (f *Forward) addOverheads(step *Step, s *shape) {
+	var gpu units.Micros
+	for stage := range f.times {
+		var links units.Micros
+		if stage+1 < len(f.times) { // the hidden state and the residual, a slice from each TP rank
+			hop := f.plan.GPU.Group(stage*f.plan.Ranks(), 2, f.plan.Ranks())
+			links = f.fabric.Send(hop, 2*f.hiddenBytes(s.most)/float64(f.plan.TP)) * units.Micros(step.LinkSlowdown)
+		}
+		if f.plan.Offload > 0 {
+			links += f.plan.GPU.HostBandwidth.Transfer(f.plan.Offload)
+		}
+		f.times[stage] += links
+		f.pending[stage][metrics.Communication] += links
+		f.Path.Links += links
+		gpu += f.times[stage]
+	}
+	requests := units.Micros(s.sequences)
+	gap, host := f.terms.StepGap+requests*f.terms.RequestGap, f.terms.HostStep+requests*f.terms.HostRequest
+	if step.Composed {
+		host = max(0, host-gpu-gap)
+	}
+	f.addHost(0, gap+host)
+	for stage, t := range f.times {
+		f.Busy[stage] += t
+	}
+}
+
+func (f *Forward) addHost(stage int, t units.Micros) {
+	if t > 0 {
+		f.times[stage] += t
+		f.pending[stage][metrics.Host] += t
+		f.Path.Host += t
+	}
+}
+
+// Stall charges every rank for a pause in which weights move between them.
+func (f *Forward) Stall(t units.Micros) {
+	for stage := range f.Busy {
+		f.Busy[stage] += t
+		f.pending[stage][metrics.Communication] += t
+		f.Path.Links += t
+	}
+}
+
+// Placement returns where the experts are.
+func (f *Forward) Placement() *skew.Placement { return f.view.placement }
+
+// Place moves the experts.
+func (f *Forward) Place(placement *skew.Placement) {
+	f.Settle()
+	f.view = f.experts.view(f.view.epoch, placement, f.gpuSlowdown)
+}
+
+// Slow sets how many times longer each of the replica's GPUs takes to
+// compute. nil makes them all healthy.
+func (f *Forward) Slow(gpuSlowdown []float64) {
+	f.Settle()
+	f.gpuSlowdown, f.dpSlowdown = gpuSlowdown, nil
+	if gpuSlowdown != nil {
+		f.dpSlowdown = make([]units.Micros, f.plan.PP*f.plan.DP)
+		for gpu, factor := range gpuSlowdown {
+			slowest := &f.dpSlowdown[gpu/f.plan.TP]
+			*slowest = max(*slowest, units.Micros(factor))
+		}
+	}
+	if f.experts != nil {
+		f.view = f.experts.view(f.view.epoch, f.view.placement, gpuSlowdown)
+	}
+}

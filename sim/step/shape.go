@@ -1,0 +1,117 @@
+package step
+
+import (
+	"moesim/sim/engine"
+	"moesim/sim/layout"
+	"moesim/topology/collective"
+	"moesim/units"
+)
+
+// promptOverlapFactor is how many times more tokens a rank needs for two
+// micro-batches when the step has prompts.
+const promptOverlapFactor = 16
+
+// A shape is what the DP ranks agree on before a step.
+type shape struct {
+	tokens, promptTokens int // over all ranks
+	most, sequences      int // the most tokens and requests on one rank
+
+	graph  bool // every rank replays a graph
+	padTo  int  // the tokens that every rank pads to, if they do
+	handed int  // all ranks' tokens, with padding and dummies
+	mode   mode
+	halves int // micro-batches
+	parts  int // micro-batches, times the slices that a token cap forces
+}
+
+func (t *Timer) shapeOf(batches []engine.Batch) shape {
+	s := shape{halves: 1}
+	least := batches[0].Tokens()
+	for i := range batches {
+		b := &batches[i]
+		n := b.Tokens()
+		s.tokens += n
+		s.promptTokens += b.PromptTokens
+		s.most, least, s.sequences = max(s.most, n), min(least, n), max(s.sequences, b.Sequences())
+	}
+	p, threshold := t.profile, t.profile.OverlapTokens
+	if s.promptTokens > 0 {
+		threshold *= promptOverlapFactor
+		if t.plan.AllToAll == layout.DeepEP {
+			s.mode = prefillMode
+		}
+	}
+	backend := t.exchanges[s.mode].backend
+	// In high-throughput mode the host waits for each layer's counts, so nothing can be captured.
+	s.graph = s.most <= p.MaxGraphTokens && backend != collective.DeepEPHT &&
+		(p.Graphs == engine.MixedGraphs || p.Graphs == engine.DecodeGraphs && s.promptTokens == 0)
+	if t.plan.Overlap && least >= threshold && s.most > 1 {
+		s.halves = 2
+	}
+	switch {
+	case s.graph && p.DPPadding:
+		s.padTo = p.GraphTokens(s.most)
+	case s.halves > 1 && p.DPPadding && threshold > 0:
+		s.padTo = s.most
+	}
+	for i := range batches {
+		s.handed += t.padded(&s, &batches[i])
+	}
+	if s.parts = s.halves; backend == collective.DeepEPLL {
+		s.parts *= ceilDiv(t.routedTokens(ceilDiv(s.most, s.halves)), p.LowLatencyTokens)
+	}
+	return s
+}
+
+// padded returns the tokens that a rank's dense kernels run on. A rank with
+// no work runs a dummy request, since its peers need its experts.
+func (t *Timer) padded(s *shape, b *engine.Batch) int {
+	tokens := max(b.Tokens(), 1)
+	switch {
+	case s.padTo > 0:
+		return s.padTo
+	case s.graph:
+		return t.profile.GraphTokens(tokens)
+	default:
+		return tokens
+	}
+}
+
+// launch returns the host's time to launch one layer's kernels.
+func (t *Timer) launch(s *shape) units.Micros {
+	switch {
+	case !s.graph:
+		return t.terms.EagerLaunch
+	case s.promptTokens > 0:
+		return t.terms.PiecewiseLaunch
+	default:
+		return 0
+	}
+}
+
+// local returns what a DP rank does on its own in one stage, and the further
+// time that it spends on padding.
+func (t *Timer) local(stage int, s *shape, b *engine.Batch) (c cost, padding units.Micros) {
+	padded := t.tokenCost(stage, ceilDiv(t.padded(s, b), s.halves))
+	if tokens := b.Tokens(); tokens > 0 {
+		c = t.tokenCost(stage, ceilDiv(tokens, s.halves))
+	}
+	padding, c.links = max(0, padded.work()-c.work()), padded.links
+	if s.halves == 1 {
+		t.addAttention(&t.plan.Stages[stage], b, &c)
+		return c, padding
+	}
+	half := halve(b)
+	t.addAttention(&t.plan.Stages[stage], &half, &c)
+	c.add(&c, 1)
+	return c, 2 * padding
+}
+
+// halve returns one of a batch's two micro-batches.
+func halve(b *engine.Batch) engine.Batch {
+	return engine.Batch{
+		Decodes: ceilDiv(b.Decodes, 2), Width: b.Width, Context: b.Context / 2, LocalContext: b.LocalContext / 2,
+		Chunks: ceilDiv(b.Chunks, 2), PromptTokens: ceilDiv(b.PromptTokens, 2), PastTokens: b.PastTokens / 2,
+		Pairs: b.Pairs / 2, LocalPairs: b.LocalPairs / 2, Longest: b.Longest,
+	}
+}
