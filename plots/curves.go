@@ -1,0 +1,116 @@
+package plots
+
+import (
+	"image/color"
+	"math"
+	"slices"
+
+	"gonum.org/v1/plot/vg"
+)
+
+// runs places a series on the page, broken wherever a value cannot be shown.
+func (f frame) runs(xs, ys []float64) [][]vg.Point {
+	var runs [][]vg.Point
+	broken := true
+	for i := range min(len(xs), len(ys)) {
+		if !f.x.shows(xs[i]) || !f.y.shows(ys[i]) {
+			broken = true
+			continue
+		}
+		if broken {
+			runs, broken = append(runs, nil), false
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], f.at(xs[i], ys[i]))
+	}
+	return runs
+}
+
+// thin drops the points that lie within a line's width of the last one kept.
+func thin(points []vg.Point) []vg.Point {
+	const near = 0.6 // points
+	kept := make([]vg.Point, 0, len(points))
+	for i, p := range points {
+		if i > 0 && i < len(points)-1 {
+			if d := p.Sub(kept[len(kept)-1]); d.Dot(d) < near*near {
+				continue
+			}
+		}
+		kept = append(kept, p)
+	}
+	return kept
+}
+
+// curve draws a series with the line and the symbol of its pen. A point with
+// no neighbour to join is drawn as a dot.
+func curve(p pen, xs, ys []float64) mark {
+	return func(f frame) {
+		var lines, symbols [][]vg.Point
+		drawn := map[vg.Point]bool{}
+		for _, run := range f.runs(xs, ys) {
+			lines = append(lines, thin(run))
+			if p.symbol == nil && len(run) == 1 {
+				symbols = append(symbols, diamond.at(run[0], p.width*0.7))
+			}
+			for _, at := range run {
+				// Symbols within a point of each other look like one.
+				if cell := rounded(at.Scale(0.1)); p.symbol != nil && !drawn[cell] {
+					drawn[cell] = true
+					symbols = append(symbols, p.symbol.at(at, p.radius))
+				}
+			}
+		}
+		stroke(f.Canvas, p, lines...)
+		fill(f.Canvas, p.colour, symbols...)
+	}
+}
+
+// whiskers draws an interval at each x.
+func whiskers(colour color.NRGBA, xs, low, high []float64) mark {
+	return func(f frame) {
+		var lines [][]vg.Point
+		for i := range min(len(xs), len(low), len(high)) {
+			if f.x.shows(xs[i]) && showable(low[i]) && showable(high[i]) {
+				a, b, serif := f.at(xs[i], low[i]), f.at(xs[i], high[i]), vg.Point{X: 2}
+				lines = append(lines, []vg.Point{a, b}, []vg.Point{a.Sub(serif), a.Add(serif)}, []vg.Point{b.Sub(serif), b.Add(serif)})
+			}
+		}
+		stroke(f.Canvas, guide(colour, nil), lines...)
+	}
+}
+
+// upright rules a line up the chart at each x.
+func upright(p pen, xs ...float64) mark {
+	return func(f frame) {
+		var lines [][]vg.Point
+		for _, x := range xs {
+			if f.x.shows(x) {
+				lines = append(lines, []vg.Point{f.at(x, f.y.min), f.at(x, f.y.max)})
+			}
+		}
+		stroke(f.Canvas, p, lines...)
+	}
+}
+
+// level rules a line across the chart.
+func level(p pen, y float64) mark {
+	return func(f frame) { curve(p, []float64{f.x.min, f.x.max}, []float64{y, y})(f) }
+}
+
+// column returns one value of each item.
+func column[T, V any](items []T, value func(T) V) []V {
+	values := make([]V, len(items))
+	for i, item := range items {
+		values[i] = value(item)
+	}
+	return values
+}
+
+// orGap turns a statistic without samples into a value that is not drawn.
+func orGap(v *float64) float64 {
+	if v == nil {
+		return math.NaN()
+	}
+	return *v
+}
+
+func anyShowable(values []float64) bool { return slices.ContainsFunc(values, showable) }
