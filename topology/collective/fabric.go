@@ -88,8 +88,8 @@ func linkGeneration(gpu topology.GPU) string {
 	}
 }
 
-// Bandwidth returns the data-sheet rate between two GPUs over the slowest tier
-// that the group spans.
+// Bandwidth returns the data-sheet rate at which each GPU of the group can send
+// to the others, over the slowest tier that the group spans.
 func (f *Fabric) Bandwidth(g topology.Group) units.Bandwidth {
 	switch {
 	case g.GPUs <= 1:
@@ -116,13 +116,18 @@ func (f *Fabric) Send(g topology.Group, bytes float64) units.Micros {
 	return f.time(latency+networkHopUS*switchLevels(g), bytes*byteUS(f.Bandwidth(g))/networkEfficiency)
 }
 
-// scaleUp returns one GPU's bandwidth to n-1 peers in its domain. On a mesh it
-// can use only the links to those peers.
+// scaleUp returns one GPU's bandwidth while n in its domain all send. On a mesh
+// it can use only the links to its peers; on PCIe they share the host's tree.
 func (f *Fabric) scaleUp(n int) units.Bandwidth {
-	if f.gpu.ScaleUp == topology.Mesh && n > 1 && n < f.gpu.Domain() {
-		return f.gpu.ScaleUpBandwidth * units.Bandwidth(n-1) / units.Bandwidth(f.gpu.Domain()-1)
+	peers := units.Bandwidth(max(n-1, 1))
+	switch {
+	case f.gpu.ScaleUp == topology.Mesh && n < f.gpu.Domain():
+		return f.gpu.ScaleUpBandwidth * peers / units.Bandwidth(f.gpu.Domain()-1)
+	case f.gpu.ScaleUp == topology.PCIe:
+		return f.gpu.ScaleUpBandwidth / peers
+	default:
+		return f.gpu.ScaleUpBandwidth
 	}
-	return f.gpu.ScaleUpBandwidth
 }
 
 // networkByteUS returns the time of a byte that leaves its domain for any other

@@ -69,5 +69,6 @@ func (f *Fabric) run(r *ring, g topology.Group, bytes float64, hops int) units.M
 		latency += float64(hops) * networkHopUS * switchLevels(g)
 		network = r.passes * bytes / float64(local) * others(g.Domains) * f.networkByteUS(g) / networkEfficiency
 	}
-	return min(f.time(latency, max(link/r.small, network)), f.time(latency+r.setupUS, max(link/r.large, network)))
+	// The low-latency protocol sends a flag with every word, which doubles the bytes on the network.
+	return min(f.time(latency, max(link/r.small, 2*network)), f.time(latency+r.setupUS, max(link/r.large, network)))
 }

@@ -15,7 +15,7 @@ import (
 
 // engines lists who a set can be measured under, in the order in which they
 // stand in for each other. The last is NCCL called directly.
-var engines = []string{"sglang", "trtllm", "vllm", "nccl"}
+var engines = []string{"sglang", "vllm", "trtllm", "nccl"}
 
 // Engines returns the engines that a set can belong to.
 func Engines() []string { return slices.Clone(engines) }

@@ -103,8 +103,9 @@ func (e Experts) Overhead(handedTokens int) units.Micros {
 }
 
 // ComputeBound reports whether arithmetic takes longer than reading the
-// weights. Each expert's last tile counts as far as the kernel computes padding.
+// weights. Each expert's last tile counts as half full, and a batch in which
+// no expert fills a tile is never compute-bound.
 func (e Experts) ComputeBound(hit int, paddedRows float64) bool {
-	spare := float64(hit) * Tile * max(0, 1-e.padding)
-	return (paddedRows-spare)*e.rowUS > float64(hit)*e.expertUS
+	fullRows := paddedRows - float64(hit)*Tile/2
+	return paddedRows > float64(hit)*Tile && fullRows*e.rowUS > float64(hit)*e.expertUS
 }

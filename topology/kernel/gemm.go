@@ -55,8 +55,8 @@ func (g GEMM) Time(m, n, k int) units.Micros {
 	return units.Micros(g.floorUS + math.Sqrt(memory*memory+compute*compute+walk*walk) + inputs*g.inputUS + outputs*g.outputUS)
 }
 
-// elementwiseFloorUS is the time of an almost empty kernel inside a graph. It
-// is assumed, just under the floor of the smallest measured GEMMs.
+// elementwiseFloorUS is the time of an almost empty kernel inside a graph,
+// as the smallest convolution updates take on H200 and B200.
 const elementwiseFloorUS = 2
 
 // An Elementwise is a norm, activation or copy: one pass over memory.

@@ -15,7 +15,7 @@ var IndexerDecodeFormula = &fitted.Formula{Name: "indexer-decode", Variants: noV
 
 // IndexerPrefillFormula lists the coefficients of [Indexer.Prefill].
 var IndexerPrefillFormula = &fitted.Formula{Name: "indexer-prefill", Variants: noVariants, Terms: []fitted.Term{
-	fitted.Cost("floor", 30),
+	{Name: "floor", Typical: 25, Max: 50}, // bounded, as the measurements include host time
 	fitted.Efficiency("compute", 0.6),
 	fitted.Cost("scores", 3),  // passes over the FP32 scores, to write them and take the top k
 	fitted.Cost("queries", 4), // passes over each token's queries, to rotate and quantize them
@@ -25,7 +25,8 @@ var IndexerPrefillFormula = &fitted.Formula{Name: "indexer-prefill", Variants: n
 var SparsePrefillFormula = &fitted.Formula{Name: "sparse-prefill", Variants: cacheVariants, Terms: []fitted.Term{
 	fitted.Cost("floor", 15),
 	fitted.Efficiency("compute", 0.55),
-	fitted.Cost("queries", 2), // passes over each token's queries and output
+	fitted.Cost("queries", 2),                 // passes over each token's queries and output
+	{Name: "slots", Typical: 1024, Max: 2048}, // selections that a query pays for even if it has fewer keys
 }}
 
 // An Indexer is the part of DeepSeek sparse attention that scores every cached
@@ -76,17 +77,18 @@ func (k Indexer) Prefill(newTokens int, pairs float64) units.Micros {
 
 // SparsePrefill is absorbed latent attention over the keys that an [Indexer]
 // selected. Each query has its own keys, so its heads alone must fill a tile.
-type SparsePrefill struct{ floorUS, tokenUS, pairUS float64 }
+type SparsePrefill struct{ floorUS, tokenUS, pairUS, slots float64 }
 
 // SparsePrefill returns the kernel for one GPU's heads.
 func (d Device) SparsePrefill(kv units.Precision, qHeads, latentDim, valueDim int, s Scale) SparsePrefill {
 	c, r := d.find(SparsePrefillFormula, nearCache(kv)...), d.rates(cacheArithmetic(kv), s)
-	floor, compute, queries := c[0], c[1], c[2]
+	floor, compute, queries, slots := c[0], c[1], c[2], c[3]
 	dims := float64(latentDim + valueDim)
 	return SparsePrefill{
 		floorUS: floor * r.Floor,
 		tokenUS: queries * 2 * float64(qHeads) * dims * r.byteUS,
 		pairUS:  2 * roundUp(qHeads, Tile) * dims * r.flopUS(compute),
+		slots:   slots,
 	}
 }
 
@@ -95,5 +97,6 @@ func (k SparsePrefill) Time(newTokens int, pairs float64) units.Micros {
 	if newTokens <= 0 {
 		return 0
 	}
-	return units.Micros(k.floorUS + float64(newTokens)*k.tokenUS + pairs*k.pairUS)
+	tokens := float64(newTokens)
+	return units.Micros(k.floorUS + tokens*k.tokenUS + max(pairs, tokens*k.slots)*k.pairUS)
 }

@@ -1,0 +1,125 @@
+package kernelfit
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+
+	"moesim/input"
+	"moesim/topology/collective"
+	"moesim/topology/kernel"
+	"moesim/units"
+)
+
+func measuredDir(t *testing.T) string {
+	if os.Getenv("MOESIM_DATA") == "" {
+		t.Skip("MOESIM_DATA is not set")
+	}
+	return filepath.Join(os.Getenv("MOESIM_DATA"), "kernels")
+}
+
+func TestShippedIsTheFit(t *testing.T) {
+	if testing.Short() || runtime.GOARCH != "amd64" {
+		t.Skip("slow, and fused multiply-adds may move a last digit")
+	}
+	r, err := Fit(t.Context(), []string{measuredDir(t)}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !maps.Equal(r.Kernels.Sets, kernel.Shipped().Sets) || !maps.Equal(r.Collectives.Sets, collective.Shipped().Sets) {
+		t.Error("the shipped coefficients are stale; run: moesim calibrate KERNEL_DIR --ship .")
+	}
+	for _, a := range r.Formulas {
+		t.Logf("%s: %d rows, held out %.1f", a.Name, a.Rows, *a.HeldOut)
+		if a.HeldOut.MedianPct > 12 {
+			t.Errorf("%s has a median error over 12%%", a.Name)
+		}
+	}
+}
+
+// unseen lists measurements that no coefficient was fitted to. Predict returns 0 for other rows.
+var unseen = []struct {
+	name, table, gpu, engine string
+	maxMedianPct             float64
+	predict                  func(*row) units.Micros
+}{
+	{"H20 GEMM", "gemm", "h20", "infersim", 25, blockGEMM},
+	{"H800 GEMM", "gemm", "h800", "infersim", 30, blockGEMM},
+	{"H20 experts", "grouped_gemm", "h20", "infersim", 30, groupedGEMM},
+	{"H800 experts", "grouped_gemm", "h800", "infersim", 30, groupedGEMM},
+	{"vLLM latent decode block on H200", "mla_module", "h200_sxm", "vllm", 35, latentBlock},
+	{"vLLM latent decode block on B200", "mla_module", "b200_sxm", "vllm", 35, latentBlock},
+	{"DeepSeek-V3.2 decode block on H200", "sparse_attention_module", "h200_sxm", "sglang", 35, sparseDecodeBlock},
+	{"DeepSeek-V3.2 decode block on B200", "sparse_attention_module", "b200_sxm", "sglang", 35, sparseDecodeBlock},
+}
+
+func blockGEMM(r *row) units.Micros {
+	return r.on.device(nil).GEMM(units.FP8, asFitted).Time(r.size("m"), r.size("n"), r.size("k"))
+}
+
+func groupedGEMM(r *row) units.Micros {
+	e := r.on.device(nil).Experts(units.FP8, "", r.size("hidden"), r.size("intermediate"), r.size("top_k"), true, asFitted)
+	hit, each := r.size("local_experts"), r.amount("rows_per_expert")
+	return e.Overhead(0) + e.Time(hit, float64(hit)*each, float64(hit)*max(kernel.Tile, each+kernel.Tile/2))
+}
+
+// deepSeekDecode returns the row's block, if it is a graph-timed decode step of DeepSeek's geometry.
+func deepSeekDecode(r *row) (sparseBlock, bool) {
+	weights, ok := r.weights("weight_dtype")
+	b := sparseBlock{
+		sparseGeometry: sparseGeometries[0], on: r.on, weights: weights, kv: r.cache(),
+		heads: r.size("q_heads"), batch: r.size("batch"), fresh: 1, past: r.count("past_tokens"),
+	}
+	deepSeek := slices.Contains([]string{"deepseek-ai/deepseek-v3", "deepseek-ai/deepseek-v3.2"}, r.text("model"))
+	return b, ok && deepSeek && r.text("phase") == "decode" && b.heads >= 8 && b.batch <= 256 && b.past >= 512
+}
+
+func decodeTime(b sparseBlock, limit int) units.Micros {
+	return b.projections(nil) + b.on.device(nil).LatentDecode(b.kv, b.heads, latentDim, latentValueDim, asFitted).Time(b.batch, 1, b.pairs(limit))
+}
+
+func latentBlock(r *row) units.Micros {
+	b, ok := deepSeekDecode(r)
+	if !ok {
+		return 0
+	}
+	return decodeTime(b, 0)
+}
+
+func sparseDecodeBlock(r *row) units.Micros {
+	b, ok := deepSeekDecode(r)
+	if !ok {
+		return 0
+	}
+	return decodeTime(b, indexTopK) + b.indexerProjections(nil) + b.indexer(nil).Decode(b.batch, 1, b.pairs(0))
+}
+
+func TestUnseenMeasurements(t *testing.T) {
+	for _, c := range unseen {
+		table, err := input.OpenTable(filepath.Join(measuredDir(t), c.table+".csv.gz"), func([]string) bool { return true })
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := &row{measurements: newMeasurements(), table: table, columns: map[string]int{}}
+		var errs []float64
+		for table.Next() {
+			if r.text("gpu") != c.gpu || r.text("engine") != c.engine {
+				continue
+			}
+			r.on = target{r.gpu(), c.engine}
+			if us := c.predict(r); us > 0 {
+				errs = append(errs, float64(us)/r.amount("latency_us")-1)
+			}
+		}
+		table.Close()
+		e := summarize(errs)
+		if e == nil || r.err != nil || e.MedianPct > c.maxMedianPct {
+			t.Errorf("%s: %+v, %v", c.name, e, r.err)
+			continue
+		}
+		t.Logf("%s: %d rows, %.1f", c.name, len(errs), *e)
+	}
+}
