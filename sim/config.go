@@ -49,6 +49,9 @@ type Config struct {
 	// Calibration is nil for the shipped one.
 	Calibration *calibration.Calibration
 
+	// Pools, if set, is shared with other runs.
+	Pools *Pools
+
 	// TimelineSteps, counted from 1, are laid out in [Result.Timeline].
 	TimelineSteps []int64
 	// OnRequest, if set, sees each request as it ends.
@@ -134,10 +137,10 @@ func (c *Config) GPUs() int {
 	return n
 }
 
-// LayoutName names the layout, or the prefill and decode layouts.
+// LayoutName names the layout, or the two of a disaggregated deployment as "prefill/decode".
 func (c *Config) LayoutName() string {
 	if c.Prefill != nil {
-		return c.Prefill.Layout.String() + " -> " + c.Serve.Layout.String()
+		return c.Prefill.Layout.String() + "/" + c.Serve.Layout.String()
 	}
 	return c.Serve.Layout.String()
 }

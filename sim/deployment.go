@@ -9,7 +9,8 @@ import (
 // A deployment is a configuration that has been checked and laid out.
 type deployment struct {
 	*Config
-	popularity *skew.Popularity // nil for a dense model
+	pool       *step.Pool       // nil for a dense model
+	popularity *skew.Popularity // likewise
 	serve      *side
 	prefill    *side // nil unless disaggregated
 
@@ -44,9 +45,10 @@ func deploy(c *Config) (*deployment, error) {
 	}
 	d.longest = min(d.longest, c.Model.MaxContext)
 	if c.Model.Experts > 0 {
-		if d.popularity, err = skew.New(c.Skew, SkewShape(&c.Model), c.Seed); err != nil {
+		if d.pool, err = c.Pools.pool(c); err != nil {
 			return nil, err
 		}
+		d.popularity = d.pool.Popularity()
 	}
 	role := Aggregated
 	switch {

@@ -51,10 +51,10 @@ type lane struct {
 	unpolled       int           // decode steps since the cutoff moved
 }
 
-func (s *side) start(d *deployment, pool *step.Pool, firstReplica, firstGPU int) {
+func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 	var experts *step.Experts
 	if s.placement != nil {
-		experts = step.NewExperts(s.timer, step.Routing{Pool: pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor, Exact: d.Fidelity == Exact})
+		experts = step.NewExperts(s.timer, step.Routing{Pool: d.pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor, Exact: d.Fidelity == Exact})
 	}
 	plan, space, span := s.Plan, s.Budget.Space(&s.Profile), engine.SpanOf(&d.Model)
 	for i := range plan.Replicas {

@@ -12,7 +12,7 @@ import (
 // vllm bench serve defines them, over the measuring window if there is one.
 // A statistic without samples is nil.
 type Result struct {
-	Layout    string   `json:"layout"` // with a prefill side, "prefill -> decode"
+	Layout    string   `json:"layout"` // with a prefill side, "prefill/decode"
 	GPUs      int      `json:"gpus"`
 	DurationS float64  `json:"duration_s"`
 	Requests  Requests `json:"requests"`

@@ -88,10 +88,9 @@ func newSimulation(d *deployment, stream *workload.Stream) *simulation {
 		deployment: d, stream: stream, meter: newMeter(d.Config),
 		active: make([]bool, len(d.Faults)), acceptance: rand.New(rand.NewPCG(d.Seed, acceptanceStream)),
 	}
-	pool := step.NewPool(d.popularity, d.Model.TopK, d.Seed)
 	replicas, gpus := 0, 0
 	for _, side := range d.sides() {
-		side.start(d, pool, replicas, gpus)
+		side.start(d, replicas, gpus)
 		replicas, gpus = replicas+side.Plan.Replicas, gpus+side.Plan.GPUs()
 		s.totalBlocks += side.Plan.Replicas * side.Plan.DP * side.replicas[0].memories[0].Blocks
 	}

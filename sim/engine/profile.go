@@ -163,7 +163,9 @@ func (p Profile) For(plan *layout.Plan) Profile {
 		running = min(running, p.MaxBatchedTokens/(1+p.DraftTokens))
 	}
 	p.MaxRunningRequests = cmp.Or(p.MaxRunningRequests, max(running, 1))
-	p.MaxGraphTokens = cmp.Or(p.MaxGraphTokens, graph*(1+p.DraftTokens))
+	if p.Graphs != NoGraphs {
+		p.MaxGraphTokens = cmp.Or(p.MaxGraphTokens, graph*(1+p.DraftTokens))
+	}
 	if p.DraftTokens > 0 && p.Acceptance == nil {
 		p.Acceptance = mtpAcceptance[:min(p.DraftTokens, len(mtpAcceptance))]
 	}

@@ -29,7 +29,7 @@ const DeepEP collective.Backend = "deepep"
 // Layout is how a model is spread over GPUs. As in vLLM, a replica has
 // TP x DP x PP GPUs. Its keys are those of a scenario's [layout] table.
 type Layout struct {
-	TP       int `toml:"tp" help:"Tensor parallelism: GPUs that share one batch's attention; 0 takes the smallest that fits"`
+	TP       int `toml:"tp" help:"Tensor parallelism: GPUs that share one batch's attention; with no layout, the smallest that fits"`
 	DP       int `toml:"dp" help:"Attention data parallelism: batches that step in lockstep and share the experts"`
 	EP       int `toml:"ep" help:"Expert groups; 1 slices every expert over all tp x dp GPUs"`
 	PP       int `toml:"pp" help:"Pipeline stages"`

@@ -24,8 +24,9 @@ type Experts struct {
 	exact   *tokenRouter // nil when pooled
 
 	scratch *expertLayer
-	counts  []int64
-	common  *view // of healthy replicas with the initial placement
+	counts  []int64   // of one layer
+	drawn   [][]int64 // of all layers
+	common  *view     // of healthy replicas with the initial placement
 }
 
 // NewExperts prepares a timer's MoE layers for one run.
@@ -34,6 +35,7 @@ func NewExperts(t *Timer, r Routing) *Experts {
 		timer: t, pool: r.Pool, initial: r.Placement, layers: len(r.Placement.Slots),
 		scratch: newExpertLayer(t, r.CapacityFactor), counts: make([]int64, t.model.Experts),
 	}
+	e.drawn = Grid[int64](e.layers, t.model.Experts)
 	if r.Exact {
 		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed), stepCounts: Grid[int64](e.layers, t.model.Experts)}
 	}

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"moesim/input"
+	"moesim/internal/report"
+	"moesim/scenarios"
+	"moesim/sim/engine"
+	"moesim/topology"
+	"moesim/workload/model"
+)
+
+func newList() *cobra.Command {
+	out := &output{}
+	cmd := &cobra.Command{
+		Use:       "list [scenarios|models|gpus|engines]",
+		Short:     "List the built-in scenarios and the presets",
+		Example:   "  moesim list\n  moesim list gpus",
+		ValidArgs: report.CatalogKinds(),
+		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if out.cmd = cmd; len(args) == 0 {
+				args = report.CatalogKinds()
+			}
+			return out.print(report.NewCatalog(args), nil)
+		},
+	}
+	cmd.Flags().BoolVar(&out.json, "json", false, "print JSON in place of the tables")
+	return cmd
+}
+
+func showable() []string {
+	return slices.Concat(scenarios.Builtins(), model.Presets(), topology.Presets(), engine.Presets())
+}
+
+func newShow() *cobra.Command {
+	return &cobra.Command{
+		Use:     "show NAME",
+		Short:   "Print a built-in scenario or a preset as TOML",
+		Long:    "Print a built-in scenario, model, GPU or engine. The text is a scenario, to save and change.",
+		Example: "  moesim show skew-example > mine.toml\n  moesim show h200",
+		Args:    cobra.ExactArgs(1),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return showable(), cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := show(args[0])
+			if err == nil {
+				_, err = io.WriteString(cmd.OutOrStdout(), text)
+			}
+			return err
+		},
+	}
+}
+
+func show(name string) (string, error) {
+	if text, ok := scenarios.Builtin(name); ok {
+		return string(text), nil
+	}
+	var spec scenarios.Spec
+	var isModel, isGPU, isEngine bool
+	spec.Model.Model, isModel = model.Preset(name)
+	spec.Cluster, isGPU = topology.Preset(name)
+	spec.Engine, isEngine = engine.Preset(name)
+	if isModel || isGPU || isEngine {
+		return scenarios.PresetTOML(spec), nil
+	}
+	problem := input.Problemf("", "nothing is called %q", name).Try("moesim list shows the names")
+	if nearest, ok := input.Nearest(name, showable()); ok {
+		problem.Try("did you mean %q?", nearest)
+	}
+	return "", problem
+}

@@ -1,0 +1,101 @@
+// Package cli is the moesim command: its flags, its output and its exit status.
+//
+// Each command has a file. It turns flags into a scenario, calls the library,
+// and hands the document to [output].
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"moesim/input"
+	"moesim/internal/buildinfo"
+	"moesim/internal/report"
+)
+
+// The exit statuses.
+const (
+	answered    = 0
+	failed      = 1
+	badInput    = 2
+	interrupted = 130
+)
+
+// Main runs the command with its arguments, and returns its exit status.
+func Main(args []string, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+
+	root, started := newRoot(), false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	switch {
+	case err == nil:
+		return answered
+	case errors.Is(err, context.Canceled):
+		fmt.Fprintln(stderr, "moesim: interrupted")
+		return interrupted
+	case input.IsProblem(err):
+		for _, problem := range input.Problems(err) {
+			fmt.Fprintln(stderr, "moesim:", report.Printable(problem.Error()))
+		}
+		return badInput
+	}
+	fmt.Fprintln(stderr, "moesim:", report.Printable(strings.TrimSpace(err.Error())))
+	if !started { // cobra refused the command line
+		return badInput
+	}
+	return failed
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "moesim",
+		Short: "Simulate clusters that serve Mixture-of-Experts models",
+		Long: `moesim predicts tail latency, idle ranks and overloaded experts for a MoE model on a
+cluster, before you buy or book the GPUs.`,
+		Example: `  moesim run skew-example --out out
+  moesim run --model deepseek-v3 --gpu h200 --layout dp8+ep --concurrency 512
+  moesim compare tp-vs-ep`,
+		Version:       buildinfo.Version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	cobra.EnableCommandSorting = false
+	root.SetFlagErrorFunc(suggestFlag)
+	root.AddCommand(
+		newRun(),
+		newPlace(),
+		newLayer(),
+		newList(),
+		newShow(),
+		newInit(),
+	)
+	return root
+}
+
+// suggestFlag adds the nearest flag to an unknown one, as cobra does for commands.
+func suggestFlag(cmd *cobra.Command, err error) error {
+	hint := fmt.Sprintf("see %s --help", cmd.CommandPath())
+	if name, unknown := strings.CutPrefix(err.Error(), "unknown flag: "); unknown {
+		var flags []string
+		cmd.Flags().VisitAll(func(f *pflag.Flag) { flags = append(flags, "--"+f.Name) })
+		if nearest, ok := input.Nearest(name, flags); ok {
+			hint = fmt.Sprintf("did you mean %s?", nearest)
+		}
+	}
+	return &input.Problem{Msg: err.Error(), Hint: hint}
+}

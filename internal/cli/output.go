@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"runtime"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"moesim/input"
+	"moesim/internal/outdir"
+	"moesim/internal/report"
+	"moesim/plots"
+)
+
+// output sends a command's answer to the terminal, and its files to a folder.
+type output struct {
+	cmd     *cobra.Command
+	json    bool
+	folder  string
+	formats []string
+
+	dir     *outdir.Dir // nil without --out
+	figures []plots.Format
+}
+
+// addOutputFlags adds --json and --out, and --format if the command draws.
+func addOutputFlags(cmd *cobra.Command, draws bool) *output {
+	o := &output{cmd: cmd}
+	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON in place of the summary")
+	cmd.Flags().StringVar(&o.folder, "out", "", "also write files into this `folder`")
+	if draws {
+		cmd.Flags().StringSliceVar(&o.formats, "format", []string{string(plots.PNG)}, "the figures' formats: png, svg or pdf")
+		complete(cmd, "format", func() []string { return []string{string(plots.PNG), string(plots.SVG), string(plots.PDF)} })
+	}
+	return o
+}
+
+// open checks, before any work, that these files and figures can be written.
+func (o *output) open(files, figures []string) (err error) {
+	for _, name := range o.formats {
+		format, err := plots.ParseFormat(name)
+		if err != nil {
+			return input.Problemf("", "unknown format %q", name).Try("use png, svg or pdf").At("--format", 0)
+		}
+		o.figures = append(o.figures, format)
+		for _, figure := range figures {
+			files = append(files, figure+"."+string(format))
+		}
+	}
+	if o.folder == "" {
+		return o.needsFolder("format")
+	}
+	o.dir, err = outdir.Open(o.folder, files)
+	return err
+}
+
+// needsFolder refuses a flag that only shapes files when none are written.
+func (o *output) needsFolder(flag string) error {
+	if o.folder == "" && o.cmd.Flags().Changed(flag) {
+		return input.Problemf("", "it has no effect without a folder to write to").Try("add --out out").At("--"+flag, 0)
+	}
+	return nil
+}
+
+// A document is a command's answer. It is also written as JSON.
+type document interface{ Summary() string }
+
+// print writes the warnings to standard error and the answer to standard output.
+func (o *output) print(doc document, warnings []string) error {
+	printNotes(o.cmd, warnings)
+	if o.json {
+		return report.WriteJSON(o.cmd.OutOrStdout(), doc)
+	}
+	_, err := io.WriteString(o.cmd.OutOrStdout(), doc.Summary())
+	return err
+}
+
+func printNotes(cmd *cobra.Command, notes []string) {
+	for _, note := range notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note:", report.Printable(note))
+	}
+}
+
+// A file is something for the output folder.
+type file struct {
+	name  string
+	write func(io.Writer) error
+}
+
+func jsonFile(name string, doc any) file {
+	return file{name, func(w io.Writer) error { return report.WriteJSON(w, doc) }}
+}
+
+func textFile(name, text string) file {
+	return file{name, func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return err
+	}}
+}
+
+// save writes files and figures side by side, if there is a folder.
+func (o *output) save(figures []plots.Figure, files ...file) error {
+	if o.dir == nil {
+		return nil
+	}
+	for _, figure := range figures {
+		for _, format := range o.figures {
+			files = append(files, file{figure.Name + "." + string(format), func(w io.Writer) error { return figure.Write(w, format) }})
+		}
+	}
+	group, ctx := errgroup.WithContext(o.cmd.Context())
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, f := range files {
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return o.dir.Write(f.name, f.write)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	fmt.Fprintln(o.cmd.ErrOrStderr(), "Files are in", report.Printable(o.dir.Path()))
+	return nil
+}

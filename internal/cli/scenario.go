@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"moesim/scenarios"
+	"moesim/sim/engine"
+	"moesim/topology"
+	"moesim/workload/model"
+)
+
+// A shortFlag stands for a scenario key.
+type shortFlag struct {
+	name, key, usage string
+	choices          func() []string
+}
+
+var shortFlags = []shortFlag{
+	{"model", "model.name", "a model preset, or the path of a config.json", model.Presets},
+	{"gpu", "cluster.gpu", "a GPU preset", topology.Presets},
+	{"layout", "", "such as tp8, tp8+ep, dp8+ep, tp2xdp4+ep, tp8xpp2 or 4xtp2; prefill/decode for two sides", nil},
+	{"engine", "engine.name", "vllm, sglang or trtllm", engine.Presets},
+	{"trace", "workload.trace", "a file of requests to replay", nil},
+	{"concurrency", "workload.concurrency", "clients in a closed loop", nil},
+	{"rate", "workload.rate", "requests a second", nil},
+	{"requests", "workload.requests", "the number of requests", nil},
+	{"input", "workload.input_tokens", "prompt tokens, like 1024 or 819..1024", nil},
+	{"output", "workload.output_tokens", "output tokens, likewise", nil},
+	{"loads", "skew.loads", "each expert's load, like 160,64,64,64,48,40,40,32", nil},
+	{"seed", "seed", "the seed of every random stream", nil},
+}
+
+// scenarioFlags build a scenario from a command's argument and flags.
+type scenarioFlags struct {
+	cmd   *cobra.Command
+	short map[string]*string
+	sets  []string
+}
+
+// addScenarioFlags makes a command take a scenario. Short flags that the
+// command has already defined keep the meaning that it gave them.
+func addScenarioFlags(cmd *cobra.Command) *scenarioFlags {
+	f := &scenarioFlags{cmd: cmd, short: map[string]*string{}}
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.ValidArgsFunction = cobra.FixedCompletions(scenarios.Builtins(), cobra.ShellCompDirectiveDefault)
+	cmd.Flags().SortFlags = false
+	for _, short := range shortFlags {
+		if cmd.Flags().Lookup(short.name) != nil {
+			continue
+		}
+		f.short[short.name] = cmd.Flags().String(short.name, "", short.usage)
+		if short.choices != nil {
+			complete(cmd, short.name, short.choices)
+		}
+	}
+	cmd.Flags().StringArrayVar(&f.sets, "set", nil, "set any scenario `key=value`; may be repeated")
+	complete(cmd, "set", func() (keys []string) {
+		for _, table := range scenarios.Keys() {
+			for _, k := range table.Keys {
+				keys = append(keys, k.Name+"=")
+			}
+		}
+		return keys
+	})
+	return f
+}
+
+// complete offers a flag's values to the shell.
+func complete(cmd *cobra.Command, flag string, choices func() []string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return choices(), cobra.ShellCompDirectiveDefault
+	}))
+}
+
+// scenario returns the named scenario under the short flags, and those under --set.
+func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error) {
+	if len(args) > 0 {
+		if s, err = scenarios.Load(args[0]); err != nil {
+			return s, err
+		}
+	}
+	var settings []scenarios.Setting
+	for _, short := range shortFlags {
+		value := f.short[short.name]
+		switch {
+		case value == nil || !f.cmd.Flags().Changed(short.name):
+		case short.name == "layout":
+			if s, err = s.WithLayout("--layout", *value); err != nil {
+				return s, err
+			}
+		default:
+			setting := scenarios.Setting{Key: short.key, Value: *value, Origin: "--" + short.name}
+			if short.name == "model" && isPath(*value) {
+				setting.Key = "model.config"
+			}
+			settings = append(settings, setting)
+		}
+	}
+	s = s.With("", settings...)
+	for _, assignment := range f.sets {
+		if s, err = s.Set(assignment); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func (f *scenarioFlags) resolve(args []string) (*scenarios.Resolved, error) {
+	s, err := f.scenario(args)
+	if err != nil {
+		return nil, err
+	}
+	return s.Resolve()
+}
+
+// isPath tells a config's path from a preset's name, which may also have a slash.
+func isPath(name string) bool {
+	_, err := os.Stat(name)
+	return err == nil || strings.HasSuffix(strings.ToLower(name), ".json") || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "/")
+}

@@ -1,0 +1,86 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"moesim/sim"
+)
+
+// listedGroups is how many rank groups a summary spells out.
+const listedGroups = 4
+
+// Summary returns what each GPU holds, and whether it fits.
+func (p *Place) Summary() string {
+	var t Text
+	m := &p.Resolved.Config.Model
+	t.Line("%s", Deployment(&p.Resolved.Config))
+	line := fmt.Sprintf("%s parameters, %s active, in %s", Params(p.TotalParams), Params(p.ActiveParams), cmp.Or(m.Weights, "bf16"))
+	if m.Experts > 0 && !m.CountsOnly() {
+		line += fmt.Sprintf("; a MoE layer has %s, %s active", Count(p.MoELayer.Total), Count(p.MoELayer.Active))
+	}
+	t.Line("%s", line)
+	if p.Prefill != nil {
+		side(&t, "On each prefill GPU", p.Prefill)
+		side(&t, "On each decode GPU", p.Placement)
+	} else {
+		side(&t, "On each GPU", p.Placement)
+	}
+	return t.String()
+}
+
+// Params writes a parameter count in billions.
+func Params(n int64) string { return Number(float64(n)/1e9) + "B" }
+
+// Holdings returns what each GPU of a side holds, as names and values.
+func Holdings(p *sim.Placement) [][]string {
+	rows := [][]string{{"Weights", fmt.Sprintf("%.2f GiB (idealised: %.2f)", p.WeightsGiB, p.IdealWeightsGiB)}}
+	if p.ExpertsPerRank > 0 {
+		how := "whole"
+		if p.ExpertSlices > 1 {
+			how = fmt.Sprintf("each a 1/%d slice", p.ExpertSlices)
+		}
+		rows = append(rows, []string{"Experts", fmt.Sprintf("%d in each layer, %s", p.ExpertsPerRank, how)})
+	}
+	if p.KVBytesPerToken != nil {
+		rows = append(rows, []string{"KV cache", fmt.Sprintf("%s bytes a token; room for %s tokens on a DP rank", Count(*p.KVBytesPerToken), Count(*p.KVTokensPerDPRank))})
+	}
+	if p.ExpertsPerRank > 0 {
+		rows = append(rows, []string{"Batch of " + Count(p.Tokens), fmt.Sprintf("%s assignments an expert; dispatches %s logical bytes, %s on the wire",
+			Number(p.AssignmentsPerExpert), Count(p.LogicalDispatchBytes), Count(p.WireDispatchBytes))})
+	}
+	return append(rows, []string{"Attention groups", groups(p.AttentionGroups)}, []string{"Expert groups", groups(p.ExpertGroups)})
+}
+
+func side(t *Text, title string, p *sim.Placement) {
+	t.Gap()
+	t.Table("l", []string{title, ""}, Holdings(p))
+	t.Gap()
+	if p.Fits {
+		t.Line("Fits: %s.", p.Sum)
+		return
+	}
+	t.Line("Does not fit: %s.", p.Sum)
+	if len(p.Alternatives) > 0 {
+		t.Line("These layouts would: %s.", strings.Join(p.Alternatives, ", "))
+	}
+	t.Line("A larger GPU, lower precision (model.weights) or offloading (layout.offload) may also do.")
+}
+
+func groups(all [][]int) string {
+	var names []string
+	for i, g := range all {
+		switch {
+		case len(all) > listedGroups && i == listedGroups-1:
+			names = append(names, "...")
+		case i >= listedGroups && i < len(all)-1:
+		case len(g) <= 2:
+			names = append(names, "{"+strings.ReplaceAll(list(g), " ", "")+"}")
+		default:
+			names = append(names, "{"+strconv.Itoa(g[0])+".."+strconv.Itoa(g[len(g)-1])+"}")
+		}
+	}
+	return strings.Join(names, " ")
+}

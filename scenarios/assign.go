@@ -1,0 +1,185 @@
+package scenarios
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"moesim/input"
+)
+
+// maxNumber bounds every number in a scenario, so that whole ones are exact.
+const maxNumber = 1 << 53
+
+// typed is a value as it was typed on a command line, without TOML's quotes.
+type typed string
+
+// assignAt sets the field that a dotted path names within v, whose schema is k.
+func assignAt(v reflect.Value, k *Key, path []string, value any) error {
+	if len(path) == 0 {
+		return assign(v, k, value)
+	}
+	if v.Kind() == reflect.Slice && k.Keys != nil {
+		i, err := strconv.Atoi(path[0])
+		if err != nil || i < 0 || i > v.Len() {
+			return input.Problemf("", "%s is a list of %d tables", k.Name, v.Len()).
+				Try("in a file write [[%[1]s]]; in a key give an entry's number, like %[1]s.%d.%s", k.Name, v.Len(), k.Keys[0].Short())
+		}
+		if i == v.Len() {
+			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
+		}
+		return assignAt(v.Index(i), k, path[1:], value)
+	}
+	child := k.child(path[0])
+	if child == nil {
+		return k.unknown(path[0])
+	}
+	return assignAt(v.FieldByIndex(child.index), child, path[1:], value)
+}
+
+// assign converts a TOML value, or one that was typed, to a field's type.
+func assign(v reflect.Value, k *Key, value any) error {
+	if text, ok := value.(typed); ok {
+		value = untype(v.Type(), strings.TrimSpace(string(text)))
+	}
+	if table, ok := value.(map[string]any); ok && v.Kind() == reflect.Struct {
+		v.SetZero()
+		var problems []error
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			problems = append(problems, assignAt(v, k, []string{normalKey(name)}, table[name]))
+		}
+		return errors.Join(problems...)
+	}
+	if v.Kind() == reflect.Slice {
+		return assignList(v, k, value)
+	}
+	if err := assignScalar(v, k, value); err != nil {
+		return &input.Problem{Key: k.Name, Msg: err.Error()}
+	}
+	return nil
+}
+
+// untype reads what was typed as a TOML value if the field needs one. Strings
+// need no quotes, and lists no brackets.
+func untype(t reflect.Type, text string) any {
+	source := text
+	if t.Kind() == reflect.Slice && !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, "{") {
+		var items []any
+		for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || r == ';' }) {
+			items = append(items, typed(item))
+		}
+		return items
+	}
+	if t.Kind() == reflect.Bool {
+		source = strings.ToLower(text)
+	}
+	var parsed struct{ V any }
+	if _, err := toml.Decode("v = "+source, &parsed); err != nil || parsed.V == nil {
+		if number, err := strconv.ParseFloat(text, 64); err == nil && t.Kind() != reflect.String {
+			return number
+		}
+		return text
+	}
+	if _, quoted := parsed.V.(string); t.Kind() == reflect.String && !quoted {
+		return text
+	}
+	return parsed.V
+}
+
+func assignList(v reflect.Value, k *Key, value any) error {
+	items := reflect.ValueOf(value)
+	if items.Kind() != reflect.Slice {
+		items = reflect.ValueOf([]any{value})
+	}
+	v.Set(reflect.MakeSlice(v.Type(), items.Len(), items.Len()))
+	for i := range items.Len() {
+		if err := assign(v.Index(i), k, items.Index(i).Interface()); err != nil {
+			return err
+		}
+	}
+	if items.Len() == 0 {
+		v.SetZero()
+	}
+	return nil
+}
+
+func assignScalar(v reflect.Value, k *Key, value any) error {
+	given := reflect.ValueOf(value)
+	switch {
+	case given.Type() == v.Type() && textual(v.Type()):
+		v.Set(given)
+	case given.Kind() == reflect.Map || given.Kind() == reflect.Slice:
+		return errors.New("it takes one value, not a list or table")
+	case textual(v.Type()):
+		text := fmt.Sprint(value)
+		if given.CanFloat() {
+			text = strconv.FormatFloat(given.Float(), 'f', -1, 64)
+		}
+		return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text))
+	case v.Kind() == reflect.String && given.Kind() == reflect.String:
+		return assignString(v, k, given.String())
+	case v.Kind() == reflect.String && given.Kind() == reflect.Bool && slices.Contains(k.Choices, "off") && !given.Bool():
+		v.SetString("off")
+	case v.Kind() == reflect.String && k.Choices != nil:
+		return fmt.Errorf("%v is not a choice; use one of %s", value, strings.Join(k.Choices, ", "))
+	case v.Kind() == reflect.String:
+		return fmt.Errorf("%v is not text; put it in quotes", value)
+	case v.Kind() == reflect.Bool && given.Kind() == reflect.Bool:
+		v.SetBool(given.Bool())
+	case v.Kind() == reflect.Bool:
+		return fmt.Errorf("%s is not true or false", literal(value))
+	case v.Kind() == reflect.Struct:
+		return fmt.Errorf("it is a table; set one of its keys, like %s", k.Keys[0].Name)
+	default:
+		return assignNumber(v, given)
+	}
+	return nil
+}
+
+func assignString(v reflect.Value, k *Key, text string) error {
+	if k.Choices != nil {
+		choice := strings.ReplaceAll(normalKey(text), "_", "-")
+		if !slices.Contains(k.Choices, choice) {
+			return fmt.Errorf("unknown choice %q; %s", text, input.Suggest(choice, k.Choices))
+		}
+		text = choice
+	}
+	if k.Path && strings.ContainsAny(text, "\t\n\r\b\f") {
+		return fmt.Errorf("%q has a backslash that TOML read as an escape; use forward slashes or 'single quotes'", text)
+	}
+	v.SetString(text)
+	return nil
+}
+
+func assignNumber(v, given reflect.Value) error {
+	var number float64
+	switch {
+	case given.CanInt():
+		number = float64(given.Int())
+	case given.CanFloat():
+		number = given.Float()
+	default:
+		return fmt.Errorf("%s is not a number; write digits without quotes, units or separators", literal(given.Interface()))
+	}
+	switch {
+	case math.IsNaN(number) || number > maxNumber:
+		return errors.New("it must be a finite number below 2^53")
+	case number < 0:
+		return fmt.Errorf("%g is negative", number)
+	case v.CanFloat():
+		v.SetFloat(number)
+	case number != math.Trunc(number):
+		return fmt.Errorf("%g is not a whole number", number)
+	default:
+		v.SetInt(int64(number))
+	}
+	return nil
+}

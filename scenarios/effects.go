@@ -1,0 +1,103 @@
+package scenarios
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+
+	"moesim/input"
+	"moesim/sim"
+	"moesim/sim/engine"
+	"moesim/sim/layout"
+	"moesim/topology/collective"
+)
+
+// A condition is what a key needs before it can act.
+type condition struct {
+	key   string
+	holds bool
+	needs string
+}
+
+// conditions lists the keys whose effect depends on other tables.
+func (r *Resolved) conditions() []condition {
+	c := &r.Config
+	anySide := func(test func(layout.Layout) bool) bool {
+		return test(c.Serve.Layout) || c.Prefill != nil && test(c.Prefill.Layout)
+	}
+	lowLatency := func(l layout.Layout) bool { return l.AllToAll == collective.DeepEPLL || l.AllToAll == layout.DeepEP }
+	return []condition{
+		{"engine.first_token", c.Prefill != nil || c.Measure.Phase == sim.DecodeOnly, "a [prefill] side"},
+		{"engine.dp_padding", anySide(func(l layout.Layout) bool { return l.DP > 1 }), "dp above 1"},
+		{"engine.low_latency_tokens", anySide(lowLatency), "DeepEP's low-latency mode"},
+		{"engine.overlap_tokens", anySide(func(l layout.Layout) bool { return l.Overlap }), "layout.overlap"},
+		{"engine.overlap_shared_experts", c.Model.SharedExperts > 0, "a model with shared experts"},
+		{"engine.moe_kernel", c.Model.Experts > 0, "a MoE model"},
+		{"engine.memory_fraction", c.Serve.Engine.Reserve == 0, "engine.reserve unset"},
+		{"engine.memory_accounting", c.Serve.Engine.Reserve == 0, "engine.reserve unset"},
+		{"skew", c.Model.Experts > 0, "a MoE model"},
+	}
+}
+
+// idle returns the conditions that fail for keys that differ from their defaults.
+func (r *Resolved) idle() []condition {
+	var defaults Spec
+	defaults.Engine, _ = engine.Preset(r.Spec.Engine.Name)
+	return slices.DeleteFunc(r.conditions(), func(c condition) bool {
+		_, value := r.Spec.field(c.key)
+		_, usual := defaults.field(c.key)
+		return c.holds || reflect.DeepEqual(value.Interface(), usual.Interface())
+	})
+}
+
+// checkEffects refuses settings that could not act. Two that launch commands
+// carry as a matter of course get a note instead.
+func (r *Resolved) checkEffects() error {
+	var problems []error
+	for _, c := range r.idle() {
+		problems = append(problems, input.Problemf(c.key, "it has no effect without %s", c.needs).Try("remove it"))
+	}
+	if spec := &r.Spec.Compare; spec.Concurrency != nil && spec.Rate != nil {
+		problems = append(problems, input.Problemf("compare.rate", "compare takes closed loops or rates, not both").Try("remove one"))
+	}
+	c, w := &r.Config, &r.Config.Workload
+	if l := c.Serve.Layout; r.Scenario.Has("engine.request_router") && c.Prefill == nil && l.Replicas*l.DP*l.PP == 1 {
+		r.note("engine.request_router has no effect with one DP rank")
+	}
+	if r.Scenario.Has("engine.prefix_caching") && c.Serve.Engine.PrefixCaching && w.Trace == "" && w.PrefixTokens == 0 && w.Classes == nil {
+		r.note("engine.prefix_caching has no effect, since no prompts share a prefix; see workload.prefix_tokens")
+	}
+	return errors.Join(problems...)
+}
+
+// ForLayout is [Scenario.WithLayout] for trying several layouts on one
+// scenario. It also drops, and names, the settings that this one has no use for.
+func (s Scenario) ForLayout(origin, name string) (Scenario, []string, error) {
+	s, err := s.WithLayout(origin, name)
+	if err != nil {
+		return s, nil, err
+	}
+	var spec Spec
+	if err := s.apply(&spec); err != nil {
+		return s, nil, err
+	}
+	var useless []string
+	serve, prefill := spec.Layout.WithDefaults(), spec.Prefill.WithDefaults()
+	if !serve.WholeExperts() {
+		useless = append(useless, "layout.all2all", "layout.overlap")
+	}
+	if !prefill.WholeExperts() {
+		useless = append(useless, "prefill.all2all", "prefill.overlap")
+	}
+	if !serve.WholeExperts() && !prefill.WholeExperts() {
+		useless = append(useless, "engine.low_latency_tokens", "engine.overlap_tokens")
+	}
+	if max(serve.DP, prefill.DP) == 1 {
+		useless = append(useless, "engine.dp_padding")
+	}
+	if max(serve.EP, prefill.EP) == 1 {
+		useless = append(useless, keysIn("balance", "placement", "map", "eplb", "policy", "redundant_experts", "counts", "interval", "window", "blocking")...)
+	}
+	useless = slices.DeleteFunc(useless, func(key string) bool { return !s.Has(key) })
+	return s.Without(useless...), useless, nil
+}

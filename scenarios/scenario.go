@@ -1,0 +1,204 @@
+package scenarios
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"moesim/input"
+	"moesim/sim/layout"
+)
+
+// A Scenario is a list of settings, later ones overriding earlier ones. The
+// zero value has only defaults. Methods return a new scenario and leave the old alone.
+type Scenario struct {
+	settings []setting
+}
+
+// A Setting gives a key its value. A string is read as if typed after --set;
+// other values are taken as they are.
+type Setting struct {
+	Key   string
+	Value any
+	// Origin, if set, names this setting in errors in place of its group's origin.
+	Origin string
+}
+
+// A setting remembers where it was made.
+type setting struct {
+	key    string
+	value  any
+	origin string    // a file or a flag
+	file   *document // nil for a flag
+}
+
+// With adds settings that were made together, such as by one command's flags.
+// A choice of model, GPU, load or skew among them replaces an earlier choice.
+// The origin names them in errors.
+func (s Scenario) With(origin string, settings ...Setting) Scenario {
+	var added []setting
+	for _, given := range settings {
+		one := setting{key: normalKey(given.Key), value: given.Value, origin: cmp.Or(given.Origin, origin)}
+		if text, ok := given.Value.(string); ok {
+			one.value = typed(text)
+		}
+		s = s.Without(s.displaced(&one)...)
+		added = append(added, one)
+	}
+	return Scenario{slices.Concat(s.settings, added)}
+}
+
+// Set adds one setting that is written key=value.
+func (s Scenario) Set(assignment string) (Scenario, error) {
+	origin := "--set " + assignment
+	key, value, ok := strings.Cut(assignment, "=")
+	if !ok {
+		return s, input.Problemf("", "it has no value").Try("write it like --set layout.tp=8").At(origin, 0)
+	}
+	if normalKey(key) == "layout" || normalKey(key) == "prefill" {
+		return s.withSide(origin, normalKey(key), value)
+	}
+	return s.With(origin, Setting{Key: key, Value: value}), nil
+}
+
+// Without drops the settings of some keys, or of whole tables.
+func (s Scenario) Without(keys ...string) Scenario {
+	return Scenario{slices.DeleteFunc(slices.Clone(s.settings), func(one setting) bool {
+		return slices.ContainsFunc(keys, one.within)
+	})}
+}
+
+// Has reports whether a key, or any key of a table, is set.
+func (s Scenario) Has(key string) bool { return s.last(key) != nil }
+
+func (s Scenario) last(key string) *setting {
+	for i := range slices.Backward(s.settings) {
+		if s.settings[i].within(key) {
+			return &s.settings[i]
+		}
+	}
+	return nil
+}
+
+func (one *setting) within(key string) bool {
+	rest, ok := strings.CutPrefix(one.key, key)
+	return ok && (rest == "" || rest[0] == '.')
+}
+
+// LayoutSeparator stands between a prefill and a decode layout, as in "2xtp4/dp8+ep".
+const LayoutSeparator = "/"
+
+// WithLayout sets tp, dp, ep, pp, dcp and replicas from a layout's name, such
+// as "dp8+ep", or those of both sides from "2xtp4/dp8+ep".
+func (s Scenario) WithLayout(origin, name string) (Scenario, error) {
+	if prefill, decode, both := strings.Cut(name, LayoutSeparator); both {
+		s, err := s.withSide(origin, "prefill", prefill)
+		if err != nil {
+			return s, err
+		}
+		return s.withSide(origin, "layout", decode)
+	}
+	return s.withSide(origin, "layout", name)
+}
+
+func (s Scenario) withSide(origin, table, name string) (Scenario, error) {
+	l, err := layout.Parse(strings.Trim(name, `"'`))
+	if p, ok := errors.AsType[*input.Problem](err); ok {
+		return s, p.At(origin, 0)
+	}
+	keys := degreeKeys(table)
+	s = s.Without(keys...)
+	for i, degree := range []int{l.TP, l.DP, l.EP, l.PP, l.DCP, l.Replicas} {
+		if degree > 1 || i == 0 {
+			s = s.With(origin, Setting{Key: keys[i], Value: degree})
+		}
+	}
+	return s, nil
+}
+
+func degreeKeys(table string) []string {
+	return keysIn(table, "tp", "dp", "ep", "pp", "dcp", "replicas")
+}
+
+func keysIn(table string, names ...string) []string {
+	for i := range names {
+		names[i] = table + "." + names[i]
+	}
+	return names
+}
+
+// displaced returns the earlier keys that a setting replaces, beside its own.
+func (s Scenario) displaced(one *setting) []string {
+	open := keysIn("workload", "rate", "burstiness", "schedule")
+	trace := keysIn("workload", "trace", "trace_start", "trace_end", "speedup")
+	given := keysIn("skew", "loads", "file", "prefill_file")
+	generated := keysIn("skew", "kind", "sigma", "alpha", "exponent", "cluster")
+	earlier := s.last(one.key)
+	same := earlier != nil && strings.EqualFold(fmt.Sprint(earlier.value), fmt.Sprint(one.value))
+	switch one.key {
+	case "model.name", "model.config":
+		var keys []string
+		for _, k := range root().child("model").Keys {
+			if !same && k.Short() != "weights" && k.Short() != "kv" { // how it is served carries over
+				keys = append(keys, k.Name)
+			}
+		}
+		return keys
+	case "cluster.gpu":
+		if !same { // the chip's figures go, and the fabric's stay
+			return keysIn("cluster", "generation", "hbm", "hbm_bandwidth", "bf16_flops", "fp8_flops", "fp4_flops", "sms", "power_w", "price_per_hour")
+		}
+	case "workload.concurrency":
+		return slices.Concat(open, trace)
+	case "workload.rate", "workload.schedule":
+		return append(trace, "workload.concurrency")
+	case "workload.trace":
+		return append(open, keysIn("workload", "concurrency", "requests", "input_tokens", "output_tokens", "prefix_tokens", "prefixes", "classes")...)
+	case "skew.kind":
+		if !same {
+			return slices.Concat(given, generated)
+		}
+	case "skew.loads":
+		return slices.Concat(given, generated)
+	case "skew.file":
+		return append(generated, "skew.loads")
+	case "engine.reserve":
+		return []string{"engine.memory_fraction"}
+	case "engine.memory_fraction":
+		return []string{"engine.reserve"}
+	case "compare.rate":
+		return []string{"compare.concurrency"}
+	case "compare.concurrency":
+		return []string{"compare.rate"}
+	}
+	return nil
+}
+
+// Locate gives the problems in err the file and line, or the flag, that set
+// their keys. It returns them in the order of the settings.
+func (s Scenario) Locate(err error) error {
+	problems := input.Problems(err)
+	if len(problems) == 0 {
+		return err
+	}
+	order := map[*input.Problem]int{}
+	for _, p := range problems {
+		for i := range slices.Backward(s.settings) {
+			one := &s.settings[i]
+			related := p.Key != "" && (one.within(p.Key) || (&setting{key: p.Key}).within(one.key))
+			if p.File == "" && related || p.File == one.origin && p.Line == one.line() {
+				order[p] = i
+				p.At(one.origin, one.line())
+				break
+			}
+		}
+	}
+	slices.SortStableFunc(problems, func(a, b *input.Problem) int { return order[a] - order[b] })
+	var all []error
+	for _, p := range slices.CompactFunc(problems, func(a, b *input.Problem) bool { return *a == *b }) {
+		all = append(all, p)
+	}
+	return errors.Join(all...)
+}
