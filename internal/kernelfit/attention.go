@@ -79,7 +79,7 @@ const (
 
 // latentInScope leaves out head counts that nobody deploys, and two collectors
 // that time more than the kernel: that of vLLM 0.14 runs eagerly, with floors over
-// 100 us, and SGLang's FlashAttention path first widens a whole FP8 cache.
+// 100 us, and SGLang's FlashAttention path seems to widen a whole FP8 cache first.
 func latentInScope(r *row, heads int, kv units.Precision) bool {
 	eager := r.on.engine == "vllm" && strings.HasPrefix(r.text("version"), "0.14.")
 	widens := r.on.engine == "sglang" && kv == units.FP8 && r.text("kernel") == "flash_attention"

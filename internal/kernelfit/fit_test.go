@@ -33,26 +33,28 @@ const gemmHeader = "gpu,engine,dtype,m,n,k,latency_us\n"
 // syntheticGEMMs follows a plain roofline on an H100: 4 us, 80% of the bandwidth
 // and 60% of the FLOP rate. Every eleventh row is a spike.
 func syntheticGEMMs() string {
-	text := gemmHeader
+	var text strings.Builder
+	text.WriteString(gemmHeader)
 	for i := range 150 {
 		m, n, k := float64(int(64)<<(i%10)), float64(int(512)<<(i/10%5)), float64(int(1024)<<(i/50))
 		us := 4 + math.Hypot(2*(n*k+m*k+m*n)/(3.35e6*0.8), 2*m*n*k/(989e6*0.6))
 		if i%11 == 0 {
 			us *= 5
 		}
-		text += fmt.Sprintf("h100_sxm,vllm,bf16,%g,%g,%g,%.4g\n", m, n, k, us)
+		fmt.Fprintf(&text, "h100_sxm,vllm,bf16,%g,%g,%g,%.4g\n", m, n, k, us)
 	}
-	return text
+	return text.String()
 }
 
 // syntheticGathers takes 6 us in a graph, and reaches 70% of an H100's links.
 func syntheticGathers() string {
-	text := "gpu,engine,op,timing,gpus,bytes,latency_us\n"
+	var text strings.Builder
+	text.WriteString("gpu,engine,op,timing,gpus,bytes,latency_us\n")
 	for i := range 60 {
 		n, bytes := 2<<(i%3), 1024<<(i/3)
-		text += fmt.Sprintf("h100,nccl,all_gather,eager,%d,%d,%g\n", n, bytes, 6+eagerLaunchUS+float64(bytes/n*(n-1))/(450e3*0.7))
+		fmt.Fprintf(&text, "h100,nccl,all_gather,eager,%d,%d,%g\n", n, bytes, 6+eagerLaunchUS+float64(bytes/n*(n-1))/(450e3*0.7))
 	}
-	return text
+	return text.String()
 }
 
 func TestFitRecoversKnownCoefficientsAndShipsThem(t *testing.T) {
@@ -120,13 +122,14 @@ var tables = []struct{ header, rows, sets string }{
 }
 
 func tableText(header, rows string) string {
-	text := "gpu engine latency_us " + header + "\n"
+	var text strings.Builder
+	text.WriteString("gpu engine latency_us " + header + "\n")
 	for i := 1; i <= MinRows; i++ {
 		for row := range strings.SplitSeq(rows, ";") {
-			text += fmt.Sprintf("h200 sglang %d %s\n", 50+i, strings.ReplaceAll(row, "#", fmt.Sprint(16*i)))
+			fmt.Fprintf(&text, "h200 sglang %d %s\n", 50+i, strings.ReplaceAll(row, "#", fmt.Sprint(16*i)))
 		}
 	}
-	return strings.ReplaceAll(text, " ", ",")
+	return strings.ReplaceAll(text.String(), " ", ",")
 }
 
 func TestEachKindOfTableMakesItsSets(t *testing.T) {
