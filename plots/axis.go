@@ -1,6 +1,9 @@
 package plots
 
-import "math"
+import (
+	"math"
+	"strings"
+)
 
 // An axis maps a range of values onto one side of a chart.
 type axis struct {
@@ -9,10 +12,10 @@ type axis struct {
 	log      bool
 	reversed bool
 
-	cells  int       // if positive, the axis has this many equal cells, centred on 0, 1, 2...
-	names  []string  // of the cells; without them cells are numbered
-	values []float64 // to put ticks at, if they fit
-	bare   bool      // a shared axis, labelled on another chart
+	cells       int       // if positive, the axis has this many equal cells, centred on 0, 1, 2...
+	names       []string  // of the cells; without them cells are numbered
+	values      []float64 // to put ticks at, if they fit
+	inThousands bool      // ticks are labelled with a thousandth of their value
 }
 
 const (
@@ -69,12 +72,17 @@ func logAxis(label string, values []float64) axis {
 	return axis{label: label, min: lo / pad, max: hi * pad, log: true}
 }
 
-// wideOr returns a log axis if the values are positive and far apart, or else the narrow one.
+// wideOr returns a log axis if the values are positive and far apart, or else the
+// narrow one. A label that ends in "(ms)" turns to seconds when the times are long.
 func wideOr(narrow func(string, []float64) axis, label string, values []float64) axis {
+	a := narrow(label, values)
 	if lo, hi := extent(values, -hugest); lo >= tiniest && hi >= wideRatio*lo {
-		return logAxis(label, values)
+		a = logAxis(label, values)
 	}
-	return narrow(label, values)
+	if quantity, ok := strings.CutSuffix(label, "(ms)"); ok && a.max >= 1e4 {
+		a.label, a.inThousands = quantity+"(s)", true
+	}
+	return a
 }
 
 // cellAxis has n numbered cells.

@@ -20,7 +20,7 @@ func Bars(name, xLabel string, labels []string, values []float64) Figure {
 		upright(meanPen, 0), barValues(values),
 	}})
 	s.rowHeight = vg.Length(xAxisHeight + 18*max(n, 2))
-	return Figure{Name: name, Title: xLabel, sheet: s}
+	return Figure{Name: name, Title: xLabel, Caption: "Each bar is labelled with its value.", sheet: s}
 }
 
 func barValues(values []float64) mark {
@@ -33,7 +33,7 @@ func barValues(values []float64) mark {
 			if v < 0 {
 				align, gap = draw.XRight, vg.Point{X: -3}
 			}
-			f.write(number(v, 3), f.text.style(tickFont, align, draw.YCenter), f.at(v, float64(i)).Add(gap))
+			f.FillText(f.text.style(tickFont, align, draw.YCenter), f.at(v, float64(i)).Add(gap), number(v, 3))
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 )
@@ -32,11 +31,6 @@ func (f frame) at(x, y float64) vg.Point {
 	return vg.Point{X: f.X(f.x.position(x)), Y: f.Y(f.y.position(y))}
 }
 
-// write draws text, allowing for gonum's habit of setting it a descent too low.
-func (f frame) write(s string, style text.Style, at vg.Point) {
-	f.FillText(style, at.Add(vg.Point{Y: 0.5 * style.FontExtents().Descent}), s)
-}
-
 // Room for the ticks and label of an axis, in points, before they are known.
 const (
 	yAxisWidth  = 48
@@ -50,26 +44,27 @@ func (c chart) axes(tile vg.Point, t *typesetter) *plot.Plot {
 	p := plot.New()
 	p.BackgroundColor = nil
 	p.Title.TextStyle.Handler, p.Legend.TextStyle.Handler = t, t
-	height := tile.Y - xAxisHeight
-	if c.x.bare {
-		height = tile.Y
-	}
-	y := ruler{axis: c.y, length: max(height, 1), vertical: true, text: t}
-	y.apply(&p.Y)
-	var names vg.Length
-	for _, tick := range p.Y.Tick.Marker.Ticks(0, 1) {
-		names = max(names, t.width(tick.Label, tickFont))
-	}
-	x := ruler{axis: c.x, length: tile.X - max(yAxisWidth, names+yAxisWidth/2), text: t}
+	x, y := c.rulers(tile, t)
 	x.apply(&p.X)
+	y.apply(&p.Y)
 	return p
+}
+
+func (c chart) rulers(tile vg.Point, t *typesetter) (x, y ruler) {
+	y = ruler{axis: c.y, length: max(tile.Y-xAxisHeight, 1), vertical: true, text: t}
+	ticks, _ := y.ticks()
+	return ruler{axis: c.x, length: tile.X - max(yAxisWidth, y.widest(ticks)+yAxisWidth/2), text: t}, y
 }
 
 func (r ruler) apply(a *plot.Axis) {
 	a.Min, a.Max, a.Padding = 0, 1, 0
 	a.LineStyle = draw.LineStyle{Color: ink, Width: 0.6}
 	a.Tick.LineStyle, a.Tick.Length = a.LineStyle, 3
-	a.Tick.Label = r.text.style(tickFont, a.Tick.Label.XAlign, a.Tick.Label.YAlign)
+	// gonum raises tick labels by the font's descent, which these alignments undo.
+	a.Tick.Label = r.text.style(tickFont, draw.XCenter, draw.YTop-0.65)
+	if r.vertical {
+		a.Tick.Label = r.text.style(tickFont, draw.XRight, draw.YCenter-0.3)
+	}
 	a.Label.TextStyle = r.text.style(labelFont, draw.XCenter, draw.YBottom)
 	a.Label.Text, a.Label.Padding = r.text.fit(r.label, labelFont, r.length+xAxisHeight/2), 3
 	ticks, turned := r.ticks()
@@ -78,9 +73,6 @@ func (r ruler) apply(a *plot.Axis) {
 		for i := range ticks {
 			ticks[i].Label += "  "
 		}
-	}
-	if r.bare {
-		a.Label.Text = ""
 	}
 	a.Tick.Marker = plot.ConstantTicks(ticks)
 }
@@ -93,12 +85,12 @@ func (c chart) draw(tile draw.Canvas, axes *plot.Plot, t *typesetter) {
 	}
 	axes.Draw(tile)
 
-	above := f.Max.Y + headingHeight/2 + 1
+	above := f.Max.Y + headingHeight/3.0
 	note := t.fit(c.note, tickFont, f.Size().X)
-	f.write(note, t.style(tickFont, draw.XRight, draw.YCenter), vg.Point{X: f.Max.X, Y: above})
+	f.FillText(t.style(tickFont, draw.XRight, draw.YBottom), vg.Point{X: f.Max.X, Y: above}, note)
 	if c.heading != "" {
 		heading := t.fit(c.heading, headingFont, f.Size().X-t.width(note, tickFont))
-		f.write(heading, t.style(headingFont, draw.XLeft, draw.YCenter), vg.Point{X: f.Min.X, Y: above})
+		f.FillText(t.style(headingFont, draw.XLeft, draw.YBottom), vg.Point{X: f.Min.X, Y: above}, heading)
 	}
 }
 

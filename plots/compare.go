@@ -107,7 +107,7 @@ func latencyThroughput(loadLabel string, candidates []Candidate) Figure {
 }
 
 func loadSweep(loadLabel string, candidates []Candidate) Figure {
-	f := Sweep(LoadSweep, loadLabel, column([]measure{throughput, meanTPOT, p99TTFT, p99TPOT}, func(m measure) Panel {
+	f := Sweep(LoadSweep, loadLabel, column([]measure{throughput, p99TTFT, meanTPOT, p99TPOT}, func(m measure) Panel {
 		return Panel{m.label, column(candidates, func(c Candidate) Line { return c.line(m) })}
 	}))
 	f.Title, f.Caption = "Throughput and latency against load", "Where two lines cross, the better candidate changes."

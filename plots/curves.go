@@ -25,17 +25,15 @@ func (f frame) runs(xs, ys []float64) [][]vg.Point {
 	return runs
 }
 
-// thin drops the points that lie within a line's width of the last one kept.
+// thin drops the points that lie within half a line's width of both the last
+// one kept and the next, which keeps the ends of every long segment.
 func thin(points []vg.Point) []vg.Point {
-	const near = 0.6 // points
+	near := func(a, b vg.Point) bool { return a.Sub(b).Dot(a.Sub(b)) < 0.6*0.6 }
 	kept := make([]vg.Point, 0, len(points))
 	for i, p := range points {
-		if i > 0 && i < len(points)-1 {
-			if d := p.Sub(kept[len(kept)-1]); d.Dot(d) < near*near {
-				continue
-			}
+		if i == 0 || i == len(points)-1 || !near(p, kept[len(kept)-1]) || !near(p, points[i+1]) {
+			kept = append(kept, p)
 		}
-		kept = append(kept, p)
 	}
 	return kept
 }
@@ -61,6 +59,19 @@ func curve(p pen, xs, ys []float64) mark {
 		}
 		stroke(f.Canvas, p, lines...)
 		fill(f.Canvas, p.colour, symbols...)
+	}
+}
+
+// bridged draws a series, and a faint line across its gaps.
+func bridged(p pen, xs, ys []float64) mark {
+	return func(f frame) {
+		var gaps [][]vg.Point
+		runs := f.runs(xs, ys)
+		for i := 1; i < len(runs); i++ {
+			gaps = append(gaps, []vg.Point{runs[i-1][len(runs[i-1])-1], runs[i][0]})
+		}
+		stroke(f.Canvas, guide(translucent(p.colour, 0.3), nil), gaps...)
+		curve(p, xs, ys)(f)
 	}
 }
 

@@ -37,7 +37,7 @@ func pointLabels(series ...labelled) mark {
 					taken = append(taken, around(centre, half))
 					style := f.text.style(pointFont, draw.XCenter, draw.YCenter)
 					style.Color = darker(s.pen.colour)
-					f.write(label, style, centre)
+					f.FillText(style, centre, label)
 				}
 			}
 		}
@@ -65,14 +65,13 @@ func (f frame) footprint(s labelled) []vg.Rectangle {
 
 // freePlace looks round a symbol for the centre of a free box with the given half size.
 func (f frame) freePlace(p vg.Point, radius vg.Length, half vg.Point, taken []vg.Rectangle) (vg.Point, bool) {
-	sides := []vg.Point{{Y: 1}, {Y: -1}, {X: -1}, {X: 1}, {X: -1, Y: 1}, {X: 1, Y: -1}, {X: 1, Y: 1}, {X: -1, Y: -1}}
-	for _, gap := range []vg.Length{radius + 1, radius + 3.5} {
-		for _, side := range sides {
-			centre := p.Add(vg.Point{X: side.X * (half.X + gap), Y: side.Y * (half.Y + gap)})
-			r := around(centre, half)
-			if f.Contains(r.Min) && f.Contains(r.Max) && !slices.ContainsFunc(taken, func(o vg.Rectangle) bool { return overlap(r, o) }) {
-				return centre, true
-			}
+	sides := []vg.Point{{Y: 1}, {Y: -1}, {X: -1}, {X: 1}, {X: -1, Y: -1}, {X: -1, Y: 1}, {X: 1, Y: -1}, {X: 1, Y: 1}}
+	gap := radius + 1
+	for _, side := range sides {
+		centre := p.Add(vg.Point{X: side.X * (half.X + gap), Y: side.Y * (half.Y + gap)})
+		r := around(centre, half)
+		if f.Contains(r.Min) && f.Contains(r.Max) && !slices.ContainsFunc(taken, func(o vg.Rectangle) bool { return overlap(r, o) }) {
+			return centre, true
 		}
 	}
 	return vg.Point{}, false

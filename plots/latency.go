@@ -27,7 +27,7 @@ var latencies = []latency{
 	{"E2E", "End-to-end latency", "requests", func(l Latencies) metrics.Distribution { return l.E2E }},
 }
 
-var p50Pen, p99Pen = guide(ink, dashed), guide(vermilion, dashed)
+var p50Pen, p99Pen = guide(ink, dotted), guide(vermilion, dashed)
 
 // chart returns an empty chart whose x axis spans the distributions.
 func (l latency) chart(distributions ...metrics.Distribution) chart {

@@ -66,6 +66,6 @@ func (l legend) draw(c draw.Canvas, corner vg.Point, t *typesetter) {
 			half := vg.Point{Y: k.sampleWidth() / 2}
 			fill(c, k.pen.colour, box(left.Sub(half), right.Add(half)))
 		}
-		frame{Canvas: c, text: t}.write(k.label, t.style(tickFont, draw.XLeft, draw.YCenter), right.Add(vg.Point{X: sampleGap}))
+		c.FillText(t.style(tickFont, draw.XLeft, draw.YCenter), right.Add(vg.Point{X: sampleGap}), k.label)
 	}
 }

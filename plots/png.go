@@ -11,8 +11,8 @@ import (
 	"gonum.org/v1/plot/vg/vgimg"
 )
 
-// dpi gives two pixels a point and a half, which is sharp on a dense screen. Print uses PDF.
-const dpi = 168
+// dpi is sharp on a dense screen. The time to draw goes with its square, and print has PDF.
+const dpi = 180
 
 func writePNG(w io.Writer, p page) error {
 	c := pixelCanvas{vgimg.NewWith(vgimg.UseWH(pageWidth, p.height), vgimg.UseDPI(dpi))}

@@ -54,7 +54,7 @@ func layerTimeline(l *sim.LayerResult) Figure {
 		{"Dispatch", green, column(l.Ranks, func(r sim.LayerRank) float64 { return r.DispatchUS })},
 		{"Expert GEMMs", blue, column(l.Ranks, func(r sim.LayerRank) float64 { return r.ExpertsUS })},
 		{"Waiting for the straggler", vermilion, column(l.Ranks, func(r sim.LayerRank) float64 { return r.IdleUS })},
-		{"Combine", orange, column(l.Ranks, func(r sim.LayerRank) float64 { return r.CombineUS })},
+		{"Combine", paleGreen, column(l.Ranks, func(r sim.LayerRank) float64 { return r.CombineUS })},
 	})
 	if len(marks) == 0 {
 		return Figure{}
@@ -72,7 +72,7 @@ func layerTimeline(l *sim.LayerResult) Figure {
 	s := single(c, keys...)
 	s.rowHeight = min(max(vg.Length(xAxisHeight+16*len(l.Ranks)), 90), 290)
 	return Figure{
-		Name: LayerTimeline, Title: fmt.Sprintf("Layer %d, rank by rank, on %d tokens", l.Layer, l.Tokens), sheet: s,
+		Name: LayerTimeline, Title: fmt.Sprintf("Layer %d, rank by rank (batch of %d tokens)", l.Layer, l.Tokens), sheet: s,
 		Caption: "Each rank dispatches its tokens, runs its experts, waits until the slowest rank is done, and combines the results.",
 	}
 }

@@ -32,7 +32,7 @@ func overTime(points []metrics.Point) Figure {
 	var charts []chart
 	latency := func(heading, label string, of func(metrics.Point) *float64) {
 		if ms := column(column(points, of), orGap); anyShowable(ms) {
-			charts = append(charts, chart{heading: heading, x: x, y: wideOr(zeroAxis, label, ms), marks: []mark{curve(solid(ink), seconds, ms)}})
+			charts = append(charts, chart{heading: heading, x: x, y: wideOr(zeroAxis, label, ms), marks: []mark{bridged(guide(ink, nil), seconds, ms)}})
 		}
 	}
 	latency("Time to first token", "Mean TTFT (ms)", func(p metrics.Point) *float64 { return p.TTFT })
@@ -46,7 +46,7 @@ func overTime(points []metrics.Point) Figure {
 	)
 	return Figure{
 		Name: OverTime, Title: "Latency, queue and KV use over time",
-		Caption: "Means over short stretches of the run. A request's TTFT is counted when the request finishes.",
+		Caption: "Means over short stretches of the run. Faint lines cross stretches without samples.",
 		sheet:   grid(charts, key{"Running requests", solid(blue)}, key{"Queued requests", solid(vermilion)}),
 	}
 }
@@ -67,7 +67,7 @@ func imbalanceOverTime(points []metrics.Point, rebalances []sim.Rebalance) Figur
 		c.marks = append(c.marks, upright(rebalance, slices.DeleteFunc(done, func(s float64) bool { return s > x.max })...))
 		keys = append(keys, key{"New placement takes effect", guide(orange, nil)})
 	}
-	c.marks = append(c.marks, level(meanPen, 1), curve(solid(blue), seconds, ratios))
+	c.marks = append(c.marks, level(meanPen, 1), bridged(solid(blue), seconds, ratios))
 	return Figure{
 		Name: ImbalanceOverTime, Title: "Rank imbalance over time", sheet: single(c, keys...),
 		Caption: "The busiest rank's assignments over the mean, in each layer of each step, averaged over short stretches of the run.",

@@ -57,6 +57,7 @@ type page struct {
 	text   *typesetter
 	keys   legend
 	tiles  draw.Tiles
+	tile   vg.Point // the size of each, without the room for turned labels
 	height vg.Length
 }
 
@@ -70,7 +71,13 @@ func (s sheet) layOut(title string, t *typesetter) page {
 		Cols: s.columns, Rows: (len(s.charts) + s.columns - 1) / s.columns,
 		PadX: columnGap, PadY: rowGap, PadTop: p.keys.height + 2, PadLeft: s.inset, PadRight: s.inset,
 	}
+	p.tile = vg.Point{X: (inner+columnGap-2*s.inset)/vg.Length(s.columns) - columnGap, Y: s.rowHeight}
+	var turned vg.Length
 	for _, c := range s.charts {
+		x, _ := c.rulers(p.tile, t)
+		if ticks, onEnd := x.ticks(); onEnd {
+			turned = max(turned, x.widest(ticks))
+		}
 		if c.heading != "" || c.note != "" {
 			p.tiles.PadTop, p.tiles.PadY = p.keys.height+headingHeight, rowGap+headingHeight
 		}
@@ -81,7 +88,7 @@ func (s sheet) layOut(title string, t *typesetter) page {
 	if s.colourBar != nil {
 		p.tiles.PadBottom = colourBarStrip
 	}
-	height := 2*pageMargin + p.tiles.PadTop + p.tiles.PadBottom + vg.Length(p.tiles.Rows)*(s.rowHeight+p.tiles.PadY) - p.tiles.PadY
+	height := 2*pageMargin + p.tiles.PadTop + p.tiles.PadBottom + vg.Length(p.tiles.Rows)*(s.rowHeight+turned+p.tiles.PadY) - p.tiles.PadY
 	p.height = vg.Length(math.Ceil(height.Points()))
 	return p
 }
@@ -92,18 +99,17 @@ func (p page) draw(target vg.Canvas) {
 	c = draw.Crop(c, pageMargin, -pageMargin, pageMargin, -pageMargin)
 	corner := vg.Point{X: c.Min.X, Y: c.Max.Y}
 	if p.title != "" {
-		c.FillText(p.text.style(titleFont, draw.XLeft, draw.YTop), corner, p.title)
+		c.FillText(p.text.style(titleFont, draw.XLeft, draw.YTop), corner.Sub(vg.Point{Y: 2}), p.title)
 		corner.Y -= titleHeight
 	}
 	p.keys.draw(c, corner, p.text)
 
-	tile := p.tiles.At(c, 0, 0).Size()
 	axes := make([][]*plot.Plot, p.tiles.Rows)
 	for row := range axes {
 		axes[row] = make([]*plot.Plot, p.columns)
 	}
 	for i, chart := range p.charts {
-		axes[i/p.columns][i%p.columns] = chart.axes(tile, p.text)
+		axes[i/p.columns][i%p.columns] = chart.axes(p.tile, p.text)
 	}
 	aligned := plot.Align(axes, p.tiles, c)
 	for i, chart := range p.charts {

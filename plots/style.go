@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// Okabe and Ito's colours, which stay apart under colour blindness, and greys.
+// Okabe and Ito's colours, which stay apart under colour blindness, a tint and greys.
 var (
 	blue       = rgb(0x0072B2)
 	vermilion  = rgb(0xD55E00)
@@ -17,6 +17,7 @@ var (
 	purple     = rgb(0xCC79A7)
 	skyBlue    = rgb(0x56B4E9)
 	yellow     = rgb(0xF0E442)
+	paleGreen  = rgb(0x8FD6C1)
 	ink        = rgb(0x222222)
 	grey       = rgb(0x777777)
 	lightGrey  = rgb(0xC8C8C8)

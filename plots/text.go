@@ -79,8 +79,11 @@ func (t *typesetter) Box(s string, f font.Font) (width, height, depth vg.Length)
 	return t.width(s, f), e.Ascent, e.Descent
 }
 
+// digitHeight is in ems.
+const digitHeight = 0.7
+
 // Draw aligns the height of a digit, not of the line, to the point, so that a
-// centred label is level with its tick or symbol.
+// centred label is level with its symbol.
 func (t *typesetter) Draw(c vg.Canvas, s string, style text.Style, at vg.Point) {
 	if s == "" {
 		return
@@ -92,9 +95,8 @@ func (t *typesetter) Draw(c vg.Canvas, s string, style text.Style, at vg.Point) 
 		c.Rotate(style.Rotation)
 		at = vg.Point{}
 	}
-	e := t.Extents(style.Font)
 	at.X += vg.Length(style.XAlign) * t.width(s, style.Font)
-	at.Y += vg.Length(style.YAlign)*(e.Ascent+e.Descent) + style.Font.Size - e.Ascent
+	at.Y += vg.Length(style.YAlign) * digitHeight * style.Font.Size
 	c.SetColor(style.Color)
 	c.FillString(t.Fonts.Lookup(style.Font, style.Font.Size), rounded(at), s)
 }

@@ -19,7 +19,8 @@ type ruler struct {
 }
 
 const (
-	labelGap    = 5   // points between neighbouring labels
+	logPitch    = 16  // the least points between labelled ticks on a log axis
+	labelGap    = 6   // points between neighbouring labels
 	longestName = 150 // points
 )
 
@@ -54,7 +55,11 @@ func (r ruler) at(values []float64) []plot.Tick {
 
 // format abbreviates thousands on the whole of a linear axis, or on none of it.
 func (r ruler) format(v float64) string {
-	if !r.log && max(r.max, -r.min) < 1e5 && math.Abs(v) >= 1 {
+	size := max(r.max, -r.min)
+	if r.inThousands {
+		v, size = v/1e3, size/1e3
+	}
+	if !r.log && size < 1e5 && math.Abs(v) >= 1 {
 		return digits(v, 6)
 	}
 	return number(v, 6)
@@ -74,7 +79,14 @@ func (r ruler) fits(ticks []plot.Tick, pitch vg.Length) bool {
 	return true
 }
 
-// pitch is the least distance between the ticks of a continuous axis.
+func (r ruler) widest(ticks []plot.Tick) (width vg.Length) {
+	for _, t := range ticks {
+		width = max(width, r.text.width(t.Label, tickFont))
+	}
+	return width
+}
+
+// pitch is the least distance between the ticks of a linear axis.
 func (r ruler) pitch() vg.Length {
 	if r.vertical {
 		return min(18, r.length/5)
@@ -111,10 +123,10 @@ func (r ruler) logTicks() []plot.Tick {
 		return r.at(values)
 	}
 	ticks := every(1, 1, 2, 5)
-	if !r.fits(ticks, r.pitch()*0.7) {
+	if !r.fits(ticks, logPitch) {
 		ticks = every(1, 1, 3)
 	}
-	for stride := 1; !r.fits(ticks, r.pitch()*0.7); stride++ {
+	for stride := 1; !r.fits(ticks, logPitch); stride++ {
 		ticks = every(stride, 1)
 	}
 	minor := every(1, 1, 2, 3, 4, 5, 6, 7, 8, 9)
@@ -133,7 +145,7 @@ func (r ruler) logTicks() []plot.Tick {
 // experts come in powers of two.
 func (r ruler) cellTicks(name func(int) string) []plot.Tick {
 	for stride := 1; ; stride *= 2 {
-		if vg.Length(r.cells/stride)*labelGap > r.length {
+		if stride < r.cells && vg.Length(r.cells/stride)*labelGap > r.length {
 			continue
 		}
 		var ticks []plot.Tick
@@ -155,7 +167,7 @@ func (r ruler) nameTicks() (ticks []plot.Tick, turned bool) {
 		return r.text.fit(r.names[i], tickFont, room)
 	}
 	if !r.vertical {
-		room = max(r.length/vg.Length(r.cells)-labelGap, longestName/3)
+		room = max(r.length/vg.Length(r.cells)-labelGap, longestName*0.6)
 	}
 	if ticks = r.cellTicks(name); r.vertical || len(ticks) == r.cells {
 		return ticks, false

@@ -61,7 +61,7 @@ func tiles(k key, cells []cell) mark {
 			style.Color = paper
 		}
 		for _, p := range centres {
-			f.write(label, style, p)
+			f.FillText(style, p, label)
 		}
 	}
 }
