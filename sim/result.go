@@ -40,6 +40,7 @@ type Result struct {
 	SLO     *Attainment   `json:"slo,omitempty"`
 	Classes []ClassResult `json:"classes,omitempty"`
 	Limit   Limit         `json:"limit"`
+	Trust   Trust         `json:"trust"`
 	Sides   []SideResult  `json:"sides"`
 	Skew    *SkewResult   `json:"skew"` // nil for a dense model
 	Ranks   []Rank        `json:"ranks"`

@@ -47,7 +47,7 @@ func (s *simulation) result() *Result {
 	}
 	s.addCost(r)
 	r.Limit = s.limit(r.Overloaded)
-	r.SLO = s.attainment(r)
+	r.SLO, r.Trust = s.attainment(r), s.trust()
 	if s.popularity != nil {
 		r.Skew = s.skewResult()
 	}

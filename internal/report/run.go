@@ -38,6 +38,7 @@ func (r *Run) Summary() string {
 		}
 	}
 	t.Gap()
+	t.Line("%s", r.Trust.Summary)
 	t.Line("%s", Limit(r.Result))
 	return t.String()
 }

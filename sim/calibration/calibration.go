@@ -1,24 +1,168 @@
 // Package calibration holds the fitted coefficients that a simulation uses.
+//
+// Kernel and collective coefficients come from timings of single kernels.
+// [Terms] come from whole benchmark runs, and cover what kernels cannot show.
+// A user's calibration file replaces only the sets that it contains.
 package calibration
 
 import (
+	_ "embed"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/BurntSushi/toml"
+
+	"moesim/input"
+	"moesim/topology"
 	"moesim/topology/collective"
 	"moesim/topology/kernel"
 )
 
-// A Calibration is a whole set of coefficients.
+// FormatVersion is the version of the file format that this package reads and writes.
+const FormatVersion = 1
+
+const (
+	maxFileBytes = 4 << 20
+	// A term may be at most this many times its prior, or that part of it.
+	maxTermFactor = 1000
+)
+
+// A Calibration is a set of coefficients, and the evidence for them.
 type Calibration struct {
-	Kernels     *kernel.Table
-	Collectives *collective.Table
+	FormatVersion int `toml:"format_version"`
+	// RankingError is the gap in TPOT below which two layouts were not ordered reliably.
+	RankingError float64 `toml:"ranking_error,omitzero"`
+
+	Profiles    []Profile         `toml:"terms,omitempty"`
+	Evidence    []Evidence        `toml:"validated,omitempty"`
+	Kernels     *kernel.Table     `toml:"kernels,omitempty"`
+	Collectives *collective.Table `toml:"collectives,omitempty"`
 }
 
-// Shipped returns the built-in calibration.
-func Shipped() *Calibration {
-	return &Calibration{Kernels: kernel.Shipped(), Collectives: collective.Shipped()}
+// A Profile is the terms of one engine on one generation of GPUs. With no
+// generation, it serves those that have no profile of their own.
+type Profile struct {
+	Engine     string `toml:"engine"`
+	Generation string `toml:"generation,omitempty"`
+	Terms
 }
+
+// A Kind is a class of deployments that are alike enough to share an error.
+type Kind struct {
+	Engine        string `toml:"engine"`
+	Generation    string `toml:"generation"`
+	MoE           bool   `toml:"moe"`
+	Disaggregated bool   `toml:"disaggregated"`
+	AttentionDP   bool   `toml:"attention_dp"`
+	Speculative   bool   `toml:"speculative"`
+}
+
+// Evidence is how well the measured runs of one kind were predicted while they
+// were left out of the fit. Errors are mean absolute fractions.
+type Evidence struct {
+	Kind
+	Runs      int     `toml:"runs"`
+	TPOTError float64 `toml:"tpot_error"`
+	TTFTError float64 `toml:"ttft_error"`
+}
+
+//go:embed shipped.toml
+var shippedText string
+
+// Shipped returns the built-in calibration, which callers must not change.
+var Shipped = sync.OnceValue(func() *Calibration {
+	c := &Calibration{Kernels: kernel.Shipped(), Collectives: collective.Shipped()}
+	if _, err := toml.Decode(shippedText, c); err != nil {
+		panic(err)
+	}
+	return c
+})
 
 // Terms returns the terms of an engine on a generation of GPUs.
-func (c *Calibration) Terms(_, _ string) Terms { return Prior() }
+func (c *Calibration) Terms(engine, generation string) Terms {
+	for _, wanted := range []string{generation, ""} {
+		for _, p := range c.Profiles {
+			if p.Engine == engine && p.Generation == wanted {
+				return p.Terms
+			}
+		}
+	}
+	return Prior()
+}
+
+// With returns a calibration in which whatever own contains comes before c's.
+func (c *Calibration) With(own *Calibration) *Calibration {
+	merged := *c
+	merged.Profiles, merged.Evidence = slices.Concat(own.Profiles, c.Profiles), slices.Concat(own.Evidence, c.Evidence)
+	merged.Kernels, merged.Collectives = c.Kernels.With(own.Kernels), c.Collectives.With(own.Collectives)
+	return &merged
+}
 
 // Read returns the shipped calibration with a file's coefficients in place of its own.
-func Read(_ string) (*Calibration, error) { return Shipped(), nil }
+func Read(path string) (*Calibration, error) {
+	text, err := input.ReadFile(path, maxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	const hint = "moesim calibrate writes such files"
+	var own Calibration
+	meta, err := toml.Decode(string(text), &own)
+	switch {
+	case err != nil:
+		return nil, input.Problemf("", "%v", err).Try(hint).At(path, 0)
+	case own.FormatVersion == 0:
+		return nil, input.Problemf("", "it is not a calibration: it has no format_version").Try(hint).At(path, 0)
+	case own.FormatVersion > FormatVersion:
+		return nil, input.Problemf("", "its format version %d is newer than this moesim's %d", own.FormatVersion, FormatVersion).Try("upgrade moesim").At(path, 0)
+	case len(meta.Undecoded()) > 0:
+		return nil, input.Problemf("", "unknown key %q", meta.Undecoded()[0].String()).Try(hint).At(path, 0)
+	}
+	problems := []error{own.Kernels.Validate(), own.Collectives.Validate()}
+	for i := range own.Profiles {
+		problems = append(problems, own.Profiles[i].complete())
+	}
+	if err := errors.Join(problems...); err != nil {
+		for _, p := range input.Problems(err) {
+			p.At(path, 0)
+		}
+		return nil, err
+	}
+	return Shipped().With(&own), nil
+}
+
+// complete checks a user's profile, and takes the terms that it leaves out from the shipped one.
+func (p *Profile) complete() error {
+	var engines []string
+	for _, shipped := range Shipped().Profiles {
+		if shipped.Generation == "" {
+			engines = append(engines, shipped.Engine)
+		}
+	}
+	if !slices.Contains(engines, p.Engine) {
+		return input.Problemf("terms.engine", "unknown engine %q", p.Engine).Try("%s", input.Suggest(p.Engine, engines))
+	}
+	if p.Generation != "" && !slices.Contains(topology.Generations(), p.Generation) {
+		return input.Problemf("terms.generation", "unknown generation %q", p.Generation).Try("%s", input.Suggest(p.Generation, topology.Generations()))
+	}
+	values, shipped, prior := p.Values(), Shipped().Terms(p.Engine, p.Generation).Values(), Prior().Values()
+	for i, name := range TermNames() {
+		if low, high := prior[i]/maxTermFactor, prior[i]*maxTermFactor; values[i] == 0 {
+			values[i] = shipped[i]
+		} else if !(values[i] >= low && values[i] <= high) {
+			return input.Problemf("terms."+name, "%g is outside %g to %g", values[i], low, high)
+		}
+	}
+	p.Terms = TermsOf(values)
+	return nil
+}
+
+// Write writes the calibration as a file that [Read] takes.
+func (c *Calibration) Write(w io.Writer) error {
+	file := *c
+	file.FormatVersion = FormatVersion
+	encoder := toml.NewEncoder(w)
+	encoder.Indent = ""
+	return encoder.Encode(file)
+}

@@ -1,6 +1,10 @@
 package calibration
 
-import "moesim/units"
+import (
+	"reflect"
+
+	"moesim/units"
+)
 
 // Terms are what kernel benchmarks cannot show. They belong to an engine on a
 // generation of GPUs, never to a model.
@@ -46,4 +50,30 @@ func Prior() Terms {
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
 		BenchmarkSkew: 1,
 	}
+}
+
+// TermNames returns the terms' keys, in the order of their fields.
+func TermNames() []string {
+	var names []string
+	for field := range reflect.TypeFor[Terms]().Fields() {
+		names = append(names, field.Tag.Get("toml"))
+	}
+	return names
+}
+
+// Values returns the terms in the order of [TermNames].
+func (t Terms) Values() []float64 {
+	var values []float64
+	for _, field := range reflect.ValueOf(t).Fields() {
+		values = append(values, field.Float())
+	}
+	return values
+}
+
+// TermsOf is the inverse of [Terms.Values].
+func TermsOf(values []float64) (t Terms) {
+	for i, value := range values {
+		reflect.ValueOf(&t).Elem().Field(i).SetFloat(value)
+	}
+	return t
 }
