@@ -96,3 +96,12 @@ func (d *Distribution) Percentile(p float64) float64 {
 func (d *Distribution) sample(index int64) float64 {
 	return d.Bins[sort.Search(len(d.Bins), func(i int) bool { return d.Bins[i].Cumulative > index })].MS
 }
+
+// StdDev returns the population standard deviation. The distribution must have samples.
+func (d *Distribution) StdDev() float64 {
+	var sum float64
+	for _, bin := range d.Bins {
+		sum += float64(bin.Count) * (bin.MS - *d.Mean) * (bin.MS - *d.Mean)
+	}
+	return math.Sqrt(sum / float64(d.Count))
+}

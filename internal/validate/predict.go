@@ -1,0 +1,137 @@
+package validate
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"moesim/input"
+	"moesim/plots"
+	"moesim/scenarios"
+	"moesim/sim"
+	"moesim/sim/calibration"
+)
+
+// A Case is a run whose scenario has been resolved.
+type Case struct {
+	Run
+	Config sim.Config // zero if Err is set
+}
+
+// Prepare resolves each run's scenario.
+func Prepare(runs []Run) []Case {
+	cases := make([]Case, len(runs))
+	for i, run := range runs {
+		c := &cases[i]
+		if c.Run = run; run.Err != nil {
+			continue
+		}
+		var resolved *scenarios.Resolved
+		if resolved, c.Err = run.Scenario.Resolve(); c.Err == nil {
+			c.Config = resolved.Config
+			c.Family = cmp.Or(c.Family, c.Config.Model.Name)
+		}
+	}
+	return cases
+}
+
+// Calibration returns the coefficients that the case's own scenario names, or else the given ones.
+func (c *Case) Calibration(otherwise *calibration.Calibration) *calibration.Calibration {
+	return cmp.Or(c.Config.Calibration, otherwise)
+}
+
+// skewStrength returns the scenario's skew.strength under a calibration, or 0 to leave it alone.
+func (c *Case) skewStrength(cal *calibration.Calibration) float64 {
+	if !c.Synthetic || c.Config.Model.Experts == 0 {
+		return 0
+	}
+	return cal.Terms(c.Config.Serve.Engine.Name, c.Config.Serve.GPU.Generation).BenchmarkSkew
+}
+
+// TOML returns the scenario that predicts the case. calibrationFile may be empty.
+func (c *Case) TOML(cal *calibration.Calibration, calibrationFile string) (string, error) {
+	if c.Err != nil {
+		return "", c.Err
+	}
+	var more settings
+	more.set("skew.strength", c.skewStrength(cal))
+	more.set("calibration", calibrationFile)
+	resolved, err := c.Scenario.With(c.ID, more...).Resolve()
+	if err != nil {
+		return "", err
+	}
+	return resolved.TOML(), nil
+}
+
+// A Prediction is what the simulator gives for a case, or why it gives nothing.
+type Prediction struct {
+	Figures Figures
+	Samples *plots.Latencies // only for a case that has measured ones
+	Err     error
+}
+
+// A Job is a case to predict under a calibration.
+type Job struct {
+	*Case
+	Under *calibration.Calibration
+}
+
+// A Predictor simulates jobs on all cores. Its zero value is ready.
+type Predictor struct {
+	// Progress, if set, is told the share of each call's jobs that are done.
+	Progress func(fraction float64)
+	pools    sim.Pools
+}
+
+// Predict returns a prediction for each job. A job that cannot be simulated
+// has its own error, and the others go on.
+func (p *Predictor) Predict(ctx context.Context, jobs []Job) ([]Prediction, error) {
+	// Jobs on one model run together, so that they find its routed samples in the pools.
+	order := make([]int, len(jobs))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(jobs[a].Family, jobs[b].Family) })
+	predictions := make([]Prediction, len(jobs))
+	var done atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, i := range order {
+		group.Go(func() error {
+			predictions[i] = p.predict(ctx, jobs[i])
+			if p.Progress != nil {
+				p.Progress(float64(done.Add(1)) / float64(len(jobs)))
+			}
+			if err := predictions[i].Err; !input.IsProblem(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	return predictions, group.Wait()
+}
+
+func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
+	if err := cmp.Or(ctx.Err(), job.Err); err != nil {
+		return Prediction{Err: err}
+	}
+	config := job.Config
+	config.Calibration, config.Pools = job.Under, &p.pools
+	config.Skew.Strength = cmp.Or(job.skewStrength(job.Under), config.Skew.Strength)
+	result, err := sim.Run(ctx, config)
+	switch {
+	case err != nil:
+		return Prediction{Err: job.Scenario.Locate(err)}
+	case result.Requests.Rejected > 0:
+		return Prediction{Err: input.Problemf("", "%d of its %d requests would not fit the model's context or the KV space", result.Requests.Rejected, result.Requests.Offered)}
+	}
+	prediction := Prediction{Figures: figuresOf(result, job.chunked)}
+	if job.Samples != nil {
+		prediction.Samples = &plots.Latencies{TTFT: result.TTFT, TPOT: result.TPOT, ITL: result.ITL, E2E: result.E2E}
+	}
+	return prediction
+}

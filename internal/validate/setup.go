@@ -1,0 +1,213 @@
+package validate
+
+import (
+	"cmp"
+	"math"
+	"strings"
+
+	"moesim/scenarios"
+	"moesim/sim/engine"
+	"moesim/sim/layout"
+	"moesim/topology"
+	"moesim/topology/collective"
+	"moesim/units"
+	"moesim/workload"
+	"moesim/workload/model"
+)
+
+// What is assumed where a row does not say.
+const (
+	requestsPerClient = 10
+	draftTokens       = 2
+)
+
+// A setup is how a benchmark was run. It has no measured figure in it.
+type setup struct {
+	model, checkpoint, weights, kv string
+	gpu, engine, moeKernel         string
+	serve, prefill                 layout.Layout // prefill is zero unless disaggregated
+
+	input, output         int
+	lengthRatio           float64
+	concurrency, requests int
+
+	// In the engine's own meaning, and 0 for its default.
+	batchedTokens, runningRequests int
+	memoryFraction                 float64
+	admitInterval, drafts          int
+}
+
+func (r *row) setup() setup {
+	s := setup{
+		model: r.text("model"), checkpoint: r.text("checkpoint"), weights: r.word("weight_dtype"), kv: r.word("kv_dtype"),
+		gpu: r.word("gpu"), engine: cmp.Or(r.word("engine"), scenarios.DefaultEngine), moeKernel: strings.TrimPrefix(r.word("moe_backend"), "flashinfer_"),
+		serve: r.layout(""), input: r.whole("input_tokens"), output: r.whole("output_tokens"), lengthRatio: cmp.Or(r.number("length_ratio"), 1),
+		concurrency: r.whole("concurrency"), requests: r.whole("requests"),
+		batchedTokens: r.whole("max_batched_tokens"), runningRequests: r.whole("max_running_requests"),
+		memoryFraction: r.number("memory_fraction"), admitInterval: r.whole("scheduler_recv_interval"),
+	}
+	if r.word("mode") == "disaggregated" || r.whole("prefill_workers") > 0 {
+		s.prefill = r.layout("prefill_")
+	}
+	if method := r.word("spec_method"); method != "" && method != "none" {
+		s.drafts = cmp.Or(r.whole("spec_draft_tokens"), draftTokens)
+	}
+	if gpus := r.whole("gpus"); gpus > 0 && r.text("tp")+r.text("dp") == "" && s.prefill.TP == 0 {
+		s.serve.TP = max(gpus/s.serve.Replicas/s.serve.PP, 1)
+	}
+	return s
+}
+
+func (r *row) layout(prefix string) layout.Layout {
+	return layout.Layout{
+		Replicas: r.whole(prefix + "workers"), TP: r.whole(prefix + "tp"), DP: r.whole(prefix + "dp"), EP: r.whole(prefix + "ep"), PP: r.whole(prefix + "pp"),
+	}.WithDefaults()
+}
+
+// settings collects a scenario's settings.
+type settings []scenarios.Setting
+
+// set leaves a key alone if the value is zero.
+func (s *settings) set(key string, value any) {
+	if value != 0 && value != 0.0 && value != "" {
+		*s = append(*s, scenarios.Setting{Key: key, Value: value})
+	}
+}
+
+// scenario returns the benchmark as a closed loop with no think time. Its
+// first requests arrive together, and that burst and the drain are measured.
+func (s *setup) scenario(origin string) scenarios.Scenario {
+	var all settings
+	m := s.addModel(&all)
+	gpu, _ := topology.Preset(s.gpu)
+	all.set("cluster.gpu", s.gpu)
+	s.addLayout(&all, "layout", s.serve, &m, &gpu)
+	if s.prefill.TP > 0 {
+		s.addLayout(&all, "prefill", s.prefill, &m, &gpu)
+	}
+	s.addEngine(&all, &m)
+	length := func(most int) workload.Length {
+		if least := int(math.Ceil(s.lengthRatio * float64(most))); least != most {
+			return workload.Uniform(least, most)
+		}
+		return workload.Fixed(most)
+	}
+	all = append(all, scenarios.Setting{Key: "workload.concurrency", Value: s.concurrency})
+	all.set("workload.requests", cmp.Or(s.requests, requestsPerClient*s.concurrency))
+	all.set("workload.input_tokens", length(s.input))
+	all.set("workload.output_tokens", length(s.output))
+	return scenarios.Scenario{}.With(origin, all...)
+}
+
+// addModel prefers the checkpoint's own preset, whose mix of precisions is known.
+func (s *setup) addModel(all *settings) model.Model {
+	var headline units.Precision
+	_ = headline.UnmarshalText([]byte(s.weights)) // the scenario reports a bad name
+	base, _ := model.Preset(s.model)
+	name, m, matched := s.model, base, false
+	for _, candidate := range []string{s.checkpoint, s.model, base.Name + "-" + s.weights} {
+		if preset, ok := model.Preset(candidate); ok && !matched && (s.weights == "" || sameFormat(preset.Weights, headline)) {
+			name, m, matched = preset.Name, preset, true
+		}
+	}
+	if strings.HasSuffix(strings.ToLower(name), ".json") {
+		all.set("model.config", name)
+	} else {
+		all.set("model.name", name)
+	}
+	if !matched {
+		all.set("model.weights", s.weights)
+		m.Weights = cmp.Or(headline, m.Weights)
+	}
+	if s.kv != "auto" {
+		all.set("model.kv", s.kv)
+	}
+	if s.kv == "" && s.prefill.TP > 0 { // published recipes for disaggregation all quantise the cache
+		all.set("model.kv", "fp8")
+	}
+	return m
+}
+
+func sameFormat(a, b units.Precision) bool {
+	return cmp.Or(a, units.BF16) == b || a == units.FP8Tensor && b == units.FP8
+}
+
+func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model.Model, gpu *topology.GPU) {
+	if m.Experts == 0 {
+		l.EP = 1
+	}
+	// Wide attention DP is run with an all-to-all, which makes experts whole
+	// whatever the ep flag says.
+	if s.prefill.TP > 0 && l.DP > 8 {
+		l.EP = l.Ranks()
+	}
+	// Engines pad a slice of an expert up to FP8's block; a coarser scale has the same size and speed.
+	if m.Weights == units.FP8 && m.Experts > 0 && l.Ranks()%l.EP == 0 && m.ExpertWidth/l.Slices()%128 != 0 {
+		all.set("model.weights", "fp8-tensor")
+	}
+	for i, degree := range []int{l.TP, l.DP, l.EP, l.PP, l.Replicas} {
+		if degree > 1 || i == 0 {
+			all.set(table+"."+[]string{"tp", "dp", "ep", "pp", "replicas"}[i], degree)
+		}
+	}
+	all.set(table+".all2all", string(s.backend(l, m, gpu)))
+	if s.backend(l, m, gpu) != "" && table == "layout" { // an all-to-all needs as many slots on every rank
+		if spare := layout.SpareSlots(*m, l.EP, 0); spare > 0 {
+			all.set("balance.redundant_experts", spare)
+			if s.prefill.TP > 0 {
+				*all = append(*all, scenarios.Setting{Key: "prefill.redundant_experts", Value: layout.SpareSlots(*m, s.prefill.EP, 0)})
+			}
+		}
+	}
+}
+
+// backend returns the all-to-all that the engine picks, or that its recipes do.
+func (s *setup) backend(l layout.Layout, m *model.Model, gpu *topology.GPU) collective.Backend {
+	switch {
+	case !l.WholeExperts() || gpu.ScaleUp != topology.Switched:
+		return ""
+	case l.Ranks() > gpu.Domain():
+		return layout.DeepEP
+	case s.engine == "trtllm" && l.EP > m.TopK:
+		return collective.OneSided
+	case s.engine == "sglang" && s.prefill.TP > 0 && l.EP > 8:
+		return layout.DeepEP
+	}
+	return ""
+}
+
+func (s *setup) addEngine(all *settings, m *model.Model) {
+	all.set("engine.name", s.engine)
+	profile, _ := engine.Preset(s.engine)
+	l := s.serve
+	tokens, running := s.batchedTokens, s.runningRequests
+	if s.engine == "sglang" { // its limits are for all DP ranks together
+		tokens, running = ceilDiv(tokens, l.DP), ceilDiv(running, l.DP)
+	}
+	// No rank runs more than its share of the clients, and benchmarks capture graphs that far.
+	share := max(ceilDiv(s.concurrency, l.Replicas*l.DP), 1)
+	running = min(cmp.Or(running, 2*share), 2*share)
+	if tokens > 0 && profile.Order == engine.Mixed {
+		running = max(min(running, tokens/(1+s.drafts)), 1)
+	}
+	all.set("engine.max_batched_tokens", tokens)
+	all.set("engine.max_running_requests", running)
+	if profile.Graphs == engine.DecodeGraphs {
+		all.set("engine.max_graph_tokens", running*(1+s.drafts))
+	}
+	if !profile.ChunkedPrefill && tokens < s.input {
+		all.set("engine.chunked_prefill", true)
+	}
+	if s.prefill.TP > 0 { // a prefill side is given room for whole prompts
+		all.set("prefill.max_batched_tokens", max(s.input, 8192)*2)
+		all.set("prefill.max_running_requests", 256)
+	}
+	all.set("engine.memory_fraction", s.memoryFraction)
+	all.set("engine.admit_interval", s.admitInterval)
+	all.set("engine.draft_tokens", s.drafts)
+	if m.Experts > 0 {
+		all.set("engine.moe_kernel", s.moeKernel)
+	}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
