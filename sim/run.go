@@ -214,8 +214,9 @@ func (s *simulation) submit(req *engine.Request) {
 		t.scheduler.Expect(req)
 		req.Ready = s.now
 	} else {
-		// Requests are tokenised one after another, by a process for each DP rank.
-		work := (terms.FrontRequest + units.Micros(req.Input)*terms.FrontToken) / units.Micros(entry.Plan.DP)
+		// Requests are tokenised one after another, by a process on each of the replica's hosts.
+		hosts := max(min(entry.Plan.DP, entry.Plan.ReplicaGPUs()/entry.GPU.GPUsPerNode), 1)
+		work := (terms.FrontRequest + units.Micros(req.Input)*terms.FrontToken) / units.Micros(hosts)
 		r.frontFree = max(r.frontFree, s.now) + work.Duration()
 		req.Ready = r.frontFree + terms.FrontLatency.Duration()
 		t.scheduler.Add(req)

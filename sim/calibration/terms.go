@@ -14,8 +14,8 @@ type Terms struct {
 	HostRequest     units.Micros `toml:"host_request_us" help:"The same, for each request in the batch"`
 	StepGap         units.Micros `toml:"step_gap_us" help:"GPU time between steps that nothing hides"`
 	RequestGap      units.Micros `toml:"request_gap_us" help:"The same, for each request in the batch"`
-	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one layer's kernels without a graph"`
-	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"Launching one layer from graphs that leave out attention"`
+	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one kernel without a graph"`
+	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"The same, on average, from graphs that leave out attention"`
 
 	// The front end.
 	FrontLatency units.Micros `toml:"front_latency_us" help:"From the client to the scheduler and back"`
@@ -25,7 +25,8 @@ type Terms struct {
 
 	// Factors on kernel times, which were measured alone, warm and unfused.
 	KernelFloor      float64 `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model graph"`
-	SmallKernels     float64 `toml:"small_kernels" help:"Norms, rotary embedding and activations that are left after fusion"`
+	SmallKernels     float64 `toml:"small_kernels" help:"Fixed cost of the norms, gates and activations that fusion leaves"`
+	SmallTraffic     float64 `toml:"small_traffic" help:"Their memory traffic"`
 	DenseMemory      float64 `toml:"dense_memory" help:"Reading dense weights"`
 	DenseCompute     float64 `toml:"dense_compute" help:"Dense arithmetic under sustained load"`
 	DecodeAttention  float64 `toml:"decode_attention" help:"Reading the KV cache in ragged batches"`
@@ -44,9 +45,9 @@ type Terms struct {
 // were measured, and host times of the size that engines report.
 func Prior() Terms {
 	return Terms{
-		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 800, PiecewiseLaunch: 250,
+		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 60, PiecewiseLaunch: 25,
 		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, Handoff: 30000,
-		KernelFloor: 1, SmallKernels: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
+		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
 		BenchmarkSkew: 1,
 	}

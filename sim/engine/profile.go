@@ -113,6 +113,13 @@ type preset struct {
 		MaxRunningRequests int         `toml:"max_running_requests"`
 		MaxGraphTokens     int         `toml:"max_graph_tokens"`
 	} `toml:"defaults"`
+	// MoEKernels name the kernel that the engine picks for a generation where its
+	// usual one does not apply: with every expert sliced, or with one DP rank.
+	MoEKernels []struct {
+		Generation string `toml:"generation"`
+		Sliced     bool   `toml:"sliced"`
+		Kernel     string `toml:"kernel"`
+	} `toml:"moe_kernels"`
 }
 
 //go:embed profiles/*.toml
@@ -150,6 +157,12 @@ func (p Profile) For(plan *layout.Plan) Profile {
 	for _, d := range rules.Defaults {
 		if plan.GPU.HBM >= d.MinHBM && plan.GPU.Generation != d.ExceptGeneration {
 			budget, running, graph = d.MaxBatchedTokens, d.MaxRunningRequests, d.MaxGraphTokens
+		}
+	}
+	for _, k := range rules.MoEKernels {
+		applies := k.Sliced && plan.EP == 1 || !k.Sliced && plan.DP == 1
+		if applies && k.Generation == plan.GPU.Generation && plan.Model.Experts > 0 && cmp.Or(p.MoEKernel, "auto") == "auto" {
+			p.MoEKernel = k.Kernel
 		}
 	}
 	if rules.DPDividesBudget {

@@ -21,15 +21,16 @@ type gemms []gemm
 
 type gemm struct {
 	kernel.GEMM
-	in, out int
-	ridge   int // the rows above which FLOPs outlast reading the weights
+	in, out   int
+	quantised bool
+	ridge     int // the rows above which FLOPs outlast reading the weights
 }
 
 func newGEMMs(d kernel.Device, scale kernel.Scale, matrices ...model.Matrix) gemms {
 	list := make(gemms, len(matrices))
 	for i, w := range matrices {
 		ridge := w.Precision.WeightBytes() * float64(d.GPU.Peak(w.Precision)) / (2 * float64(d.GPU.HBMBandwidth))
-		list[i] = gemm{d.GEMM(w.Precision, scale), w.In, w.Out, int(ridge)}
+		list[i] = gemm{d.GEMM(w.Precision, scale), w.In, w.Out, w.Precision.Bits() < 16, int(ridge)}
 	}
 	return list
 }
@@ -79,13 +80,11 @@ func (t *Timer) layersCost(s *layout.Stage, tokens int) cost {
 	for kind, layers := range s.Attention {
 		c.attention += t.projections[kind].time(tokens, layers, &c)
 	}
-	// Each layer has two norms that also add the residual, and a rotary
-	// embedding; latent attention adds a norm for each latent.
-	small := 2*t.small.Time(4*hidden) + t.small.Time(2*hidden/float64(t.plan.TP))
-	if t.model.Latent() {
-		small += 2 * t.small.Time(hidden/2)
-	}
-	c.attention += units.Micros(s.Layers)*small + t.router.time(routed, s.MoE, &c)
+	// Two norms read and write the hidden state and the residual, and the rotary
+	// embedding a rank's share of it. The other small kernels move little.
+	traffic := t.small.Time((8+2/float64(t.plan.TP))*hidden) - t.small.Time(0)
+	c.attention += units.Micros(s.Layers)*traffic + units.Micros(t.smallKernels(s))*t.small.Time(0)
+	c.attention += t.router.time(routed, s.MoE, &c)
 	c.mlp = t.mlpTime(t.denseMLP, tokens, dense, &c)
 	if t.profile.OverlapSharedExperts && !t.allToAll() && routed <= sideStreamTokens {
 		c.shared = t.sharedLow.time(routed, s.MoE, &c)
@@ -94,6 +93,9 @@ func (t *Timer) layersCost(s *layout.Stage, tokens int) cost {
 	}
 	before, after := t.tpCollectives(tokens)
 	c.links = units.Micros(2*dense)*t.fabric.AllReduce(t.plan.AttentionGroup, hidden) + units.Micros(s.MoE)*(before+after)
+	if t.model.JointQKNorm { // a sum of squares for the queries, and one for the keys
+		c.links += units.Micros(s.Layers) * t.fabric.AllReduce(t.plan.AttentionGroup, float64(8*tokens))
+	}
 	return c
 }
 

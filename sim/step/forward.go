@@ -175,7 +175,7 @@ func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stage
 	}
 	// Without a graph, the GPU can go no faster than the host launches its kernels.
 	f.times[w.stage] += total
-	f.addHost(w.stage, layers*units.Micros(f.plan.Stages[w.stage].Layers)*f.launch(s)-total)
+	f.addHost(w.stage, layers*f.launchTime(w.stage, s)-total)
 }
 
 // runExperts returns the time of a stage's dispatches, routed experts and

@@ -77,18 +77,6 @@ func (t *Timer) padded(s *shape, b *engine.Batch) int {
 	}
 }
 
-// launch returns the host's time to launch one layer's kernels.
-func (t *Timer) launch(s *shape) units.Micros {
-	switch {
-	case !s.graph:
-		return t.terms.EagerLaunch
-	case s.promptTokens > 0:
-		return t.terms.PiecewiseLaunch
-	default:
-		return 0
-	}
-}
-
 // local returns what a DP rank does on its own in one stage, and the further
 // time that it spends on padding.
 func (t *Timer) local(stage int, s *shape, b *engine.Batch) (c cost, padding units.Micros) {

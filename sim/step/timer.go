@@ -47,7 +47,8 @@ type Timer struct {
 	attention         attention
 	expertKernel      kernel.Experts
 
-	byTokens  [][]cost // for each stage
+	launches  []units.Micros // kernels in each stage
+	byTokens  [][]cost       // for each stage
 	bySamples []cost
 }
 
@@ -65,7 +66,7 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 		dpGroup:   plan.GPU.Group(0, plan.DP, plan.TP),
 		denseMLP:  newGEMMs(device, dense, m.DenseMLP(plan.TP)...),
 		head:      newGEMMs(device, dense, m.Head(plan.TP)),
-		small:     device.Elementwise(kernel.Scale{Floor: terms.SmallKernels, Memory: terms.SmallKernels, Compute: 1}),
+		small:     device.Elementwise(kernel.Scale{Floor: terms.SmallKernels, Memory: terms.SmallTraffic, Compute: 1}),
 		attention: newAttention(device, plan, &terms, dense),
 		byTokens:  make([][]cost, plan.PP),
 	}
@@ -87,6 +88,9 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 		t.expertKernel = device.Experts(m.Weights, family, m.Hidden, m.ExpertWidth/plan.Slices(), m.TopK, t.allToAll(),
 			kernel.Scale{Floor: terms.ExpertFloor, Memory: terms.ExpertMemory, Compute: terms.ExpertCompute})
 		t.exchanges = newExchanges(plan, t.fabric)
+	}
+	for i := range plan.Stages {
+		t.launches = append(t.launches, units.Micros(t.kernels(&plan.Stages[i])))
 	}
 	return t
 }

@@ -96,6 +96,7 @@ func (m *Model) readHeads(c object) {
 	if m.KVRank = c.size("kv_lora_rank"); !m.Latent() {
 		// Gated DeltaNet models gate their full-attention layers without saying so.
 		m.GatedAttention = c.flagOr("attn_output_gate", c.has("linear_num_value_heads"))
+		m.JointQKNorm = c.word("qk_norm_type") == "per_layer"
 		return
 	}
 	// The two keys above describe the heads after decompression, not the cache.

@@ -26,6 +26,7 @@ type Model struct {
 	KVHeads        int  `toml:"kv_heads" help:"Key and value heads; 1 for latent attention"`
 	HeadDim        int  `toml:"head_dim" help:"Width of a head; for latent attention, of its part without RoPE"`
 	GatedAttention bool `toml:"gated_attention" help:"The query projection also yields an output gate, which doubles it"`
+	JointQKNorm    bool `toml:"joint_qk_norm" help:"Queries and keys are normalised over all heads together, which under TP takes an all-reduce"`
 
 	QueryRank int `toml:"query_rank" help:"Width of the query latent; 0 if queries are not compressed"`
 	KVRank    int `toml:"kv_rank" help:"Width of the cached latent; above 0 selects latent attention (MLA)"`

@@ -144,6 +144,7 @@ func (m Model) checkUses() (errs []error) {
 	shaped, moe := !m.CountsOnly(), m.Experts > 0
 	only("tied_embeddings", m.TiedEmbeddings, shaped, "a model given by its shape")
 	only("kv", m.KV == units.FP8, shaped, "a model given by its shape")
+	only("joint_qk_norm", m.JointQKNorm, shaped && !m.Latent(), "a model given by its shape, without latent attention")
 	only("gated_attention", m.GatedAttention, shaped && !m.Latent(), "a model given by its shape, without latent attention")
 	only("chunked", m.Chunked, m.Window > 0, "a model with a window")
 	only("gate", m.Gate != "", moe, "a model with experts")

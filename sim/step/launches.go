@@ -1,0 +1,72 @@
+package step
+
+import (
+	"moesim/sim/layout"
+	"moesim/units"
+	"moesim/workload/model"
+)
+
+// moeKernels is what routed experts launch: top-k, a sort, a permutation, two
+// GEMMs and the weighted sum.
+const moeKernels = 6
+
+// smallKernels counts the kernels of some layers that no other formula times.
+// At small batches each costs about the same, whatever it does.
+func (t *Timer) smallKernels(s *layout.Stage) int {
+	m := t.model
+	extra := func(kernels int, present bool) int {
+		if present {
+			return kernels
+		}
+		return 0
+	}
+	softmax := 1 + // the rotary embedding
+		extra(4, m.Latent()) + // a norm for each latent, a concatenation, and the second absorbed product
+		extra(4, m.Sparse()) + // the indexer's norm, rotary embedding, quantisation and cache write
+		extra(4, m.GatedAttention) + // a split, a norm for queries and one for keys, and the gate
+		extra(4, m.JointQKNorm) // a sum and a scaling, for queries and for keys
+	const linear = 6 // splits, the decay and write gates, and the gated norm
+	moe := extra(1, m.SharedExperts > 0) + extra(1, m.Gate == model.SigmoidBias)
+	const norms = 2
+	return norms*s.Layers + softmax*(s.Layers-s.Attention[model.Linear]) + linear*s.Attention[model.Linear] + moe*s.MoE
+}
+
+// kernels counts all that the host launches for some layers, when there is no graph.
+func (t *Timer) kernels(s *layout.Stage) int {
+	const attention, linearAttention, activation = 2, 8, 1 // with the cache write; with each stage of the chunked scan
+	n := t.smallKernels(s) + (linearAttention-attention)*s.Attention[model.Linear] + attention*s.Layers
+	for kind, layers := range s.Attention {
+		n += layers * t.projections[kind].launches()
+	}
+	n += (s.Layers - s.MoE) * (t.denseMLP.launches() + activation)
+	n += s.MoE * (t.router.launches() + t.shared.launches() + min(len(t.shared), activation) + moeKernels)
+	for _, degree := range []int{t.plan.TP, t.plan.DP} {
+		if degree > 1 {
+			n += 2 * s.Layers
+		}
+	}
+	return n
+}
+
+// launches counts the GEMMs, and the kernels that quantise their inputs.
+func (list gemms) launches() int {
+	n := len(list)
+	for _, g := range list {
+		if g.quantised {
+			n++
+		}
+	}
+	return n
+}
+
+// launchTime returns the host's time to launch a stage's kernels.
+func (t *Timer) launchTime(stage int, s *shape) units.Micros {
+	switch {
+	case !s.graph:
+		return t.launches[stage] * t.terms.EagerLaunch
+	case s.promptTokens > 0:
+		return t.launches[stage] * t.terms.PiecewiseLaunch
+	default:
+		return 0
+	}
+}
