@@ -1,0 +1,245 @@
+package report
+
+import (
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"moesim/internal/compare"
+	"moesim/internal/trials"
+)
+
+// listedPoints is the most points that a summary of two keys tabulates.
+const listedPoints = 24
+
+// Compare is the document of a comparison.
+type Compare struct {
+	Header
+	*compare.Comparison
+}
+
+// NewCompare returns a comparison's document.
+func NewCompare(c *compare.Comparison) *Compare {
+	return &Compare{NewHeader(c.Base, c.Warnings), c}
+}
+
+// metricNames have each metric's name in a sentence, and its label with the unit.
+var metricNames = map[compare.Metric]struct{ short, label string }{
+	compare.Throughput: {"Throughput", "Output tokens/s per GPU"},
+	compare.MeanTPOT:   {"Mean TPOT", "Mean TPOT (ms)"},
+	compare.P99TPOT:    {"p99 TPOT", "p99 TPOT (ms)"},
+	compare.MeanTTFT:   {"Mean TTFT", "Mean TTFT (ms)"},
+	compare.P99TTFT:    {"p99 TTFT", "p99 TTFT (ms)"},
+}
+
+// HeadlineMetrics returns the metrics on which a comparison gives its verdict in words.
+func HeadlineMetrics() []compare.Metric {
+	return []compare.Metric{compare.Throughput, compare.MeanTPOT, compare.MeanTTFT}
+}
+
+// Summary returns the points, and then the verdict.
+func (c *Compare) Summary() string {
+	var t Text
+	t.Line("%s", c.Title())
+	mapped := len(c.Varying()) == 2 && len(c.Layouts) > 1
+	if !mapped || len(c.Points) <= listedPoints {
+		t.Gap()
+		header, rows := c.PointTable()
+		t.Table(strings.Repeat("l", len(header)-len(compare.Metrics())-1)+"rrrrrl", header, rows)
+	}
+	for _, line := range c.Failures() {
+		t.Line("%s", line)
+	}
+	for _, m := range HeadlineMetrics() {
+		t.Gap()
+		if mapped {
+			header, rows := c.WinnerTable(m)
+			t.Table("l", header, rows)
+		}
+		for _, line := range c.Verdict(m) {
+			t.Line("%s", line)
+		}
+	}
+	t.Gap()
+	t.Line("%s", c.Caveat())
+	return t.String()
+}
+
+// Title says what was compared: whatever all points have in common.
+func (c *Compare) Title() string {
+	config := &c.Base.Config
+	swept := func(keys ...string) bool {
+		return slices.ContainsFunc(c.Varying(), func(i int) bool { return slices.Contains(keys, c.Axes[i].Key) })
+	}
+	var parts []string
+	for _, part := range []struct {
+		text   string
+		varies bool
+	}{
+		{config.Model.Name, swept("model.name", "model.config")},
+		{config.Serve.GPU.Name, swept("cluster.gpu")},
+		{config.Serve.Engine.Name, swept("engine.name")},
+		{Load(config), swept(trials.ConcurrencyKey, trials.RateKey, "workload.trace")},
+	} {
+		if !part.varies {
+			parts = append(parts, part.text)
+		}
+	}
+	return strings.Join(c.Layouts, " against ") + ": " + strings.Join(parts, ", ")
+}
+
+// Spread writes an estimate with half its interval, if that is wide enough to matter.
+func Spread(e *trials.Estimate) string {
+	if e == nil {
+		return "-"
+	}
+	if half := e.High - e.Mean; half >= 0.005*e.Mean && e.Mean > 0 {
+		return fmt.Sprintf("%s ±%.0f%%", Number(e.Mean), 100*half/e.Mean)
+	}
+	return Number(e.Mean)
+}
+
+// PointTable returns a row for each point. A star marks a clear winner, and an equals sign a tie.
+func (c *Compare) PointTable() (header []string, rows [][]string) {
+	for _, axis := range c.Varying() {
+		header = append(header, c.Axes[axis].Label())
+	}
+	header = append(header, "layout", "tokens/s/GPU", "TPOT, ms", "p99", "TTFT, ms", "p99", "limited by")
+	for _, cell := range c.Cells {
+		for i, p := range cell.Points {
+			row := make([]string, len(c.Varying()))
+			for column, axis := range c.Varying() {
+				if i == 0 {
+					row[column] = cell.Values[axis]
+				}
+			}
+			row = append(row, p.Layout)
+			for _, m := range compare.Metrics() {
+				row = append(row, mark(cell.Verdicts[m], p)+Spread(p.Estimates[m]))
+			}
+			rows = append(rows, append(row, limitOf(p)))
+		}
+	}
+	return header, rows
+}
+
+func mark(v *compare.Verdict, p *compare.Point) string {
+	switch {
+	case v == nil || v.Second == nil || !slices.Contains(v.Best, p.Layout):
+		return ""
+	case v.Tie:
+		return "="
+	default:
+		return "*"
+	}
+}
+
+func limitOf(p *compare.Point) string {
+	switch {
+	case p.Result == nil:
+		return "cannot run"
+	case p.Result.Overloaded:
+		return ResourceName(p.Result.Limit.Resource) + ", overloaded"
+	default:
+		return ResourceName(p.Result.Limit.Resource)
+	}
+}
+
+// WinnerTable returns who wins a metric at each pair of settings, when two keys vary.
+func (c *Compare) WinnerTable(m compare.Metric) (header []string, rows [][]string) {
+	across, down := c.Varying()[0], c.Varying()[1]
+	header = append([]string{metricNames[m].short + ", by " + c.Axes[across].Label()}, c.Axes[across].Values...)
+	for _, line := range c.Lines(across) {
+		row := []string{c.Axes[down].Label() + " " + line[0].Values[down]}
+		for _, cell := range line {
+			name := "-"
+			if v := cell.Verdicts[m]; v != nil {
+				name = cmp.Or(v.Winner(), "tie")
+			}
+			row = append(row, name)
+		}
+		rows = append(rows, row)
+	}
+	return header, rows
+}
+
+// Failures says why points could not run, once for each reason.
+func (c *Compare) Failures() (lines []string) {
+	counts := map[string]int{}
+	for _, p := range c.Points {
+		counts[p.Error]++
+	}
+	for _, p := range c.Points {
+		if n := counts[p.Error]; p.Error != "" && n > 0 {
+			name := c.Name(p)
+			if n > 1 {
+				name += fmt.Sprintf(", and %d more,", n-1)
+			}
+			lines, counts[p.Error] = append(lines, name+" cannot run: "+p.Error), 0
+		}
+	}
+	return lines
+}
+
+// Caveat says how to read the figures, and how far to trust them.
+func (c *Compare) Caveat() string {
+	text := "Figures are from one seed."
+	if c.Seeds > 1 {
+		text = fmt.Sprintf("Figures are means over %d seeds, with %s intervals where they reach 0.5%%.", c.Seeds, Percent(trials.Confidence))
+	}
+	modelError, sizes := 0.0, map[int]bool{}
+	for _, p := range c.Points {
+		if p.Result != nil {
+			modelError, sizes[p.Result.GPUs] = max(modelError, trials.ModelError(p.Result)), true
+		}
+	}
+	if len(c.Layouts) > 1 {
+		text += fmt.Sprintf(" A lead (*) counts when it exceeds chance and the model's own error, up to %s here; otherwise it is a tie (=).", Percent(modelError))
+	}
+	if len(sizes) > 1 {
+		text += " GPU counts differ under the same load: throughput is for each GPU, and latency favours the larger deployment."
+	}
+	return text
+}
+
+// WriteCSV writes a row for each point, with each metric's mean and interval.
+func (c *Compare) WriteCSV(w io.Writer) error {
+	header := []string{"layout"}
+	for _, axis := range c.Axes {
+		header = append(header, Cell(axis.Label()))
+	}
+	for _, m := range compare.Metrics() {
+		header = append(header, string(m), string(m)+"_low", string(m)+"_high", string(m)+"_best")
+	}
+	rows := [][]string{append(header, "gpus", "usd_per_million_output_tokens", "limit", "overloaded", "error")}
+	number := func(v float64) string { return strconv.FormatFloat(v, 'g', 7, 64) }
+	for _, cell := range c.Cells {
+		for _, p := range cell.Points {
+			row := []string{p.Layout}
+			for _, value := range p.Values {
+				row = append(row, Cell(value))
+			}
+			for _, m := range compare.Metrics() {
+				if e := p.Estimates[m]; e != nil {
+					best := map[string]string{"*": "wins", "=": "ties"}[mark(cell.Verdicts[m], p)]
+					row = append(row, number(e.Mean), number(e.Low), number(e.High), best)
+				} else {
+					row = append(row, "", "", "", "")
+				}
+			}
+			facts := []string{"", "", "", "", Cell(p.Error)}
+			if r := p.Result; r != nil {
+				facts = []string{strconv.Itoa(r.GPUs), "", string(r.Limit.Resource), strconv.FormatBool(r.Overloaded), ""}
+				if r.USDPerMillionOutputTokens != nil {
+					facts[1] = number(*r.USDPerMillionOutputTokens)
+				}
+			}
+			rows = append(rows, append(row, facts...))
+		}
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}

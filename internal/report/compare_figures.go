@@ -1,0 +1,141 @@
+package report
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"moesim/internal/compare"
+	"moesim/internal/trials"
+	"moesim/plots"
+	"moesim/sim"
+)
+
+const sweepFigure = "sweep"
+
+func winnersFigure(m compare.Metric) string {
+	return "winners-" + strings.TrimPrefix(strings.ToLower(metricNames[m].short), "mean ")
+}
+
+// CompareFigureNames returns the name of every figure that [Compare.Figures] can give.
+func CompareFigureNames() []string {
+	names := []string{plots.LatencyThroughput, plots.LoadSweep, plots.CDFLowLoad, plots.CDFHighLoad, sweepFigure}
+	for _, m := range HeadlineMetrics() {
+		names = append(names, winnersFigure(m))
+	}
+	return names
+}
+
+// Figures returns the comparison's figures. Where two keys vary, they are maps
+// of the winners, and lines along the second key at the first's last value; a
+// lone layout has a line for each value instead.
+func (c *Compare) Figures() (figures []plots.Figure) {
+	varying := c.Varying()
+	switch {
+	case len(varying) == 0:
+		var labels []string
+		var sets []plots.Latencies
+		for _, p := range c.Points {
+			if r := p.Result; r != nil {
+				labels, sets = append(labels, p.Layout), append(sets, plots.Latencies{TTFT: r.TTFT, TPOT: r.TPOT, ITL: r.ITL, E2E: r.E2E})
+			}
+		}
+		return []plots.Figure{plots.Distributions(plots.CDFLowLoad, labels, sets)}
+	case len(varying) == 1 && c.Axes[varying[0]].IsLoad():
+		return c.loadFigures()
+	case len(varying) == 1 || len(c.Layouts) == 1:
+		return []plots.Figure{c.sweep(sweepFigure, varying[0], c.Lines(varying[0]))}
+	}
+	for _, m := range HeadlineMetrics() {
+		figures = append(figures, c.winnerMap(m))
+	}
+	lines := c.Lines(varying[1])
+	last := lines[len(lines)-1:]
+	f := c.sweep(sweepFigure, varying[1], last)
+	f.Title += " (" + c.Where(last[0][0].Setting, varying[1]) + ")"
+	return append(figures, f)
+}
+
+func axisLabel(a compare.Axis) string {
+	switch a.Key {
+	case trials.ConcurrencyKey:
+		return "Concurrency"
+	case trials.RateKey:
+		return "Requests/s"
+	}
+	return a.Key
+}
+
+// loadFigures are those of [plots.Compare], with intervals on the sweep.
+func (c *Compare) loadFigures() []plots.Figure {
+	loads, _ := c.Axes[0].Numbers()
+	var candidates []plots.Candidate
+	for i, name := range c.Layouts {
+		var results []*sim.Result
+		for _, cell := range c.Cells {
+			results = append(results, cell.Points[i].Result)
+		}
+		candidates = append(candidates, plots.Candidate{Label: name, Loads: loads, Results: results})
+	}
+	figures := plots.Compare(axisLabel(c.Axes[0]), candidates)
+	for i, f := range figures {
+		if f.Name == plots.LoadSweep {
+			figures[i] = c.sweep(f.Name, 0, c.Lines(0))
+			figures[i].Title, figures[i].Caption = f.Title, f.Caption+" Whiskers show the interval over seeds."
+		}
+	}
+	return figures
+}
+
+// sweep draws each layout along an axis, on each of some lines of cells.
+func (c *Compare) sweep(name string, axis int, lines [][]*compare.Cell) plots.Figure {
+	numbers, numeric := c.Axes[axis].Numbers()
+	var panels []plots.Panel
+	for _, m := range append(HeadlineMetrics(), compare.P99TPOT) {
+		panel := plots.Panel{YLabel: metricNames[m].label}
+		for _, cells := range lines {
+			for i, layout := range c.Layouts {
+				line := plots.Line{Label: layout, X: numbers}
+				if !numeric {
+					line.Ticks = c.Axes[axis].Values
+				}
+				if len(lines) > 1 {
+					line.Label = c.Where(cells[0].Setting, axis)
+				}
+				for _, cell := range cells {
+					e := cell.Points[i].Estimates[m]
+					if e == nil {
+						e = &trials.Estimate{Mean: math.NaN(), Low: math.NaN(), High: math.NaN()}
+					}
+					line.Y, line.Low, line.High = append(line.Y, e.Mean), append(line.Low, e.Low), append(line.High, e.High)
+				}
+				panel.Lines = append(panel.Lines, line)
+			}
+		}
+		panels = append(panels, panel)
+	}
+	return plots.Sweep(name, axisLabel(c.Axes[axis]), panels)
+}
+
+func (c *Compare) winnerMap(m compare.Metric) plots.Figure {
+	across, down := c.Varying()[0], c.Varying()[1]
+	var winners [][]int
+	for _, line := range c.Lines(across) {
+		var row []int
+		for _, cell := range line {
+			switch v := cell.Verdicts[m]; {
+			case v == nil:
+				row = append(row, plots.None)
+			case v.Tie:
+				row = append(row, plots.Tie)
+			default:
+				row = append(row, slices.Index(c.Layouts, v.Winner()))
+			}
+		}
+		winners = append(winners, row)
+	}
+	x, y := c.Axes[across], c.Axes[down]
+	f := plots.WinnerMap(winnersFigure(m), axisLabel(x), axisLabel(y), x.Values, y.Values, c.Layouts, winners)
+	f.Title = metricNames[m].short + ": which layout wins"
+	return f
+}

@@ -1,0 +1,210 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"moesim/internal/compare"
+	"moesim/sim"
+	"moesim/sim/metrics"
+)
+
+// Verdict returns sentences on who wins a metric, where and why. With one
+// layout, they say how the metric moves.
+func (c *Compare) Verdict(m compare.Metric) (lines []string) {
+	switch varying := c.Varying(); {
+	case len(c.Layouts) == 1:
+		lines = []string{c.extremes(m)}
+	case len(varying) == 2:
+		lines = c.tally(m)
+	default:
+		lines = c.spans(m)
+	}
+	if len(lines) == 0 {
+		lines = []string{"no run measured it."}
+	}
+	lines[0] = metricNames[m].short + ": " + lines[0]
+	return lines
+}
+
+// extremes gives a lone layout's least and greatest figure.
+func (c *Compare) extremes(m compare.Metric) string {
+	points := slices.DeleteFunc(slices.Clone(c.Points), func(p *compare.Point) bool { return p.Estimates[m] == nil })
+	if len(points) == 0 {
+		return "no run measured it."
+	}
+	slices.SortStableFunc(points, func(a, b *compare.Point) int { return cmp.Compare(a.Estimates[m].Mean, b.Estimates[m].Mean) })
+	figure := func(p *compare.Point) string {
+		unit := map[bool]string{true: " tokens/s a GPU", false: " ms"}[m == compare.Throughput]
+		return strings.TrimSuffix(Number(p.Estimates[m].Mean)+unit+" at "+c.Where(p.Setting, -1), " at ")
+	}
+	if len(points) == 1 {
+		return figure(points[0]) + "."
+	}
+	return fmt.Sprintf("from %s to %s.", figure(points[0]), figure(points[len(points)-1]))
+}
+
+// outcome names a cell's best layouts, in a fixed order.
+func (c *Compare) outcome(cell *compare.Cell, m compare.Metric) string {
+	v := cell.Verdicts[m]
+	if v == nil {
+		return ""
+	}
+	return sentenceList(slices.DeleteFunc(slices.Clone(c.Layouts), func(name string) bool { return !slices.Contains(v.Best, name) }))
+}
+
+func sentenceList(items []string) string {
+	if n := len(items); n > 1 {
+		return strings.Join(items[:n-1], ", ") + " and " + items[n-1]
+	}
+	return strings.Join(items, "")
+}
+
+// spans has a sentence for each run of settings with one outcome, along the only axis.
+func (c *Compare) spans(m compare.Metric) (lines []string) {
+	for rest := c.Cells; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && c.outcome(rest[n], m) == c.outcome(rest[0], m) {
+			n++
+		}
+		where := ""
+		for _, axis := range c.Varying() {
+			if where = " at " + c.Axes[axis].Label() + " " + rest[0].Values[axis]; n > 1 {
+				where += " to " + rest[n-1].Values[axis]
+			}
+		}
+		if rest[0].Verdicts[m] != nil {
+			lines = append(lines, c.claim(m, rest[:n], where))
+		}
+		rest = rest[n:]
+	}
+	for _, x := range c.Crossovers {
+		if x.Metric == m && x.Near != nil {
+			lines = append(lines, fmt.Sprintf("%s overtakes %s near %s %s.", x.To, x.From, c.Axes[x.Axis].Label(), Number(*x.Near)))
+		}
+	}
+	return lines
+}
+
+// tally has a sentence for each layout that wins somewhere on a map.
+func (c *Compare) tally(m compare.Metric) (lines []string) {
+	ties := 0
+	for _, cell := range c.Cells {
+		if v := cell.Verdicts[m]; v != nil && v.Tie {
+			ties++
+		}
+	}
+	for _, name := range c.Layouts {
+		won := slices.DeleteFunc(slices.Clone(c.Cells), func(cell *compare.Cell) bool { return cell.Verdicts[m].Winner() != name })
+		if len(won) > 0 {
+			lines = append(lines, c.claim(m, won, fmt.Sprintf(" at %d of %d settings", len(won), len(c.Cells))))
+		}
+	}
+	if ties == len(c.Cells) {
+		lines = append(lines, "the best layouts tie at every setting.")
+	}
+	return lines
+}
+
+// claim states the outcome that some cells share, and explains the widest lead.
+func (c *Compare) claim(m compare.Metric, cells []*compare.Cell, where string) string {
+	widest := slices.MaxFunc(cells, func(a, b *compare.Cell) int { return cmp.Compare(a.Verdicts[m].Lead, b.Verdicts[m].Lead) })
+	v, best := widest.Verdicts[m], c.outcome(widest, m)
+	switch {
+	case v.Tie:
+		return best + " tie" + where + "."
+	case v.Second == nil:
+		return "only " + best + " runs" + where + "."
+	}
+	by := Percent(v.Lead)
+	if v.Lead >= 1 {
+		by = fmt.Sprintf("%.1fx", 1+v.Lead)
+	} else if m != compare.Throughput { // a latency is lower by a part of the loser's
+		by = Percent(v.Lead / (1 + v.Lead))
+	}
+	if len(cells) > 1 {
+		by = "up to " + by
+	}
+	return fmt.Sprintf("%s wins%s, by %s: %s.", best, where, by, reason(m, v.First, v.Second))
+}
+
+// reason says why one point beats another: a queue that only the loser has,
+// or else the account in which it loses most time.
+func reason(m compare.Metric, winner, loser *compare.Point) string {
+	w, l := winner.Result, loser.Result
+	held := func(r *sim.Result) bool { return r.Limit.Resource == sim.KVSpace || r.Limit.Resource == sim.BatchLimit }
+	tpot, ttft := m == compare.MeanTPOT || m == compare.P99TPOT, m == compare.MeanTTFT || m == compare.P99TTFT
+	switch {
+	case tpot && held(w) && !held(l):
+		return fmt.Sprintf("%s keeps its batch small, while other requests queue", ResourceName(w.Limit.Resource))
+	case !tpot && l.Limit.Resource == sim.KVSpace && kvTokens(loser) < kvTokens(winner):
+		return fmt.Sprintf("%s queues requests for KV space, of which it has %s tokens against %s", loser.Layout, Count(kvTokens(loser)), Count(kvTokens(winner)))
+	case !tpot && held(l) && !held(w):
+		return fmt.Sprintf("%s queues requests for %s", loser.Layout, ResourceName(l.Limit.Resource))
+	case !tpot && l.Overloaded && !w.Overloaded:
+		return loser.Layout + " cannot keep up with the arrivals"
+	case m == compare.Throughput && l.GPUs > w.GPUs && *l.OutputTokensPerS >= *w.OutputTokensPerS:
+		return fmt.Sprintf("%s spreads the same load over %d GPUs against %d", loser.Layout, l.GPUs, w.GPUs)
+	case tpot && winner.Resolved.Config.Prefill != nil && loser.Resolved.Config.Prefill == nil:
+		return "no prompt interrupts its decoding"
+	case ttft && promptGPUs(winner) > promptGPUs(loser):
+		return fmt.Sprintf("each prompt's attention runs on %d GPUs against %d", promptGPUs(winner), promptGPUs(loser))
+	case ttft && promptQueues(winner) > promptQueues(loser):
+		return fmt.Sprintf("it starts prompts on %d DP ranks at once against %d", promptQueues(winner), promptQueues(loser))
+	}
+	return costliestAccount(m, winner, loser)
+}
+
+func kvTokens(p *compare.Point) int {
+	l := p.Resolved.Config.Serve.Layout
+	return p.Result.Sides[0].KVTokensPerDPRank * l.DP * l.Replicas
+}
+
+func promptSide(p *compare.Point) *sim.Side {
+	return cmp.Or(p.Resolved.Config.Prefill, &p.Resolved.Config.Serve)
+}
+
+func promptGPUs(p *compare.Point) int { return promptSide(p).Layout.TP }
+
+func promptQueues(p *compare.Point) int {
+	return promptSide(p).Layout.DP * promptSide(p).Layout.Replicas
+}
+
+// costliestAccount divides each point's figure among its ranks' accounts, and
+// names the one in which the loser is furthest behind.
+func costliestAccount(m compare.Metric, winner, loser *compare.Point) string {
+	spent := func(p *compare.Point) []float64 {
+		shares := make([]float64, metrics.NoWork+1)
+		for _, rank := range p.Result.Ranks {
+			for account, share := range rank.Time.List() {
+				shares[account] += share / float64(len(p.Result.Ranks))
+			}
+		}
+		scale := 1 / p.Estimates[m].Mean // GPU time for a token
+		if m != compare.Throughput {     // a latency passes only during steps
+			scale, shares[metrics.NoWork] = p.Estimates[m].Mean/max(1-shares[metrics.NoWork], 1e-9), 0
+		}
+		for account := range shares {
+			shares[account] *= scale
+		}
+		return shares
+	}
+	gaps, total := spent(loser), 0.0
+	for account, time := range spent(winner) {
+		gaps[account] -= time
+		total += max(gaps[account], 0)
+	}
+	worst := metrics.Account(slices.Index(gaps, slices.Max(gaps)))
+	what := map[metrics.Account]string{
+		metrics.Attention:     "in attention",
+		metrics.Experts:       "in experts",
+		metrics.Communication: "in communication",
+		metrics.Wait:          "waiting for the slowest rank",
+		metrics.Padding:       "on padding and dummy steps",
+		metrics.Host:          "waiting for the host",
+		metrics.NoWork:        "with no work",
+	}[worst]
+	return fmt.Sprintf("%s spends longer %s (%s of the gap)", loser.Layout, what, Percent(gaps[worst]/max(total, 1e-12)))
+}

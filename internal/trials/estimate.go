@@ -1,0 +1,69 @@
+package trials
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"moesim/sim"
+)
+
+// Confidence is the level of every interval.
+const Confidence = 0.95
+
+// An Estimate is a figure's mean over seeds, with Student's interval for that
+// mean. With one seed the interval is the figure itself.
+type Estimate struct {
+	Mean float64 `json:"mean"`
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+
+	Samples []float64 `json:"samples"` // one for each seed
+}
+
+// Of estimates a figure that cannot be negative. It returns nil if a run lacks the figure.
+func Of[T any](runs []T, figure func(T) *float64) *Estimate {
+	if len(runs) == 0 {
+		return nil
+	}
+	e := &Estimate{}
+	for _, run := range runs {
+		value := figure(run)
+		if value == nil {
+			return nil
+		}
+		e.Samples = append(e.Samples, *value)
+	}
+	mean, half := interval(e.Samples)
+	e.Mean, e.Low, e.High = mean, max(mean-half, 0), mean+half
+	return e
+}
+
+func interval(samples []float64) (mean, half float64) {
+	n := float64(len(samples))
+	if n == 1 {
+		return samples[0], 0
+	}
+	mean, deviation := stat.MeanStdDev(samples, nil)
+	t := distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile((1 + Confidence) / 2)
+	return mean, t * stat.StdErr(deviation, n)
+}
+
+// Differ reports whether two estimates from the same seeds can be ordered.
+// Each seed gave both the same requests, so the runs are compared in pairs.
+// Chance and the model's relative error are independent, and add as squares.
+func Differ(a, b *Estimate, modelError float64) bool {
+	const tiny = 1e-12 // keeps the logarithm of a zero finite
+	logRatios := make([]float64, min(len(a.Samples), len(b.Samples)))
+	for i := range logRatios {
+		logRatios[i] = math.Log((a.Samples[i] + tiny) / (b.Samples[i] + tiny))
+	}
+	gap, chance := interval(logRatios)
+	return math.Abs(gap) > math.Hypot(chance, math.Log1p(modelError))
+}
+
+// ModelError returns the relative gap below which the model cannot order these results.
+func ModelError(...*sim.Result) float64 {
+	return 0.05
+}
