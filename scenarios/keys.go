@@ -36,6 +36,17 @@ func textual(t reflect.Type) bool {
 // Keys returns the top-level keys and tables of a scenario, in the order of [Spec].
 func Keys() []Key { return root().Keys }
 
+// Lookup returns the key of a dotted name, such as "layout.tp", or nil.
+func Lookup(name string) *Key {
+	k := root()
+	for part := range strings.SplitSeq(name, ".") {
+		if k = k.child(part); k == nil {
+			return nil
+		}
+	}
+	return k
+}
+
 var root = sync.OnceValue(func() *Key {
 	t := reflect.TypeFor[Spec]()
 	return &Key{Type: t, Keys: keysOf(t, "")}

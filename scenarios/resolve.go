@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"moesim/input"
@@ -43,13 +44,20 @@ type Resolved struct {
 
 // Resolve lays the settings over the presets and defaults, and checks them.
 func (s Scenario) Resolve() (*Resolved, error) {
-	r := &Resolved{Scenario: s}
+	r := &Resolved{Scenario: s, Notes: slices.Clone(s.notes)}
 	for _, step := range []func() error{r.loadPresets, r.configure, r.Config.Validate, r.chooseLayouts, r.checkEffects} {
 		if err := step(); err != nil {
 			return nil, s.Locate(err)
 		}
 	}
 	return r, nil
+}
+
+// Model returns the scenario's model, whatever is wrong with its other tables.
+func (s Scenario) Model() (model.Model, error) {
+	r := Resolved{Scenario: Scenario{settings: slices.DeleteFunc(slices.Clone(s.settings), func(one setting) bool { return !one.within("model") })}}
+	err := r.loadPresets()
+	return r.Spec.Model.Model, s.Locate(err)
 }
 
 // Run simulates the scenario. Problems carry their file and line, and the
@@ -210,10 +218,15 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 	if given.MaxBatchedTokens > 0 && given.MaxBatchedTokens < e.MaxRunningRequests {
 		e.MaxRunningRequests = 0
 	}
-	e.MaxBatchedTokens = cmp.Or(given.MaxBatchedTokens, e.MaxBatchedTokens)
-	e.MaxRunningRequests = cmp.Or(given.MaxRunningRequests, e.MaxRunningRequests)
-	if given.MemoryFraction > 0 {
-		e.MemoryFraction, e.Reserve = given.MemoryFraction, 0
+	if r.Scenario.Has("prefill.max_batched_tokens") {
+		e.MaxBatchedTokens = given.MaxBatchedTokens
+	}
+	if r.Scenario.Has("prefill.max_running_requests") {
+		e.MaxRunningRequests = given.MaxRunningRequests
+	}
+	if r.Scenario.Has("prefill.memory_fraction") {
+		usual, _ := engine.Preset(e.Name)
+		e.MemoryFraction, e.Reserve = cmp.Or(given.MemoryFraction, usual.MemoryFraction), 0
 	}
 	// A map is for one number of ranks, and a side without EP has nothing to balance.
 	side.Balance.Map = ""

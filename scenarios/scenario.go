@@ -4,17 +4,21 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"moesim/input"
 	"moesim/sim/layout"
+	"moesim/workload/model"
 )
 
 // A Scenario is a list of settings, later ones overriding earlier ones. The
 // zero value has only defaults. Methods return a new scenario and leave the old alone.
 type Scenario struct {
 	settings []setting
+	notes    []string
 }
 
 // A Setting gives a key its value. A string is read as if typed after --set;
@@ -47,7 +51,26 @@ func (s Scenario) With(origin string, settings ...Setting) Scenario {
 		s = s.Without(s.displaced(&one)...)
 		added = append(added, one)
 	}
-	return Scenario{slices.Concat(s.settings, added)}
+	s.settings = slices.Concat(s.settings, added)
+	return s
+}
+
+// WithNotes adds to what the resolved scenario tells the user.
+func (s Scenario) WithNotes(notes ...string) Scenario {
+	s.notes = slices.Concat(s.notes, notes)
+	return s
+}
+
+// ModelSetting names a model by a preset's name, or by the path of its config.json or folder.
+func ModelSetting(nameOrPath string) Setting {
+	_, isPreset := model.Preset(nameOrPath)
+	_, err := os.Stat(nameOrPath)
+	_, inside := os.Stat(filepath.Join(nameOrPath, "config.json"))
+	looksLikePath := strings.HasSuffix(strings.ToLower(nameOrPath), ".json") || strings.IndexAny(nameOrPath, `./\~`) == 0 || filepath.IsAbs(nameOrPath)
+	if inside == nil || !isPreset && (err == nil || looksLikePath) {
+		return Setting{Key: "model.config", Value: nameOrPath}
+	}
+	return Setting{Key: "model.name", Value: nameOrPath}
 }
 
 // Set adds one setting that is written key=value.
@@ -65,9 +88,10 @@ func (s Scenario) Set(assignment string) (Scenario, error) {
 
 // Without drops the settings of some keys, or of whole tables.
 func (s Scenario) Without(keys ...string) Scenario {
-	return Scenario{slices.DeleteFunc(slices.Clone(s.settings), func(one setting) bool {
+	s.settings = slices.DeleteFunc(slices.Clone(s.settings), func(one setting) bool {
 		return slices.ContainsFunc(keys, one.within)
-	})}
+	})
+	return s
 }
 
 // Has reports whether a key, or any key of a table, is set.
@@ -108,14 +132,23 @@ func (s Scenario) withSide(origin, table, name string) (Scenario, error) {
 	if p, ok := errors.AsType[*input.Problem](err); ok {
 		return s, p.At(origin, 0)
 	}
+	return s.WithDegrees(origin, table, l), nil
+}
+
+// WithDegrees replaces the degrees of parallelism in the table "layout" or
+// "prefill". The number of replicas stays if the layout leaves it at 0.
+func (s Scenario) WithDegrees(origin, table string, l layout.Layout) Scenario {
 	keys := degreeKeys(table)
+	if l.Replicas == 0 {
+		keys = keys[:len(keys)-1]
+	}
 	s = s.Without(keys...)
 	for i, degree := range []int{l.TP, l.DP, l.EP, l.PP, l.DCP, l.Replicas} {
 		if degree > 1 || i == 0 {
 			s = s.With(origin, Setting{Key: keys[i], Value: degree})
 		}
 	}
-	return s, nil
+	return s
 }
 
 func degreeKeys(table string) []string {

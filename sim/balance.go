@@ -20,11 +20,13 @@ const (
 	PeriodicEPLB EPLB = "periodic" // again and again, from a window of past steps
 )
 
-// vLLM's defaults, in steps, and a bound on how many windows can be open at once.
+// DefaultInterval is the steps between rebalances, as in vLLM.
+const DefaultInterval = 3000
+
+// vLLM's default window, in steps, and a bound on how many windows can be open at once.
 const (
-	defaultInterval = 3000
-	defaultWindow   = 1000
-	maxOpenWindows  = 1000
+	defaultWindow  = 1000
+	maxOpenWindows = 1000
 )
 
 // Balance is where experts live and what fights skew. Its keys are those of a
@@ -44,7 +46,7 @@ type Balance struct {
 
 func (b *Balance) on() bool { return b.EPLB == StaticEPLB || b.EPLB == PeriodicEPLB }
 
-func (b *Balance) interval() int64 { return int64(cmp.Or(b.Interval, defaultInterval)) }
+func (b *Balance) interval() int64 { return int64(cmp.Or(b.Interval, DefaultInterval)) }
 func (b *Balance) window() int64   { return int64(cmp.Or(b.Window, defaultWindow)) }
 
 // NeedsEP names a key that acts only when experts are spread over ranks, if one is set.

@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"os"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"moesim/scenarios"
+	"moesim/scenarios/launch"
 	"moesim/sim/engine"
 	"moesim/topology"
 	"moesim/workload/model"
@@ -35,9 +33,10 @@ var shortFlags = []shortFlag{
 
 // scenarioFlags build a scenario from a command's argument and flags.
 type scenarioFlags struct {
-	cmd   *cobra.Command
-	short map[string]*string
-	sets  []string
+	cmd     *cobra.Command
+	short   map[string]*string
+	sets    []string
+	command string
 }
 
 // addScenarioFlags makes a command take a scenario. Short flags that the
@@ -56,6 +55,7 @@ func addScenarioFlags(cmd *cobra.Command) *scenarioFlags {
 			complete(cmd, short.name, short.choices)
 		}
 	}
+	cmd.Flags().StringVar(&f.command, "command", "", "a vllm serve, SGLang or trtllm-serve `command` to simulate, in quotes")
 	cmd.Flags().StringArrayVar(&f.sets, "set", nil, "set any scenario `key=value`; may be repeated")
 	complete(cmd, "set", func() (keys []string) {
 		for _, table := range scenarios.Keys() {
@@ -75,10 +75,15 @@ func complete(cmd *cobra.Command, flag string, choices func() []string) {
 	}))
 }
 
-// scenario returns the named scenario under the short flags, and those under --set.
+// scenario returns the named scenario under --command, that under the short flags, and those under --set.
 func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error) {
 	if len(args) > 0 {
 		if s, err = scenarios.Load(args[0]); err != nil {
+			return s, err
+		}
+	}
+	if f.cmd.Flags().Changed("command") {
+		if s, err = f.pasted(s); err != nil {
 			return s, err
 		}
 	}
@@ -92,10 +97,11 @@ func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error
 				return s, err
 			}
 		default:
-			setting := scenarios.Setting{Key: short.key, Value: *value, Origin: "--" + short.name}
-			if short.name == "model" && isPath(*value) {
-				setting.Key = "model.config"
+			setting := scenarios.Setting{Key: short.key, Value: *value}
+			if short.name == "model" {
+				setting = scenarios.ModelSetting(*value)
 			}
+			setting.Origin = "--" + short.name
 			settings = append(settings, setting)
 		}
 	}
@@ -116,8 +122,14 @@ func (f *scenarioFlags) resolve(args []string) (*scenarios.Resolved, error) {
 	return s.Resolve()
 }
 
-// isPath tells a config's path from a preset's name, which may also have a slash.
-func isPath(name string) bool {
-	_, err := os.Stat(name)
-	return err == nil || strings.HasSuffix(strings.ToLower(name), ".json") || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "/")
+// pasted applies a launch command. With --model it serves that one instead.
+func (f *scenarioFlags) pasted(s scenarios.Scenario) (scenarios.Scenario, error) {
+	command, err := launch.Parse(f.command)
+	if err != nil {
+		return s, err
+	}
+	if name := f.short["model"]; name != nil && *name != "" {
+		command.Model = *name
+	}
+	return command.Apply(s)
 }

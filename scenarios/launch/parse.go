@@ -1,0 +1,200 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"moesim/input"
+	"moesim/scenarios"
+	"moesim/sim"
+	"moesim/workload/model"
+)
+
+// Origin names a pasted command in problems.
+const Origin = "--command"
+
+// Pasted is a launch command, or the two of a disaggregated deployment.
+type Pasted struct {
+	// Model is the preset or path that the command serves. Change it to simulate another.
+	Model string
+
+	script *script
+}
+
+// Parse reads a `vllm serve`, SGLang or `trtllm-serve` command, or a short
+// script that has one. It reads the YAML files that the command names.
+func Parse(text string) (*Pasted, error) {
+	s := &script{vars: map[string]string{}, files: map[string]string{}}
+	if err := checkExpansion(len(text), nil); err != nil {
+		return nil, located(err)
+	}
+	if err := s.read(text); err != nil {
+		return nil, located(err)
+	}
+	if len(s.calls) == 0 {
+		return nil, located(input.Problemf("", "it starts no engine").Try("paste a whole vllm serve, sglang.launch_server or trtllm-serve command, in quotes"))
+	}
+	p := &Pasted{script: s}
+	for i := range s.calls {
+		c := &s.calls[i]
+		var err error
+		if c.options, err = s.options(*c); err != nil {
+			return nil, located(err)
+		}
+		p.Model = cmp.Or(p.Model, c.options.take("model model-path"))
+	}
+	return p, nil
+}
+
+func located(err error) error {
+	for _, p := range input.Problems(err) {
+		p.File = cmp.Or(p.File, Origin)
+	}
+	return err
+}
+
+func (o *option) origin() string {
+	if o == nil {
+		return Origin
+	}
+	return Origin + " (" + o.spelled + ")"
+}
+
+// Apply lays the command's settings over a scenario, in place of its layout.
+// The flags that were not used are among the result's notes.
+func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
+	s, m := p.applyModel(s)
+	servers, err := p.servers(m)
+	if err != nil {
+		return s, err
+	}
+	serve, prefill, notes := sides(servers)
+	s = s.Without("layout.all2all", "layout.overlap", "layout.offload").With(Origin, scenarios.Setting{Key: "engine.name", Value: serve.dialect.engine})
+	s = serve.applyTo(s, "layout", serve.settings)
+	switch {
+	case prefill != nil:
+		s = prefill.applyTo(s.Without("prefill"), "prefill", prefillSettings(prefill, serve))
+		servers = []*server{prefill, serve}
+	case serve.role == sim.Prefill || serve.role == sim.Decode:
+		s = s.Without("prefill").With(Origin, scenarios.Setting{Key: "measure.phase", Value: string(serve.role)})
+		notes = append(notes, fmt.Sprintf("the command starts a %s side, so only that phase is simulated; paste both sides' commands for whole requests", serve.role))
+		fallthrough
+	default:
+		servers = []*server{serve}
+	}
+	var unused []string
+	for _, one := range servers {
+		notes = append(notes, one.notes...)
+		for _, o := range one.options {
+			if !o.used && !slices.Contains(unused, o.spelled) {
+				unused = append(unused, o.spelled)
+			}
+		}
+	}
+	for _, file := range p.script.unread {
+		notes = append(notes, file+" was not read, since there is no such file here; its settings are missing")
+	}
+	if unused != nil {
+		notes = append(notes, "not used from the command: "+strings.Join(unused, ", "))
+	}
+	return s.WithNotes(slices.Compact(notes)...), nil
+}
+
+// applyModel names the model, and returns it if it can be found. A path on
+// another machine stands for the preset that its last part names.
+func (p *Pasted) applyModel(s scenarios.Scenario) (scenarios.Scenario, *model.Model) {
+	if p.Model != "" {
+		setting := scenarios.ModelSetting(p.Model)
+		folder := path.Base(p.Model)
+		if preset, ok := model.Preset(folder); ok && setting.Key == "model.config" && !exists(p.Model) {
+			setting = scenarios.ModelSetting(folder)
+			s = s.WithNotes(fmt.Sprintf("%s is not on this machine, so the model is the preset %s", p.Model, preset.Name))
+		}
+		s = s.With(Origin, setting)
+	}
+	if m, err := s.Model(); err == nil {
+		return s, &m
+	}
+	return s, nil // resolving the scenario reports why
+}
+
+func (p *Pasted) servers(m *model.Model) ([]*server, error) {
+	var servers []*server
+	var problems []error
+	for _, c := range p.script.calls {
+		s := &server{dialect: c.dialect, model: m}
+		for _, o := range c.options {
+			s.options = append(s.options, new(*o))
+		}
+		s.take("model model-path")
+		s.read()
+		if c.replicas > 0 {
+			s.layout.Replicas = max(s.layout.Replicas, 1) * c.replicas
+		}
+		servers, problems = append(servers, s), append(problems, s.problems...)
+	}
+	return servers, errors.Join(problems...)
+}
+
+// sides picks the servers to simulate. The prefill side is nil unless there are two.
+func sides(servers []*server) (serve, prefill *server, notes []string) {
+	first := func(role sim.Role, except *server) *server {
+		for _, s := range servers {
+			if s.role == role && s != except {
+				return s
+			}
+		}
+		return nil
+	}
+	prefill = cmp.Or(first(sim.Prefill, nil), first(eitherSide, nil))
+	serve = cmp.Or(first(sim.Decode, nil), first(eitherSide, prefill))
+	used := 2
+	if serve == nil || prefill == nil {
+		serve, prefill, used = servers[0], nil, 1
+	} else if prefill.role == eitherSide {
+		notes = append(notes, "the commands do not say which side is which, so the first is taken as prefill")
+	}
+	if len(servers) > used {
+		notes = append(notes, fmt.Sprintf("%d further commands were left out; set layout.replicas if they start replicas", len(servers)-used))
+	}
+	return serve, prefill, notes
+}
+
+// applyTo gives a table the server's layout, and adds settings. A command
+// knows of one replica, so the scenario's number stands unless it says otherwise.
+func (s *server) applyTo(scenario scenarios.Scenario, table string, settings []setting) scenarios.Scenario {
+	scenario = scenario.WithDegrees(Origin, table, s.layout)
+	var all []scenarios.Setting
+	for _, one := range settings {
+		all = append(all, scenarios.Setting{Key: one.key, Value: one.value, Origin: one.from.origin()})
+	}
+	return scenario.With(Origin, all...)
+}
+
+// prefillSettings moves a server's settings to [prefill]. Those that the sides
+// must share count as unused where they differ from the decode side's.
+func prefillSettings(prefill, serve *server) []setting {
+	var settings []setting
+	for _, key := range []string{"engine.max_batched_tokens", "engine.max_running_requests", "engine.memory_fraction", "balance.redundant_experts"} {
+		if serve.value(key) != "" && prefill.value(key) == "" { // 0 is the engine's default, and unset the decode side's
+			prefill.set(key, "0", "")
+		}
+	}
+	for _, one := range prefill.settings {
+		table, name, _ := strings.Cut(one.key, ".")
+		switch {
+		case scenarios.Lookup("prefill."+name) != nil:
+			one.key = "prefill." + name
+			settings = append(settings, one)
+		case table == "balance" && !serve.spreadsExperts():
+			settings = append(settings, one)
+		case one.from != nil && serve.value(one.key) != one.value:
+			one.from.used, one.from.spelled = false, one.from.spelled+" (prefill)"
+		}
+	}
+	return settings
+}

@@ -1,0 +1,159 @@
+package launch
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+
+	"moesim/sim"
+	"moesim/sim/engine"
+	"moesim/sim/layout"
+	"moesim/topology/collective"
+)
+
+// sglangInterval is the steps between SGLang's rebalances, unless it is told otherwise.
+const sglangInterval = "1000"
+
+// sglangPrefillTokens is SGLang's token budget when prompts are not chunked.
+const sglangPrefillTokens = 16384
+
+// In SGLang tp is the whole group, which DP attention divides, and so are the limits.
+var sglang = dialect{
+	engine:   "sglang",
+	launcher: regexp.MustCompile(`^sglang\.launch_server$|(^|/)sglang serve$`),
+	port:     30000,
+	flags: []flag{
+		{names: "context-length", key: "model.max_context"},
+		{names: "kv-cache-dtype", key: "model.kv", values: kvFormats},
+		{names: "chunked-prefill-size", key: "engine.max_batched_tokens", shared: true},
+		{names: "max-running-requests", key: "engine.max_running_requests", shared: true},
+		{names: "mem-fraction-static", key: "engine.memory_fraction"},
+		{names: "page-size", key: "engine.block_tokens"},
+		{names: "disable-radix-cache", key: "engine.prefix_caching", values: opposite},
+		{names: "disable-overlap-schedule", key: "engine.async_scheduling", values: opposite},
+		{names: "enable-mixed-chunk", key: "engine.order", values: map[string]string{"true": "mixed"}},
+		{names: "scheduler-recv-interval", key: "engine.admit_interval"},
+		{names: "disable-cuda-graph", key: "engine.graphs", values: eager},
+		{names: "moe-runner-backend", key: "engine.moe_kernel", values: moeKernels, when: (*server).hasExperts},
+		{names: "speculative-num-steps", key: "engine.draft_tokens"},
+		{names: "load-balance-method", key: "engine.request_router", values: map[string]string{
+			"round_robin": "round-robin", "total_requests": "least-loaded", "shortest_queue": "least-loaded", "total_tokens": "least-tokens", "minimum_tokens": "least-tokens",
+		}},
+		{names: "enable-deepep-moe", key: "layout.all2all", values: map[string]string{"true": "deepep"}, when: (*server).wholeExperts},
+		{names: "moe-a2a-backend", key: "layout.all2all", values: map[string]string{"none": "allgather", "deepep": "deepep", "flashinfer": "nvl-one-sided"}, when: (*server).wholeExperts},
+		{names: "deepep-mode", key: "layout.all2all", values: map[string]string{"auto": "deepep", "normal": "deepep-ht", "low_latency": "deepep-ll"}, when: (*server).lowLatency},
+		{names: "sglang-deepep-num-max-dispatch-tokens-per-rank", key: "engine.low_latency_tokens", when: (*server).lowLatency},
+		{names: "enable-two-batch-overlap", key: "layout.overlap", values: same, when: (*server).hasAllToAll},
+		{names: "enable-eplb", key: "balance.eplb", values: periodic, when: (*server).spreadsExperts},
+		{names: "eplb-rebalance-num-iterations", key: "balance.interval", when: (*server).rebalances},
+		{names: "ep-num-redundant-experts", key: "balance.redundant_experts", when: (*server).spreadsExperts},
+	},
+	readLayout: readSGLangLayout,
+	readRest:   readSGLangRest,
+	write:      writeSGLang,
+}
+
+func readSGLangLayout(s *server) {
+	const dpNames = "dp-size data-parallel-size dp"
+	group, dp := s.degree("tp-size tensor-parallel-size tp"), s.degree(dpNames)
+	s.layout = layout.Layout{TP: group, PP: s.degree("pp-size pipeline-parallel-size pp"), EP: s.degree("ep-size expert-parallel-size ep")}
+	switch attention := s.on("enable-dp-attention"); {
+	case attention && group%dp != 0:
+		s.refuse(dpNames, "with DP attention, dp (%d) must divide tp (%d), which is the whole group", dp, group)
+	case attention:
+		s.layout.TP, s.layout.DP = group/dp, dp
+	case dp > 1:
+		s.layout.Replicas = dp
+	}
+	// An all-to-all backend spreads the experts over the whole group, whatever ep says.
+	if backend := s.find("moe-a2a-backend"); s.on("enable-ep-moe") || s.has("enable-deepep-moe") || backend != nil && backend.value != "none" {
+		s.layout.EP = group
+	}
+}
+
+func readSGLangRest(s *server) {
+	s.readOffload()
+	if s.takeDraftMethod("speculative-algorithm") {
+		s.take("speculative-num-draft-tokens")
+		s.take("speculative-eagle-topk")
+	}
+	s.readGraphRequests("cuda-graph-max-bs")
+	const chunk, start = "chunked-prefill-size", "init-expert-location"
+	if o := s.find(chunk); o != nil && o.value == "-1" {
+		s.set("engine.chunked_prefill", "false", chunk)
+		s.set("engine.max_batched_tokens", strconv.Itoa(cmp.Or(s.count("max-prefill-tokens"), sglangPrefillTokens)), chunk)
+	}
+	switch o := s.find(start); {
+	case s.rebalances() && s.value("balance.interval") == "":
+		s.set("balance.interval", sglangInterval, "enable-eplb")
+	case !s.rebalances() && o != nil && o.value != "trivial" && s.spreadsExperts():
+		s.set("balance.eplb", "static", start)
+		s.notes = append(s.notes, o.spelled+" is taken as balanced for the simulated skew; to use its file, set balance.counts")
+	}
+	if s.rebalances() && s.take("eplb-rebalance-layers-per-chunk") == "" {
+		s.set("balance.blocking", "true", "enable-eplb")
+	}
+	s.role = map[string]sim.Role{"prefill": sim.Prefill, "decode": sim.Decode}[s.take("disaggregation-mode")]
+}
+
+func writeSGLang(w *writer) {
+	if w.nodes > 1 {
+		w.comment("A replica spans %[1]d nodes. On each, add --nnodes %[1]d --node-rank I --dist-init-addr HEAD:5000.", w.nodes)
+	}
+	e, usual := &w.engine, w.usual()
+	w.line("python3", "-m", "sglang.launch_server", "--model-path", checkpoint(w.model))
+	w.line("--tp-size", w.Ranks())
+	w.lineIf(w.DP > 1, "--dp-size", w.DP, "--enable-dp-attention")
+	w.lineIf(w.PP > 1, "--pp-size", w.PP)
+	w.lineIf(w.EP > 1, "--ep-size", w.EP)
+	w.lacks(w.DCP > 1, "decode context parallelism")
+	switch w.AllToAll {
+	case collective.AllGather:
+	case collective.OneSided:
+		w.line("--moe-a2a-backend", "flashinfer")
+	default:
+		w.line("--moe-a2a-backend", "deepep", "--deepep-mode", w.word("layout.all2all", string(w.AllToAll)))
+	}
+	w.lineIf(w.Overlap, "--enable-two-batch-overlap")
+	w.exportIf(e.LowLatencyTokens != usual.LowLatencyTokens, "SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK", e.LowLatencyTokens)
+	w.lineIf(w.requantized(true), "--quantization", "fp8")
+	w.lineIf(w.fp8KV(), "--kv-cache-dtype", "fp8_e4m3")
+	w.number("--context-length", w.context)
+	if e.ChunkedPrefill {
+		w.number("--chunked-prefill-size", e.MaxBatchedTokens*w.DP)
+	} else {
+		w.line("--chunked-prefill-size", -1)
+		w.number("--max-prefill-tokens", e.MaxBatchedTokens)
+	}
+	w.number("--max-running-requests", e.MaxRunningRequests*w.DP)
+	w.number("--mem-fraction-static", w.memoryFraction())
+	w.number("--cpu-offload-gb", w.Offload.GiB())
+	w.lineIf(e.BlockTokens != usual.BlockTokens, "--page-size", e.BlockTokens)
+	w.lineIf(!e.PrefixCaching, "--disable-radix-cache")
+	w.lineIf(!e.AsyncScheduling, "--disable-overlap-schedule")
+	w.lineIf(e.Order == engine.Mixed, "--enable-mixed-chunk")
+	w.number("--scheduler-recv-interval", e.AdmitInterval)
+	w.lineIf(e.Graphs == engine.NoGraphs, "--disable-cuda-graph")
+	w.number("--cuda-graph-max-bs", w.side.Engine.MaxGraphTokens/(1+e.DraftTokens))
+	w.lineIf(w.kernel() != "", "--moe-runner-backend", w.kernel())
+	w.lineIf(e.DraftTokens > 0, "--speculative-algorithm", "EAGLE", "--speculative-num-steps", e.DraftTokens,
+		"--speculative-eagle-topk", 1, "--speculative-num-draft-tokens", e.DraftTokens+1)
+	writeSGLangBalance(w)
+	w.lineIf(w.role != "", "--disaggregation-mode", w.role)
+}
+
+func writeSGLangBalance(w *writer) {
+	b := &w.side.Balance
+	w.number("--ep-num-redundant-experts", b.RedundantExperts)
+	w.lacks(b.Placement == "round-robin", "round-robin placement")
+	start := cmp.Or(b.Map, b.Counts)
+	if b.EPLB == sim.StaticEPLB && start == "" {
+		start = "expert_counts.json"
+		w.comment("Record %s under your traffic first, with --expert-distribution-recorder-mode stat.", start)
+	}
+	w.lineIf(start != "", "--init-expert-location", start)
+	if b.EPLB == sim.PeriodicEPLB {
+		w.line("--enable-eplb", "--eplb-rebalance-num-iterations", cmp.Or(b.Interval, sim.DefaultInterval))
+		w.lineIf(!b.Blocking, "--eplb-rebalance-layers-per-chunk", 1)
+	}
+}

@@ -1,0 +1,135 @@
+package launch
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+
+	"moesim/sim"
+	"moesim/sim/engine"
+	"moesim/sim/layout"
+	"moesim/topology/collective"
+)
+
+// In vLLM a replica has tp x dp x pp GPUs, EP is a switch, and limits are for one DP rank.
+var vllm = dialect{
+	engine:   "vllm",
+	launcher: regexp.MustCompile(`(^|/)vllm serve$|^vllm\.entrypoints\.(openai\.)?api_server$|(^|/)vllm-openai[\w-]*([:@]\S*)?$`),
+	port:     8000,
+	flags: []flag{
+		{names: "max-model-len", key: "model.max_context"},
+		{names: "kv-cache-dtype", key: "model.kv", values: kvFormats},
+		{names: "max-num-batched-tokens", key: "engine.max_batched_tokens"},
+		{names: "max-num-seqs", key: "engine.max_running_requests"},
+		{names: "gpu-memory-utilization", key: "engine.memory_fraction"},
+		{names: "block-size", key: "engine.block_tokens"},
+		{names: "enable-prefix-caching", key: "engine.prefix_caching", values: same},
+		{names: "no-enable-prefix-caching", key: "engine.prefix_caching", values: opposite},
+		{names: "enable-chunked-prefill", key: "engine.chunked_prefill", values: same},
+		{names: "no-enable-chunked-prefill", key: "engine.chunked_prefill", values: opposite},
+		{names: "async-scheduling", key: "engine.async_scheduling", values: same},
+		{names: "no-async-scheduling", key: "engine.async_scheduling", values: opposite},
+		{names: "compilation-config.cudagraph-mode cc.cudagraph-mode o.cudagraph-mode", key: "engine.graphs",
+			values: map[string]string{"none": "off", "full_decode_only": "decode", "full_and_piecewise": "mixed"}},
+		{names: "enforce-eager", key: "engine.graphs", values: eager},
+		{names: "max-cudagraph-capture-size compilation-config.max-cudagraph-capture-size cuda-graph-sizes", key: "engine.max_graph_tokens", when: (*server).capturesGraphs},
+		{names: "moe-backend", key: "engine.moe_kernel", values: moeKernels, when: (*server).hasExperts},
+		{names: "speculative-config.num-speculative-tokens num-speculative-tokens", key: "engine.draft_tokens"},
+		{names: "all2all-backend vllm-all2all-backend", key: "layout.all2all", when: (*server).wholeExperts, values: map[string]string{
+			"allgather_reducescatter": "allgather", "deepep_high_throughput": "deepep-ht", "deepep_low_latency": "deepep-ll", "flashinfer_nvlink_one_sided": "nvl-one-sided",
+		}},
+		{names: "vllm-moe-dp-chunk-size", key: "engine.low_latency_tokens", when: (*server).lowLatency},
+		{names: "enable-dbo", key: "layout.overlap", values: same, when: (*server).hasAllToAll},
+		{names: "dbo-decode-token-threshold", key: "engine.overlap_tokens", when: func(s *server) bool { return s.value("layout.overlap") == "true" }},
+		{names: "enable-eplb", key: "balance.eplb", values: periodic, when: (*server).spreadsExperts},
+		{names: "eplb-config.num-redundant-experts num-redundant-experts", key: "balance.redundant_experts", when: (*server).balances},
+		{names: "eplb-config.step-interval eplb-step-interval", key: "balance.interval", when: (*server).rebalances},
+		{names: "eplb-config.window-size eplb-window-size", key: "balance.window", when: (*server).rebalances},
+		{names: "eplb-config.use-async", key: "balance.blocking", values: opposite, when: (*server).rebalances},
+		{names: "expert-placement-strategy", key: "balance.placement", values: map[string]string{"linear": "linear", "round_robin": "round-robin"},
+			when: func(s *server) bool { return s.spreadsExperts() && !s.balances() }},
+	},
+	readLayout: readVLLMLayout,
+	readRest:   readVLLMRest,
+	write:      writeVLLM,
+}
+
+func readVLLMLayout(s *server) {
+	s.layout = layout.Layout{
+		TP: s.degree("tensor-parallel-size tp"), DP: s.degree("data-parallel-size dp"),
+		PP: s.degree("pipeline-parallel-size pp"), DCP: s.degree("decode-context-parallel-size dcp"),
+	}
+	if s.hasExperts() && s.on("enable-expert-parallel ep") {
+		s.layout.EP = s.layout.Ranks()
+	}
+}
+
+func readVLLMRest(s *server) {
+	s.readOffload()
+	s.takeDraftMethod("speculative-config.method")
+	s.role = map[string]sim.Role{"kv_producer": sim.Prefill, "kv_consumer": sim.Decode, "kv_both": eitherSide}[s.take("kv-transfer-config.kv-role")]
+	if s.role != "" {
+		s.take("kv-transfer-config.kv-connector")
+	}
+}
+
+func writeVLLM(w *writer) {
+	if w.nodes > 1 {
+		w.comment("A replica spans %[1]d nodes. On each, add --nnodes %[1]d --node-rank I --master-addr HEAD, and --headless on all but the first.", w.nodes)
+	}
+	e, usual := &w.engine, w.usual()
+	w.line("vllm", "serve", checkpoint(w.model))
+	w.line("--tensor-parallel-size", w.TP)
+	w.lineIf(w.DP > 1, "--data-parallel-size", w.DP)
+	w.lineIf(w.PP > 1, "--pipeline-parallel-size", w.PP)
+	w.lineIf(w.DCP > 1, "--decode-context-parallel-size", w.DCP)
+	w.lineIf(w.EP > 1, "--enable-expert-parallel")
+	w.lacks(w.EP > 1 && w.EP < w.Ranks(), fmt.Sprintf("%d expert groups, only for %d", w.EP, w.Ranks()))
+	backend := w.AllToAll
+	if backend == layout.DeepEP {
+		backend = cmp.Or(map[sim.Role]collective.Backend{sim.Decode: collective.DeepEPLL}[w.role], collective.DeepEPHT)
+		w.lacks(w.role == "", "DeepEP's mode to change from step to step")
+	}
+	w.lineIf(backend != collective.AllGather, "--all2all-backend", w.word("layout.all2all", string(backend)))
+	w.lineIf(w.Overlap, "--enable-dbo")
+	w.lineIf(w.Overlap && e.OverlapTokens != usual.OverlapTokens, "--dbo-decode-token-threshold", e.OverlapTokens)
+	w.exportIf(e.LowLatencyTokens != usual.LowLatencyTokens, "VLLM_MOE_DP_CHUNK_SIZE", e.LowLatencyTokens)
+	w.lineIf(w.requantized(true), "--quantization", "fp8")
+	w.lineIf(w.fp8KV(), "--kv-cache-dtype", "fp8")
+	w.number("--max-model-len", w.context)
+	w.number("--max-num-batched-tokens", e.MaxBatchedTokens)
+	w.number("--max-num-seqs", e.MaxRunningRequests)
+	w.number("--gpu-memory-utilization", w.memoryFraction())
+	w.number("--cpu-offload-gb", w.Offload.GiB())
+	w.lineIf(e.BlockTokens != usual.BlockTokens, "--block-size", e.BlockTokens)
+	w.lineIf(!e.PrefixCaching, "--no-enable-prefix-caching")
+	w.lineIf(!e.ChunkedPrefill, "--no-enable-chunked-prefill")
+	w.lineIf(!e.AsyncScheduling, "--no-async-scheduling")
+	w.lineIf(e.Graphs == engine.NoGraphs, "--enforce-eager")
+	w.lineIf(e.Graphs == engine.DecodeGraphs, "--compilation-config", `{"cudagraph_mode":"FULL_DECODE_ONLY"}`)
+	w.number("--max-cudagraph-capture-size", w.side.Engine.MaxGraphTokens)
+	w.lineIf(w.kernel() != "", "--moe-backend", w.kernel())
+	w.lineIf(e.DraftTokens > 0, "--speculative-config", fmt.Sprintf(`{"method":"mtp","num_speculative_tokens":%d}`, e.DraftTokens))
+	writeVLLMBalance(w)
+	role := map[sim.Role]string{sim.Prefill: "kv_producer", sim.Decode: "kv_consumer"}[w.role]
+	w.lineIf(role != "", "--kv-transfer-config", fmt.Sprintf(`{"kv_connector":"NixlConnector","kv_role":%q}`, role))
+}
+
+func writeVLLMBalance(w *writer) {
+	b := &w.side.Balance
+	w.lineIf(b.Placement == "round-robin", "--expert-placement-strategy", "round_robin")
+	w.lacks(b.Map != "", "a given placement")
+	w.lacks(b.EPLB == sim.StaticEPLB, "a placement that is balanced once, so it rebalances as it runs")
+	if b.EPLB != sim.StaticEPLB && b.EPLB != sim.PeriodicEPLB {
+		return
+	}
+	config, _ := json.Marshal(struct { // numbers cannot fail
+		Redundant int  `json:"num_redundant_experts"`
+		Interval  int  `json:"step_interval,omitempty"`
+		Window    int  `json:"window_size,omitempty"`
+		Async     bool `json:"use_async"`
+	}{b.RedundantExperts, b.Interval, b.Window, !b.Blocking})
+	w.line("--enable-eplb")
+	w.line("--eplb-config", string(config))
+}
