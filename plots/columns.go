@@ -78,7 +78,7 @@ type stratum struct {
 // that no seam shows between them.
 func stack(o orientation, strata []stratum) (marks []mark, keys []key, totals []float64) {
 	for _, s := range strata {
-		if !slices.ContainsFunc(s.values, func(v float64) bool { return v > 0 }) {
+		if !slices.ContainsFunc(s.values, func(v float64) bool { return v > 1e-6 }) { // beyond rounding
 			continue
 		}
 		tops := slices.Clone(s.values)

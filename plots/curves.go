@@ -2,8 +2,6 @@ package plots
 
 import (
 	"image/color"
-	"math"
-	"slices"
 
 	"gonum.org/v1/plot/vg"
 )
@@ -47,7 +45,7 @@ func curve(p pen, xs, ys []float64) mark {
 		for _, run := range f.runs(xs, ys) {
 			lines = append(lines, thin(run))
 			if p.symbol == nil && len(run) == 1 {
-				symbols = append(symbols, diamond.at(run[0], p.width*0.7))
+				symbols = append(symbols, diamond.at(run[0], 1))
 			}
 			for _, at := range run {
 				// Symbols within a point of each other look like one.
@@ -106,22 +104,3 @@ func upright(p pen, xs ...float64) mark {
 func level(p pen, y float64) mark {
 	return func(f frame) { curve(p, []float64{f.x.min, f.x.max}, []float64{y, y})(f) }
 }
-
-// column returns one value of each item.
-func column[T, V any](items []T, value func(T) V) []V {
-	values := make([]V, len(items))
-	for i, item := range items {
-		values[i] = value(item)
-	}
-	return values
-}
-
-// orGap turns a statistic without samples into a value that is not drawn.
-func orGap(v *float64) float64 {
-	if v == nil {
-		return math.NaN()
-	}
-	return *v
-}
-
-func anyShowable(values []float64) bool { return slices.ContainsFunc(values, showable) }

@@ -46,11 +46,15 @@ func expertLoad(layer int, loads []int64, threshold float64) Figure {
 		x:    cellAxis("Expert", len(loads)), y: zeroAxis("Load / mean", []float64{hottest, threshold}),
 		marks: []mark{bars(skyBlue, upward, usual), bars(vermilion, upward, hot), level(meanPen, 1), level(limit, threshold)},
 	}
+	keys := []key{areaKey("Expert", skyBlue)}
+	if overloaded > 0 {
+		keys = append(keys, areaKey("Overloaded expert", vermilion))
+	}
+	keys = append(keys, key{fmt.Sprintf("Mean (%s assignments)", number(mean, 4)), meanPen}, key{fmt.Sprintf("Threshold (%s×)", digits(threshold, 3)), limit})
 	return Figure{
 		Name: ExpertLoad, Title: fmt.Sprintf("Expert load in layer %d", layer),
 		Caption: "The tokens routed to each expert, as a multiple of the layer's mean.",
-		sheet: single(c, areaKey("Expert", skyBlue), areaKey("Overloaded expert", vermilion),
-			key{fmt.Sprintf("Mean (%s assignments)", number(mean, 3)), meanPen}, key{fmt.Sprintf("Threshold (%s×)", digits(threshold, 3)), limit}),
+		sheet:   single(c, keys...),
 	}
 }
 

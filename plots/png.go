@@ -21,12 +21,18 @@ func writePNG(w io.Writer, p page) error {
 	return encoder.Encode(w, c.Image())
 }
 
-// A pixelCanvas is vgimg's canvas, but keeps the cells of an image sharp.
+// A pixelCanvas is vgimg's canvas, but keeps turned text and the cells of an image sharp.
 type pixelCanvas struct{ *vgimg.Canvas }
+
+func dots(l vg.Length) int { return int(math.Round(l.Dots(dpi))) }
+
+// Translate moves by whole pixels, so that glyphs are not resampled.
+func (c pixelCanvas) Translate(p vg.Point) {
+	c.Canvas.Translate(vg.Point{X: vg.Length(dots(p.X)), Y: vg.Length(dots(p.Y))}.Scale(vg.Inch / dpi))
+}
 
 // DrawImage scales img to rect, which must not be under a transform.
 func (c pixelCanvas) DrawImage(rect vg.Rectangle, img image.Image) {
-	dots := func(l vg.Length) int { return int(math.Round(l.Dots(dpi))) }
 	bottom := c.Image().Bounds().Max.Y
 	to := image.Rect(dots(rect.Min.X), bottom-dots(rect.Max.Y), dots(rect.Max.X), bottom-dots(rect.Min.Y))
 	rgba := image.NewRGBA(img.Bounds()) // the scaler's fast path

@@ -14,7 +14,11 @@ import (
 // maxRankBars is the most ranks that get a bar each: about one a point.
 const maxRankBars = 512
 
-func rankTime(ranks []sim.Rank) Figure {
+func rankTime(r *sim.Result) Figure {
+	ranks, feedForward := r.Ranks, "Experts"
+	if r.Skew == nil {
+		feedForward = "MLP"
+	}
 	if len(ranks) == 0 {
 		return Figure{}
 	}
@@ -27,7 +31,7 @@ func rankTime(ranks []sim.Rank) Figure {
 		return column(slices.Collect(slices.Chunk(shares, group)), func(chunk []float64) float64 { return stat.Mean(chunk, nil) })
 	}
 	marks, keys, _ := stack(upward, []stratum{
-		{"Experts", blue, percent(metrics.Experts)},
+		{feedForward, blue, percent(metrics.Experts)},
 		{"Attention", skyBlue, percent(metrics.Attention)},
 		{"Communication", green, percent(metrics.Communication)},
 		{"Padding", yellow, percent(metrics.Padding)},
@@ -54,7 +58,7 @@ func layerTimeline(l *sim.LayerResult) Figure {
 		{"Dispatch", green, column(l.Ranks, func(r sim.LayerRank) float64 { return r.DispatchUS })},
 		{"Expert GEMMs", blue, column(l.Ranks, func(r sim.LayerRank) float64 { return r.ExpertsUS })},
 		{"Waiting for the straggler", vermilion, column(l.Ranks, func(r sim.LayerRank) float64 { return r.IdleUS })},
-		{"Combine", paleGreen, column(l.Ranks, func(r sim.LayerRank) float64 { return r.CombineUS })},
+		{"Combine", tint(green), column(l.Ranks, func(r sim.LayerRank) float64 { return r.CombineUS })},
 	})
 	if len(marks) == 0 {
 		return Figure{}

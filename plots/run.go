@@ -23,7 +23,7 @@ const (
 // Run returns the figures of a run, without those for which it has no data.
 func Run(r *sim.Result) []Figure {
 	set := latenciesOf(r)
-	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r.Ranks), overTime(r.Series)}
+	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r), overTime(r.Series)}
 	if s := r.Skew; s != nil {
 		if s.HottestLayer < min(len(s.ExpertLoads), len(s.Layers)) {
 			figures = append(figures, expertLoad(s.Layers[s.HottestLayer].Layer, s.ExpertLoads[s.HottestLayer], s.OverloadedAbove))

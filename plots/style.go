@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// Okabe and Ito's colours, which stay apart under colour blindness, a tint and greys.
+// Okabe and Ito's colours, which stay apart under colour blindness, and greys.
 var (
 	blue       = rgb(0x0072B2)
 	vermilion  = rgb(0xD55E00)
@@ -17,7 +17,6 @@ var (
 	purple     = rgb(0xCC79A7)
 	skyBlue    = rgb(0x56B4E9)
 	yellow     = rgb(0xF0E442)
-	paleGreen  = rgb(0x8FD6C1)
 	ink        = rgb(0x222222)
 	grey       = rgb(0x777777)
 	lightGrey  = rgb(0xC8C8C8)
@@ -27,6 +26,11 @@ var (
 
 func rgb(hex uint32) color.NRGBA {
 	return color.NRGBA{R: uint8(hex >> 16), G: uint8(hex >> 8), B: uint8(hex), A: math.MaxUint8}
+}
+
+// tint mixes a colour with as much white.
+func tint(c color.NRGBA) color.NRGBA {
+	return color.NRGBA{R: c.R/2 + 128, G: c.G/2 + 128, B: c.B/2 + 128, A: c.A}
 }
 
 func translucent(c color.NRGBA, opacity float64) color.NRGBA {
@@ -59,14 +63,15 @@ func guide(colour color.NRGBA, dashes []vg.Length) pen {
 	return pen{colour: colour, width: 0.8, dashes: dashes}
 }
 
+var seriesColours = [...]color.NRGBA{blue, vermilion, green, orange, purple, skyBlue, ink}
+
 // seriesPen returns the pen of the i-th series. Seven colours and six symbols
 // give 42 pairs, and lines change their dashes when the colours come round.
 func seriesPen(i int) pen {
-	colours := [...]color.NRGBA{blue, vermilion, green, orange, purple, skyBlue, ink}
 	symbols := [...]symbol{circle, square, triangle, diamond, wedge, cross}
 	dashes := [...][]vg.Length{nil, dashed, dotted}
-	p := solid(colours[i%len(colours)])
-	p.dashes, p.symbol, p.radius = dashes[i/len(colours)%len(dashes)], symbols[i%len(symbols)], 2.3
+	p := solid(seriesColours[i%len(seriesColours)])
+	p.dashes, p.symbol, p.radius = dashes[i/len(seriesColours)%len(dashes)], symbols[i%len(symbols)], 2.3
 	return p
 }
 

@@ -1,9 +1,6 @@
 package plots
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 // A Line is one candidate's values along a sweep. A NaN in Y leaves a gap.
 type Line struct {
@@ -20,7 +17,8 @@ type Panel struct {
 }
 
 // Sweep plots each panel against the swept setting. Lines with the same label
-// look the same in every panel.
+// look the same in every panel. An axis is logarithmic where its values lie far
+// apart, and one whose label ends in "(ms)" turns to seconds where they are long.
 func Sweep(name, xLabel string, panels []Panel) Figure {
 	var lines []Line
 	for _, p := range panels {
@@ -65,26 +63,6 @@ func sweptAxis(label string, lines []Line) axis {
 	a := wideOr(linearAxis, label, values)
 	a.values = slices.Compact(values)
 	return a
-}
-
-// inOrder returns the values by rising x, so that a line does not double back.
-func inOrder(xs, values []float64) []float64 {
-	order := make([]int, min(len(xs), len(values)))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(xs[a], xs[b]) })
-	return column(order, func(i int) float64 { return values[i] })
-}
-
-// distinct keeps the first of each name.
-func distinct(names []string) []string {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		repeated := seen[name]
-		seen[name] = true
-		return repeated
-	})
 }
 
 func seriesKeys(labels []string) []key {

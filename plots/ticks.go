@@ -31,7 +31,7 @@ func (r ruler) ticks() (ticks []plot.Tick, turned bool) {
 	case r.names != nil:
 		return r.nameTicks()
 	case r.cells > 0:
-		return r.cellTicks(func(i int) string { return strconv.Itoa(i) }), false
+		return r.cellTicks(strconv.Itoa), false
 	}
 	if given := r.at(r.values); len(given) > 1 && r.fits(given, 0) {
 		return given, false
@@ -102,7 +102,8 @@ func (r ruler) evenTicks() []plot.Tick {
 			for i := math.Floor(r.min / step); i <= math.Ceil(r.max/step); i++ {
 				values = append(values, i*step)
 			}
-			if ticks := r.at(values); r.fits(ticks, r.pitch()) {
+			// Of five ticks, the next step might leave only one.
+			if ticks := r.at(values); r.fits(ticks, r.pitch()) || len(ticks) <= 5 && r.fits(ticks, 0) {
 				return ticks
 			}
 		}
@@ -192,7 +193,7 @@ func number(v float64, significant int) string {
 		return strconv.FormatFloat(v, 'g', min(significant, 4), 64)
 	case size >= 1e6:
 		return digits(v/1e6, significant) + "M"
-	case size >= 1e4 && digits(v, significant) == digits(v, 3):
+	case size >= 1e4 && digits(v, significant) == digits(v, 3): // but 16384 stays whole
 		return digits(v/1e3, significant) + "k"
 	}
 	return digits(v, significant)

@@ -19,7 +19,11 @@ func WinnerMap(name, xLabel, yLabel string, xs, ys, candidates []string, winner 
 	outcomes := map[int]key{Tie: areaKey("Tie", lightGrey), None: areaKey("No result", rgb(0xF4F4F4))}
 	var order []int
 	for i, label := range candidates {
-		outcomes[i], order = areaKey(label, seriesPen(i).colour), append(order, i)
+		colour := seriesPen(i).colour
+		if i/len(seriesColours)%2 == 1 {
+			colour = tint(colour)
+		}
+		outcomes[i], order = areaKey(label, colour), append(order, i)
 	}
 	cells := map[int][]cell{}
 	for y, row := range winner[:min(len(winner), len(ys))] {
