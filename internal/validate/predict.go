@@ -39,11 +39,6 @@ func Prepare(runs []Run) []Case {
 	return cases
 }
 
-// Calibration returns the coefficients that the case's own scenario names, or else the given ones.
-func (c *Case) Calibration(otherwise *calibration.Calibration) *calibration.Calibration {
-	return cmp.Or(c.Config.Calibration, otherwise)
-}
-
 // skewStrength returns the scenario's skew.strength under a calibration, or 0 to leave it alone.
 func (c *Case) skewStrength(cal *calibration.Calibration) float64 {
 	if !c.Synthetic || c.Config.Model.Experts == 0 {

@@ -6,6 +6,7 @@
 package calibration
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"io"
@@ -23,11 +24,7 @@ import (
 // FormatVersion is the version of the file format that this package reads and writes.
 const FormatVersion = 1
 
-const (
-	maxFileBytes = 4 << 20
-	// A term may be at most this many times its prior, or that part of it.
-	maxTermFactor = 1000
-)
+const maxFileBytes = 4 << 20
 
 // A Calibration is a set of coefficients, and the evidence for them.
 type Calibration struct {
@@ -95,6 +92,7 @@ func (c *Calibration) Terms(engine, generation string) Terms {
 // With returns a calibration in which whatever own contains comes before c's.
 func (c *Calibration) With(own *Calibration) *Calibration {
 	merged := *c
+	merged.RankingError = cmp.Or(own.RankingError, c.RankingError)
 	merged.Profiles, merged.Evidence = slices.Concat(own.Profiles, c.Profiles), slices.Concat(own.Evidence, c.Evidence)
 	merged.Kernels, merged.Collectives = c.Kernels.With(own.Kernels), c.Collectives.With(own.Collectives)
 	return &merged
@@ -146,12 +144,12 @@ func (p *Profile) complete() error {
 	if p.Generation != "" && !slices.Contains(topology.Generations(), p.Generation) {
 		return input.Problemf("terms.generation", "unknown generation %q", p.Generation).Try("%s", input.Suggest(p.Generation, topology.Generations()))
 	}
-	values, shipped, prior := p.Values(), Shipped().Terms(p.Engine, p.Generation).Values(), Prior().Values()
+	values, bounded, shipped := p.Values(), p.Bounded().Values(), Shipped().Terms(p.Engine, p.Generation).Values()
 	for i, name := range TermNames() {
-		if low, high := prior[i]/maxTermFactor, prior[i]*maxTermFactor; values[i] == 0 {
+		if values[i] == 0 {
 			values[i] = shipped[i]
-		} else if !(values[i] >= low && values[i] <= high) {
-			return input.Problemf("terms."+name, "%g is outside %g to %g", values[i], low, high)
+		} else if values[i] != bounded[i] {
+			return input.Problemf("terms."+name, "%g is not within %d times its usual %g", values[i], maxTermFactor, shipped[i])
 		}
 	}
 	p.Terms = TermsOf(values)

@@ -78,3 +78,15 @@ func TermsOf(values []float64) (t Terms) {
 	}
 	return t
 }
+
+// maxTermFactor is how far from its prior a term may be, either way.
+const maxTermFactor = 1000
+
+// Bounded returns the terms, with any that are absurdly far from the prior brought to the limit.
+func (t Terms) Bounded() Terms {
+	values := t.Values()
+	for i, prior := range Prior().Values() {
+		values[i] = min(max(values[i], prior/maxTermFactor), prior*maxTermFactor)
+	}
+	return TermsOf(values)
+}

@@ -162,3 +162,13 @@ func (t *Table[C]) Holds(f *Formula) bool {
 	var catalog C
 	return slices.Contains(catalog.Formulas(), f)
 }
+
+// Covers reports whether any set was measured on a generation.
+func (t *Table[C]) Covers(generation string) bool {
+	for key := range t.Sets {
+		if slices.Contains(strings.Fields(key), generation) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,113 @@
+// Package calibrate fits the end-to-end terms of a calibration to measured runs.
+//
+// Nothing is simulated inside the optimiser. Each run's sensitivity to each
+// term is recorded once, which makes the fit a robust linear regression in
+// logarithms; the runs are then simulated again at its solution, a few times.
+// A term is a product of factors for all runs, for an engine, for a GPU
+// generation and for the pair, and each factor is drawn toward 1.
+package calibrate
+
+import (
+	"context"
+	"slices"
+
+	"moesim/input"
+	"moesim/internal/validate"
+	"moesim/sim/calibration"
+)
+
+const (
+	// roughRuns is about how many runs the first, rough pass looks at.
+	roughRuns = 400
+	// refinements is how often a fit is simulated again and solved again with the same sensitivities.
+	refinements = 2
+)
+
+// Options steer a fit.
+type Options struct {
+	// Base gives the kernel coefficients, and the terms that the fit starts from and is drawn toward.
+	Base *calibration.Calibration
+	// Progress, if set, is told the share of the work that is done.
+	Progress func(fraction float64)
+}
+
+// A Fit is a calibration, and how well it predicts runs that it did not see.
+type Fit struct {
+	// Calibration has only what was fitted.
+	Calibration *calibration.Calibration
+	// The runs as predicted by the base, by the fit, and by fits that left each out.
+	// HeldOut is nil if there is only one run.
+	Before, Fitted, HeldOut []validate.Outcome
+	// LeftOut says what was left out together for HeldOut.
+	LeftOut string
+
+	*problem
+	solution []float64
+}
+
+// Run fits terms to the cases that can be simulated and have a known protocol.
+func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
+	p := newProblem(cases, o)
+	before, err := p.predict(ctx, p.all(), func(int) *calibration.Calibration { return o.Base })
+	if err != nil {
+		return nil, err
+	}
+	usable := slices.DeleteFunc(p.all(), func(i int) bool {
+		return before[i].Err != nil || cases[i].Guessed || !slices.ContainsFunc(targets, func(t target) bool { return cases[i].Measured[t.figure] > 0 })
+	})
+	if len(usable) == 0 {
+		return nil, input.Problemf("", "no run can be fitted to").Try("moesim validate says why each cannot be simulated")
+	}
+	f := &Fit{problem: p, Before: validate.Outcomes(cases, before), solution: make([]float64, p.size())}
+
+	// Sensitivities change as the terms do, so a sample finds the neighbourhood first.
+	for _, runs := range [][]int{sample(usable, roughRuns), usable} {
+		if err := f.refine(ctx, runs); err != nil {
+			return nil, err
+		}
+	}
+	f.Calibration = p.calibrationAt(f.solution)
+	whole := o.Base.With(f.Calibration)
+	fitted, err := p.predict(ctx, p.all(), func(int) *calibration.Calibration { return whole })
+	if err != nil {
+		return nil, err
+	}
+	f.Fitted = validate.Outcomes(cases, fitted)
+	p.observe(usable, fitted, f.solution)
+
+	var fold func(i int) string
+	if f.LeftOut, fold = p.folds(usable); len(usable) > 1 {
+		if f.HeldOut, err = f.leaveOut(ctx, fold); err != nil {
+			return nil, err
+		}
+		f.addEvidence()
+	}
+	return f, nil
+}
+
+// sample returns about n of the runs, evenly spaced.
+func sample(runs []int, n int) (some []int) {
+	for i := 0; i < len(runs); i += 1 + (len(runs)-1)/n {
+		some = append(some, runs[i])
+	}
+	return some
+}
+
+// refine measures the runs' sensitivities at the current solution, and improves it.
+func (f *Fit) refine(ctx context.Context, runs []int) error {
+	for round := range refinements {
+		at := f.base.With(f.calibrationAt(f.solution))
+		predictions, err := f.predict(ctx, runs, func(int) *calibration.Calibration { return at })
+		if err != nil {
+			return err
+		}
+		if round == 0 {
+			if err := f.measureSensitivity(ctx, runs, predictions, at); err != nil {
+				return err
+			}
+		}
+		f.observe(runs, predictions, f.solution)
+		f.solution = f.solve(f.solution, func(int) bool { return true })
+	}
+	return nil
+}

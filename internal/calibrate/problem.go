@@ -1,0 +1,180 @@
+package calibrate
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strconv"
+
+	"moesim/internal/validate"
+	"moesim/sim"
+	"moesim/sim/calibration"
+	"moesim/sim/engine"
+)
+
+// nudge is the change in a term's logarithm that measures a run's sensitivity
+// to it. It is large, because a closed loop's figures jitter by a few percent.
+const nudge = 0.3
+
+// A profile is an engine on a GPU generation. An empty part stands for all.
+type profile struct{ engine, generation string }
+
+// covers reports whether the factor for p is part of a term under another profile.
+func (p profile) covers(other profile) bool {
+	return cmp.Or(p.engine, other.engine) == other.engine && cmp.Or(p.generation, other.generation) == other.generation
+}
+
+func profileOf(c *sim.Config) profile { return profile{c.Serve.Engine.Name, c.Serve.GPU.Generation} }
+
+// A problem is runs, and what is known of how each responds to the terms. A
+// solution holds the logarithm of each term's factor, for each of factors in turn.
+type problem struct {
+	cases []validate.Case
+	base  *calibration.Calibration
+	terms []string
+
+	profiles []profile // of the runs
+	factors  []profile // those, their engines, their generations and the common one
+
+	sensitivity  [][][]float64 // d log figure / d log term, by run, target and term
+	observations []observation
+
+	predictor       validate.Predictor
+	progress        func(float64)
+	done, estimated float64 // simulations
+}
+
+func newProblem(cases []validate.Case, o Options) *problem {
+	p := &problem{cases: cases, base: o.Base, terms: calibration.TermNames(), sensitivity: make([][][]float64, len(cases)), progress: o.Progress}
+	add := func(list *[]profile, one profile) {
+		if !slices.Contains(*list, one) {
+			*list = append(*list, one)
+		}
+	}
+	for i := range cases {
+		if own := profileOf(&cases[i].Config); cases[i].Err == nil && !cases[i].Guessed {
+			add(&p.profiles, own)
+			for _, factor := range []profile{{}, {engine: own.engine}, {generation: own.generation}, own} {
+				add(&p.factors, factor)
+			}
+		}
+	}
+	slices.SortFunc(p.profiles, func(a, b profile) int {
+		return cmp.Or(cmp.Compare(a.engine, b.engine), cmp.Compare(a.generation, b.generation))
+	})
+	const plainPasses = 4
+	p.estimated = float64((len(cases)+min(len(cases), roughRuns))*(len(p.terms)+refinements) + plainPasses*len(cases))
+	return p
+}
+
+func (p *problem) size() int { return len(p.factors) * len(p.terms) }
+
+func (p *problem) all() []int {
+	runs := make([]int, len(p.cases))
+	for i := range runs {
+		runs[i] = i
+	}
+	return runs
+}
+
+// offsets returns the logarithm of what a solution multiplies each of a profile's terms by.
+func (p *problem) offsets(solution []float64, of profile) []float64 {
+	sums := make([]float64, len(p.terms))
+	for f, factor := range p.factors {
+		if factor.covers(of) {
+			for t := range sums {
+				sums[t] += solution[f*len(p.terms)+t]
+			}
+		}
+	}
+	return sums
+}
+
+// calibrationAt returns the profiles of a solution, to four digits. Where the
+// base has no terms of its own, each engine also gets a profile for the
+// generations that no run had.
+func (p *problem) calibrationAt(solution []float64) *calibration.Calibration {
+	profiles := slices.Clone(p.profiles)
+	for _, name := range engine.Presets() {
+		if len(p.base.Profiles) == 0 {
+			profiles = append(profiles, profile{engine: name})
+		}
+	}
+	c := &calibration.Calibration{}
+	for _, of := range profiles {
+		values := p.base.Terms(of.engine, of.generation).Values()
+		for t, offset := range p.offsets(solution, of) {
+			values[t], _ = strconv.ParseFloat(strconv.FormatFloat(values[t]*math.Exp(offset), 'g', 4, 64), 64)
+		}
+		c.Profiles = append(c.Profiles, calibration.Profile{Engine: of.engine, Generation: of.generation, Terms: calibration.TermsOf(values).Bounded()})
+	}
+	return c
+}
+
+// predict simulates some runs. The result is indexed as the cases are.
+func (p *problem) predict(ctx context.Context, runs []int, under func(run int) *calibration.Calibration) ([]validate.Prediction, error) {
+	jobs := make([]validate.Job, len(runs))
+	for j, i := range runs {
+		jobs[j] = validate.Job{Case: &p.cases[i], Under: under(i)}
+	}
+	if before := p.done; p.progress != nil {
+		p.predictor.Progress = func(fraction float64) { p.progress((before + fraction*float64(len(jobs))) / p.estimated) }
+	}
+	p.done += float64(len(jobs))
+	some, err := p.predictor.Predict(ctx, jobs)
+	predictions := make([]validate.Prediction, len(p.cases))
+	for j, i := range runs {
+		predictions[i] = some[j]
+	}
+	return predictions, err
+}
+
+// measureSensitivity nudges each term in turn, from a calibration whose predictions are known.
+func (p *problem) measureSensitivity(ctx context.Context, runs []int, known []validate.Prediction, at *calibration.Calibration) error {
+	for _, i := range runs {
+		p.sensitivity[i] = make([][]float64, len(targets))
+		for k := range targets {
+			p.sensitivity[i][k] = make([]float64, len(p.terms))
+		}
+	}
+	for t, name := range p.terms {
+		var own calibration.Calibration
+		for _, of := range p.profiles {
+			values := at.Terms(of.engine, of.generation).Values()
+			values[t] *= math.Exp(nudge)
+			own.Profiles = append(own.Profiles, calibration.Profile{Engine: of.engine, Generation: of.generation, Terms: calibration.TermsOf(values)})
+		}
+		nudged := at.With(&own)
+		affected := slices.DeleteFunc(slices.Clone(runs), func(i int) bool { return !acts(name, &p.cases[i]) })
+		p.done += float64(len(runs) - len(affected))
+		predictions, err := p.predict(ctx, affected, func(int) *calibration.Calibration { return nudged })
+		if err != nil {
+			return err
+		}
+		for _, i := range affected {
+			for k, target := range targets {
+				if from, to := known[i].Figures[target.figure], predictions[i].Figures[target.figure]; from > 0 && to > 0 {
+					p.sensitivity[i][k][t] = math.Log(to/from) / nudge
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// acts reports whether a term can change a run, so that others need not be simulated.
+func acts(term string, c *validate.Case) bool {
+	moe := c.Config.Model.Experts > 0
+	switch term {
+	case "handoff_us":
+		return c.Config.Prefill != nil
+	case "piecewise_launch_us":
+		return c.Config.Serve.Engine.Graphs == engine.MixedGraphs
+	case "expert_floor", "expert_memory", "expert_compute":
+		return moe
+	case "benchmark_skew":
+		return moe && c.Synthetic
+	}
+	return true
+}
