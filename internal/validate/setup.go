@@ -19,6 +19,7 @@ import (
 const (
 	requestsPerClient = 10
 	draftTokens       = 2
+	tunedFraction     = 0.9 // of memory, in disaggregated deployments
 )
 
 // A setup is how a benchmark was run. It has no measured figure in it.
@@ -201,6 +202,8 @@ func (s *setup) addEngine(all *settings, m *model.Model) {
 	if s.prefill.TP > 0 { // a prefill side is given room for whole prompts
 		all.set("prefill.max_batched_tokens", max(s.input, 8192)*2)
 		all.set("prefill.max_running_requests", 256)
+		all.set("prefill.memory_fraction", tunedFraction)
+		s.memoryFraction = cmp.Or(s.memoryFraction, tunedFraction)
 	}
 	all.set("engine.memory_fraction", s.memoryFraction)
 	all.set("engine.admit_interval", s.admitInterval)

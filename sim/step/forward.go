@@ -220,6 +220,8 @@ func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks unit
 func (f *Forward) hidden(s *shape, inFlight, experts units.Micros, beside *cost) units.Micros {
 	var hidden units.Micros
 	switch {
+	case s.halves > 1 && f.exchanges[s.mode].perExpert(): // both transfers are staged beside attention
+		hidden = min(inFlight, beside.work())
 	case s.halves > 1:
 		hidden = min(inFlight, beside.work()+experts)
 	case f.profile.OverlapSharedExperts:
