@@ -94,7 +94,7 @@ func (s *simulation) launch(r *replica) {
 		blocks += memory.Used()
 		r.peakBlocks = max(r.peakBlocks, memory.Used())
 		for i := range r.lanes {
-			running += r.lanes[i].schedulers[dp].Running() + r.lanes[i].batches[dp].Chunks
+			running += r.lanes[i].schedulers[dp].Running()
 		}
 	}
 	s.running += running - r.running

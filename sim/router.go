@@ -117,7 +117,7 @@ func (r *router) longestPrefix(req *engine.Request, least rank) rank {
 		if float64(candidate.load) > limit {
 			continue
 		}
-		cached, _ := r.targets[candidate.target].scheduler.Memory().Match(&req.Request)
+		cached := r.targets[candidate.target].scheduler.Memory().Match(&req.Request)
 		if cached > longest || cached == longest && candidate.before(best) {
 			best, longest = candidate, cached
 		}

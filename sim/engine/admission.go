@@ -63,14 +63,15 @@ func (s *Scheduler) hasSlot() bool {
 // admit starts waiting requests in order. One that cannot start holds back the rest.
 func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *Batch) {
 	for r := s.waiting.oldest; r != nil && r.Ready <= cutoff && budget > 0 && s.partial == nil && s.hasSlot(); r = s.waiting.oldest {
-		cached, paid := s.memory.Match(&r.Request)
+		found, paid := s.memory.find(&r.Request)
+		cached := s.memory.reusable(&r.Request, found)
 		tokens := r.known() - cached
 		if tokens > budget && !s.profile.ChunkedPrefill && r.Preempted == 0 || !s.hasRoom(r, paid) {
 			return
 		}
 		tokens = min(tokens, budget)
 		s.waiting.remove(r)
-		s.memory.admit(r, s.blocksFor(r, cached+tokens), cached+tokens)
+		s.memory.admit(r, s.blocksFor(r, cached+tokens), max(found, cached+tokens))
 		if r.computed = cached; !r.started {
 			r.started, r.Started, r.Cached = true, now, cached
 		}
@@ -99,6 +100,16 @@ func (s *Scheduler) Reserve() *Request {
 func (s *Scheduler) Arrive(r *Request) {
 	s.inFlight.remove(r)
 	s.arrived.pushBack(r)
+}
+
+// Withdraw removes an expected request whose cache will never come.
+func (s *Scheduler) Withdraw(r *Request) {
+	if r.held == 0 {
+		s.incoming.remove(r)
+		return
+	}
+	s.inFlight.remove(r)
+	s.memory.Release(r)
 }
 
 // startArrived moves transferred requests to the decoders. The first token

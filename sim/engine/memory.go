@@ -94,10 +94,15 @@ func whole(r *workload.Request, tokens int) []uint64 {
 	return r.Prefix.Hashes[:min(len(r.Prefix.Hashes), min(tokens, r.Input)/r.Prefix.Tokens)]
 }
 
-// Match returns how many of a prompt's leading tokens the cache holds, and how
-// many of their blocks running requests have already paid for. The last token
-// is always computed, since its output is needed.
-func (m *Memory) Match(r *workload.Request) (tokens, paidBlocks int) {
+// Match returns how many of a prompt's leading tokens need not be computed.
+func (m *Memory) Match(r *workload.Request) int {
+	found, _ := m.find(r)
+	return m.reusable(r, found)
+}
+
+// find returns how many of a prompt's leading tokens the cache holds, and how
+// many of their blocks running requests have already paid for.
+func (m *Memory) find(r *workload.Request) (tokens, paidBlocks int) {
 	for _, hash := range whole(r, r.Input) {
 		s := m.segments[hash]
 		if s == nil {
@@ -108,10 +113,13 @@ func (m *Memory) Match(r *workload.Request) (tokens, paidBlocks int) {
 			paidBlocks += s.blocks
 		}
 	}
-	if tokens == 0 {
-		return 0, 0
-	}
-	return min(tokens, r.Input-1) / m.BlockTokens * m.BlockTokens, paidBlocks
+	return tokens, paidBlocks
+}
+
+// reusable cuts the tokens found down to whole blocks. The last token is
+// always computed, since its output is needed.
+func (m *Memory) reusable(r *workload.Request, found int) int {
+	return min(found, r.Input-1) / m.BlockTokens * m.BlockTokens
 }
 
 // share makes a request hold the segments within its first tokens in common

@@ -67,14 +67,12 @@ func (s *Scheduler) Memory() *Memory { return s.memory }
 
 // Running returns the requests that have started and not finished.
 func (s *Scheduler) Running() int {
-	if s.partial != nil {
-		return s.decoders.len + 1
+	n := len(s.chunks)
+	if s.partial != nil && (n == 0 || s.chunks[n-1].r != s.partial) {
+		n++
 	}
-	return s.decoders.len
+	return s.decoders.len + n
 }
-
-// Waiting returns the requests that are queued.
-func (s *Scheduler) Waiting() int { return s.waiting.len + s.incoming.len + s.arrived.len }
 
 // Add queues a request. Ready times must not decrease from one to the next.
 func (s *Scheduler) Add(r *Request) { s.waiting.pushBack(r) }
