@@ -51,9 +51,10 @@ func (f *Fault) validate(index, gpus int) error {
 
 func (s *simulation) scheduleFaults() {
 	for i, f := range s.Faults {
-		s.events.Schedule(f.At.Std(), happening{kind: faultStarts, index: int32(i)})
+		at := max(f.At.Std(), 1) // as with wake-ups, no replica acts at time 0
+		s.events.Schedule(at, happening{kind: faultStarts, index: int32(i)})
 		if length := f.For + f.DownFor; length > 0 {
-			s.events.Schedule((f.At + length).Std(), happening{kind: faultEnds, index: int32(i)})
+			s.events.Schedule(at+length.Std(), happening{kind: faultEnds, index: int32(i)})
 		}
 	}
 }
@@ -95,8 +96,9 @@ func (s *simulation) switchFault(index int, on bool) {
 	s.launch(r)
 }
 
-// crash fails every request on a replica.
+// crash fails every request on a replica, and those whose cache has yet to move from it.
 func (s *simulation) crash(r *replica, retry bool) {
+	stranded := s.strand(r)
 	var lost []*engine.Request
 	for i := range r.lanes {
 		l := &r.lanes[i]
@@ -108,17 +110,25 @@ func (s *simulation) crash(r *replica, retry bool) {
 		}
 	}
 	for _, req := range lost {
-		s.releaseSource(req)
-		s.meter.lost(req.Generated())
-		if !retry {
-			s.leave(r.side, req, Failed)
-			continue
-		}
-		r.side.router.count(req, -1)
-		retries := req.Retries + 1
-		req.Reset(req.ID, req.Request)
-		req.Retries = retries
-		s.meter.requests.Retried++
-		s.submit(req)
+		s.fail(r.side, req, retry)
 	}
+	for _, req := range stranded {
+		s.fail(s.serve, req, retry)
+	}
+}
+
+// fail ends the attempt of a request that no scheduler holds any more.
+func (s *simulation) fail(at *side, req *engine.Request, retry bool) {
+	s.releaseSource(req)
+	s.meter.lost(req.Generated(), req.FirstToken, s.now)
+	if !retry {
+		s.leave(at, req, Failed)
+		return
+	}
+	at.router.count(req, -1)
+	retries := req.Retries + 1
+	req.Reset(req.ID, req.Request)
+	req.Retries = retries
+	s.meter.requests.Retried++
+	s.submit(req)
 }

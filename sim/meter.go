@@ -104,8 +104,12 @@ func (m *meter) emitted(now time.Duration, out *engine.Outcome) {
 	}
 }
 
-// lost takes back the tokens of a request that failed.
-func (m *meter) lost(tokens int) { m.output = max(0, m.output-int64(tokens)) }
+// lost takes back the tokens of a request that failed, as far as the window
+// counted them. They are taken to have come evenly since the first.
+func (m *meter) lost(tokens int, first, now time.Duration) {
+	counted := max(0, min(now, m.until)-max(first-1, m.from))
+	m.output = max(0, m.output-int64(float64(counted)/float64(now-first+1)*float64(tokens)))
+}
 
 func (m *meter) ended(now time.Duration, r *Record) {
 	switch r.Fate {

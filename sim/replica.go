@@ -68,8 +68,10 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 		}
 		for l := range r.lanes {
 			r.lanes[l] = lane{batches: make([]engine.Batch, plan.DP), ended: -1}
+			profile := s.Profile // the lanes divide a DP rank's slots, and each has at least one
+			profile.MaxRunningRequests = max((profile.MaxRunningRequests+l)/plan.PP, 1)
 			for _, memory := range r.memories {
-				scheduler := engine.NewScheduler(&s.Profile, memory, span)
+				scheduler := engine.NewScheduler(&profile, memory, span)
 				scheduler.PrefillOnly = s == d.prefill
 				r.lanes[l].schedulers = append(r.lanes[l].schedulers, scheduler)
 			}

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"moesim/sim/engine"
@@ -94,4 +96,22 @@ func (s *simulation) releaseSource(req *engine.Request) {
 		t.hold.Release()
 		s.wake(t.from.replica, s.now)
 	}
+}
+
+// strand calls off the transfers from a replica that has gone down, and returns their requests.
+func (s *simulation) strand(from *replica) []*engine.Request {
+	var stranded []*engine.Request
+	for req, t := range s.transfers.pending {
+		if t.from.replica == from {
+			stranded = append(stranded, req)
+		}
+	}
+	slices.SortFunc(stranded, func(a, b *engine.Request) int { return cmp.Compare(a.ID, b.ID) })
+	for _, req := range stranded {
+		s.releaseSource(req)
+		to := &s.serve.router.targets[req.Target]
+		to.scheduler.Withdraw(req)
+		s.wake(to.replica, s.now)
+	}
+	return stranded
 }
