@@ -8,6 +8,7 @@ import (
 
 	"moesim/input"
 	"moesim/internal/compare"
+	"moesim/internal/htmlreport"
 	"moesim/internal/report"
 	"moesim/internal/trials"
 	"moesim/scenarios"
@@ -57,7 +58,7 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.out.open([]string{compareFile, pointsFile}, report.CompareFigureNames()); err != nil {
+	if err := c.out.open([]string{compareFile, pointsFile, htmlreport.FileName}, report.CompareFigureNames()); err != nil {
 		return err
 	}
 	bar := newProgress(cmd, "Comparing")
@@ -68,7 +69,7 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	doc := report.NewCompare(comparison)
 	if c.out.dir != nil {
-		if err := c.out.save(doc.Figures(), jsonFile(compareFile, doc), file{pointsFile, doc.WriteCSV}); err != nil {
+		if err := c.out.save(doc.Figures(), jsonFile(compareFile, doc), file{pointsFile, doc.WriteCSV}, c.out.reportFile(htmlreport.Compare(doc))); err != nil {
 			return err
 		}
 	}

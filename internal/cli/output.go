@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"moesim/input"
+	"moesim/internal/htmlreport"
 	"moesim/internal/outdir"
 	"moesim/internal/report"
 	"moesim/plots"
@@ -98,6 +99,10 @@ func textFile(name, text string) file {
 		_, err := io.WriteString(w, text)
 		return err
 	}}
+}
+
+func (o *output) reportFile(r *htmlreport.Report) file {
+	return file{htmlreport.FileName, func(w io.Writer) error { return r.Write(o.cmd.Context(), w) }}
 }
 
 // save writes files and figures side by side, if there is a folder.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
+	"moesim/internal/htmlreport"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/scenarios"
@@ -68,7 +69,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	if config.TimelineSteps, err = parseSteps(c.timeline, config); err != nil {
 		return err
 	}
-	names := []string{resultFile, requestsFile, scenarioFile, timelineFile, placementFile}
+	names := []string{resultFile, requestsFile, scenarioFile, timelineFile, placementFile, htmlreport.FileName}
 	if err := errors.Join(c.out.needsFolder("timeline"), c.out.open(names, plots.RunNames())); err != nil {
 		return err
 	}
@@ -79,7 +80,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if c.out.dir != nil {
-		if err := c.out.save(plots.Run(doc.Result), runFiles(doc)...); err != nil {
+		if err := c.out.save(plots.Run(doc.Result), append(runFiles(doc), c.out.reportFile(htmlreport.Run(doc)))...); err != nil {
 			return err
 		}
 	}

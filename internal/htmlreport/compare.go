@@ -1,0 +1,91 @@
+package htmlreport
+
+import (
+	"slices"
+	"strings"
+
+	"moesim/internal/compare"
+	"moesim/internal/report"
+	"moesim/plots"
+	"moesim/scenarios"
+	"moesim/sim"
+)
+
+// Compare returns the report of a comparison.
+func Compare(doc *report.Compare) *Report {
+	title, subtitle, _ := strings.Cut(doc.Title(), ": ")
+	r := &Report{content: content{Command: "compare", Version: doc.Version, Title: title, Subtitle: subtitle, Failures: doc.Failures()}}
+	c := &r.content
+	for _, m := range report.HeadlineMetrics() {
+		lines := doc.Verdict(m)
+		topic, first, _ := strings.Cut(lines[0], ": ")
+		c.Findings = append(c.Findings, finding{topic, append([]string{first}, lines[1:]...)})
+	}
+	var results []*sim.Result
+	var others []*scenarios.Resolved
+	for _, p := range doc.Points {
+		if p.Result != nil {
+			results, others = append(results, p.Result), append(others, p.Resolved)
+		}
+	}
+	last := lastPoints(doc)
+	for _, p := range last {
+		r.holders = append(r.holders, holder{doc.Name(p), &p.Resolved.Config})
+	}
+	side := section{Title: "Side by side", Tables: pointTables(doc), Figures: figures(doc.Figures()...)}
+	ranks := ranksSection(doc, last)
+	if len(doc.Cells) == 1 { // one setting's figures are seen together
+		side.Figures = append(side.Figures, ranks.Figures...)
+		c.Findings, c.Sections = append(c.Findings, ranks.Findings...), []section{side}
+	} else {
+		c.Sections = []section{side, ranks}
+	}
+	c.Trust = newTrust(doc.Header.Warnings, results...)
+	c.Assumptions = newAssumptions("Scenario of the first point", doc.Base, others...)
+	return r
+}
+
+func pointTables(doc *report.Compare) (tables []table) {
+	if len(doc.Varying()) == 2 && len(doc.Layouts) > 1 {
+		for _, m := range report.HeadlineMetrics() {
+			header, rows := doc.WinnerTable(m)
+			tables = append(tables, newTable("Winners", header, rows))
+		}
+	}
+	header, rows := doc.PointTable()
+	points := newTable("Every point", header, rows)
+	points.Note = doc.Caveat()
+	return append(tables, points)
+}
+
+// lastPoints returns each layout at the last setting at which it ran, which
+// along a load is the heaviest.
+func lastPoints(doc *report.Compare) (points []*compare.Point) {
+	for i := range doc.Layouts {
+		for _, cell := range slices.Backward(doc.Cells) {
+			if p := cell.Points[i]; p.Result != nil {
+				points = append(points, p)
+				break
+			}
+		}
+	}
+	return points
+}
+
+// ranksSection shows where each layout's ranks spend their time. Experts are
+// drawn once, because every layout is given the same skew.
+func ranksSection(doc *report.Compare, points []*compare.Point) section {
+	s := section{Title: "Ranks and experts"}
+	var experts []plots.Figure
+	for _, p := range points {
+		run, drawn := report.Run{Result: p.Result, Resolved: p.Resolved}, plots.Run(p.Result)
+		s.Findings = append(s.Findings, finding{doc.Name(p), []string{run.Idleness()}})
+		for _, f := range named(drawn, plots.RankTime) {
+			f.Title = doc.Name(p) + ": " + strings.ToLower(f.Title[:1]) + f.Title[1:]
+			s.Figures = append(s.Figures, figures(f)...)
+		}
+		experts = named(drawn, plots.ExpertLoad)
+	}
+	s.Figures = append(s.Figures, figures(experts...)...)
+	return s
+}

@@ -1,0 +1,174 @@
+package htmlreport
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"moesim/internal/report"
+	"moesim/sim"
+	"moesim/sim/layout"
+)
+
+// A diagram has room for about drawnGPUs, and for drawnAbreast in any one group.
+const (
+	drawnGPUs    = 16
+	drawnAbreast = 8
+)
+
+// A holder is a deployment to draw. Its name tells it from others in the report.
+type holder struct {
+	name   string
+	config *sim.Config
+}
+
+type deployment struct {
+	Name  string
+	Sides []diagram
+}
+
+// A diagram is what the GPUs of one side hold, and how they are grouped.
+type diagram struct {
+	Role    string // empty unless there are two sides
+	Title   string
+	HBMGiB  float64
+	Memory  []segment
+	Experts string // what each GPU has of a layer's experts
+	Groups  []node
+}
+
+// A segment is one use of a GPU's memory.
+type segment struct {
+	Kind, Label, Detail string
+	GiB, Percent        float64
+}
+
+// A node is a GPU, a group of nodes, or a gap that stands for some left out.
+type node struct {
+	Kind     string // replica, experts, attention, gpu or gap
+	Label    string
+	Children []node
+	Side     *diagram // of a GPU
+}
+
+func deployments(holders []holder) (all []deployment, err error) {
+	for _, h := range holders {
+		p, err := sim.Place(*h.config, 1)
+		if err != nil {
+			return nil, err
+		}
+		d := deployment{Name: h.name}
+		if p.Prefill == nil {
+			d.Sides = []diagram{newDiagram("", h.config.Serve.Layout, p, 0)}
+		} else {
+			d.Sides = []diagram{
+				newDiagram("Prefill", h.config.Prefill.Layout, p.Prefill, p.GPUs),
+				newDiagram("Decode", h.config.Serve.Layout, p, 0),
+			}
+		}
+		all = append(all, d)
+	}
+	return all, nil
+}
+
+// newDiagram draws a side whose GPUs are numbered from first, as in [sim.Result.Ranks].
+func newDiagram(role string, l layout.Layout, p *sim.Placement, first int) diagram {
+	d := &diagram{Role: role, Title: fmt.Sprintf("%s × %s as %s", report.Count(p.GPUs), p.GPU, p.Layout), HBMGiB: p.HBMGiB, Memory: memory(p)}
+	switch {
+	case p.ExpertSlices > 1 && p.ExpertsPerRank > 0:
+		d.Experts = fmt.Sprintf("1/%d of %s", p.ExpertSlices, plural(p.ExpertsPerRank, "expert"))
+	case p.ExpertsPerRank > 0:
+		d.Experts = plural(p.ExpertsPerRank, "expert")
+	}
+	d.Groups = d.draw(levels(l, p.ExpertsPerRank > 0), first)
+	return *d
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return report.Count(n) + " " + noun
+}
+
+func memory(p *sim.Placement) []segment {
+	kv := segment{Kind: "kv", Label: "KV cache", GiB: p.KVGiB}
+	if p.KVTokensPerDPRank != nil {
+		kv.Detail = report.Count(*p.KVTokensPerDPRank) + " tokens on a DP rank"
+	}
+	all := []segment{
+		{Kind: "weights", Label: "Weights", GiB: p.WeightsGiB},
+		{Kind: "runtime", Label: "Runtime", GiB: p.RuntimeGiB},
+		kv,
+		{Kind: "unused", Label: "Left free", GiB: max(p.HBMGiB-p.WeightsGiB-p.RuntimeGiB-p.KVGiB, 0)},
+	}
+	for i := range all {
+		all[i].Percent = 100 * all[i].GiB / p.HBMGiB
+	}
+	return all
+}
+
+// A level is one kind of group: how many its parent has, their size, and how many are drawn.
+type level struct {
+	kind, noun         string
+	count, gpus, drawn int
+}
+
+// levels returns a layout's nesting, outermost first. Inner groups have first
+// call on the room, so that one group is seen whole before others repeat it.
+func levels(l layout.Layout, moe bool) []level {
+	stage := "expert group"
+	if l.PP > 1 {
+		stage = "pipeline stage"
+	}
+	all := []level{
+		{kind: "replica", noun: "replica", count: l.Replicas, gpus: l.ReplicaGPUs()},
+		{kind: "experts", noun: stage, count: l.PP, gpus: l.Ranks()},
+		{kind: "attention", noun: "attention group", count: l.DP, gpus: l.TP},
+		{kind: "gpu", noun: "GPU", count: l.TP, gpus: 1},
+	}
+	room := drawnGPUs
+	for i := len(all) - 1; i >= 0; i-- {
+		all[i].drawn = min(all[i].count, room, drawnAbreast)
+		room = max(room/all[i].drawn, 1)
+	}
+	if !moe && l.PP == 1 {
+		all = slices.Delete(all, 1, 2)
+	}
+	if l.Replicas == 1 {
+		all = all[1:]
+	}
+	return all
+}
+
+// draw returns the groups of the outermost level, from a first GPU. Where some
+// are left out, the last is kept if there is room, to show where the numbers end.
+func (d *diagram) draw(levels []level, first int) (nodes []node) {
+	if len(levels) == 0 {
+		return nil
+	}
+	l := levels[0]
+	add := func(i int) {
+		n := node{Kind: l.kind, Label: l.noun, Children: d.draw(levels[1:], first+i*l.gpus)}
+		if l.kind == "gpu" {
+			n.Label, n.Side = "GPU "+strconv.Itoa(first+i), d
+		} else if l.count > 1 {
+			n.Label += " " + strconv.Itoa(i)
+		}
+		nodes = append(nodes, n)
+	}
+	head, tail := l.drawn, 0
+	if l.drawn < l.count && l.drawn > 1 {
+		head, tail = max(l.drawn-2, 1), 1 // the gap takes a place too
+	}
+	for i := range head {
+		add(i)
+	}
+	if hidden := l.count - head - tail; hidden > 0 {
+		nodes = append(nodes, node{Kind: "gap", Label: plural(hidden, "more "+l.noun)})
+	}
+	if tail > 0 {
+		add(l.count - 1)
+	}
+	return nodes
+}

@@ -1,0 +1,77 @@
+package htmlreport
+
+import (
+	"slices"
+	"strings"
+
+	"moesim/internal/report"
+	"moesim/plots"
+	"moesim/sim"
+	"moesim/sim/metrics"
+)
+
+// Run returns the report of one simulation.
+func Run(doc *report.Run) *Report {
+	config := &doc.Resolved.Config
+	limit := strings.Split(report.Limit(doc.Result), "\n") // the last line is the conclusion
+	conclusion := len(limit) - 1
+	c := content{
+		Command: "run", Version: doc.Version,
+		Title: report.Deployment(config), Subtitle: report.Load(config),
+		Lead: limit[conclusion], Tiles: tiles(doc.Result),
+		Findings: []finding{
+			{"Requests", doc.Totals()},
+			{"Steps", limit[:conclusion]},
+			{"Ranks", []string{doc.Idleness()}},
+			{"Experts", doc.SkewLines()},
+		},
+		Sections:    runSections(doc),
+		Trust:       newTrust(doc.Header.Warnings, doc.Result),
+		Assumptions: newAssumptions("Scenario", doc.Resolved),
+	}
+	return &Report{c, []holder{{config: config}}}
+}
+
+func tiles(r *sim.Result) []tile {
+	latency := func(name string, d *metrics.Distribution) tile {
+		return tile{name + " p99", report.Optional(d.P99), "ms", "median " + report.Optional(d.P50) + " ms"}
+	}
+	all := []tile{
+		{"Throughput", report.Optional(r.OutputTokensPerSPerGPU), "", "output tokens/s a GPU"},
+		latency("TTFT", &r.TTFT),
+		latency("TPOT", &r.TPOT),
+	}
+	var idle, most float64
+	for _, rank := range r.Ranks {
+		idle, most = idle+rank.IdleFraction/float64(len(r.Ranks)), max(most, rank.IdleFraction)
+	}
+	all = append(all, tile{"Ranks idle", report.Percent(idle), "", "the idlest " + report.Percent(most)})
+	if r.USDPerMillionOutputTokens != nil {
+		all = append(all, tile{"Cost", "$" + report.Optional(r.USDPerMillionOutputTokens), "", "a million output tokens"})
+	}
+	return all
+}
+
+// runSections opens with the figures that answer most: latency, idle ranks and hot experts.
+func runSections(doc *report.Run) []section {
+	rest := plots.Run(doc.Result)
+	take := func(names ...string) []*figure {
+		taken := named(rest, names...)
+		rest = slices.DeleteFunc(rest, func(f plots.Figure) bool { return slices.Contains(names, f.Name) })
+		return figures(taken...)
+	}
+	glance := take(plots.LatencyHistogram, plots.RankTime, plots.ExpertLoad)
+	latency := take(plots.LatencyCDF, plots.LatencyTail, plots.OverTime)
+	latencyHeader, latencyRows := doc.LatencyTable()
+	rankHeader, rankRows := doc.RankTable()
+	return []section{
+		{Title: "At a glance", Figures: glance},
+		{Title: "Latency", Tables: []table{newTable("Percentiles", latencyHeader, latencyRows)}, Figures: latency},
+		{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)},
+	}
+}
+
+// named returns those of the figures that have one of the names.
+func named(all []plots.Figure, names ...string) []plots.Figure {
+	return slices.DeleteFunc(slices.Clone(all), func(f plots.Figure) bool { return !slices.Contains(names, f.Name) })
+}
