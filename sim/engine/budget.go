@@ -21,7 +21,7 @@ const (
 
 const (
 	driverBytes     = 600 * units.MiB  // the CUDA context and libraries
-	collectiveBytes = 1400 * units.MiB // NCCL's buffers, with more than one GPU
+	collectiveBytes = 2000 * units.MiB // NCCL's buffers, with more than one GPU; vLLM logs 2.53 GiB for both at TP8
 	graphBytes      = 512 * units.MiB
 	samplerBytes    = 32    // for each logit: several FP32 copies, and the indices of a sort
 	moeChunkTokens  = 16384 // gathered tokens pass through the experts in chunks
