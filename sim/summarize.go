@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -56,20 +57,21 @@ func (s *simulation) result() *Result {
 }
 
 // backlogGrows reports whether the queue kept growing until the last arrival.
-// Under steady overload, it is 7/3 as long in the last quarter as in the second.
+// It compares the queue's lowest levels, which bursts that drain leave alone.
+// Under steady overload, that of the last quarter is 1.5 times that of the
+// third and 3 times that of the second.
 func backlogGrows(series []metrics.Point, lastArrival time.Duration, offered int64) bool {
-	var sums, counts [4]float64
+	lows, peak := slices.Repeat([]float64{math.Inf(1)}, 4), 0.0
 	for _, p := range series {
-		if quarter := int(4 * p.Seconds / max(lastArrival.Seconds(), 1e-9)); quarter >= 0 && quarter < 4 {
-			sums[quarter] += p.Queued
-			counts[quarter]++
+		if quarter := 4 * p.Seconds / max(lastArrival.Seconds(), 1e-9); quarter < 4 {
+			lows[int(quarter)] = min(lows[int(quarter)], p.Queued)
 		}
+		peak = max(peak, p.Queued)
 	}
-	if slices.Min(counts[:]) == 0 { // arrivals ended in the first moments of the run
-		return len(series) > 0 && series[0].Queued > max(10, float64(offered)/4)
+	if math.IsInf(slices.Max(lows), 1) { // arrivals ended in the first moments of the run
+		return peak > max(10, float64(offered)/4)
 	}
-	second, third, last := sums[1]/counts[1], sums[2]/counts[2], sums[3]/counts[3]
-	return last > max(10, 0.01*float64(offered)) && last > 1.15*third && last > 1.5*second
+	return lows[3] > max(10, 0.01*float64(offered)) && lows[3] > lows[2] && lows[3] > 1.5*lows[1]
 }
 
 func (s *simulation) addSide(r *Result, side *side) {
