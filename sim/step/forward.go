@@ -98,7 +98,7 @@ func (f *Forward) route(step *Step, s *shape) {
 		blend := 0
 		if popularity.Phased() {
 			f.blended += blends * float64(s.promptTokens) / float64(s.tokens)
-			blend = int(f.blended)
+			blend = min(int(f.blended), blends) // a remainder just under 1 can round up
 			f.blended -= float64(blend)
 		}
 		f.draws = f.view.draws(s.mode, blend, s.tokens, s.parts, f.draws[:0])
