@@ -57,6 +57,11 @@ func effect(ctx context.Context, c Config, with *Result, change func(*Side)) (*E
 	if err != nil {
 		return nil, err
 	}
+	return NewEffect(with, without), nil
+}
+
+// NewEffect sets two runs of the same requests side by side.
+func NewEffect(with, without *Result) *Effect {
 	over := func(a, b *float64) *float64 {
 		if a == nil || b == nil {
 			return nil
@@ -67,5 +72,5 @@ func effect(ctx context.Context, c Config, with *Result, change func(*Side)) (*E
 	return &Effect{a, b, Headline{
 		over(a.TTFTP50, b.TTFTP50), over(a.TTFTP99, b.TTFTP99), over(a.TPOTP50, b.TPOTP50), over(a.TPOTP99, b.TPOTP99),
 		over(a.OutputTokensPerS, b.OutputTokensPerS),
-	}}, nil
+	}}
 }

@@ -13,6 +13,7 @@ import (
 	"moesim/input"
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
+	"moesim/internal/sensitivity"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
@@ -34,6 +35,7 @@ type runCommand struct {
 	scenario *scenarioFlags
 	out      *output
 	skewCost bool
+	upgrades bool
 	timeline string
 }
 
@@ -53,6 +55,7 @@ flags alone are enough.`,
 	}
 	c.scenario, c.out = addScenarioFlags(cmd), addOutputFlags(cmd, true)
 	cmd.Flags().BoolVar(&c.skewCost, "skew-cost", false, "repeat the requests with balanced routing, and report the difference")
+	cmd.Flags().BoolVar(&c.upgrades, "sensitivity", false, "repeat the requests with more HBM bandwidth, HBM space, FLOPs, scale-up and NIC bandwidth")
 	cmd.Flags().StringVar(&c.timeline, "timeline", "", "write these `steps` for Perfetto, like 100-102,500")
 	return cmd
 }
@@ -96,6 +99,11 @@ func (c *runCommand) simulate(ctx context.Context, resolved *scenarios.Resolved)
 	doc := report.NewRun(resolved, result)
 	if c.skewCost {
 		if doc.SkewCost, err = sim.CostOfSkew(ctx, resolved.Config, result); err != nil {
+			return nil, err
+		}
+	}
+	if c.upgrades {
+		if doc.Sensitivity, err = sensitivity.Of(ctx, resolved.Config, result); err != nil {
 			return nil, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"moesim/internal/buildinfo"
+	"moesim/internal/sensitivity"
 	"moesim/scenarios"
 	"moesim/sim"
 )
@@ -37,6 +38,8 @@ type Run struct {
 	*sim.Result
 	SkewCost *sim.Effect `json:"skew_cost,omitempty"`
 	Capacity *sim.Effect `json:"capacity_effect,omitempty"`
+
+	Sensitivity []sensitivity.Gain `json:"sensitivity,omitempty"`
 
 	Resolved *scenarios.Resolved `json:"-"`
 }

@@ -37,6 +37,11 @@ func (r *Run) Summary() string {
 			t.Line("%s", line)
 		}
 	}
+	if r.Sensitivity != nil {
+		t.Gap()
+		header, rows = SensitivityTable(r.Sensitivity)
+		t.Table("lr", header, rows)
+	}
 	t.Gap()
 	t.Line("%s", r.Trust.Summary)
 	t.Line("%s", Limit(r.Result))

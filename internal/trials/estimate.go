@@ -64,6 +64,9 @@ func Differ(a, b *Estimate, modelError float64) bool {
 }
 
 // ModelError returns the relative gap below which the model cannot order these results.
-func ModelError(...*sim.Result) float64 {
-	return 0.05
+func ModelError(results ...*sim.Result) (gap float64) {
+	for _, r := range results {
+		gap = max(gap, r.Trust.RankingError())
+	}
+	return gap
 }

@@ -1,0 +1,21 @@
+package report
+
+import "moesim/internal/sensitivity"
+
+// SensitivityTable returns what more of each resource would change.
+func SensitivityTable(gains []sensitivity.Gain) (header []string, rows [][]string) {
+	// A plan's rate is fixed, so what it gains is room for a higher one.
+	planned := gains[0].LoadRatio != nil
+	header = []string{"With " + Percent(sensitivity.Factor-1) + " more", "throughput", "TPOT p50", "p99", "TTFT p50", "p99"}
+	if planned {
+		header[1] = "load within SLO"
+	}
+	for _, g := range gains {
+		load := g.Ratio.OutputTokensPerS
+		if planned {
+			load = g.LoadRatio
+		}
+		rows = append(rows, []string{g.Resource.Name, Change(load), Change(g.Ratio.TPOTP50), Change(g.Ratio.TPOTP99), Change(g.Ratio.TTFTP50), Change(g.Ratio.TTFTP99)})
+	}
+	return header, rows
+}
