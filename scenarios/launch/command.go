@@ -36,13 +36,24 @@ type writer struct {
 	engine  engine.Profile // with the limits that are simulated
 	context int
 	nodes   int
+	lacking []string
 }
 
 func dialectOf(c *sim.Config) *dialect {
 	return dialects[max(0, slices.IndexFunc(dialects, func(d *dialect) bool { return d.engine == c.Serve.Engine.Name }))]
 }
 
+// Lacks names what a side simulates that its engine's command cannot ask for.
+// The role is empty unless the deployment is disaggregated.
+func Lacks(c *sim.Config, side *sim.Side, role sim.Role) []string {
+	return writeSide(c, side, role).lacking
+}
+
 func sideCommand(c *sim.Config, side *sim.Side, role sim.Role) string {
+	return writeSide(c, side, role).shell.String()
+}
+
+func writeSide(c *sim.Config, side *sim.Side, role sim.Role) *writer {
 	w := &writer{
 		Layout: side.Layout.WithDefaults(), dialect: dialectOf(c),
 		model: &c.Model, side: side, role: role, engine: side.Engine, context: c.Model.MaxContext,
@@ -64,12 +75,13 @@ func sideCommand(c *sim.Config, side *sim.Side, role sim.Role) string {
 	}
 	w.dialect.write(w)
 	w.lacks(side.Balance.CapacityFactor > 0, "a capacity factor")
-	return w.shell.String()
+	return w
 }
 
 // lacks warns of something simulated that the command cannot ask for.
 func (w *writer) lacks(simulated bool, what string) {
 	if simulated {
+		w.lacking = append(w.lacking, what)
 		w.comment("Differs from the simulation: this command cannot ask for %s.", what)
 	}
 }
@@ -102,6 +114,11 @@ func (w *writer) requantized(converts bool) bool {
 	}
 	w.comment("Name a checkpoint of this model with %s weights in place of the one below.", w.model.Weights)
 	return false
+}
+
+// capsTokens reports whether low-latency DeepEP runs with another cap than the engine's usual one.
+func (w *writer) capsTokens() bool {
+	return isLowLatency(w.AllToAll) && w.engine.LowLatencyTokens != w.usual().LowLatencyTokens
 }
 
 func (w *writer) fp8KV() bool { return w.model.KV.Bits() == 8 }

@@ -1,0 +1,34 @@
+package sim
+
+import (
+	"moesim/sim/engine"
+	"moesim/sim/step"
+	"moesim/units"
+)
+
+// A Stopwatch times single steps of one replica, with no scheduler and no
+// queue. A search uses it to bound what a layout could do before simulating it.
+type Stopwatch struct {
+	forward *step.Forward
+	step    step.Step
+}
+
+// NewStopwatch prepares the aggregated or decode side of a configuration, with pooled routing.
+func NewStopwatch(c Config) (*Stopwatch, error) {
+	d, err := deploy(&c)
+	if err != nil {
+		return nil, err
+	}
+	var experts *step.Experts
+	if s := d.serve; s.placement != nil {
+		experts = step.NewExperts(s.timer, step.Routing{Pool: d.pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor})
+	}
+	return &Stopwatch{step.NewForward(d.serve.timer, experts, 0), step.Step{LinkSlowdown: 1, Composed: d.serve.Profile.AsyncScheduling}}, nil
+}
+
+// Time returns how long each pipeline stage takes over a batch for each DP
+// rank, of which one at least has tokens. The slice is valid until the next call.
+func (w *Stopwatch) Time(batches []engine.Batch) []units.Micros {
+	w.step.Batches = batches
+	return w.forward.Run(&w.step)
+}
