@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"flag"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -36,12 +37,18 @@ func TestPooledKeepsToExact(t *testing.T) {
 	const deepSeek, mixtral = smallDeepSeek + " model.layers=9 cluster.gpu=h200 ", smallMixtral + " model.layers=16 "
 	small, medium, large := closedLoop(3, 30, 16, 60), closedLoop(40, 160, 24, 40), closedLoop(512, 1024, 200, 16)+" measure.phase=decode"
 	prompts := closedLoop(24, 60, 1000, 10)
+	steady := func(batch int) string { // between points of the coarse grid
+		return fmt.Sprintf("measure.phase=decode workload.concurrency=%d workload.requests=%[1]d workload.input_tokens=50 workload.output_tokens=150", batch)
+	}
 	for _, settings := range [][2]string{
 		{mixtral + "layout=tp2", small},
 		{mixtral + "layout=dp8+ep skew.loads=[160,64,64,64,48,40,40,32]", large},
 		{mixtral + "layout=tp4+ep2 skew.kind=zipf", medium},
 		{mixtral + "layout=dp2xpp2+ep engine.name=sglang skew.kind=dirichlet", medium},
 		{mixtral + `layout=dp4+ep faults=[{rank=1,slowdown=2}] engine.draft_tokens=2`, medium},
+		{mixtral + "layout=dp8+ep skew.loads=[160,64,64,64,48,40,40,32]", steady(288)},
+		{mixtral + "layout=dp8+ep skew.loads=[160,64,64,64,48,40,40,32] balance.capacity_factor=1", steady(560)},
+		{mixtral + "layout=dp4+ep balance.capacity_factor=1", steady(9)},
 		{deepSeek + "layout=tp8", small},
 		{deepSeek + "layout=tp8+ep skew.kind=uniform", medium},
 		{deepSeek + "layout=tp2xdp4+ep layout.all2all=nvl-one-sided", medium},

@@ -15,22 +15,34 @@ const (
 	sampleCost = 1000
 )
 
-// gridTokens returns the batch size of a grid point: each of 0 to 8, then four
-// to an octave (10, 12, 14, 16, 20, ...).
+// The coarse grid has each batch size to 8, then four to an octave (10, 12, 14,
+// 16, 20, ...). Tiles and capacities make time a staircase, so interpolating on
+// it errs by a few percent either way. That averages out unless a run dwells on
+// one size, so a span that many steps fall in is cut into eight.
+const (
+	coarseBits = 2 // a point's size has this many bits after its first
+	fineBits   = 5
+	dwellSteps = 8 // a span needs this many steps, and
+	dwellShare = 4 // one in this many of all
+)
+
+// gridTokens returns the batch size of a point of the fine grid.
 func gridTokens(point int) int {
-	if point < 8 {
-		return point
-	}
-	return (4 + point%4) << (point/4 - 1)
+	shift := max(point>>fineBits-1, 0)
+	return (point - shift<<fineBits) << shift
 }
 
-// gridPoint returns the last point at or below a batch size.
+// gridPoint returns the last point of the fine grid at or below a batch size.
 func gridPoint(tokens int) int {
-	if tokens < 8 {
-		return tokens
-	}
-	octave := bits.Len(uint(tokens)) - 3
-	return 4*octave + tokens>>octave
+	shift := max(bits.Len(uint(tokens))-1-fineBits, 0)
+	return shift<<fineBits + tokens>>shift
+}
+
+// span returns the neighbouring sizes of a grid that a batch size lies between.
+func span(tokens, gridBits int) (low, high int) {
+	width := 1 << max(bits.Len(uint(tokens))-1-gridBits, 0)
+	low = tokens &^ (width - 1)
+	return low, low + width
 }
 
 // A view is the pool as one placement sees it in one epoch: samples turned
@@ -44,20 +56,26 @@ type view struct {
 
 	points [modes][blends + 1][]point
 	passes []*pass
+	steps  int
 }
 
 type point struct {
 	samples []*pass
 	uses    int
+	steps   int // that fell in the coarse span that starts here
 }
 
-// pick returns the next of a grid point's samples. Points that are used more get more.
-func (v *view) pick(m mode, blend, at int) *pass {
+func (v *view) point(m mode, blend, at int) *point {
 	points := &v.points[m][blend]
 	if at >= len(*points) {
 		*points = append(*points, make([]point, at+1-len(*points))...)
 	}
-	p := &(*points)[at]
+	return &(*points)[at]
+}
+
+// pick returns the next of a grid point's samples. Points that are used more get more.
+func (v *view) pick(m mode, blend, at int) *pass {
+	p := v.point(m, blend, at)
 	p.uses++
 	if n := len(p.samples); n < maxSamples && n*n*v.layers*v.timer.model.Experts < p.uses*sampleCost {
 		p.samples = append(p.samples, v.sample(m, blend, at, n))
@@ -90,12 +108,17 @@ type draw struct {
 // draws appends the two samples that a batch lies between. The batch runs in
 // equal parts, one after another.
 func (v *view) draws(m mode, blend, tokens, parts int, out []draw) []draw {
-	at := gridPoint(max(tokens/parts, 1))
-	low, high := gridTokens(at), gridTokens(at+1)
+	size := max(tokens/parts, 1)
+	low, high := span(size, coarseBits)
+	coarse := v.point(m, blend, gridPoint(low))
+	coarse.steps++
+	if v.steps++; coarse.steps >= max(dwellSteps, v.steps/dwellShare) {
+		low, high = span(size, fineBits)
+	}
 	above := max(0, float64(tokens-low*parts)/float64(high-low))
-	out = append(out, draw{v.pick(m, blend, at), float64(parts) - above})
+	out = append(out, draw{v.pick(m, blend, gridPoint(low)), float64(parts) - above})
 	if above > 0 {
-		out = append(out, draw{v.pick(m, blend, at+1), above})
+		out = append(out, draw{v.pick(m, blend, gridPoint(high)), above})
 	}
 	return out
 }
