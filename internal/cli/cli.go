@@ -5,12 +5,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,6 +22,7 @@ import (
 	"moesim/input"
 	"moesim/internal/buildinfo"
 	"moesim/internal/report"
+	"moesim/scenarios"
 )
 
 // The exit statuses.
@@ -81,25 +84,47 @@ cluster, before you buy or book the GPUs.`,
 		newPlace(),
 		newLayer(),
 		newCompare(),
+		newPlan(),
 		newValidate(),
 		newCalibrate(),
 		newServe(),
 		newList(),
 		newShow(),
 		newInit(),
+		newSchema(),
 	)
 	return root
 }
 
 // suggestFlag adds the nearest flag to an unknown one, as cobra does for commands.
 func suggestFlag(cmd *cobra.Command, err error) error {
-	hint := fmt.Sprintf("see %s --help", cmd.CommandPath())
-	if name, unknown := strings.CutPrefix(err.Error(), "unknown flag: "); unknown {
-		var flags []string
-		cmd.Flags().VisitAll(func(f *pflag.Flag) { flags = append(flags, "--"+f.Name) })
-		if nearest, ok := input.Nearest(name, flags); ok {
-			hint = fmt.Sprintf("did you mean %s?", nearest)
+	problem := input.Problemf("", "%v", err).Try("see %s --help", cmd.CommandPath())
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return problem
+	}
+	name, _, _ := strings.Cut(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), "=")
+	var flags []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { flags = append(flags, f.Name) })
+	if cmd.Flags().Changed("command") {
+		return problem.Try("put the whole of --command in quotes")
+	}
+	if key := keyCalled(name); key != "" && slices.Contains(flags, "set") && !slices.Contains(flags, name) {
+		return problem.Try("did you mean --set %s=VALUE?", key)
+	}
+	if nearest, ok := input.Nearest(name, flags); ok && len(name) > 1 {
+		problem.Try("did you mean --%s?", nearest)
+	}
+	return problem
+}
+
+// keyCalled returns the first scenario key that a flag's name spells, with or without its table.
+func keyCalled(flag string) string {
+	flag = strings.ReplaceAll(flag, "-", "_")
+	for k := range scenarios.AllKeys() {
+		if (k.Keys == nil || k.Textual()) && strings.Count(k.Name, ".") < 2 && (k.Name == flag || k.Short() == flag) {
+			return k.Name
 		}
 	}
-	return &input.Problem{Msg: err.Error(), Hint: hint}
+	return ""
 }

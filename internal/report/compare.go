@@ -97,10 +97,14 @@ func Spread(e *trials.Estimate) string {
 	if e == nil {
 		return "-"
 	}
-	if half := e.High - e.Mean; half >= 0.005*e.Mean && e.Mean > 0 {
-		return fmt.Sprintf("%s ±%.0f%%", Number(e.Mean), 100*half/e.Mean)
+	return Number(e.Mean) + halfInterval(e)
+}
+
+func halfInterval(e *trials.Estimate) string {
+	if half := e.High - e.Mean; half > 0.005*e.Mean {
+		return fmt.Sprintf(" ±%.0f%%", 100*half/e.Mean)
 	}
-	return Number(e.Mean)
+	return ""
 }
 
 // PointTable returns a row for each point. A star marks a clear winner, and an equals sign a tie.

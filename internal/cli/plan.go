@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"moesim/input"
+	"moesim/internal/plan"
+	"moesim/internal/report"
+	"moesim/plots"
+	"moesim/scenarios"
+	"moesim/topology"
+)
+
+const planFile = "plan.json"
+
+type planCommand struct {
+	scenario *scenarioFlags
+	out      *output
+	request  plan.Request
+	gpus     []string
+}
+
+func newPlan() *cobra.Command {
+	c := &planCommand{}
+	cmd := &cobra.Command{
+		Use:   "plan [scenario]",
+		Short: "What is the cheapest deployment that meets my SLO?",
+		Long: `Search GPU types and counts, layouts, all-to-all backends, EPLB, batch limits, replicas, and
+aggregated against disaggregated serving. With a rate or a trace, find the cheapest deployment that
+carries it within the SLO; without, the one with the cheapest tokens at its highest load. What the
+scenario sets, beside the layout, is kept. Ctrl-C prints the best so far.`,
+		Example: `  moesim plan --model deepseek-v3 --gpus h200 --max-gpus 32
+  moesim plan --model qwen3-235b-a22b-fp8 --gpus h100,h200,b200 --rate 40 --ttft 1s --tpot 30ms --out out
+  moesim plan --model mixtral-8x7b --gpus h100=2.10,h20=0.90 --trace requests.csv`,
+		RunE: c.run,
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&c.gpus, "gpus", nil, "the types of GPU, with your dollars an hour if you like: h100,h200=2.80")
+	flags.IntVar(&c.request.MaxGPUs, "max-gpus", plan.DefaultMaxGPUs, "the most GPUs to use")
+	flags.String("ttft", "", "the limit on p99 TTFT, like 2s; [slo] has more")
+	flags.String("tpot", "", "the limit on p99 TPOT, like 50ms")
+	flags.BoolVar(&c.request.Aggregated, "aggregated", false, "leave out disaggregated deployments")
+	complete(cmd, "gpus", topology.Presets)
+	c.scenario, c.out = addScenarioFlags(cmd), addOutputFlags(cmd, true)
+	flags.Lookup("requests").Usage = "the fewest requests in a run that confirms a finalist"
+	flags.Lookup("layout").Hidden, flags.Lookup("concurrency").Hidden = true, true
+	return cmd
+}
+
+func (c *planCommand) run(cmd *cobra.Command, args []string) (err error) {
+	if c.request.Scenarios, err = c.scenarios(cmd, args); err != nil {
+		return err
+	}
+	names := []string{planFile, report.MeasureFile}
+	for _, name := range plan.BenchmarkNames() {
+		names = append(names, name+".toml")
+	}
+	if err := c.out.open(names, []string{plots.FrontierName}); err != nil {
+		return err
+	}
+	bar := newProgress(cmd, "Searching")
+	c.request.OnProgress = bar.set
+	found, err := plan.Search(cmd.Context(), c.request)
+	if bar.clear(); found == nil {
+		return err
+	}
+	doc := report.NewPlan(found)
+	files := []file{jsonFile(planFile, doc)}
+	for _, b := range found.Benchmarks {
+		files = append(files, textFile(b.Name+".toml", b.Candidate.ScenarioTOML))
+	}
+	if found.Best != nil {
+		files = append(files, textFile(report.MeasureFile, report.MeasureScript(found.Benchmarks)+"\n\n"+doc.CalibrateCommand()+"\n"))
+	}
+	if found.Partial { // what was found is still saved
+		cmd.SetContext(context.WithoutCancel(cmd.Context()))
+	}
+	return errors.Join(c.out.save(doc.Figures(), files...), c.out.print(doc, doc.Header.Warnings), err)
+}
+
+// scenarios returns the scenario with the flags' SLO, on each type of GPU.
+func (c *planCommand) scenarios(cmd *cobra.Command, args []string) (all []scenarios.Scenario, err error) {
+	flags := cmd.Flags()
+	switch {
+	case flags.Changed("layout"):
+		return nil, input.Problemf("", "plan chooses the layout").Try("use compare or run for a given one").At("--layout", 0)
+	case flags.Changed("concurrency") && !flags.Changed("trace"):
+		return nil, input.Problemf("", "plan sizes for arrivals, not for a closed loop").Try("give --rate, or no load to find the highest").At("--concurrency", 0)
+	case flags.Changed("gpu") && flags.Changed("gpus"):
+		return nil, input.Problemf("", "--gpus already names the GPUs").Try("add it to that list").At("--gpu", 0)
+	}
+	s, err := c.scenario.scenario(args)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"ttft", "tpot"} {
+		if flag := flags.Lookup(name); flag.Changed {
+			s = s.With("--"+name, scenarios.Setting{Key: "slo." + name + "_p99", Value: flag.Value.String()})
+		}
+	}
+	if len(c.gpus) == 0 {
+		s, err = c.withSets(s)
+		return []scenarios.Scenario{s}, err
+	}
+	for _, gpu := range c.gpus {
+		name, price, priced := strings.Cut(gpu, "=")
+		on, err := c.withSets(s.With("--gpus", scenarios.Setting{Key: "cluster.gpu", Value: cmp.Or(name, "?")}))
+		if err != nil {
+			return nil, err
+		}
+		if priced {
+			on = on.With("--gpus", scenarios.Setting{Key: "cluster.price_per_hour", Value: strings.TrimPrefix(price, "$")})
+		}
+		all = append(all, on)
+	}
+	return all, nil
+}
+
+// withSets lets --set override the plan's own flags, as it does the short ones.
+func (c *planCommand) withSets(s scenarios.Scenario) (_ scenarios.Scenario, err error) {
+	for _, assignment := range c.scenario.sets {
+		if key := parseSweep(assignment).Key; key != "cluster.gpu" && (strings.HasPrefix(key, "cluster.") || strings.HasPrefix(key, "slo.")) {
+			if s, err = s.Set(assignment); err != nil {
+				break
+			}
+		}
+	}
+	return s, err
+}

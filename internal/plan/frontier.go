@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"moesim/internal/sensitivity"
+	"moesim/internal/trials"
+	"moesim/sim"
+)
+
+const (
+	// tighterLimits is how many lower limits on TPOT trace the frontier, each with a budget of short runs.
+	tighterLimits, tighterBudget = 3, 40
+	// worthwhile is how much lower a TPOT must be to earn a place on the frontier.
+	worthwhile = 1.05
+)
+
+// tighten finds the cheapest deployment under each of a few limits on TPOT,
+// between the best's own and that of a lone request on the fastest layout.
+func (p *planner) tighten(ctx context.Context, best *Candidate) ([]*Candidate, error) {
+	if best.Result.TPOT.P99 == nil {
+		return nil, nil
+	}
+	slowest, fastest := *best.Result.TPOT.P99/1000, math.Inf(1)
+	for _, s := range p.shapes {
+		if s.decode {
+			fastest = min(fastest, s.curve[0].latency)
+		}
+	}
+	found, done := make([]*Candidate, tighterLimits), p.counter(tightening, tighterLimits*tighterBudget)
+	err := trials.Each(ctx, tighterLimits, func(ctx context.Context, i int) error {
+		slo := p.slo
+		slo.TPOTP99 = seconds(slowest * math.Pow(min(fastest/slowest, 1), float64(i+1)/(tighterLimits+1)))
+		s := p.newSearch(slo, p.contests()[:1])
+		s.contests[0].places = 1
+		if _, err := s.run(ctx, tighterBudget, done); err != nil {
+			return err
+		}
+		for _, d := range s.finalists() {
+			c, err := p.confirm(ctx, d, slo, 1)
+			if err != nil {
+				return err
+			}
+			found[i] = c
+		}
+		return nil
+	})
+	return slices.DeleteFunc(found, func(c *Candidate) bool { return c == nil }), err
+}
+
+// frontier returns the best, and then each dearer candidate that is faster than all before it.
+func (p *planner) frontier(best *Candidate, candidates []*Candidate) []*Candidate {
+	frontier := []*Candidate{best}
+	slices.SortStableFunc(candidates, func(a, b *Candidate) int { return cmp.Compare(p.cost(a), p.cost(b)) })
+	for _, c := range candidates {
+		last := frontier[len(frontier)-1]
+		tpot, before := c.Result.TPOT.P99, last.Result.TPOT.P99
+		if tpot == nil || before == nil || *tpot*worthwhile > *before || p.cost(c) < p.cost(best) {
+			continue
+		}
+		if last != best && p.cost(last) == p.cost(c) {
+			frontier = frontier[:len(frontier)-1]
+		}
+		p.setAgainst(best, c)
+		frontier = append(frontier, c)
+	}
+	return frontier
+}
+
+// sensitivity finds what more of each resource does to a candidate's latency, and to its highest rate.
+func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]sensitivity.Gain, error) {
+	config := c.Resolved.Config
+	config.Pools = p.pools
+	gains, err := sensitivity.Of(ctx, config, c.Result)
+	if err != nil {
+		return nil, err
+	}
+	p.runs.Add(int64(len(gains)))
+	// Runs of half the length flatter both sides of a ratio alike.
+	guess := c.design.capacity(proven)
+	config.Workload = p.traffic.at(config.Workload, guess, max(int(longLifetimes/2*c.design.serve.lifetime()*guess), longRequests))
+	config.Measure = sim.Measure{Steady: config.Workload.Requests >= longRequests}
+	base, _, err := p.highest(ctx, config, guess, 2)
+	if err != nil || base == 0 {
+		return gains, err
+	}
+	err = trials.Each(ctx, len(gains), func(ctx context.Context, i int) error {
+		faster := 1.0
+		if ratio := gains[i].Ratio.TPOTP50; ratio != nil {
+			faster = min(max(1/(*ratio), 1), sensitivity.Factor)
+		}
+		rate, _, err := p.highest(ctx, gains[i].Resource.More(config), base*faster, 1+int(20*(faster-1)))
+		gains[i].LoadRatio = new(rate / base)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return gains, nil
+}

@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"moesim/input"
+	"moesim/internal/trials"
+	"moesim/scenarios/launch"
+	"moesim/sim"
+)
+
+const (
+	// salvageTime is how long the run of the best so far may take after an interrupt.
+	salvageTime = 500 * time.Millisecond
+	// nearMisses is how many deployments are run to find the nearest miss.
+	nearMisses = 6
+	// trickle is the requests in flight at which a deployment is as good as idle.
+	trickle = 0.1
+)
+
+// A Tally says what became of the replicas that were considered on one type of GPU.
+type Tally struct {
+	GPU       string `json:"gpu"`
+	TooLarge  int    `json:"too_large"` // do not fit in memory
+	TooSlow   int    `json:"too_slow"`  // miss the SLO with a lone request
+	Bounded   int    `json:"bounded"`   // could not win even at their ceilings
+	Simulated int    `json:"simulated"`
+}
+
+// A Benchmark is how to measure a candidate on real GPUs.
+type Benchmark struct {
+	Name         string `json:"name"` // the stem of its scenario and result files
+	GPU          string `json:"gpu"`
+	Layout       string `json:"layout"`
+	BenchCommand string `json:"bench_command"`
+
+	Candidate *Candidate `json:"-"`
+}
+
+// BenchmarkNames returns the names that benchmarks can have: the pick, and the
+// best TP-heavy and DP+EP candidates where those are others.
+func BenchmarkNames() []string { return []string{"pick", "best-tp", "best-dp-ep"} }
+
+// finish adds what needs no more runs.
+func (p *planner) finish(plan *Plan) {
+	for _, m := range p.markets {
+		t := p.tally(m)
+		plan.Tallies = append(plan.Tallies, t)
+		plan.Evaluated += t.TooLarge + t.TooSlow + t.Bounded + t.Simulated
+	}
+	for i, kind := range []Kind{"", TPHeavy, DPWithEP} {
+		at := slices.IndexFunc(plan.Candidates, func(c *Candidate) bool { return c.Kind == kind || kind == "" })
+		if at > 0 || at == 0 && kind == "" {
+			c, name := plan.Candidates[at], BenchmarkNames()[i]
+			plan.Benchmarks = append(plan.Benchmarks, Benchmark{name, c.GPU, c.Layout, launch.Benchmark(&c.Resolved.Config, name+".json"), c})
+		}
+	}
+	if shown := cmp.Or(plan.Best, plan.NearestMiss); shown != nil && shown.Result != nil {
+		for _, warning := range shown.Result.Warnings {
+			p.note("%s", warning)
+		}
+	}
+	plan.Runs, plan.Warnings = int(p.runs.Load()), p.notes
+}
+
+func (p *planner) tally(m *market) Tally {
+	t := Tally{GPU: m.base.Config.Serve.GPU.Name, TooLarge: m.tooLarge}
+	for _, s := range p.shapes {
+		switch {
+		case s.market != m:
+		case s.ceiling(p.slo) == 0:
+			t.TooSlow++
+		default:
+			t.Bounded++
+		}
+	}
+	if p.main != nil {
+		for _, e := range p.main.entries {
+			if e.market == m && e.probes > 0 {
+				t.Bounded, t.Simulated = t.Bounded-1, t.Simulated+1
+			}
+		}
+	}
+	return t
+}
+
+// salvage gives an interrupted plan the best that is confirmed, or else the best that short runs have shown.
+func (p *planner) salvage(ctx context.Context, plan *Plan) {
+	if p.rank(plan); plan.Best == nil && p.main != nil {
+		if finalists := p.main.finalists(); len(finalists) > 0 {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), salvageTime)
+			defer cancel()
+			d := finalists[0]
+			if d.rate = p.traffic.rate; d.rate == 0 {
+				d.rate = roundDown(finalists[0].rate / (1 + Headroom))
+			}
+			if c, _ := p.candidate(ctx, d); c.Resolved != nil { // without its run, if that took too long
+				c.CostOverBest, plan.Best, plan.Candidates = 1, c, []*Candidate{c}
+			}
+		}
+	}
+	if plan.Best != nil && len(plan.Frontier) == 0 {
+		plan.Frontier = []*Candidate{plan.Best}
+	}
+}
+
+// nearestMiss runs the deployments that come closest by their bounds, and returns
+// the one that misses by least. It returns nil if no layout fits.
+func (p *planner) nearestMiss(ctx context.Context) (*Candidate, error) {
+	designs := p.closest()
+	misses := make([]*Candidate, len(designs))
+	err := trials.Each(ctx, len(designs), func(ctx context.Context, i int) error {
+		c, err := p.candidate(ctx, designs[i])
+		if input.IsProblem(err) {
+			return nil
+		}
+		misses[i] = c
+		return err
+	})
+	if misses = slices.DeleteFunc(misses, func(c *Candidate) bool { return c == nil }); err != nil || len(misses) == 0 {
+		return nil, err
+	}
+	nearest := slices.MinFunc(misses, func(a, b *Candidate) int { return cmp.Compare(a.Result.SLO.Margin, b.Result.SLO.Margin) })
+	if d := nearest.design; p.traffic.rate > 0 && d.serve.high > 0 {
+		config := nearest.Resolved.Config
+		guess := d.capacity(possible)
+		config.Workload = p.traffic.at(config.Workload, guess, max(int(longLifetimes*d.serve.lifetime()*guess), longRequests))
+		rate, _, err := p.highest(ctx, config, guess, 4)
+		if err != nil {
+			return nil, err
+		} else if rate > 0 {
+			nearest.HighestRate = trials.Of([]float64{rate}, func(rate float64) *float64 { return &rate })
+		}
+	}
+	return nearest, nil
+}
+
+// closest returns aggregated deployments of all the GPUs with the highest
+// rates or, where none has any, the fastest for a lone request.
+func (p *planner) closest() []design {
+	var designs []design
+	for _, e := range p.main.entries {
+		if e.role != sim.Aggregated {
+			continue
+		}
+		d := design{serve: group{e, p.MaxGPUs / e.gpus()}, rate: p.traffic.rate}
+		if d.rate == 0 {
+			d.serve.replicas, d.rate = 1, roundDown(trickle/(e.curve[0].latency*e.tokens))
+		}
+		designs = append(designs, d)
+	}
+	slices.SortStableFunc(designs, func(a, b design) int {
+		return cmp.Or(cmp.Compare(p.traffic.rate*b.capacity(possible), p.traffic.rate*a.capacity(possible)), cmp.Compare(a.serve.floor, b.serve.floor))
+	})
+	return p.main.contests[0].leaders(designs, nearMisses)
+}

@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"moesim/input"
+	"moesim/sim"
+	"moesim/workload"
+)
+
+// sampleRequests is how many requests describe a workload's lengths.
+const sampleRequests = 5000
+
+// traffic is what the bounds need to know of a workload.
+type traffic struct {
+	rate     float64 // requests a second to carry; 0 to find the highest
+	replayed bool    // arrivals are a trace's own, and rate is their mean
+	most     int     // requests that the workload can supply
+	longest  int
+
+	// Means over requests, in tokens. Cached is what an unbounded prefix cache would serve.
+	input, cached, output float64
+	context               float64   // the mean over output tokens
+	prompts               []float64 // uncached lengths, sorted
+}
+
+// describeTraffic reads a sample of the requests, and a trace to its end.
+func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
+	w := c.Workload
+	t := &traffic{rate: w.Rate, most: workload.MaxRequests}
+	for _, step := range w.Schedule {
+		t.rate = max(t.rate, step.Rate)
+	}
+	if t.replayed = w.Trace != "" && t.rate == 0 && !w.Closed(); w.Trace == "" {
+		w.Requests, w.Concurrency, w.Rate, w.Schedule, w.Burstiness = sampleRequests, 1, 0, nil, 0
+	}
+	stream, err := workload.Open(w, c.Seed)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	var r workload.Request
+	n, seen := 0, map[uint64]bool{}
+	for ; ctx.Err() == nil && stream.Next(&r); n++ {
+		if r.Input+r.Output > c.Model.MaxContext { // rejected whatever the layout
+			continue
+		}
+		if t.longest = max(t.longest, r.Input+r.Output); len(t.prompts) < sampleRequests {
+			t.add(&r, seen, c.Serve.Engine.PrefixCaching)
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case stream.Err() != nil:
+		return nil, stream.Err()
+	case len(t.prompts) == 0:
+		return nil, input.Problemf("workload", "every request exceeds the model's context of %d tokens", c.Model.MaxContext).Try("shorten them")
+	case t.replayed && r.Arrival <= 0:
+		return nil, input.Problemf("workload.trace", "all its requests arrive at once, so it has no rate").Try("give one with --rate")
+	case t.replayed:
+		t.rate = float64(n) / r.Arrival.Seconds()
+	}
+	if w.Trace != "" {
+		t.most = n
+	}
+	sampled := float64(len(t.prompts))
+	t.context /= t.output
+	t.input, t.cached, t.output = t.input/sampled, t.cached/sampled, t.output/sampled
+	slices.Sort(t.prompts)
+	return t, nil
+}
+
+func (t *traffic) add(r *workload.Request, seen map[uint64]bool, caches bool) {
+	cached := 0
+	for i, hash := range r.Prefix.Hashes {
+		if seen[hash] && caches {
+			cached = min((i+1)*r.Prefix.Tokens, r.Input-1)
+		}
+		seen[hash] = true
+	}
+	in, out := float64(r.Input), float64(r.Output)
+	t.input, t.cached, t.output = t.input+in, t.cached+float64(cached), t.output+out
+	t.context += out * (in + out/2)
+	t.prompts = append(t.prompts, in-float64(cached))
+}
+
+// prompt returns the mean tokens that a prompt has to compute.
+func (t *traffic) prompt() float64 { return t.input - t.cached }
+
+// gaps returns the mean tokens that a request decodes after its first, taken as at least one.
+func (t *traffic) gaps() float64 { return max(t.output-1, 1) }
+
+// promptAt returns a quantile of the tokens that prompts have to compute.
+func (t *traffic) promptAt(quantile float64) float64 {
+	return t.prompts[int(quantile*float64(len(t.prompts)-1))]
+}
+
+// at returns a workload's requests at a steady rate.
+func (t *traffic) at(w workload.Config, rate float64, requests int) workload.Config {
+	w.Rate, w.Requests = rate, min(requests, t.most)
+	w.Concurrency, w.Schedule, w.Speedup = 0, nil, 0
+	return w
+}

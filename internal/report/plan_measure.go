@@ -1,0 +1,53 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"moesim/internal/plan"
+	"moesim/plots"
+)
+
+// MeasureFile holds the lines of [MeasureScript] in a plan's folder.
+const MeasureFile = "measure.txt"
+
+// MeasureScript returns the shell lines that launch each candidate, load it, and read the result back.
+func MeasureScript(benchmarks []plan.Benchmark) string {
+	var parts []string
+	for _, b := range benchmarks {
+		parts = append(parts, fmt.Sprintf("%s\n# Once it is up, from another shell:\n%s\nmoesim validate %[3]s.json --with %[3]s.toml", b.Candidate.LaunchCommand, b.BenchCommand, b.Name))
+	}
+	return strings.Join(parts, "\n\n")
+}
+
+// CalibrateCommand returns the line that fits the model to all of a plan's benchmarks.
+func (p *Plan) CalibrateCommand() string {
+	var results, scenarios string
+	for _, b := range p.Benchmarks {
+		results, scenarios = results+" "+b.Name+".json", scenarios+" --with "+b.Name+".toml"
+	}
+	return "moesim calibrate" + results + scenarios
+}
+
+// Figures returns the frontier of cost against latency, if there is a pick.
+func (p *Plan) Figures() []plots.Figure {
+	if p.Best == nil || p.Best.Result == nil || p.Best.Result.TPOT.P99 == nil {
+		return nil
+	}
+	label := "US dollars per million output tokens"
+	if !p.Priced {
+		label = "GPU hours per million output tokens"
+	}
+	dots := func(candidates ...*plan.Candidate) (dots []plots.Dot) {
+		for _, c := range candidates {
+			cost := 1e6 / 3600 / *c.Result.OutputTokensPerSPerGPU
+			if p.Priced {
+				cost *= c.Resolved.Config.Serve.GPU.PricePerHour
+			}
+			dots = append(dots, plots.Dot{X: *c.Result.TPOT.P99, Y: cost, Group: c.GPU, Label: c.Layout})
+		}
+		return dots
+	}
+	return []plots.Figure{plots.Frontier("p99 TPOT (ms)", label, dots(slices.Concat(p.Candidates, p.Frontier)...), dots(p.Frontier...), &dots(p.Best)[0])}
+}
