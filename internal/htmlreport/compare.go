@@ -30,7 +30,7 @@ func Compare(doc *report.Compare) *Report {
 	}
 	last := lastPoints(doc)
 	for _, p := range last {
-		r.holders = append(r.holders, holder{doc.Name(p), &p.Resolved.Config})
+		r.holders = append(r.holders, holder{doc.Where(p.Setting, -1), &p.Resolved.Config})
 	}
 	side := section{Title: "Side by side", Tables: pointTables(doc), Figures: figures(doc.Figures()...)}
 	ranks := ranksSection(doc, last)

@@ -4,19 +4,17 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"moesim/internal/report"
 	"moesim/sim"
 	"moesim/sim/layout"
 )
 
-// A diagram has room for about drawnGPUs, and for drawnAbreast in any one group.
-const (
-	drawnGPUs    = 16
-	drawnAbreast = 8
-)
+// drawnGPUs is how many GPUs a diagram has room for: one row of a page.
+const drawnGPUs = 8
 
-// A holder is a deployment to draw. Its name tells it from others in the report.
+// A holder is a deployment to draw. Its name, if any, tells it from others in the report.
 type holder struct {
 	name   string
 	config *sim.Config
@@ -128,9 +126,9 @@ func levels(l layout.Layout, moe bool) []level {
 		{kind: "gpu", noun: "GPU", count: l.TP, gpus: 1},
 	}
 	room := drawnGPUs
-	for i := len(all) - 1; i >= 0; i-- {
-		all[i].drawn = min(all[i].count, room, drawnAbreast)
-		room = max(room/all[i].drawn, 1)
+	for i := range slices.Backward(all) {
+		all[i].drawn = min(all[i].count, room)
+		room /= all[i].drawn
 	}
 	if !moe && l.PP == 1 {
 		all = slices.Delete(all, 1, 2)
@@ -153,7 +151,7 @@ func (d *diagram) draw(levels []level, first int) (nodes []node) {
 		if l.kind == "gpu" {
 			n.Label, n.Side = "GPU "+strconv.Itoa(first+i), d
 		} else if l.count > 1 {
-			n.Label += " " + strconv.Itoa(i)
+			n.Label = strings.TrimSuffix(l.noun, " group") + " " + strconv.Itoa(i)
 		}
 		nodes = append(nodes, n)
 	}

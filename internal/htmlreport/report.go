@@ -63,6 +63,7 @@ type finding struct {
 
 type section struct {
 	Title    string
+	Featured bool // its first figure is drawn large, beside the next two
 	Findings []finding
 	Tables   []table
 	Figures  []*figure

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"moesim/internal/report"
+	"moesim/internal/sensitivity"
 	"moesim/plots"
 	"moesim/sim"
 	"moesim/sim/metrics"
@@ -61,14 +62,26 @@ func runSections(doc *report.Run) []section {
 		return figures(taken...)
 	}
 	glance := take(plots.LatencyHistogram, plots.RankTime, plots.ExpertLoad)
-	latency := take(plots.LatencyCDF, plots.LatencyTail, plots.OverTime)
+	latency := take(plots.LatencyCDF, plots.LatencyTail)
+	overTime := take(plots.OverTime, plots.ImbalanceOverTime)
 	latencyHeader, latencyRows := doc.LatencyTable()
 	rankHeader, rankRows := doc.RankTable()
 	return []section{
-		{Title: "At a glance", Figures: glance},
+		{Title: "At a glance", Figures: glance, Featured: len(glance) == 3},
 		{Title: "Latency", Tables: []table{newTable("Percentiles", latencyHeader, latencyRows)}, Figures: latency},
 		{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)},
+		{Title: "Over time", Figures: overTime},
+		upgrades(doc.Sensitivity),
 	}
+}
+
+// upgrades is empty, and so left out, unless sensitivity was asked for.
+func upgrades(gains []sensitivity.Gain) section {
+	if len(gains) == 0 {
+		return section{}
+	}
+	header, rows := report.SensitivityTable(gains)
+	return section{Title: "What better hardware would gain", Tables: []table{newTable("Sensitivity", header, rows)}}
 }
 
 // named returns those of the figures that have one of the names.

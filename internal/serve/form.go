@@ -45,7 +45,7 @@ var fields = sync.OnceValue(func() []field {
 	return []field{
 		{Name: "start", Label: "Start from", Options: slices.DeleteFunc(presets(catalog.Scenarios), hasOwnModel)},
 		{Name: "model", Label: "Model", Options: models, key: "model.name"},
-		{Name: "weights", Label: "Weights", Options: choices("as published", "bf16", "fp8", "nvfp4", "mxfp4"), key: "model.weights"},
+		{Name: "weights", Label: "Weights", Options: choices("as published", "bf16", "fp8", "fp8-tensor", "nvfp4", "mxfp4", "int4"), key: "model.weights"},
 		{Name: "gpu", Label: "GPU", Options: presets(catalog.GPUs), key: "cluster.gpu"},
 		{Name: "engine", Label: "Engine", Options: presets(catalog.Engines), key: "engine.name"},
 		{Name: "layouts", Label: "Layouts", Hint: "One, or several to compare: tp8, dp8+ep"},
@@ -118,11 +118,14 @@ func (f field) check(value string) error {
 	return nil
 }
 
-// A form is a built-in scenario, and the value of each field.
+// A form is a built-in scenario, and the value of each field. Only the fields
+// that have changed are applied, so what a field cannot show survives it.
 type form struct {
-	start  *scenarios.Resolved
-	values map[string]string
+	start           *scenarios.Resolved
+	initial, values map[string]string
 }
+
+func (f *form) changed(name string) bool { return f.values[name] != f.initial[name] }
 
 // readForm lays a query over the built-in that it starts from.
 func readForm(query url.Values, start string) (*form, error) {
@@ -134,7 +137,7 @@ func readForm(query url.Values, start string) (*form, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &form{r, valuesOf(r)}
+	f := &form{r, valuesOf(r), valuesOf(r)}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if !slices.ContainsFunc(fields(), func(f field) bool { return f.Name == name }) {
 			return nil, input.Problemf("", "the page has no setting %.40q", name).Try("download the scenario to set any other key")
@@ -155,11 +158,16 @@ func valuesOf(r *scenarios.Resolved) map[string]string {
 	values := map[string]string{
 		"model": c.Model.Name, "gpu": c.Serve.GPU.Name, "engine": c.Serve.Engine.Name,
 		"layouts":  cmp.Or(strings.Join(r.Spec.Compare.Layouts, ", "), c.LayoutName()),
-		"arrivals": "concurrency", "load": strconv.Itoa(w.Concurrency),
-		"input": lengthText(w.Input), "output": lengthText(w.Output), "strength": "1",
+		"arrivals": "rate",
+		"input":    lengthText(w.Input), "output": lengthText(w.Output), "strength": "1",
 	}
-	if !w.Closed() {
-		values["arrivals"], values["load"] = "rate", fmt.Sprint(w.Rate)
+	if w.Closed() {
+		values["arrivals"], values["load"] = "concurrency", strconv.Itoa(w.Concurrency)
+	} else if w.Rate > 0 {
+		values["load"] = fmt.Sprint(w.Rate)
+	}
+	if eplb := string(r.Spec.Balance.EPLB); eplb != "off" {
+		values["eplb"] = eplb
 	}
 	if r.Scenario.Has("model.weights") {
 		values["weights"] = string(c.Model.Weights)
@@ -170,12 +178,15 @@ func valuesOf(r *scenarios.Resolved) map[string]string {
 	return values
 }
 
-// lengthText writes a fixed or uniform length, which are what the built-ins have.
+// lengthText writes a fixed or uniform length. Others have no short form.
 func lengthText(l workload.Length) string {
-	if l.Max > 0 {
+	switch {
+	case l.Value > 0:
+		return strconv.Itoa(l.Value)
+	case l == workload.Uniform(l.Min, l.Max):
 		return fmt.Sprintf("%d..%d", l.Min, l.Max)
 	}
-	return strconv.Itoa(l.Value)
+	return ""
 }
 
 // list returns the items of a field that takes several.

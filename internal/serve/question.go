@@ -35,18 +35,18 @@ type question struct {
 }
 
 func (f *form) question() (*question, error) {
-	s, err := f.withLayouts(f.withSkew(f.plainSettings()))
+	s, err := f.withLayouts(f.start.Scenario.Without("description", "compare"))
 	if err != nil {
 		return nil, err
 	}
-	if s, err = f.withLoads(s); err != nil {
+	if s, err = f.withLoads(f.withSkew(f.withKeys(s))); err != nil {
 		return nil, err
 	}
 	r, err := s.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	points := max(len(f.list("layouts")), 1) * len(f.list("load"))
+	points := max(len(f.list("layouts")), 1) * max(len(f.list("load")), 1)
 	if each := r.Config.Workload.Requests; each > maxRequests/points {
 		return nil, fieldNamed("requests").problemf("%s requests in all are more than the page's %s", report.Count(each*points), report.Count(maxRequests)).Try(beyondLimits)
 	}
@@ -56,12 +56,14 @@ func (f *form) question() (*question, error) {
 	return &question{r, points > 1}, err
 }
 
-// plainSettings applies the fields that are one key each. An empty one takes the key's default.
-func (f *form) plainSettings() scenarios.Scenario {
-	s := f.start.Scenario.Without("description", "compare")
+// withKeys applies the fields that are one key each. An empty one takes the key's default.
+func (f *form) withKeys(s scenarios.Scenario) scenarios.Scenario {
+	if f.changed("eplb") { // the schedule and the counts belong to one kind of EPLB
+		s = s.Without("balance.policy", "balance.counts", "balance.interval", "balance.window", "balance.blocking")
+	}
 	for _, field := range fields() {
 		switch value := f.values[field.Name]; {
-		case field.key == "":
+		case field.key == "" || !f.changed(field.Name):
 		case value == "":
 			s = s.Without(field.key)
 		default:
@@ -103,13 +105,19 @@ func (f *form) withLayouts(s scenarios.Scenario) (scenarios.Scenario, error) {
 			return s, field.problemf("%s has more than the page's %s GPUs", name, report.Count(maxGPUs)).Try(beyondLimits)
 		}
 	}
-	if s = s.Without("layout", "prefill"); len(names) == 0 {
-		return s, nil
+	switch {
+	case len(names) == 0:
+		return s.Without("layout", "prefill"), nil
+	case len(names) > 1:
+		return s.With(field.Label, scenarios.Setting{Key: "compare.layouts", Value: strings.Join(names, ",")}), nil
+	case !strings.Contains(names[0], scenarios.LayoutSeparator):
+		s = s.Without("prefill")
 	}
-	if len(names) > 1 {
-		s = s.With(field.Label, scenarios.Setting{Key: "compare.layouts", Value: strings.Join(names, ",")})
+	s, dropped, err := s.ForLayout(field.Label, names[0])
+	if len(dropped) > 0 {
+		s = s.WithNotes("left out, as this layout has no use for them: " + strings.Join(dropped, ", "))
 	}
-	return s.WithLayout(field.Label, names[0])
+	return s, err
 }
 
 // thousands matches a load like 1,024, which could also be a list.
@@ -119,6 +127,8 @@ var thousands = regexp.MustCompile(`\d,0\d\d\b`)
 func (f *form) withLoads(s scenarios.Scenario) (scenarios.Scenario, error) {
 	field, texts := fieldNamed("load"), f.list("load")
 	switch {
+	case !f.changed("load") && !f.changed("arrivals"):
+		return s, nil
 	case len(texts) == 0 || len(texts) > maxLoads:
 		return s, field.problemf("the page takes 1 to %d loads", maxLoads).Try("write them like 8, 64, 512")
 	case thousands.MatchString(f.values["load"]):

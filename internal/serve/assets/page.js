@@ -13,6 +13,7 @@ let typing = 0;
 
 async function update() {
   clearTimeout(typing);
+  form.querySelector("#start-hint").textContent = start.selectedOptions[0].title;
   const dense = model.selectedOptions[0].hasAttribute("data-dense");
   for (const fieldset of form.querySelectorAll(".routing")) fieldset.disabled = dense;
   const query = new URLSearchParams(new FormData(form)).toString();
@@ -27,7 +28,7 @@ async function update() {
   try {
     const response = await fetch(`/answer?${query}`, { signal: request.signal });
     show(await response.text(), response.ok);
-    status.textContent = response.ok ? `Simulated in ${Math.round(performance.now() - began)} ms` : "";
+    status.textContent = response.ok ? `Simulated in ${Math.round(performance.now() - began)} ms` : "Cannot be simulated";
     history.replaceState(null, "", `/?${query}`);
   } catch {
     if (request.signal.aborted) return;

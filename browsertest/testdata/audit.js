@@ -1,0 +1,31 @@
+(() => {
+  const faults = new Set();
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const name = (e) => e.localName + (e.id ? `#${e.id}` : "") + ` "${e.textContent.trim().slice(0, 30)}"`;
+
+  if (document.documentElement.scrollWidth > document.documentElement.clientWidth) faults.add("the page scrolls sideways");
+  if (all("h1").length !== 1) faults.add("there is not exactly one h1");
+  for (const e of all("input, select")) if (e.labels.length === 0) faults.add(`${name(e)} has no label`);
+  for (const e of all("a[href^='#']")) if (!document.querySelector(e.hash)) faults.add(`${name(e)} leads nowhere`);
+  for (const e of all("svg")) {
+    if (!e.ariaLabel) faults.add("a figure has no name");
+    if (e.getBoundingClientRect().width < 350) faults.add(`"${e.ariaLabel}" is too small to read`);
+    if (!e.parentElement.querySelector("figcaption").textContent) faults.add(`"${e.ariaLabel}" has no caption`);
+  }
+
+  // Contrast, as WCAG 2 defines it.
+  const luminance = (colour) => {
+    const [r, g, b] = colour.match(/[\d.]+/g).map((v) => (v /= 255, v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b;
+  };
+  const background = (e) => {
+    const colour = getComputedStyle(e).backgroundColor;
+    return colour === "rgba(0, 0, 0, 0)" ? background(e.parentElement) : colour;
+  };
+  for (const e of all("body *:not(svg, svg *, option)")) {
+    if (![...e.childNodes].some((n) => n.nodeType === Node.TEXT_NODE && n.data.trim())) continue;
+    const [a, b] = [luminance(getComputedStyle(e).color) + 0.05, luminance(background(e)) + 0.05];
+    if (Math.max(a / b, b / a) < 4.5) faults.add(`${name(e)} has too little contrast`);
+  }
+  return [...faults];
+})()
