@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -10,8 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/BurntSushi/toml"
 
 	"moesim/input"
 )
@@ -30,8 +29,8 @@ func assignAt(v reflect.Value, k *Key, path []string, value any) error {
 	if v.Kind() == reflect.Slice && k.Keys != nil {
 		i, err := strconv.Atoi(path[0])
 		if err != nil || i < 0 || i > v.Len() {
-			return input.Problemf("", "%s is a list of %d tables", k.Name, v.Len()).
-				Try("in a file write [[%[1]s]]; in a key give an entry's number, like %[1]s.%d.%s", k.Name, v.Len(), k.Keys[0].Short())
+			return input.Problemf(k.Name, "it is a list, whose entries are numbered from 0 without gaps").
+				Try("write %s.%d.%s for a new one", k.Name, v.Len(), k.Keys[0].Short())
 		}
 		if i == v.Len() {
 			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
@@ -48,6 +47,9 @@ func assignAt(v reflect.Value, k *Key, path []string, value any) error {
 // assign converts a TOML value, or one that was typed, to a field's type.
 func assign(v reflect.Value, k *Key, value any) error {
 	if text, ok := value.(typed); ok {
+		if text == "" {
+			return input.Problemf(k.Name, "it has no value").Try("give one; --unset drops a scenario's setting")
+		}
 		value = untype(v.Type(), strings.TrimSpace(string(text)))
 	}
 	if table, ok := value.(map[string]any); ok && v.Kind() == reflect.Struct {
@@ -62,7 +64,7 @@ func assign(v reflect.Value, k *Key, value any) error {
 		return assignList(v, k, value)
 	}
 	if err := assignScalar(v, k, value); err != nil {
-		return &input.Problem{Key: k.Name, Msg: err.Error()}
+		return input.Problemf(k.Name, "%v", err)
 	}
 	return nil
 }
@@ -81,17 +83,17 @@ func untype(t reflect.Type, text string) any {
 	if t.Kind() == reflect.Bool {
 		source = strings.ToLower(text)
 	}
-	var parsed struct{ V any }
-	if _, err := toml.Decode("v = "+source, &parsed); err != nil || parsed.V == nil {
+	tree, _, _ := decode("v = " + source) // what is not TOML is a number or text
+	if tree["v"] == nil {
 		if number, err := strconv.ParseFloat(text, 64); err == nil && t.Kind() != reflect.String {
 			return number
 		}
 		return text
 	}
-	if _, quoted := parsed.V.(string); t.Kind() == reflect.String && !quoted {
+	if _, quoted := tree["v"].(string); t.Kind() == reflect.String && !quoted {
 		return text
 	}
-	return parsed.V
+	return tree["v"]
 }
 
 func assignList(v reflect.Value, k *Key, value any) error {
@@ -137,7 +139,7 @@ func assignScalar(v reflect.Value, k *Key, value any) error {
 	case v.Kind() == reflect.Bool:
 		return fmt.Errorf("%s is not true or false", literal(value))
 	case v.Kind() == reflect.Struct:
-		return fmt.Errorf("it is a table; set one of its keys, like %s", k.Keys[0].Name)
+		return fmt.Errorf("it is a table; set one of its keys, like %s", cmp.Or(k.child("name"), k.child("tp"), &k.Keys[0]).Name)
 	default:
 		return assignNumber(v, given)
 	}
@@ -148,7 +150,7 @@ func assignString(v reflect.Value, k *Key, text string) error {
 	if k.Choices != nil {
 		choice := strings.ReplaceAll(normalKey(text), "_", "-")
 		if !slices.Contains(k.Choices, choice) {
-			return fmt.Errorf("unknown choice %q; %s", text, input.Suggest(choice, k.Choices))
+			return fmt.Errorf("unknown choice %q; use one of %s", text, strings.Join(k.Choices, ", "))
 		}
 		text = choice
 	}

@@ -39,6 +39,25 @@ func (r *Resolved) conditions() []condition {
 	}
 }
 
+// softConditions are for keys that launch commands carry as a matter of course,
+// or that describe the traffic truly. They earn a note, and not a refusal.
+func (r *Resolved) softConditions() []condition {
+	c, w := &r.Config, &r.Config.Workload
+	targets := func(s *sim.Side) int { return s.Layout.Replicas * s.Layout.DP * s.Layout.PP }
+	prompts := c.Measure.Phase != sim.DecodeOnly
+	mixed := prompts && c.Measure.Phase != sim.PrefillOnly && c.Prefill == nil
+	const needsPrompts, needsBoth = "prompts to compute, which a decode-only run has only after a preemption", "prompts and decodes on the same GPUs"
+	return []condition{
+		{"engine.request_router", targets(&c.Serve) > 1 || c.Prefill != nil && targets(c.Prefill) > 1, "several replicas or DP ranks"},
+		{"engine.prefix_caching", !c.Serve.Engine.PrefixCaching || w.Trace != "" || w.PrefixTokens > 0 || w.Classes != nil, "prompts that share a prefix; see workload.prefix_tokens"},
+		{"engine.order", mixed, needsBoth},
+		{"engine.admit_interval", mixed, needsBoth},
+		{"workload.prefix_tokens", prompts, needsPrompts},
+		{"skew.prefill_file", prompts, needsPrompts},
+		{"skew.phase_shift", prompts, needsPrompts},
+	}
+}
+
 // idle returns the conditions that fail for keys that differ from their defaults.
 func (r *Resolved) idle() []condition {
 	var defaults Spec
@@ -50,8 +69,7 @@ func (r *Resolved) idle() []condition {
 	})
 }
 
-// checkEffects refuses settings that could not act. Two that launch commands
-// carry as a matter of course get a note instead.
+// checkEffects refuses settings that could not act, or notes them.
 func (r *Resolved) checkEffects() error {
 	var problems []error
 	for _, c := range r.idle() {
@@ -60,12 +78,10 @@ func (r *Resolved) checkEffects() error {
 	if spec := &r.Spec.Compare; spec.Concurrency != nil && spec.Rate != nil {
 		problems = append(problems, input.Problemf("compare.rate", "compare takes closed loops or rates, not both").Try("remove one"))
 	}
-	c, w := &r.Config, &r.Config.Workload
-	if l := c.Serve.Layout; r.Scenario.Has("engine.request_router") && c.Prefill == nil && l.Replicas*l.DP*l.PP == 1 {
-		r.note("engine.request_router has no effect with one DP rank")
-	}
-	if r.Scenario.Has("engine.prefix_caching") && c.Serve.Engine.PrefixCaching && w.Trace == "" && w.PrefixTokens == 0 && w.Classes == nil {
-		r.note("engine.prefix_caching has no effect, since no prompts share a prefix; see workload.prefix_tokens")
+	for _, c := range r.softConditions() {
+		if !c.holds && r.Scenario.Has(c.key) {
+			r.note("%s has no effect without %s", c.key, c.needs)
+		}
 	}
 	return errors.Join(problems...)
 }

@@ -3,16 +3,23 @@ package scenarios
 import (
 	"embed"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/BurntSushi/toml"
 
 	"moesim/input"
+	"moesim/topology"
+	"moesim/workload/model"
 )
 
 // Limits on a scenario file.
@@ -47,8 +54,8 @@ func Load(name string) (Scenario, error) {
 		if text, ok := Builtin(name); ok {
 			return Parse(name, text)
 		}
-		if !strings.ContainsAny(name, `./\`) {
-			return Scenario{}, input.Problemf("", "%q is neither a file nor a built-in scenario", name).Try("%s", input.Suggest(name, Builtins()))
+		if _, isModel := model.Preset(name); isModel || err != nil && (!strings.ContainsAny(name, `./\`) || strings.Contains(name, "=")) {
+			return Scenario{}, input.Problemf("", "%q is neither a file nor a built-in scenario", name).Try("%s", misplaced(name))
 		}
 	}
 	text, err := input.ReadFile(name, MaxFileBytes)
@@ -58,40 +65,45 @@ func Load(name string) (Scenario, error) {
 	return Parse(name, text)
 }
 
-// A document is a parsed file, kept so that a key's line can be found when it is at fault.
-type document struct {
-	folder string
-	text   string
-	paths  map[string]toml.Key // each setting's key, as the file spells it
+// misplaced says what a name that is no scenario's might have meant.
+func misplaced(name string) string {
+	if strings.Contains(name, "=") {
+		return "write --set before each key=value"
+	}
+	if _, ok := model.Preset(name); ok {
+		return "it is a model, so write --model " + name
+	}
+	if _, ok := topology.Preset(name); ok {
+		return "it is a GPU, so write --gpu " + name
+	}
+	if nearest, ok := input.Nearest(name, Builtins()); ok {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "moesim list scenarios shows the names"
 }
 
 // Parse reads a scenario's TOML. Paths in it are relative to the folder of the named file.
 func Parse(name string, text []byte) (Scenario, error) {
-	if line := tooDeep(text); line > 0 {
-		return Scenario{}, input.Problemf("", "it nests more than %d deep", MaxNesting).Try("a scenario needs three levels at most").At(name, line)
-	}
-	doc := &document{folder: filepath.Dir(name), text: string(text), paths: map[string]toml.Key{}}
-	var tree map[string]any
-	meta, err := toml.Decode(doc.text, &tree)
-	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
-		return Scenario{}, input.Problemf("", "%s", syntax.Message).
-			Try(`a scenario is TOML: key = value, with text and units in straight quotes, like hbm = "80 GiB"`).At(name, syntax.Position.Line)
-	} else if err != nil {
-		return Scenario{}, input.Problemf("", "%v", err).At(name, 0)
+	doc := &document{folder: filepath.Dir(name), text: string(text)}
+	tree, meta, problem := decode(doc.text)
+	if problem != nil {
+		return Scenario{}, problem.At(name, problem.Line)
 	}
 	var s Scenario
+	paths := map[string]toml.Key{}
 	for _, at := range meta.Keys() {
 		value, depth := tree[at[0]], 1
-		if table, ok := value.(map[string]any); ok && isTable(normalKey(at[0])) {
+		// An empty table is kept, since [prefill] alone asks for a prefill side.
+		if table, ok := value.(map[string]any); ok && len(table) > 0 && isTable(normalKey(at[0])) {
 			if len(at) == 1 {
 				continue
 			}
 			value, depth = table[at[1]], 2
 		}
 		key := normalKey(strings.Join(at[:depth], "."))
-		if earlier, seen := doc.paths[key]; !seen {
-			doc.paths[key] = at[:depth]
-			s.settings = append(s.settings, setting{key, value, name, doc})
+		if earlier, seen := paths[key]; !seen {
+			paths[key] = at[:depth]
+			s.settings = append(s.settings, setting{key, value, name, &place{document: doc, path: at[:depth]}}.entries()...)
 		} else if !slices.Equal(earlier, at[:depth]) {
 			return Scenario{}, input.Problemf(key, "it is set twice, as %s and %s", earlier, at[:depth]).At(name, doc.line(at[:depth]))
 		}
@@ -99,15 +111,60 @@ func Parse(name string, text []byte) (Scenario, error) {
 	return s, nil
 }
 
+// entries gives each key of a list of [[tables]] a setting of its own, so that it has its own line.
+func (one setting) entries() (all []setting) {
+	tables, ok := one.value.([]map[string]any)
+	if k := Lookup(one.key); !ok || k == nil || k.Type.Kind() != reflect.Slice || k.Keys == nil {
+		return []setting{one}
+	}
+	for i, table := range tables {
+		key := fmt.Sprintf("%s.%d", one.key, i)
+		all = append(all, setting{key, map[string]any{}, one.origin, &place{one.file.document, one.file.path, i + 1, ""}})
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			all = append(all, setting{key + "." + normalKey(name), table[name], one.origin, &place{one.file.document, one.file.path, i + 1, name}})
+		}
+	}
+	return all
+}
+
+// decode parses TOML. A problem has its line, and no file.
+func decode(text string) (tree map[string]any, meta toml.MetaData, problem *input.Problem) {
+	if line := tooDeep(text); line > 0 {
+		return nil, meta, input.Problemf("", "it nests more than %d deep", MaxNesting).Try("a scenario needs three levels at most").At("", line)
+	}
+	meta, err := toml.Decode(text, &tree)
+	if err == nil {
+		return tree, meta, nil
+	}
+	problem = input.Problemf("", "%v", err)
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+		problem = input.Problemf("", "%s", syntax.Message).At("", syntax.Position.Line)
+	}
+	switch {
+	case strings.HasPrefix(strings.TrimSpace(text), "{"):
+		problem.Try("a scenario is TOML, and this is JSON; give a config.json with --model")
+	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
+		problem.Try("save the file as UTF-8")
+	case strings.Contains(problem.Msg, "escape") || strings.Contains(problem.Msg, "hexadecimal"):
+		problem.Try("write a path with forward slashes, or in 'single quotes'")
+	case strings.Contains(problem.Msg, "already"):
+		problem.Try("keep one of them")
+	default:
+		problem.Try(`a scenario is TOML: key = value, with text and units in straight quotes, like hbm = "80 GiB"`)
+	}
+	return nil, meta, problem
+}
+
+var stringOrComment = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'[^']*'|#.*`)
+
 // tooDeep returns the line on which brackets or dotted keys pass the limit, or 0.
 // The TOML parser's memory grows with the square of the depth.
-func tooDeep(text []byte) int {
+func tooDeep(text string) int {
 	depth, number := 0, 0
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(text) {
 		number++
-		line, _, _ = strings.Cut(line, "#")
 		dots := 0
-		for _, r := range line {
+		for _, r := range stringOrComment.ReplaceAllString(line, "") {
 			switch r {
 			case '[', '{':
 				depth++
@@ -115,39 +172,13 @@ func tooDeep(text []byte) int {
 				depth = max(depth-1, 0)
 			case '.':
 				dots++
-			case ',', '=', '/':
+			case ',', '=':
 				dots = 0
 			}
 			if depth+dots > MaxNesting {
 				return number
 			}
 		}
-	}
-	return 0
-}
-
-func (one *setting) line() int {
-	if tables, ok := one.value.([]map[string]any); one.file == nil || ok && len(tables) > 1 {
-		return 0 // the parser knows only the last of several [[tables]]
-	}
-	return one.file.line(one.file.paths[one.key])
-}
-
-// refusal fails to decode, which makes the parser say where the value is.
-type refusal struct{}
-
-func (refusal) UnmarshalTOML(any) error { return errors.ErrUnsupported }
-
-func (d *document) line(key toml.Key) int {
-	var table map[string]toml.Primitive
-	meta, err := toml.Decode(d.text, &table)
-	for ; err == nil && len(key) > 1; key = key[1:] {
-		outer := table[key[0]]
-		table = nil
-		err = meta.PrimitiveDecode(outer, &table)
-	}
-	if at, ok := errors.AsType[toml.ParseError](meta.PrimitiveDecode(table[key[0]], &refusal{})); ok {
-		return at.Position.Line
 	}
 	return 0
 }

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"encoding"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
@@ -35,6 +36,20 @@ func textual(t reflect.Type) bool {
 
 // Keys returns the top-level keys and tables of a scenario, in the order of [Spec].
 func Keys() []Key { return root().Keys }
+
+// AllKeys yields every key and table at every depth, each before those inside it.
+func AllKeys() iter.Seq[*Key] {
+	return func(yield func(*Key) bool) { root().walk(yield) }
+}
+
+func (k *Key) walk(yield func(*Key) bool) bool {
+	for i := range k.Keys {
+		if child := &k.Keys[i]; !yield(child) || !child.walk(yield) {
+			return false
+		}
+	}
+	return true
+}
 
 // Lookup returns the key of a dotted name, such as "layout.tp", or nil.
 func Lookup(name string) *Key {

@@ -29,8 +29,6 @@ const (
 	requestsPerClient  = 4 // by default a closed loop has at least this many
 	defaultInput       = 1024
 	defaultOutput      = 256
-	// maxProblems bounds the errors of one scenario, since finding each one's line parses the file.
-	maxProblems = 20
 )
 
 // Resolved is a scenario with its presets and defaults filled in.
@@ -44,13 +42,47 @@ type Resolved struct {
 
 // Resolve lays the settings over the presets and defaults, and checks them.
 func (s Scenario) Resolve() (*Resolved, error) {
-	r := &Resolved{Scenario: s, Notes: slices.Clone(s.notes)}
-	for _, step := range []func() error{r.loadPresets, r.configure, r.Config.Validate, r.chooseLayouts, r.checkEffects} {
-		if err := step(); err != nil {
-			return nil, s.Locate(err)
+	readable, broken, unreadable := s.readable()
+	r := &Resolved{Scenario: readable, Notes: slices.Clone(s.notes)}
+	var err error
+	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.Config.Validate, r.chooseLayouts, r.checkEffects} {
+		if err = step(); err != nil {
+			break
 		}
 	}
-	return r, nil
+	if unreadable == nil && err == nil {
+		return r, nil
+	} else if unreadable == nil {
+		return nil, s.Locate(err)
+	}
+	// Other problems count if they cannot be the result of a setting that is missing.
+	problems := []error{unreadable}
+	for _, p := range input.Problems(err) {
+		table, _, _ := strings.Cut(p.Key, ".")
+		if readable.Has(p.Key) && (!broken[table] || strings.HasPrefix(p.Msg, "unknown")) {
+			problems = append(problems, p)
+		}
+	}
+	return nil, s.Locate(errors.Join(problems...))
+}
+
+// readable returns the settings whose keys and values can be read, the tables
+// of the others, and what is wrong with those.
+func (s Scenario) readable() (readable Scenario, broken map[string]bool, err error) {
+	var spec Spec
+	var problems []error
+	readable.notes, broken = s.notes, map[string]bool{}
+	for _, one := range s.settings {
+		if len(problems) >= MaxProblems { // finding each one's line parses the file
+			break
+		} else if err := one.apply(&spec); err != nil {
+			table, _, _ := strings.Cut(one.key, ".")
+			problems, broken[table] = append(problems, err), true
+		} else {
+			readable.settings = append(readable.settings, one)
+		}
+	}
+	return readable, broken, errors.Join(problems...)
 }
 
 // Model returns the scenario's model, whatever is wrong with its other tables.
@@ -71,22 +103,28 @@ func (r *Resolved) Run(ctx context.Context) (*sim.Result, error) {
 	return result, nil
 }
 
-// apply assigns every setting, in order.
+// apply assigns the settings in order, as far as they can be read.
 func (s Scenario) apply(spec *Spec) error {
-	var problems []error
 	for _, one := range s.settings {
-		path := strings.Split(one.key, ".")
-		err := assignAt(reflect.ValueOf(spec).Elem(), root(), path, one.value)
-		for _, p := range input.Problems(err) {
-			if problems = append(problems, p.At(one.origin, one.line())); len(problems) == maxProblems {
-				return errors.Join(problems...)
-			}
-		}
-		if k, v := spec.field(one.key); err == nil && k != nil && k.Path && one.file != nil && v.String() != "" && !filepath.IsAbs(v.String()) {
-			v.SetString(filepath.Join(one.file.folder, v.String()))
+		if err := one.apply(spec); err != nil {
+			return err
 		}
 	}
-	return errors.Join(problems...)
+	return nil
+}
+
+func (one *setting) apply(spec *Spec) error {
+	if err := assignAt(reflect.ValueOf(spec).Elem(), root(), strings.Split(one.key, "."), one.value); err != nil {
+		line := one.line()
+		for _, p := range input.Problems(err) {
+			p.At(one.origin, line)
+		}
+		return err
+	}
+	if k, v := spec.field(one.key); k != nil && k.Path && one.file != nil && v.String() != "" && !filepath.IsAbs(v.String()) {
+		v.SetString(filepath.Join(one.file.folder, v.String()))
+	}
+	return nil
 }
 
 // field returns a top-level key or a table's, with its value. The key is nil if there is none.
@@ -99,84 +137,6 @@ func (spec *Spec) field(name string) (*Key, reflect.Value) {
 		v = v.FieldByIndex(k.index)
 	}
 	return k, v
-}
-
-// loadPresets applies the settings once to learn which presets they name, and
-// again on top of those.
-func (r *Resolved) loadPresets() error {
-	var given Spec
-	if err := r.Scenario.apply(&given); err != nil {
-		return err
-	}
-	if given.FormatVersion > FormatVersion {
-		return input.Problemf("format_version", "version %d is newer than this moesim's %d", given.FormatVersion, FormatVersion).Try("upgrade moesim")
-	}
-	m, modelErr := baseModel(&given.Model)
-	gpu, gpuErr := baseGPU("cluster.gpu", &given.Cluster)
-	name := cmp.Or(given.Engine.Name, DefaultEngine)
-	profile, known := engine.Preset(name)
-	var engineErr error
-	if !known {
-		engineErr = input.Problemf("engine.name", "unknown engine %q", name).Try("%s", input.Suggest(name, engine.Presets()))
-	}
-	if err := errors.Join(modelErr, gpuErr, engineErr); err != nil {
-		return err
-	}
-	r.Spec = Spec{FormatVersion: FormatVersion, Seed: 1, Fidelity: sim.Pooled, Model: ModelSpec{Model: m}, Cluster: gpu, Engine: profile}
-	if err := r.Scenario.apply(&r.Spec); err != nil {
-		return err
-	}
-	if given.Model.Config == "" || given.Model.Name == "" {
-		r.Spec.Model.Name = m.Name
-	}
-	r.Spec.Cluster.Name, r.Spec.Engine.Name = gpu.Name, profile.Name
-	r.Spec.Cluster = r.Spec.Cluster.WithDefaults()
-	if r.Spec.Skew.NeedsExact() && given.Fidelity == "" {
-		r.Spec.Fidelity = sim.Exact
-		r.note("this skew needs every token routed, so the fidelity is exact, which is slow")
-	}
-	return nil
-}
-
-// baseModel returns the model that overrides apply to: a config, a preset, or
-// nothing if the table describes one from scratch.
-func baseModel(given *ModelSpec) (m model.Model, err error) {
-	fromScratch := given.SharedParams+given.ExpertParams > 0 || given.Layers > 0 && given.Hidden > 0 && given.Heads > 0 && given.Vocab > 0
-	preset, known := model.Preset(cmp.Or(given.Name, DefaultModel))
-	switch {
-	case given.Config != "":
-		if m, err = model.ReadConfig(given.Config); err != nil {
-			return m, err
-		}
-	case fromScratch && (!known || given.Name == ""):
-		return model.Model{Name: cmp.Or(given.Name, "custom")}, nil
-	case known:
-		m = preset
-	default:
-		hint := "moesim list shows the presets"
-		if nearest, ok := input.Nearest(given.Name[strings.LastIndex(given.Name, "/")+1:], model.Presets()); ok {
-			hint = fmt.Sprintf("did you mean %q?", nearest)
-		}
-		return m, input.Problemf("model.name", "unknown model %q", given.Name).Try("%s (or give the path of its config.json)", hint)
-	}
-	if given.Weights != "" {
-		m = m.Quantize(given.Weights)
-	}
-	return m, nil
-}
-
-// baseGPU returns a preset, or an empty data sheet if the table gives one from scratch.
-func baseGPU(key string, given *topology.GPU) (topology.GPU, error) {
-	fromScratch := given.HBM > 0 && given.HBMBandwidth > 0 && given.BF16 > 0
-	preset, known := topology.Preset(cmp.Or(given.Name, DefaultGPU))
-	switch {
-	case fromScratch && (!known || given.Name == ""):
-		return topology.GPU{Name: cmp.Or(given.Name, "custom")}, nil
-	case known:
-		return preset, nil
-	}
-	return preset, input.Problemf(key, "unknown GPU %q", given.Name).
-		Try("%s (a GPU of your own needs hbm, hbm_bandwidth and bf16_flops in [cluster])", input.Suggest(given.Name, topology.Presets()))
 }
 
 func (r *Resolved) note(format string, args ...any) {
@@ -293,11 +253,6 @@ func (r *Resolved) chooseLayouts() error {
 
 func (r *Resolved) chooseLayout(table string, side *sim.Side) error {
 	l := &side.Layout
-	for _, degree := range degreeKeys(table) {
-		if _, v := r.Spec.field(degree); r.Scenario.Has(degree) && v.Int() == 0 {
-			return input.Problemf(degree, "it must be at least 1")
-		}
-	}
 	if l.TP+l.DP+l.EP+l.PP == 0 {
 		longest, err := r.Config.Longest()
 		if err != nil {

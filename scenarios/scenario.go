@@ -3,7 +3,6 @@ package scenarios
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,8 +33,8 @@ type Setting struct {
 type setting struct {
 	key    string
 	value  any
-	origin string    // a file or a flag
-	file   *document // nil for a flag
+	origin string // a file or a flag
+	file   *place // nil for a flag
 }
 
 // With adds settings that were made together, such as by one command's flags.
@@ -48,7 +47,7 @@ func (s Scenario) With(origin string, settings ...Setting) Scenario {
 		if text, ok := given.Value.(string); ok {
 			one.value = typed(text)
 		}
-		s = s.Without(s.displaced(&one)...)
+		s = s.replacedBy(&one)
 		added = append(added, one)
 	}
 	s.settings = slices.Concat(s.settings, added)
@@ -80,8 +79,10 @@ func (s Scenario) Set(assignment string) (Scenario, error) {
 	if !ok {
 		return s, input.Problemf("", "it has no value").Try("write it like --set layout.tp=8").At(origin, 0)
 	}
-	if normalKey(key) == "layout" || normalKey(key) == "prefill" {
-		return s.withSide(origin, normalKey(key), value)
+	if table := normalKey(key); table == "layout" {
+		return s.WithLayout(origin, value)
+	} else if table == "prefill" {
+		return s.withSide(origin, table, value)
 	}
 	return s.With(origin, Setting{Key: key, Value: value}), nil
 }
@@ -92,6 +93,26 @@ func (s Scenario) Without(keys ...string) Scenario {
 		return slices.ContainsFunc(keys, one.within)
 	})
 	return s
+}
+
+// Unset is [Scenario.Without] for keys that a user names: each must be set.
+func (s Scenario) Unset(keys ...string) (Scenario, error) {
+	for _, key := range keys {
+		if key = normalKey(key); !s.Has(key) {
+			problem := input.Problemf("", "the scenario does not set %q", key).At("--unset", 0)
+			var set []string
+			for _, one := range s.settings {
+				table, _, _ := strings.Cut(one.key, ".")
+				set = append(set, one.key, table)
+			}
+			if nearest, ok := input.Nearest(key, set); ok {
+				problem.Try("did you mean %q?", nearest)
+			}
+			return s, problem
+		}
+		s = s.Without(key)
+	}
+	return s, nil
 }
 
 // Has reports whether a key, or any key of a table, is set.
@@ -160,78 +181,4 @@ func keysIn(table string, names ...string) []string {
 		names[i] = table + "." + names[i]
 	}
 	return names
-}
-
-// displaced returns the earlier keys that a setting replaces, beside its own.
-func (s Scenario) displaced(one *setting) []string {
-	open := keysIn("workload", "rate", "burstiness", "schedule")
-	trace := keysIn("workload", "trace", "trace_start", "trace_end", "speedup")
-	given := keysIn("skew", "loads", "file", "prefill_file")
-	generated := keysIn("skew", "kind", "sigma", "alpha", "exponent", "cluster")
-	earlier := s.last(one.key)
-	same := earlier != nil && strings.EqualFold(fmt.Sprint(earlier.value), fmt.Sprint(one.value))
-	switch one.key {
-	case "model.name", "model.config":
-		var keys []string
-		for _, k := range root().child("model").Keys {
-			if !same && k.Short() != "weights" && k.Short() != "kv" { // how it is served carries over
-				keys = append(keys, k.Name)
-			}
-		}
-		return keys
-	case "cluster.gpu":
-		if !same { // the chip's figures go, and the fabric's stay
-			return keysIn("cluster", "generation", "hbm", "hbm_bandwidth", "bf16_flops", "fp8_flops", "fp4_flops", "sms", "power_w", "price_per_hour")
-		}
-	case "workload.concurrency":
-		return slices.Concat(open, trace)
-	case "workload.rate", "workload.schedule":
-		return append(trace, "workload.concurrency")
-	case "workload.trace":
-		return append(open, keysIn("workload", "concurrency", "requests", "input_tokens", "output_tokens", "prefix_tokens", "prefixes", "classes")...)
-	case "skew.kind":
-		if !same {
-			return slices.Concat(given, generated)
-		}
-	case "skew.loads":
-		return slices.Concat(given, generated)
-	case "skew.file":
-		return append(generated, "skew.loads")
-	case "engine.reserve":
-		return []string{"engine.memory_fraction"}
-	case "engine.memory_fraction":
-		return []string{"engine.reserve"}
-	case "compare.rate":
-		return []string{"compare.concurrency"}
-	case "compare.concurrency":
-		return []string{"compare.rate"}
-	}
-	return nil
-}
-
-// Locate gives the problems in err the file and line, or the flag, that set
-// their keys. It returns them in the order of the settings.
-func (s Scenario) Locate(err error) error {
-	problems := input.Problems(err)
-	if len(problems) == 0 {
-		return err
-	}
-	order := map[*input.Problem]int{}
-	for _, p := range problems {
-		for i := range slices.Backward(s.settings) {
-			one := &s.settings[i]
-			related := p.Key != "" && (one.within(p.Key) || (&setting{key: p.Key}).within(one.key))
-			if p.File == "" && related || p.File == one.origin && p.Line == one.line() {
-				order[p] = i
-				p.At(one.origin, one.line())
-				break
-			}
-		}
-	}
-	slices.SortStableFunc(problems, func(a, b *input.Problem) int { return order[a] - order[b] })
-	var all []error
-	for _, p := range slices.CompactFunc(problems, func(a, b *input.Problem) bool { return *a == *b }) {
-		all = append(all, p)
-	}
-	return errors.Join(all...)
 }

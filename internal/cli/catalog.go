@@ -3,6 +3,7 @@ package cli
 import (
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,10 +22,14 @@ func newList() *cobra.Command {
 		Short:     "List the built-in scenarios and the presets",
 		Example:   "  moesim list\n  moesim list gpus",
 		ValidArgs: report.CatalogKinds(),
-		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		Args:      atMostOne,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if out.cmd = cmd; len(args) == 0 {
 				args = report.CatalogKinds()
+			} else if kind := strings.TrimSuffix(strings.ToLower(args[0]), "s") + "s"; slices.Contains(cmd.ValidArgs, kind) {
+				args = []string{kind}
+			} else {
+				return input.Problemf("", "there is no list of %q", args[0]).Try("%s", input.Suggest(args[0], cmd.ValidArgs))
 			}
 			return out.print(report.NewCatalog(args), nil)
 		},
@@ -43,16 +48,32 @@ func newShow() *cobra.Command {
 		Short:   "Print a built-in scenario or a preset as TOML",
 		Long:    "Print a built-in scenario, model, GPU or engine. The text is a scenario, to save and change.",
 		Example: "  moesim show skew-example > mine.toml\n  moesim show h200",
-		Args:    cobra.ExactArgs(1),
+		Args:    atMostOne,
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 			return showable(), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return input.Problemf("", "show needs a name").Try("moesim list shows them")
+			}
 			text, err := show(args[0])
 			if err == nil {
 				_, err = io.WriteString(cmd.OutOrStdout(), text)
 			}
 			return err
+		},
+	}
+}
+
+func newSchema() *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print a JSON Schema of the scenario, for editors",
+		Long:    "Print a JSON Schema of the scenario. Editors that use Taplo find it through a first line of #:schema FILE.",
+		Example: "  moesim schema > scenario.schema.json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return report.WriteJSON(cmd.OutOrStdout(), scenarios.JSONSchema())
 		},
 	}
 }

@@ -57,7 +57,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		}
 		return badInput
 	}
-	fmt.Fprintln(stderr, "moesim:", report.Printable(strings.TrimSpace(err.Error())))
+	fmt.Fprintln(stderr, "moesim:", report.Printable(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\t", "  ")))
 	if !started { // cobra refused the command line
 		return badInput
 	}
@@ -98,7 +98,8 @@ cluster, before you buy or book the GPUs.`,
 
 // suggestFlag adds the nearest flag to an unknown one, as cobra does for commands.
 func suggestFlag(cmd *cobra.Command, err error) error {
-	problem := input.Problemf("", "%v", err).Try("see %s --help", cmd.CommandPath())
+	message, _, _ := strings.Cut(err.Error(), ": strconv.")
+	problem := input.Problemf("", "%s", message).Try("see %s --help", cmd.CommandPath())
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return problem

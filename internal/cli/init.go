@@ -12,10 +12,15 @@ import (
 
 	"moesim/input"
 	"moesim/internal/report"
+	"moesim/scenarios"
+	"moesim/sim"
 )
 
 //go:embed starter.toml
 var starter string
+
+// starterHead opens a scenario that flags describe.
+const starterHead = "# A moesim scenario. Every key has a default; docs/scenario.md lists them all.\n\n"
 
 func newInit() *cobra.Command {
 	cmd := &cobra.Command{
@@ -23,7 +28,8 @@ func newInit() *cobra.Command {
 		Short: "Write a commented starter scenario",
 		Long: `Write a starter scenario to a new file, or to standard output. With flags, write the
 scenario that they describe.`,
-		Example: "  moesim init mine.toml\n  moesim init --model deepseek-v3 --gpu h200 --layout dp8+ep > mine.toml",
+		Example: "  moesim init mine.toml\n  moesim init --model deepseek-v3 --gpu h200 --layout dp8+ep > mine.toml\n" +
+			`  moesim init mine.toml --gpu h200 --command "vllm serve deepseek-ai/DeepSeek-V3 -dp 8 --enable-expert-parallel"`,
 	}
 	scenario := addScenarioFlags(cmd)
 	cmd.ValidArgsFunction = nil
@@ -34,12 +40,18 @@ scenario that they describe.`,
 			if err != nil {
 				return err
 			}
+			if _, err := sim.Place(resolved.Config, sim.DefaultTokens); err != nil {
+				return resolved.Scenario.Locate(err)
+			}
 			printNotes(cmd, resolved.Notes)
-			text = resolved.TOML()
+			text = starterHead + resolved.TOML()
 		}
 		if len(args) == 0 {
 			_, err := io.WriteString(cmd.OutOrStdout(), text)
 			return err
+		}
+		if _, builtin := scenarios.Builtin(args[0]); builtin {
+			return input.Problemf("", "a file called %s would hide the built-in scenario", args[0]).Try("to start from it, use moesim show %s > mine.toml", args[0])
 		}
 		if err := createFile(args[0], text); err != nil {
 			return err

@@ -27,7 +27,7 @@ otherwise a batch is routed through the model's most uneven layer. With no scena
 			return err
 		}
 		s, err := scenario.scenario(args)
-		if err == nil && len(args) == 0 && !s.Has("model.name") && !s.Has("model.config") {
+		if len(args) == 0 && (err != nil || !s.Has("model.name") && !s.Has("model.config")) {
 			s, err = scenario.scenario([]string{"skew-example"})
 		}
 		if err != nil {

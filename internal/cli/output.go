@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -45,12 +46,17 @@ func (o *output) open(files, figures []string) (err error) {
 		if err != nil {
 			return input.Problemf("", "unknown format %q", name).Try("use png, svg or pdf").At("--format", 0)
 		}
+		if slices.Contains(o.figures, format) {
+			continue
+		}
 		o.figures = append(o.figures, format)
 		for _, figure := range figures {
 			files = append(files, figure+"."+string(format))
 		}
 	}
-	if o.folder == "" {
+	if o.folder == "" && o.cmd.Flags().Changed("out") {
+		return input.Problemf("", "it has no value").Try("name a folder").At("--out", 0)
+	} else if o.folder == "" {
 		return o.needsFolder("format")
 	}
 	o.dir, err = outdir.Open(o.folder, files)
@@ -126,6 +132,9 @@ func (o *output) save(figures []plots.Figure, files ...file) error {
 		})
 	}
 	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := o.dir.RemoveStale(); err != nil {
 		return err
 	}
 	fmt.Fprintln(o.cmd.ErrOrStderr(), "Files are in", report.Printable(o.dir.Path()))

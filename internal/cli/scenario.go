@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
+	"moesim/input"
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
 	"moesim/sim/engine"
@@ -37,13 +40,14 @@ type scenarioFlags struct {
 	short   map[string]*string
 	sets    []string
 	command string
+	unsets  []string
 }
 
 // addScenarioFlags makes a command take a scenario. Short flags that the
 // command has already defined keep the meaning that it gave them.
 func addScenarioFlags(cmd *cobra.Command) *scenarioFlags {
 	f := &scenarioFlags{cmd: cmd, short: map[string]*string{}}
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Args = atMostOne
 	cmd.ValidArgsFunction = cobra.FixedCompletions(scenarios.Builtins(), cobra.ShellCompDirectiveDefault)
 	cmd.Flags().SortFlags = false
 	for _, short := range shortFlags {
@@ -57,15 +61,17 @@ func addScenarioFlags(cmd *cobra.Command) *scenarioFlags {
 	}
 	cmd.Flags().StringVar(&f.command, "command", "", "a vllm serve, SGLang or trtllm-serve `command` to simulate, in quotes")
 	cmd.Flags().StringArrayVar(&f.sets, "set", nil, "set any scenario `key=value`; may be repeated")
-	complete(cmd, "set", func() (keys []string) {
-		for _, table := range scenarios.Keys() {
-			for _, k := range table.Keys {
-				keys = append(keys, k.Name+"=")
-			}
-		}
-		return keys
-	})
+	cmd.Flags().StringSliceVar(&f.unsets, "unset", nil, "drop the scenario's own settings of these `keys` or tables")
+	complete(cmd, "set", func() []string { return keyNames("=") })
+	complete(cmd, "unset", func() []string { return keyNames("") })
 	return f
+}
+
+func keyNames(suffix string) (names []string) {
+	for k := range scenarios.AllKeys() {
+		names = append(names, k.Name+suffix)
+	}
+	return names
 }
 
 // complete offers a flag's values to the shell.
@@ -81,6 +87,9 @@ func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error
 		if s, err = scenarios.Load(args[0]); err != nil {
 			return s, err
 		}
+	}
+	if s, err = s.Unset(f.unsets...); err != nil {
+		return s, err
 	}
 	if f.cmd.Flags().Changed("command") {
 		if s, err = f.pasted(s); err != nil {
@@ -120,6 +129,18 @@ func (f *scenarioFlags) resolve(args []string) (*scenarios.Resolved, error) {
 		return nil, err
 	}
 	return s.Resolve()
+}
+
+// atMostOne refuses further arguments, which mostly come from a value that lacks its quotes.
+func atMostOne(cmd *cobra.Command, args []string) error {
+	if len(args) <= 1 {
+		return nil
+	}
+	problem := input.Problemf("", "%s takes one name, and %q is a second", cmd.Name(), args[1])
+	if strings.Contains(args[1], "=") {
+		return problem.Try("write --set before each key=value")
+	}
+	return problem.Try("put quotes around a value that has spaces")
 }
 
 // pasted applies a launch command. With --model it serves that one instead.

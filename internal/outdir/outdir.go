@@ -7,6 +7,7 @@ package outdir
 
 import (
 	"bufio"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -32,18 +33,19 @@ type Dir struct {
 
 	mu      sync.Mutex
 	digests map[string]string // by name
+	pending []string          // the names that Open was given, until they are written
 }
 
 // Open creates a folder if need be, and checks that the named files can be
 // written there without destroying anyone's.
 func Open(path string, names []string) (*Dir, error) {
-	d := &Dir{path: path, digests: map[string]string{}}
+	d := &Dir{path: path, digests: map[string]string{}, pending: slices.Clone(names)}
 	if err := os.MkdirAll(path, 0o755); err != nil {
-		return nil, unusable(err)
+		return nil, unusable(path, err)
 	}
 	list, err := os.ReadFile(filepath.Join(path, manifest))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, unusable(err)
+		return nil, unusable(path, err)
 	}
 	for line := range strings.Lines(string(list)) {
 		digest, name, _ := strings.Cut(strings.TrimSpace(line), "  ")
@@ -56,14 +58,17 @@ func Open(path string, names []string) (*Dir, error) {
 	}
 	probe, err := d.Create(manifest)
 	if err != nil {
-		return nil, unusable(err)
+		return nil, unusable(path, err)
 	}
 	probe.Discard()
 	return d, nil
 }
 
-func unusable(err error) error {
-	return input.Problemf("", "cannot write there: %v", err).Try("name a folder that you can write to").At("--out", 0)
+func unusable(path string, err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return input.Problemf("", "cannot write in %s: %v", path, err).Try("name a folder that you can write to").At("--out", 0)
 }
 
 // Path returns the folder's path.
@@ -106,7 +111,7 @@ type File struct {
 
 // Create starts a file. The caller ends it with [File.Commit] or [File.Discard].
 func (d *Dir) Create(name string) (*File, error) {
-	temp, err := os.CreateTemp(d.path, "."+name+".*.part")
+	temp, err := os.OpenFile(filepath.Join(d.path, "."+name+"."+rand.Text()+".part"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +128,7 @@ func (f *File) Discard() {
 func (f *File) rename() error {
 	defer f.Discard()
 	path := filepath.Join(f.dir.path, f.name)
-	if err := errors.Join(f.Flush(), f.temp.Chmod(0o644), f.temp.Close()); err != nil {
+	if err := errors.Join(f.Flush(), f.temp.Close()); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return os.Rename(f.temp.Name(), path)
@@ -142,6 +147,28 @@ func (f *File) Commit() error {
 		return err
 	}
 	d.digests[f.name] = fmt.Sprintf("%x", f.sum.Sum(nil))
+	d.pending = slices.DeleteFunc(d.pending, func(name string) bool { return name == f.name })
+	return d.writeManifest()
+}
+
+// RemoveStale removes the files that were named to [Open] and not written
+// since, so that an earlier run's cannot pass for this one's.
+func (d *Dir) RemoveStale() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range d.pending {
+		if d.digests[name] == "" || d.checkOurs(name) != nil {
+			continue
+		}
+		if err := os.Remove(filepath.Join(d.path, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		delete(d.digests, name)
+	}
+	return d.writeManifest()
+}
+
+func (d *Dir) writeManifest() error {
 	list, err := d.Create(manifest)
 	if err != nil {
 		return err

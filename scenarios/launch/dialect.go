@@ -64,6 +64,6 @@ func (s *server) wholeExperts() bool   { return s.layout.WholeExperts() }
 
 func (s *server) backend() collective.Backend { return collective.Backend(s.value("layout.all2all")) }
 func (s *server) hasAllToAll() bool           { return s.backend() != "" && s.backend() != collective.AllGather }
-func (s *server) lowLatency() bool {
-	return s.backend() == collective.DeepEPLL || s.backend() == layout.DeepEP
-}
+func (s *server) lowLatency() bool            { return isLowLatency(s.backend()) }
+
+func isLowLatency(b collective.Backend) bool { return b == collective.DeepEPLL || b == layout.DeepEP }

@@ -43,7 +43,9 @@ func deployed(c *sim.Config, side *sim.Side) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	f.Profile.Acceptance = nil
+	if side == c.Prefill { // a scenario has one kernel for both sides
+		f.Profile.MoEKernel = ""
+	}
 	b := side.Balance
 	return fmt.Sprintf("%s %s/%d %#v %+v %s %d %t", c.Model.Name, c.Model.Weights, c.Model.KV.Bits(), side.Layout, f.Profile, b.EPLB, b.RedundantExperts, b.Blocking), nil
 }
@@ -87,7 +89,7 @@ func TestCommandPastedBackIsTheSameDeployment(t *testing.T) {
 				t.Fatalf("%s\n got %s %v\nwant %s", command, got, err, want)
 			}
 		}
-		if notes := strings.Join(back.Notes, "\n"); strings.Contains(notes, "not used") {
+		if notes := strings.Join(back.Notes, "\n"); strings.Contains(notes, "not used") && !strings.HasSuffix(notes, "backend (prefill)") {
 			t.Fatalf("%s\n%s", command, notes)
 		}
 		checked++

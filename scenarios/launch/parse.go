@@ -115,6 +115,8 @@ func (p *Pasted) applyModel(s scenarios.Scenario) (scenarios.Scenario, *model.Mo
 			s = s.WithNotes(fmt.Sprintf("%s is not on this machine, so the model is the preset %s", p.Model, preset.Name))
 		}
 		s = s.With(Origin, setting)
+	} else if !s.Has("model") {
+		s = s.WithNotes("the command names no model, so it is " + scenarios.DefaultModel + "; choose one with --model")
 	}
 	if m, err := s.Model(); err == nil {
 		return s, &m
@@ -190,7 +192,7 @@ func prefillSettings(prefill, serve *server) []setting {
 		case scenarios.Lookup("prefill."+name) != nil:
 			one.key = "prefill." + name
 			settings = append(settings, one)
-		case table == "balance" && !serve.spreadsExperts():
+		case table == "balance" && !serve.spreadsExperts(), name == "low_latency_tokens" && !serve.lowLatency():
 			settings = append(settings, one)
 		case one.from != nil && serve.value(one.key) != one.value:
 			one.from.used, one.from.spelled = false, one.from.spelled+" (prefill)"

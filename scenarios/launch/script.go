@@ -43,14 +43,15 @@ var (
 	// Web pages and Windows change line ends and spaces, and leave spaces after a backslash.
 	pasteDamage     = strings.NewReplacer("\r\n", "\n", "\u00a0", " ", "\ufeff", "", "“", `"`, "”", `"`, "‘", "'", "’", "'", " —", " --", " –", " --")
 	continuation    = regexp.MustCompile("[\\\\^][ \t]*\n")
-	flagOnNewLine   = regexp.MustCompile(`\n[ \t]*(--\w)`)
+	flagOnNewLine   = regexp.MustCompile(`(?:\\?[ \t]*(?:[ \t]#.*)?\n(?:#.*\n)*)+[ \t]*(--?[A-Za-z])`)
 	replicasComment = regexp.MustCompile(`^ (?:\w+: )?(\d+) replicas? of `)
 	shellFlag       = regexp.MustCompile(`^-l?c$`)
 )
 
 func (s *script) read(text string) error {
-	text = continuation.ReplaceAllString(pasteDamage.Replace(text), " ")
-	text = flagOnNewLine.ReplaceAllString(text, " $1") // no command begins with a flag
+	// No command begins with a flag, so such a line goes on from the last, across any comments.
+	text = flagOnNewLine.ReplaceAllString(pasteDamage.Replace(text), " $1")
+	text = continuation.ReplaceAllString(text, " ")
 	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
 	if err != nil {
 		return input.Problemf("", "it is not a shell command: %v", err).Try("check its quotes")

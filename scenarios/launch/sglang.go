@@ -115,7 +115,7 @@ func writeSGLang(w *writer) {
 		w.line("--moe-a2a-backend", "deepep", "--deepep-mode", w.word("layout.all2all", string(w.AllToAll)))
 	}
 	w.lineIf(w.Overlap, "--enable-two-batch-overlap")
-	w.exportIf(e.LowLatencyTokens != usual.LowLatencyTokens, "SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK", e.LowLatencyTokens)
+	w.exportIf(w.capsTokens(), "SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK", e.LowLatencyTokens)
 	w.lineIf(w.requantized(true), "--quantization", "fp8")
 	w.lineIf(w.fp8KV(), "--kv-cache-dtype", "fp8_e4m3")
 	w.number("--context-length", w.context)

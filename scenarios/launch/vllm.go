@@ -94,7 +94,7 @@ func writeVLLM(w *writer) {
 	w.lineIf(backend != collective.AllGather, "--all2all-backend", w.word("layout.all2all", string(backend)))
 	w.lineIf(w.Overlap, "--enable-dbo")
 	w.lineIf(w.Overlap && e.OverlapTokens != usual.OverlapTokens, "--dbo-decode-token-threshold", e.OverlapTokens)
-	w.exportIf(e.LowLatencyTokens != usual.LowLatencyTokens, "VLLM_MOE_DP_CHUNK_SIZE", e.LowLatencyTokens)
+	w.exportIf(w.capsTokens(), "VLLM_MOE_DP_CHUNK_SIZE", e.LowLatencyTokens)
 	w.lineIf(w.requantized(true), "--quantization", "fp8")
 	w.lineIf(w.fp8KV(), "--kv-cache-dtype", "fp8")
 	w.number("--max-model-len", w.context)

@@ -1,0 +1,158 @@
+package scenarios_test
+
+import (
+	"fmt"
+	"strings"
+)
+
+// small is a deployment that runs in a millisecond or two. Every case builds on it.
+const small = "model.name=qwen3-30b-a3b model.layers=4 layout=dp4+ep workload.requests=32 workload.concurrency=12 workload.input_tokens=200..900 workload.output_tokens=8..24"
+
+// Changes to small under which further keys act.
+const (
+	latent     = "model.name=deepseek-v3 model.layers=5 layout=dp4+ep"
+	sparse     = "model.name=deepseek-v3.2 model.layers=5 workload.input_tokens=4096"
+	windowed   = "model.name=gpt-oss-20b model.layers=4"
+	linear     = "model.name=qwen3-next-80b-a3b model.layers=4"
+	counted    = "-model.name -model.layers model.name=toy model.shared_params=1e9 model.expert_params=1e9 model.experts=8 model.top_k=2 model.hidden=1024"
+	twoNodes   = "layout=dp16+ep"
+	split      = "prefill=dp2+ep"
+	open       = "workload.rate=2000"
+	traced     = "workload.trace=trace.csv"
+	prefixed   = "workload.prefix_tokens=192"
+	twoClasses = "workload.classes.0.name=a workload.classes.1.name=b"
+	classes    = twoClasses + " workload.classes.1.input_tokens=300"
+	scheduled  = open + " workload.schedule.0.at=5ms workload.schedule.0.rate=100"
+	static     = "balance.eplb=static"
+	periodic   = "balance.eplb=periodic balance.interval=20 balance.window=10"
+	slowed     = "faults.0.rank=1 faults.0.slowdown=3"
+	crowded    = "engine.kv_tokens=2048"
+	lowLag     = "layout.all2all=deepep-ll"
+)
+
+// A keyCase has a value that changes the result when it is added to small and when.
+type keyCase struct{ key, value, when string }
+
+// descriptive keys are for people and for the record.
+var descriptive = []string{
+	"format_version", "description", "model.aliases", "model.source", "model.checked", "model.unverified",
+	"cluster.source", "cluster.checked", "cluster.unverified", "engine.source",
+	"compare.layouts", "compare.concurrency", "compare.rate", // these are the compare command's flags
+}
+
+func keyCases() []keyCase {
+	cases := []keyCase{
+		{"seed", "2", ""}, {"fidelity", "exact", "workload.input_tokens=16"}, {"calibration", "calibration.toml", ""},
+
+		{"model.config", "config.json", ""}, {"model.name", "mixtral-8x7b", ""}, {"model.layers", "6", ""}, {"model.hidden", "3072", ""},
+		{"model.vocab", "32000", ""}, {"model.max_context", "600", ""}, {"model.tied_embeddings", "true", ""},
+		{"model.draft_layers", "1", "engine.draft_tokens=1"}, {"model.heads", "64", ""}, {"model.kv_heads", "2", ""},
+		{"model.head_dim", "64", ""}, {"model.joint_qk_norm", "true", "layout=tp2"}, {"model.gated_attention", "true", ""},
+		{"model.query_rank", "512", latent}, {"model.kv_rank", "256", latent}, {"model.rope_dim", "32", latent}, {"model.value_dim", "64", latent},
+		{"model.index_heads", "32", sparse}, {"model.index_dim", "64", sparse}, {"model.index_top_k", "512", sparse},
+		{"model.window", "64", windowed}, {"model.chunked", "true", windowed}, {"model.full_attention_every", "4", windowed},
+		{"model.linear_key_heads", "8", linear}, {"model.linear_value_heads", "16", linear}, {"model.linear_key_dim", "64", linear},
+		{"model.linear_value_dim", "64", linear}, {"model.linear_conv", "8", linear},
+		{"model.dense_width", "4096", latent}, {"model.dense_layers", "1", latent}, {"model.moe_every", "2", latent},
+		{"model.experts", "64", ""}, {"model.top_k", "4", ""}, {"model.expert_width", "1024", ""}, {"model.shared_experts", "2", latent},
+		{"model.shared_width", "1024", latent}, {"model.gate", "sigmoid-bias", "skew.routing=scores workload.input_tokens=16"},
+		{"model.expert_groups", "16", latent + " " + twoNodes + " " + static}, {"model.groups_per_token", "1", latent + " " + twoNodes + " layout.all2all=deepep-ht"},
+		{"model.weights", "int4", ""}, {"model.attention_weights", "int4", ""}, {"model.output_weights", "int4", ""}, {"model.linear_weights", "fp8", linear},
+		{"model.shared_weights", "int4", latent}, {"model.dense_weights", "int4", latent}, {"model.kv", "fp8", ""},
+		{"model.shared_params", "2e9", counted}, {"model.expert_params", "2e9", counted}, {"model.skew_sigma", "0.1", ""}, {"model.skew_cluster", "0.9", ""},
+
+		{"cluster.gpu", "b200", ""}, {"cluster.generation", "ampere", ""}, {"cluster.hbm", "60GiB", ""}, {"cluster.hbm_bandwidth", "1TB/s", ""},
+		{"cluster.bf16_flops", "100TFLOP/s", ""}, {"cluster.fp8_flops", "100TFLOP/s", latent}, {"cluster.fp4_flops", "100TFLOP/s", "cluster.gpu=b200 model.weights=nvfp4"},
+		{"cluster.sms", "40", ""}, {"cluster.scale_up_bandwidth", "50GB/s", ""}, {"cluster.scale_up", "mesh", ""}, {"cluster.domain_size", "16", twoNodes},
+		{"cluster.gpus_per_node", "2", ""}, {"cluster.nic_bandwidth", "10GB/s", twoNodes},
+		{"cluster.gpus_per_rack", "16", twoNodes + " cluster.gpus_per_rack=8 cluster.rack_bandwidth=5GB/s"},
+		{"cluster.rack_bandwidth", "1GB/s", twoNodes + " cluster.gpus_per_rack=8 cluster.rack_bandwidth=5GB/s"},
+		{"cluster.host_bandwidth", "10GB/s", "layout.offload=1GiB"}, {"cluster.power_w", "300", ""}, {"cluster.price_per_hour", "9.99", ""},
+
+		{"prefill.gpu", "b200", split}, {"prefill.max_batched_tokens", "512", split}, {"prefill.max_running_requests", "1", split},
+		{"prefill.memory_fraction", "0.5", split}, {"prefill.redundant_experts", "16", split + " " + static},
+
+		{"engine.name", "trtllm", ""}, {"engine.max_batched_tokens", "512", ""}, {"engine.max_running_requests", "2", ""}, {"engine.order", "prefill-first", ""},
+		{"engine.chunked_prefill", "false", "engine.max_batched_tokens=512"}, {"engine.admission", "full", crowded + " workload.output_tokens=200"}, {"engine.admit_interval", "8", ""},
+		{"engine.async_scheduling", "false", ""}, {"engine.request_router", "round-robin", ""}, {"engine.first_token", "prefill", split},
+		{"engine.memory_accounting", "free", ""}, {"engine.memory_fraction", "0.5", ""}, {"engine.reserve", "20GiB", ""}, {"engine.kv_tokens", "2048", ""},
+		{"engine.block_tokens", "256", ""}, {"engine.prefix_caching", "false", prefixed}, {"engine.graphs", "off", ""}, {"engine.max_graph_tokens", "2", ""},
+		{"engine.dp_padding", "false", ""}, {"engine.low_latency_tokens", "32", lowLag}, {"engine.overlap_tokens", "1", lowLag + " layout.overlap=true"},
+		{"engine.overlap_shared_experts", "false", latent}, {"engine.moe_kernel", "cutlass", ""},
+		{"engine.draft_tokens", "2", latent}, {"engine.acceptance", "0.1", latent + " engine.draft_tokens=1"},
+
+		{"workload.requests", "30", ""}, {"workload.concurrency", "5", ""}, {"workload.rate", "50", ""}, {"workload.burstiness", "0.2", open},
+		{"workload.schedule.0.at", "1ms", scheduled}, {"workload.schedule.0.rate", "500", scheduled},
+		{"workload.trace", "trace.csv", ""}, {"workload.trace_start", "1s", traced}, {"workload.trace_end", "2s", traced}, {"workload.speedup", "4", traced},
+		{"workload.prefix_tokens", "128", ""}, {"workload.prefixes", "7", prefixed},
+		{"workload.classes.0.name", "c", classes}, {"workload.classes.0.share", "5", classes + " workload.classes.0.share=1 workload.classes.1.share=1"}, {"workload.classes.0.prefix_tokens", "128", classes},
+		{"workload.classes.0.prefixes", "7", classes + " workload.classes.0.prefix_tokens=128"},
+
+		{"skew.kind", "zipf", ""}, {"skew.sigma", "0.2", ""}, {"skew.alpha", "0.5", "skew.kind=dirichlet"}, {"skew.exponent", "0.2", "skew.kind=zipf"},
+		{"skew.cluster", "0.9", ""}, {"skew.loads", ramp(","), ""}, {"skew.file", "counts.json", ""}, {"skew.prefill_file", "counts.json", ""},
+		{"skew.strength", "0.5", ""}, {"skew.phase_shift", "1", ""}, {"skew.drift", "20ms", ""}, {"skew.shift_at", "20ms", ""},
+		{"skew.correlation", "0.8", "fidelity=exact workload.input_tokens=16"}, {"skew.routing", "scores", "fidelity=exact workload.input_tokens=16"}, {"skew.overloaded_above", "3", ""},
+
+		{"balance.placement", "round-robin", ""}, {"balance.map", "map.json", ""}, {"balance.eplb", "static", ""},
+		{"balance.policy", "global", latent + " " + twoNodes + " " + static}, {"balance.redundant_experts", "16", static}, {"balance.counts", "counts.json", static},
+		{"balance.interval", "12", periodic}, {"balance.window", "2", periodic}, {"balance.blocking", "true", periodic}, {"balance.capacity_factor", "1", ""},
+
+		{"measure.phase", "decode", ""}, {"measure.steady", "true", ""}, {"measure.from", "50ms", ""}, {"measure.until", "50ms", ""},
+
+		{"faults.0.rank", "0", slowed}, {"faults.0.at", "30ms", slowed}, {"faults.0.slowdown", "9", slowed}, {"faults.0.link_slowdown", "9", slowed},
+		{"faults.0.for", "30ms", slowed}, {"faults.0.down_for", "2s", "faults.0.at=20ms faults.0.down_for=1s"}, {"faults.0.retry", "true", "faults.0.at=20ms faults.0.down_for=1s"},
+	}
+	for _, limit := range strings.Fields("ttft_p50 ttft_p90 ttft_p99 tpot_p50 tpot_p90 tpot_p99 itl_p99 e2e_p99") {
+		cases = append(cases, keyCase{"slo." + limit, "1ms", ""})
+	}
+	for _, table := range []string{"layout", "prefill"} {
+		cases = append(cases, layoutCases(table)...)
+	}
+	for _, length := range []string{"input_tokens", "output_tokens"} {
+		cases = append(cases, lengthCases("workload."+length)...)
+		for _, c := range lengthCases("workload.classes.0." + length) {
+			cases = append(cases, keyCase{c.key, c.value, twoClasses + " " + c.when})
+		}
+	}
+	return cases
+}
+
+func layoutCases(table string) []keyCase {
+	dp, tp := table+"=dp4+ep", table+"=tp8"
+	return []keyCase{
+		{table + ".tp", "2", dp}, {table + ".dp", "8", dp}, {table + ".ep", "2", dp}, {table + ".pp", "2", dp}, {table + ".dcp", "2", tp},
+		{table + ".replicas", "2", dp}, {table + ".all2all", "deepep-ht", dp}, {table + ".offload", "1GiB", dp},
+		{table + ".overlap", "true", dp + " " + table + ".all2all=deepep-ht"},
+	}
+}
+
+func lengthCases(key string) []keyCase {
+	normal := key + `={dist="normal",mean=30,sigma=9,min=2,max=90}`
+	return []keyCase{
+		{key, "33", ""}, {key + ".value", "9", key + "=33"}, {key + ".dist", "lognormal", normal + " " + key + ".sigma=2"}, {key + ".mean", "40", normal},
+		{key + ".sigma", "2", normal}, {key + ".min", "28", normal}, {key + ".max", "32", normal},
+		{key + ".median", "40", key + `={dist="lognormal",median=20,sigma=0.5}`},
+	}
+}
+
+// ramp lists the numbers of small's 128 experts, which also serve as their loads.
+func ramp(separator string) string {
+	var numbers []string
+	for i := range 128 {
+		numbers = append(numbers, fmt.Sprint(i*5%128))
+	}
+	return strings.Join(numbers, separator)
+}
+
+// keyFiles are the files that the cases name.
+func keyFiles() map[string]string {
+	layers := "[" + strings.Repeat("["+ramp(",")+"],", 3) + "[" + ramp(",") + "]]"
+	return map[string]string{
+		"trace.csv":        "arrival_s,input_tokens,output_tokens\n0,100,10\n0.5,200,10\n1.5,300,10\n2.5,400,10\n",
+		"counts.json":      `{"logical_count": ` + layers + "}",
+		"map.json":         `{"physical_to_logical_map": ` + layers + "}",
+		"calibration.toml": "format_version = 1\n[[terms]]\nengine = \"vllm\"\ngeneration = \"hopper\"\nstep_gap_us = 3000\n",
+		"config.json": `{"model_type": "mixtral", "num_hidden_layers": 2, "hidden_size": 1024, "intermediate_size": 2048, "num_attention_heads": 8,
+			"num_key_value_heads": 8, "num_local_experts": 8, "num_experts_per_tok": 2, "vocab_size": 32000, "max_position_embeddings": 4096}`,
+	}
+}

@@ -1,0 +1,93 @@
+package scenarios
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"moesim/input"
+	"moesim/sim"
+	"moesim/sim/engine"
+	"moesim/topology"
+	"moesim/workload/model"
+)
+
+// loadPresets applies the settings once to learn which presets they name, and
+// again on top of those.
+func (r *Resolved) loadPresets() error {
+	var given Spec
+	if err := r.Scenario.apply(&given); err != nil {
+		return err
+	}
+	if given.FormatVersion > FormatVersion {
+		return input.Problemf("format_version", "version %d is newer than this moesim's %d", given.FormatVersion, FormatVersion).Try("upgrade moesim")
+	}
+	m, modelErr := baseModel(&given.Model)
+	gpu, gpuErr := baseGPU("cluster.gpu", &given.Cluster)
+	name := cmp.Or(given.Engine.Name, DefaultEngine)
+	profile, known := engine.Preset(name)
+	var engineErr error
+	if !known {
+		engineErr = input.Problemf("engine.name", "unknown engine %q", name).Try("%s", input.Suggest(name, engine.Presets()))
+	}
+	if err := errors.Join(modelErr, gpuErr, engineErr); err != nil {
+		return err
+	}
+	r.Spec = Spec{FormatVersion: FormatVersion, Seed: 1, Fidelity: sim.Pooled, Model: ModelSpec{Model: m}, Cluster: gpu, Engine: profile}
+	if err := r.Scenario.apply(&r.Spec); err != nil {
+		return err
+	}
+	if given.Model.Config == "" || given.Model.Name == "" {
+		r.Spec.Model.Name = m.Name
+	}
+	r.Spec.Cluster.Name, r.Spec.Engine.Name = gpu.Name, profile.Name
+	r.Spec.Engine.MemoryFraction = cmp.Or(r.Spec.Engine.MemoryFraction, profile.MemoryFraction)
+	r.Spec.Cluster = r.Spec.Cluster.WithDefaults()
+	if r.Spec.Skew.NeedsExact() && given.Fidelity == "" {
+		r.Spec.Fidelity = sim.Exact
+		r.note("this skew needs every token routed, so the fidelity is exact, which is slow")
+	}
+	return nil
+}
+
+// baseModel returns the model that overrides apply to: a config, a preset, or
+// nothing if the table describes one from scratch.
+func baseModel(given *ModelSpec) (m model.Model, err error) {
+	fromScratch := given.SharedParams+given.ExpertParams > 0 || given.Layers > 0 && given.Hidden > 0 && given.Heads > 0 && given.Vocab > 0
+	preset, known := model.Preset(cmp.Or(given.Name, DefaultModel))
+	switch {
+	case given.Config != "":
+		if m, err = model.ReadConfig(given.Config); err != nil {
+			return m, err
+		}
+	case fromScratch && (!known || given.Name == ""):
+		return model.Model{Name: cmp.Or(given.Name, "custom")}, nil
+	case known:
+		m = preset
+	default:
+		hint := "moesim list shows the presets"
+		if nearest, ok := input.Nearest(given.Name[strings.LastIndex(given.Name, "/")+1:], model.Presets()); ok {
+			hint = fmt.Sprintf("did you mean %q?", nearest)
+		}
+		return m, input.Problemf("model.name", "unknown model %q", given.Name).Try("%s (or give the path of its config.json)", hint)
+	}
+	if given.Weights != "" {
+		m = m.Quantize(given.Weights)
+	}
+	return m, nil
+}
+
+// baseGPU returns a preset, or an empty data sheet if the table gives one from scratch.
+func baseGPU(key string, given *topology.GPU) (topology.GPU, error) {
+	fromScratch := given.HBM > 0 && given.HBMBandwidth > 0 && given.BF16 > 0
+	preset, known := topology.Preset(cmp.Or(given.Name, DefaultGPU))
+	switch {
+	case fromScratch && (!known || given.Name == ""):
+		return topology.GPU{Name: cmp.Or(given.Name, "custom")}, nil
+	case known:
+		return preset, nil
+	}
+	return preset, input.Problemf(key, "unknown GPU %q", given.Name).
+		Try("%s (a GPU of your own needs hbm, hbm_bandwidth and bf16_flops in [cluster])", input.Suggest(given.Name, topology.Presets()))
+}

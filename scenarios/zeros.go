@@ -1,0 +1,34 @@
+package scenarios
+
+import (
+	"errors"
+	"strings"
+
+	"moesim/input"
+)
+
+// checkZeros refuses a 0 that was written out where the simulator would read it
+// as unset, and so quietly use something else.
+func (r *Resolved) checkZeros() error {
+	const uniform = `for no skew, set skew.kind = "uniform"`
+	var given Spec
+	problems := []error{r.Scenario.apply(&given)}
+	refuse := func(hint string, keys ...string) {
+		for _, key := range keys {
+			if _, v := given.field(key); r.Scenario.Has(key) && v.IsZero() {
+				problems = append(problems, input.Problemf(key, "it must be above 0").Try("%s", hint))
+			}
+		}
+	}
+	refuse("1 means none of this kind", append(degreeKeys("layout"), degreeKeys("prefill")...)...)
+	refuse(uniform, "skew.sigma", "skew.exponent", "skew.strength")
+	refuse("remove it for the default", strings.Fields(`skew.alpha skew.overloaded_above workload.burstiness workload.speedup balance.interval balance.window
+		cluster.sms cluster.gpus_per_node cluster.scale_up_bandwidth cluster.nic_bandwidth cluster.host_bandwidth`)...)
+	if r.Spec.Workload.Schedule == nil && r.Spec.Workload.Concurrency == 0 && r.Spec.Workload.Trace == "" {
+		refuse("give requests a second, or a concurrency", "workload.rate")
+	}
+	if _, cluster := r.Spec.Model.Skew(); cluster > 0 && (given.Skew.Kind == "" || given.Skew.Kind == "model") {
+		refuse(`for hot experts that do not cluster as the model's do, set skew.kind = "lognormal"`, "skew.cluster")
+	}
+	return errors.Join(problems...)
+}
