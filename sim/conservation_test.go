@@ -40,7 +40,7 @@ func TestConservation(t *testing.T) {
 
 // These are the seeds beyond the usual count that once broke a law.
 func TestConservationOnPastFailures(t *testing.T) {
-	for _, seed := range []int{1205, 4765} {
+	for _, seed := range []int{1205, 4765, 14985} {
 		equal(t, "the scenario being legal", conserves(t, generate(t, seed)), true)
 	}
 }
@@ -137,7 +137,8 @@ func (b *books) tokens(t *testing.T) {
 			continue
 		}
 		input, output, gaps = input+int64(r.Input), output+int64(r.Output), gaps+int64(r.Output-1)
-		if needed += int64(r.Output - 1); b.config.Measure.Phase != sim.DecodeOnly {
+		// A preempted request may find more of its prompt cached than it did at first.
+		if needed += int64(r.Output - 1); b.config.Measure.Phase != sim.DecodeOnly && r.Preemptions == 0 {
 			needed += int64(r.Input - r.Cached)
 		}
 		if b.config.Prefill == nil && b.Sides[0].Role == sim.Decode && r.Output == 1 || redoesLast && r.Output > 1 {
