@@ -40,6 +40,12 @@ func TestReports(t *testing.T) {
 			[]string{"Throughput", "tp8 wins", "dp8+ep wins"},
 			[]string{"as tp8", "1/8 of 256 experts", "as dp8+ep", "32 experts"},
 		},
+		{
+			"plan",
+			[]string{"plan", "--gpus", "h100,h200", "--max-gpus", "2", "--rate", "4", "--output", "16", "--tpot", "100ms"},
+			[]string{"to be measured"},
+			[]string{"KV cache"},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			b := newTab(t)

@@ -13,6 +13,7 @@ import (
 // trust is how far the results can be relied on.
 type trust struct {
 	Validated bool // measured runs were like every result, in all that it uses
+	Partly    bool // they were like some result, in kind
 	Summaries []string
 	Warnings  []string
 }
@@ -21,6 +22,7 @@ func newTrust(warnings []string, results ...*sim.Result) trust {
 	t := trust{Validated: len(results) > 0, Warnings: warnings}
 	for _, r := range results {
 		t.Validated = t.Validated && r.Trust.Validated && len(r.Trust.Unvalidated) == 0
+		t.Partly = t.Partly || r.Trust.Validated
 		t.Summaries = appendNew(t.Summaries, r.Trust.Summary)
 	}
 	return t
@@ -51,8 +53,8 @@ type settingsTable struct {
 type setting struct{ Key, Value string }
 
 // newAssumptions describes one scenario, and cites the presets of others too.
-func newAssumptions(title string, r *scenarios.Resolved, others ...*scenarios.Resolved) assumptions {
-	a := assumptions{Scenario: listing{title, r.TOML()}, Values: valuesInForce(r.Tree())}
+func newAssumptions(title string, r *scenarios.Resolved, others ...*scenarios.Resolved) *assumptions {
+	a := &assumptions{Scenario: listing{title, r.TOML()}, Values: valuesInForce(r.Tree())}
 	for _, one := range append([]*scenarios.Resolved{r}, others...) {
 		c := &one.Config
 		a.Sources = appendNew(a.Sources, source{"Model", c.Model.Name, c.Model.Source, c.Model.Checked, c.Model.Unverified})

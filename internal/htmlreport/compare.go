@@ -80,10 +80,7 @@ func ranksSection(doc *report.Compare, points []*compare.Point) section {
 	for _, p := range points {
 		run, drawn := report.Run{Result: p.Result, Resolved: p.Resolved}, plots.Run(p.Result)
 		s.Findings = append(s.Findings, finding{doc.Name(p), []string{run.Idleness()}})
-		for _, f := range named(drawn, plots.RankTime) {
-			f.Title = doc.Name(p) + ": " + strings.ToLower(f.Title[:1]) + f.Title[1:]
-			s.Figures = append(s.Figures, figures(f)...)
-		}
+		s.Figures = append(s.Figures, about(doc.Name(p), named(drawn, plots.RankTime))...)
 		experts = named(drawn, plots.ExpertLoad)
 	}
 	s.Figures = append(s.Figures, figures(experts...)...)

@@ -49,7 +49,7 @@ type content struct {
 	Sections    []section
 	Deployments []deployment
 	Trust       trust
-	Assumptions assumptions
+	Assumptions *assumptions
 }
 
 // A tile is a headline figure.
@@ -81,6 +81,15 @@ type figure struct {
 func figures(all ...plots.Figure) (wrapped []*figure) {
 	for _, f := range all {
 		wrapped = append(wrapped, &figure{Figure: f})
+	}
+	return wrapped
+}
+
+// about says in their titles which of several deployments some figures show.
+func about(name string, all []plots.Figure) []*figure {
+	wrapped := figures(all...)
+	for _, f := range wrapped {
+		f.Title = name + ": " + strings.ToLower(f.Title[:1]) + f.Title[1:]
 	}
 	return wrapped
 }

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"moesim/internal/compare"
+	"moesim/internal/plan"
 	"moesim/internal/report"
 	"moesim/internal/sensitivity"
 	"moesim/plots"
@@ -97,6 +98,25 @@ func TestCompareOverTwoKeysWithALayoutThatFails(t *testing.T) {
 	})))
 	wantInOrder(t, written(t, Compare(doc)), doc.Failures()[0], "Throughput", "Winners", doc.Caveat(), "<svg",
 		"8 × a100 as tp8", "8 × a100 as dp8+ep", "GPU <b>h100</b>", "GPU <b>a100</b>")
+}
+
+func TestPlanWithAndWithoutAPick(t *testing.T) {
+	search := func(gpus int, tpot string) *report.Plan {
+		s := scenarios.Scenario{}.With("",
+			scenarios.Setting{Key: "slo.tpot_p99", Value: tpot}, scenarios.Setting{Key: "workload.rate", Value: 4}, scenarios.Setting{Key: "workload.output_tokens", Value: 8})
+		return report.NewPlan(must(plan.Search(t.Context(), plan.Request{Scenarios: []scenarios.Scenario{s}, MaxGPUs: gpus, Aggregated: true})))
+	}
+	found := search(2, "100ms")
+	wantInOrder(t, written(t, Plan(found)), found.Verdict()[0], found.Losers()[0], `data-name="frontier"`, found.Best.LaunchCommand,
+		found.CalibrateCommand(), "2 × h100 as "+found.Best.Layout, "Scenario of the pick")
+	missed := search(2, "1ms")
+	wantInOrder(t, written(t, Plan(missed)), missed.Verdict()[0], missed.Verdict()[1], "Scenario of the nearest miss")
+	tooFew := search(1, "100ms")
+	wantInOrder(t, written(t, Plan(tooFew)), tooFew.Verdict()[0])
+
+	found.Partial, found.Best.Confirmed, found.Best.Result = true, false, nil // interrupted early
+	found.Candidates, found.Frontier = found.Candidates[:1], nil
+	wantInOrder(t, written(t, Plan(found)), "Partial", found.Best.LaunchCommand)
 }
 
 func TestBadgeNeedsEveryResultValidated(t *testing.T) {

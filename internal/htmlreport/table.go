@@ -1,6 +1,7 @@
 package htmlreport
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,22 +16,24 @@ type table struct {
 type cell struct {
 	Text    string
 	Numeric bool
-	Best    bool // it has a comparison's mark for a lead or a tie
+	Leads   bool // it is a comparison's winner, or a plan's pick
+	Ties    bool
 }
 
-// newTable takes a table of package report. A column is numeric if its cells
-// are, apart from their marks; the first always names its row.
+// figureText matches a number with its marks, interval and unit.
+var figureText = regexp.MustCompile(`^[*=]?[-+$]?\d[-\d.,e%± ]*(ms)?$`)
+
+// newTable takes a table of package report. A column is numeric if it has
+// a figure; the first always names its row.
 func newTable(caption string, header []string, rows [][]string) table {
 	numeric := make([]bool, len(header))
 	for column := 1; column < len(header); column++ {
-		numeric[column] = !slices.ContainsFunc(rows, func(row []string) bool {
-			return column < len(row) && strings.Trim(row[column], "0123456789.,e+-±%$*= ") != ""
-		})
+		numeric[column] = slices.ContainsFunc(rows, func(row []string) bool { return column < len(row) && figureText.MatchString(row[column]) })
 	}
 	cells := func(row []string) []cell {
 		all := make([]cell, len(header))
 		for i, text := range row {
-			all[i] = cell{Text: text, Numeric: numeric[i], Best: numeric[i] && strings.IndexAny(text, "*=") == 0}
+			all[i] = cell{Text: text, Numeric: numeric[i], Leads: strings.HasPrefix(text, "*") || text == "pick", Ties: strings.HasPrefix(text, "=")}
 		}
 		return all
 	}

@@ -27,7 +27,7 @@ async function update() {
   const began = performance.now();
   try {
     const response = await fetch(`/answer?${query}`, { signal: request.signal });
-    show(await response.text(), response.ok);
+    show(await response.text(), response);
     status.textContent = response.ok ? `Simulated in ${Math.round(performance.now() - began)} ms` : "Cannot be simulated";
     history.replaceState(null, "", `/?${query}`);
   } catch {
@@ -40,11 +40,12 @@ async function update() {
   if (asked !== null && new URLSearchParams(asked).get("strength") !== strength.value) update();
 }
 
-function show(html, ok) {
+function show(html, response) {
   answer.innerHTML = html;
   const faulty = [...answer.querySelectorAll("[data-field]")].map((problem) => problem.dataset.field);
   for (const control of form.querySelectorAll("input, select")) control.ariaInvalid = faulty.includes(control.name);
-  form.querySelector("#download-report").disabled = !ok;
+  form.querySelector("#download-report").disabled = !response.ok;
+  form.querySelector("#download-scenario").disabled = response.status === 422; // one that is only too slow can be had
 }
 
 form.addEventListener("input", ({ target }) => {
