@@ -104,7 +104,7 @@ func TestPlanWithAndWithoutAPick(t *testing.T) {
 	search := func(gpus int, tpot string) *report.Plan {
 		s := scenarios.Scenario{}.With("",
 			scenarios.Setting{Key: "slo.tpot_p99", Value: tpot}, scenarios.Setting{Key: "workload.rate", Value: 4}, scenarios.Setting{Key: "workload.output_tokens", Value: 8})
-		return report.NewPlan(must(plan.Search(t.Context(), plan.Request{Scenarios: []scenarios.Scenario{s}, MaxGPUs: gpus, Aggregated: true})))
+		return report.NewPlan(must(plan.Search(t.Context(), plan.Request{Scenarios: []scenarios.Scenario{s}, MaxGPUs: gpus, MaxPP: 1, Aggregated: true})))
 	}
 	found := search(2, "100ms")
 	wantInOrder(t, written(t, Plan(found)), found.Verdict()[0], found.Losers()[0], `data-name="frontier"`, found.Best.LaunchCommand,
