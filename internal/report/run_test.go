@@ -1,0 +1,169 @@
+package report_test
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"moesim/internal/report"
+	"moesim/scenarios"
+	"moesim/sim"
+)
+
+func builtinWith(t *testing.T, name, sets string) *scenarios.Resolved {
+	t.Helper()
+	s, err := scenarios.Load(name)
+	for set := range strings.FieldsSeq(sets) {
+		if err == nil {
+			s, err = s.Set(set)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := s.Resolve()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func runDocument(t *testing.T, r *scenarios.Resolved) *report.Run {
+	t.Helper()
+	result, err := r.Run(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report.NewRun(r, result)
+}
+
+var garbled = regexp.MustCompile(`NaN|\bInf\b|%!|<nil>|\x1b`)
+
+// checkSummary wants a summary to fit a screen, and to have a pattern however it is wrapped.
+func checkSummary(t *testing.T, summary, pattern string) {
+	t.Helper()
+	lines := strings.Split(summary, "\n")
+	tooWide := slices.ContainsFunc(lines, func(line string) bool { return len([]rune(line)) > 110 })
+	if len(lines) > 45 || tooWide || garbled.MatchString(summary) || !regexp.MustCompile(pattern).MatchString(strings.Join(strings.Fields(summary), " ")) {
+		t.Errorf("want one clean screen with %q, got\n%s", pattern, summary)
+	}
+}
+
+func TestRunSummaries(t *testing.T) {
+	for _, c := range []struct{ name, sets, want string }{
+		{"skew-example", "workload.requests=600", `rank 0's finish last .* expert 0 on rank 0, at up to 2\.5.* Limited by [^.]*\.$`},
+		{"skew-example", "skew.kind=uniform workload.requests=600", "No expert is overloaded"},
+		{"skew-example", "workload.input_tokens=40000", "0 requests, 4,000 rejected .* no request could run"},
+		{"skew-example", "workload.rate=0.1 workload.requests=20", "with no request to run.* Limited by offered load"},
+		{"skew-example", "workload.rate=9000 workload.requests=2000 workload.output_tokens=8", "Overloaded, and limited by"},
+		{"skew-example", "engine.kv_tokens=4096 workload.requests=300", "Limited by KV space: requests waited"},
+		{"skew-example", "engine.max_running_requests=2 workload.requests=300", "Limited by the batch limit"},
+		{"disaggregated", "workload.requests=50", "Decode gives .* prefill takes .* 7 prefill .* side"},
+		{"outage", "", `retried .* SLO (met|missed) \(t..t_p99`},
+		{"prefix-routing", "workload.requests=300", "The prefix cache serves"},
+		{"popularity-shift", "workload.requests=2000", `10 more .* EPLB ran \d+ times?`},
+		{"request-mix", `workload.requests=50 workload.classes.0.name="对话\u001b"`, "TTFT, 对话"},
+		{"offload", "model.name=qwen3-32b workload.requests=20", "No rank idles much"},
+	} {
+		checkSummary(t, runDocument(t, builtinWith(t, c.name, c.sets)).Summary(), c.want)
+	}
+}
+
+func TestPlaceAndLayerSummaries(t *testing.T) {
+	for _, c := range []struct{ name, place, layer string }{
+		{"skew-example", `1 in each layer, whole .* \{0\} \{1\} \{2\} \.\.\. \{7\} .* Fits`, `max/mean 2\.50 .*: 0 Rank 0 is the straggler`},
+		{"mixtral-80gib", "Does not fit.* These layouts would: tp2", "No rank straggles"},
+		{"disaggregated", "On each prefill GPU .* each a 1/2 slice .* On each decode GPU", "Overloaded experts"},
+		{"decode-unit", `\{0\.\.143\}`, "128 more"},
+	} {
+		r := builtinWith(t, c.name, "")
+		placement, err := sim.Place(r.Config, sim.DefaultTokens)
+		if err != nil {
+			t.Fatal(err)
+		}
+		checkSummary(t, (&report.Place{Placement: placement, Resolved: r}).Summary(), c.place)
+		layer, err := sim.Layer(r.Config, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		checkSummary(t, (&report.Layer{LayerResult: layer, Resolved: r}).Summary(), c.layer)
+	}
+}
+
+func TestCatalogListsOnlyWhatIsAskedFor(t *testing.T) {
+	summary := report.NewCatalog([]string{"models"}).Summary()
+	if !regexp.MustCompile(`mixtral-8x7b +46\.7B, 12\.9B active, top-2 of 8`).MatchString(summary) || strings.Contains(summary, "h100") {
+		t.Error(summary)
+	}
+}
+
+func TestRequestsAgreeWithTheResultAndReplayAsATrace(t *testing.T) {
+	r := builtinWith(t, "request-mix", "workload.requests=200 workload.classes.0.name==cmd()")
+	var file bytes.Buffer
+	requests := report.NewRequests(&file, r.Config.Workload.Classes)
+	r.Config.OnRequest = requests.Add
+	doc, path := runDocument(t, r), filepath.Join(t.TempDir(), "requests.csv")
+	if err := requests.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, file.Bytes(), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	rows, err := csv.NewReader(&file).ReadAll()
+	if err != nil || len(rows) != 201 {
+		t.Fatalf("%d rows: %v", len(rows), err)
+	}
+	var sum float64
+	for _, row := range rows[1:] {
+		ttft, _ := strconv.ParseFloat(row[slices.Index(rows[0], "ttft_ms")], 64)
+		sum += ttft
+		if class := row[slices.Index(rows[0], "class")]; class != "'=cmd()" && class != "summary" {
+			t.Fatalf("a class is written %q", class)
+		}
+	}
+	replay := runDocument(t, builtinWith(t, "request-mix", "workload.trace="+path))
+	for what, mean := range map[string]float64{"rows": sum / 200, "replay": *replay.TTFT.Mean} {
+		if math.Abs(mean / *doc.TTFT.Mean - 1) > 0.01 {
+			t.Errorf("mean TTFT is %g ms in the %s, and %g ms in the result", mean, what, *doc.TTFT.Mean)
+		}
+	}
+}
+
+func TestTimelineHasATrackForEachRankWithoutOverlaps(t *testing.T) {
+	r := builtinWith(t, "skew-example", "workload.requests=300")
+	r.Config.TimelineSteps = []int64{20, 21}
+	var file bytes.Buffer
+	if err := report.WriteTimeline(&file, runDocument(t, r).Timeline); err != nil {
+		t.Fatal(err)
+	}
+	var trace struct {
+		TraceEvents []struct {
+			Name, Ph string
+			Tid      int
+			Ts, Dur  float64
+		}
+	}
+	if err := json.Unmarshal(file.Bytes(), &trace); err != nil {
+		t.Fatal(err)
+	}
+	ends, seen := map[int]float64{}, map[string]bool{}
+	for _, e := range trace.TraceEvents {
+		if e.Ph == "X" {
+			if e.Ts < ends[e.Tid]-0.002 {
+				t.Fatalf("%+v starts before %g", e, ends[e.Tid])
+			}
+			ends[e.Tid], seen[e.Name] = e.Ts+e.Dur, true
+		}
+	}
+	if len(ends) != 8 || !seen["attention"] || !seen["dispatch"] || !seen["gemms"] || !seen["wait"] || !seen["combine"] {
+		t.Errorf("%d tracks, with %v", len(ends), seen)
+	}
+}
