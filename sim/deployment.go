@@ -25,6 +25,7 @@ type side struct {
 	role      Role
 	timer     *step.Timer
 	placement *skew.Placement // at the start; nil for a dense model
+	passes    *step.Passes    // likewise, and if no other run can use them
 
 	replicas []*replica
 	router   *router
@@ -76,9 +77,15 @@ func (d *deployment) newSide(config *Side, role Role) (*side, error) {
 	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
 	if d.popularity != nil {
 		promptShare := map[Role]float64{Aggregated: d.meanInput / (d.meanInput + d.meanOutput), Prefill: 1}[role]
-		s.placement, err = s.firstPlacement(d.popularity, promptShare)
+		err = d.Pools.place(d, s, promptShare)
 	}
 	return s, err
+}
+
+func (s *side) newExperts(d *deployment, exact bool) *step.Experts {
+	return step.NewExperts(s.timer, step.Routing{
+		Pool: d.pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor, Exact: exact, Passes: s.passes,
+	})
 }
 
 // sides returns the sides in the order in which their GPUs are numbered.

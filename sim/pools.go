@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"moesim/sim/step"
@@ -12,7 +13,9 @@ import (
 // A [Pools] keeps this many pools, each of at most this size.
 const (
 	maxPools  = 6
-	poolBytes = 48 * units.MiB
+	poolBytes = 96 * units.MiB
+	// It also keeps the placements and costed samples of this many sides.
+	maxSides = 64
 )
 
 // Pools lets the runs of a sweep share routed samples and recordings, which
@@ -21,6 +24,7 @@ const (
 type Pools struct {
 	mu     sync.Mutex
 	recent []keyedPool // oldest first
+	sides  []*keptSide // least recently used first
 }
 
 type keyedPool struct {
@@ -52,4 +56,48 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 	pool := step.NewPool(popularity, shape, c.Seed, keep)
 	p.recent = append(p.recent[max(0, len(p.recent)+1-maxPools):], keyedPool{key, pool})
 	return pool, nil
+}
+
+// A keptSide is what a side's runs have in common, whatever their load, replicas and batch limits.
+type keptSide struct {
+	key       string
+	placement *skew.Placement
+	passes    step.Passes
+}
+
+// place gives a side its first placement, and the samples that earlier runs have costed on it.
+func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
+	if p == nil || d.Calibration != nil { // a calibration that is being fitted changes between runs
+		s.placement, err = s.firstPlacement(d.popularity, promptShare)
+		return err
+	}
+	l, profile := s.Plan.Layout, s.Profile
+	l.Replicas, profile.MaxBatchedTokens, profile.MaxRunningRequests = 0, 0, 0
+	key := fmt.Sprintf("%#v %#v %#v %#v %#v %#v %d", l, s.GPU, profile, s.Balance, d.Model, d.Skew, d.Seed)
+	if d.popularity.Phased() || s.Balance.Counts != "" {
+		key += fmt.Sprint(" ", promptShare)
+	}
+	kept := p.takeSide(key)
+	if kept == nil {
+		kept = &keptSide{key: key}
+		if kept.placement, err = s.firstPlacement(d.popularity, promptShare); err != nil {
+			return err
+		}
+	}
+	s.placement, s.passes = kept.placement, &kept.passes
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sides = append(slices.Delete(p.sides, 0, max(0, len(p.sides)+1-maxSides)), kept)
+	return nil
+}
+
+// takeSide removes and returns the side that is kept under a key, if there is one.
+func (p *Pools) takeSide(key string) (kept *keptSide) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.IndexFunc(p.sides, func(k *keptSide) bool { return k.key == key }); i >= 0 {
+		kept = p.sides[i]
+		p.sides = slices.Delete(p.sides, i, i+1)
+	}
+	return kept
 }

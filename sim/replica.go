@@ -54,7 +54,7 @@ type lane struct {
 func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 	var experts *step.Experts
 	if s.placement != nil {
-		experts = step.NewExperts(s.timer, step.Routing{Pool: d.pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor, Exact: d.Fidelity == Exact})
+		experts = s.newExperts(d, d.Fidelity == Exact)
 	}
 	plan, space, span := s.Plan, s.Budget.Space(&s.Profile), engine.SpanOf(&d.Model)
 	for i := range plan.Replicas {

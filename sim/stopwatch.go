@@ -20,8 +20,8 @@ func NewStopwatch(c Config) (*Stopwatch, error) {
 		return nil, err
 	}
 	var experts *step.Experts
-	if s := d.serve; s.placement != nil {
-		experts = step.NewExperts(s.timer, step.Routing{Pool: d.pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor})
+	if d.serve.placement != nil {
+		experts = d.serve.newExperts(d, false)
 	}
 	return &Stopwatch{step.NewForward(d.serve.timer, experts, 0), step.Step{LinkSlowdown: 1, Composed: d.serve.Profile.AsyncScheduling}}, nil
 }

@@ -13,6 +13,7 @@ type Routing struct {
 	Placement      *skew.Placement // at the start
 	CapacityFactor float64         // 0 drops nothing
 	Exact          bool            // route every token, and use the pool only for drafts
+	Passes         *Passes         // shared with runs of the same layout, pool and placement; may be nil
 }
 
 // Experts is the routing that the replicas of one layout share.
@@ -22,6 +23,7 @@ type Experts struct {
 	initial *skew.Placement
 	layers  int
 	exact   *tokenRouter // nil when pooled
+	kept    *Passes      // nil unless runs share them
 
 	scratch *expertLayer
 	counts  []int64   // of one layer
@@ -32,7 +34,7 @@ type Experts struct {
 // NewExperts prepares a timer's MoE layers for one run.
 func NewExperts(t *Timer, r Routing) *Experts {
 	e := &Experts{
-		timer: t, pool: r.Pool, initial: r.Placement, layers: len(r.Placement.Slots),
+		timer: t, pool: r.Pool, initial: r.Placement, kept: r.Passes, layers: len(r.Placement.Slots),
 		scratch: newExpertLayer(t, r.CapacityFactor), counts: make([]int64, t.model.Experts),
 	}
 	e.drawn = Grid[int64](e.layers, t.model.Experts)

@@ -84,11 +84,22 @@ func (v *view) pick(m mode, blend, at int) *pass {
 	return p.samples[p.uses%len(p.samples)]
 }
 
-func (v *view) sample(m mode, blend, at, number int) *pass {
-	p := newPass(v.timer, v.layers)
-	p.id, p.tokens = len(v.passes), int64(gridTokens(at))
-	v.passes = append(v.passes, p)
-	counts := v.pool.sample(sampleKey{blendKey{v.epoch, blend}, at, number}, v.drawn)
+func (v *view) sample(m mode, blend, at, number int) (p *pass) {
+	key := passKey{sampleKey{blendKey{v.epoch, blend}, at, number}, m}
+	if v == v.common && v.epoch == 0 && v.kept != nil {
+		p = v.kept.get(key, func() *pass { return v.cost(key) })
+	} else {
+		p = v.cost(key)
+	}
+	p.id, v.passes = len(v.passes), append(v.passes, p)
+	return p
+}
+
+// cost takes one of the pool's samples through the layers.
+func (v *view) cost(key passKey) *pass {
+	p, m := newPass(v.timer, v.layers), key.mode
+	p.tokens = int64(gridTokens(key.point))
+	counts := v.pool.sample(key.sampleKey, v.drawn)
 	for stage, s := range v.timer.plan.Stages {
 		for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
 			v.scratch.load(v.placement, layer, p.tokens, counts[layer])

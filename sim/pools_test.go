@@ -1,0 +1,41 @@
+package sim_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"moesim/scenarios"
+	"moesim/sim"
+)
+
+// Each scenario differs from the first in one thing that a kept sample might depend on.
+func TestSharedPoolsLeaveResultsAlone(t *testing.T) {
+	const base = "model.name=deepseek-v2-lite layout=dp4+ep balance.eplb=static workload.requests=60 workload.output_tokens=20 "
+	pools := new(sim.Pools)
+	for _, change := range []string{
+		"", "workload.concurrency=7", "layout.replicas=2", "engine.max_batched_tokens=1024", "seed=2", "skew.kind=zipf",
+		"cluster.hbm_bandwidth=1TB/s", "layout.all2all=deepep", "balance.redundant_experts=4", "balance.capacity_factor=1.1", "model.expert_width=1024",
+	} {
+		var s scenarios.Scenario
+		for _, assignment := range strings.Fields(base + change) {
+			s, _ = s.Set(assignment)
+		}
+		r, err := s.Resolve()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var texts []string
+		for _, r.Config.Pools = range []*sim.Pools{nil, pools} {
+			result, err := r.Run(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			text, _ := json.Marshal(result)
+			texts = append(texts, string(text))
+		}
+		if texts[0] != texts[1] {
+			t.Errorf("with %q, sharing changes the result", change)
+		}
+	}
+}
