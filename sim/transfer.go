@@ -35,6 +35,7 @@ func newTransfers(d *deployment) transfers {
 	}
 	t.network = all.Domains > 1
 	t.bandwidth = min(d.serve.timer.Fabric().Bandwidth(all), d.prefill.timer.Fabric().Bandwidth(all))
+	t.bandwidth /= units.Bandwidth(d.serve.timer.Terms().KVTransfer)
 	return t
 }
 

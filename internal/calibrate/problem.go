@@ -167,7 +167,7 @@ func (p *problem) measureSensitivity(ctx context.Context, runs []int, known []va
 func acts(term string, c *validate.Case) bool {
 	moe := c.Config.Model.Experts > 0
 	switch term {
-	case "handoff_us":
+	case "handoff_us", "kv_transfer":
 		return c.Config.Prefill != nil
 	case "piecewise_launch_us":
 		return c.Config.Serve.Engine.Graphs == engine.MixedGraphs

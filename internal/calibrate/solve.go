@@ -44,7 +44,7 @@ func (p *problem) spread(term string, factor profile) float64 {
 	switch {
 	case term == "benchmark_skew": // a property of the prompts
 		common, engine, generation, pair = 0.4, 1e-4, 1e-4, 1e-4
-	case strings.HasSuffix(term, "_us"):
+	case strings.HasSuffix(term, "_us") || term == "kv_transfer":
 		common, engine, generation, pair = 1, 0.7, 0.3, 0.3
 	}
 	switch {

@@ -16,6 +16,8 @@ import (
 	"moesim/sim/calibration"
 )
 
+const lognormal = "lognormal"
+
 // A Case is a run whose scenario has been resolved.
 type Case struct {
 	Run
@@ -39,8 +41,8 @@ func Prepare(runs []Run) []Case {
 	return cases
 }
 
-// skewStrength returns the scenario's skew.strength under a calibration, or 0 to leave it alone.
-func (c *Case) skewStrength(cal *calibration.Calibration) float64 {
+// sigma returns the skew of the case's prompts under a calibration, or 0 to leave the scenario's alone.
+func (c *Case) sigma(cal *calibration.Calibration) float64 {
 	if !c.Synthetic || c.Config.Model.Experts == 0 {
 		return 0
 	}
@@ -53,7 +55,10 @@ func (c *Case) TOML(cal *calibration.Calibration, calibrationFile string) (strin
 		return "", c.Err
 	}
 	var more settings
-	more.set("skew.strength", c.skewStrength(cal))
+	if sigma := c.sigma(cal); sigma > 0 {
+		more.set("skew.kind", lognormal)
+		more.set("skew.sigma", sigma)
+	}
 	more.set("calibration", calibrationFile)
 	resolved, err := c.Scenario.With(c.ID, more...).Resolve()
 	if err != nil {
@@ -116,7 +121,9 @@ func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
 	}
 	config := job.Config
 	config.Calibration, config.Pools = job.Under, &p.pools
-	config.Skew.Strength = cmp.Or(job.skewStrength(job.Under), config.Skew.Strength)
+	if sigma := job.sigma(job.Under); sigma > 0 {
+		config.Skew.Kind, config.Skew.Sigma = lognormal, sigma
+	}
 	result, err := sim.Run(ctx, config)
 	switch {
 	case err != nil:

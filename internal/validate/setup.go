@@ -137,9 +137,9 @@ func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model
 	if m.Experts == 0 {
 		l.EP = 1
 	}
-	// Wide attention DP is run with an all-to-all, which makes experts whole
-	// whatever the ep flag says.
-	if s.prefill.TP > 0 && l.DP > 8 {
+	// Recipes for disaggregation pair attention DP with whole experts. Their ep
+	// of 1 records a flag left unset, which an all-to-all overrides.
+	if s.prefill.TP > 0 && l.DP > 1 && m.Experts > 0 {
 		l.EP = l.Ranks()
 	}
 	// Engines pad a slice of an expert up to FP8's block; a coarser scale has the same size and speed.
@@ -151,8 +151,8 @@ func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model
 			all.set(table+"."+[]string{"tp", "dp", "ep", "pp", "replicas"}[i], degree)
 		}
 	}
-	all.set(table+".all2all", string(s.backend(l, m, gpu)))
-	if s.backend(l, m, gpu) != "" && table == "layout" { // an all-to-all needs as many slots on every rank
+	all.set(table+".all2all", string(s.backend(l, gpu)))
+	if s.backend(l, gpu) != "" && table == "layout" { // an all-to-all needs as many slots on every rank
 		if spare := layout.SpareSlots(*m, l.EP, 0); spare > 0 {
 			all.set("balance.redundant_experts", spare)
 			if s.prefill.TP > 0 {
@@ -163,15 +163,17 @@ func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model
 }
 
 // backend returns the all-to-all that the engine picks, or that its recipes do.
-func (s *setup) backend(l layout.Layout, m *model.Model, gpu *topology.GPU) collective.Backend {
+func (s *setup) backend(l layout.Layout, gpu *topology.GPU) collective.Backend {
 	switch {
 	case !l.WholeExperts() || gpu.ScaleUp != topology.Switched:
 		return ""
 	case l.Ranks() > gpu.Domain():
 		return layout.DeepEP
-	case s.engine == "trtllm" && l.EP > m.TopK:
+	case l.Ranks() <= gpu.GPUsPerNode: // within a host, gathering is as fast
+		return ""
+	case s.engine == "trtllm":
 		return collective.OneSided
-	case s.engine == "sglang" && s.prefill.TP > 0 && l.EP > 8:
+	case s.engine == "sglang":
 		return layout.DeepEP
 	}
 	return ""

@@ -36,9 +36,10 @@ type Terms struct {
 	ExpertCompute    float64 `toml:"expert_compute" help:"Expert arithmetic under sustained load"`
 	LinkLatency      float64 `toml:"link_latency" help:"Fixed cost of a collective"`
 	LinkTransfer     float64 `toml:"link_transfer" help:"Moving a collective's bytes"`
+	KVTransfer       float64 `toml:"kv_transfer" help:"Moving a KV cache block by block, against the link's rate"`
 
-	// BenchmarkSkew is not a cost. Validation gives it to its scenarios as skew.strength.
-	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Strength of the skew under a benchmark's synthetic prompts"`
+	// BenchmarkSkew is not a cost. Validation gives it to its scenarios as skew.sigma.
+	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Log-normal sigma of expert popularity under a benchmark's synthetic prompts"`
 }
 
 // Prior returns the terms before any end-to-end run is seen: kernels as they
@@ -49,7 +50,7 @@ func Prior() Terms {
 		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, Handoff: 30000,
 		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
-		BenchmarkSkew: 1,
+		KVTransfer: 2, BenchmarkSkew: 1,
 	}
 }
 

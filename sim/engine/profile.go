@@ -113,12 +113,14 @@ type preset struct {
 		MaxRunningRequests int         `toml:"max_running_requests"`
 		MaxGraphTokens     int         `toml:"max_graph_tokens"`
 	} `toml:"defaults"`
-	// MoEKernels name the kernel that the engine picks for a generation where its
-	// usual one does not apply: with every expert sliced, or with one DP rank.
+	// MoEKernels name the kernel that the engine picks in place of its usual
+	// one. A rule applies if all that it sets matches the plan.
 	MoEKernels []struct {
-		Generation string `toml:"generation"`
-		Sliced     bool   `toml:"sliced"`
-		Kernel     string `toml:"kernel"`
+		Generation string          `toml:"generation"`
+		Weights    units.Precision `toml:"weights"`
+		DP         int             `toml:"dp"`
+		EP         int             `toml:"ep"`
+		Kernel     string          `toml:"kernel"`
 	} `toml:"moe_kernels"`
 }
 
@@ -160,7 +162,7 @@ func (p Profile) For(plan *layout.Plan) Profile {
 		}
 	}
 	for _, k := range rules.MoEKernels {
-		applies := k.Sliced && plan.EP == 1 || !k.Sliced && plan.DP == 1
+		applies := cmp.Or(k.DP, plan.DP) == plan.DP && cmp.Or(k.EP, plan.EP) == plan.EP && cmp.Or(k.Weights, plan.Model.Weights) == plan.Model.Weights
 		if applies && k.Generation == plan.GPU.Generation && plan.Model.Experts > 0 && cmp.Or(p.MoEKernel, "auto") == "auto" {
 			p.MoEKernel = k.Kernel
 		}

@@ -80,10 +80,15 @@ func (t *Timer) layersCost(s *layout.Stage, tokens int) cost {
 	for kind, layers := range s.Attention {
 		c.attention += t.projections[kind].time(tokens, layers, &c)
 	}
-	// Two norms read and write the hidden state and the residual, and the rotary
-	// embedding a rank's share of it. The other small kernels move little.
-	traffic := t.small.Time((8+2/float64(t.plan.TP))*hidden) - t.small.Time(0)
-	c.attention += units.Micros(s.Layers)*traffic + units.Micros(t.smallKernels(s))*t.small.Time(0)
+	// Two norms read and write the hidden state and the residual. What the input
+	// projections give is read and written once more, to rotate, split or gate it.
+	floor, bytes := t.small.Time(0), float64(8*s.Layers)*hidden
+	for kind, layers := range s.Attention {
+		for _, g := range t.projections[kind][:max(len(t.projections[kind])-1, 0)] {
+			bytes += float64(layers) * float64(tokens) * float64(2*activationBytes*g.out)
+		}
+	}
+	c.attention += t.small.Time(bytes) + units.Micros(t.smallKernels(s)-1)*floor
 	c.attention += t.router.time(routed, s.MoE, &c)
 	c.mlp = t.mlpTime(t.denseMLP, tokens, dense, &c)
 	if t.profile.OverlapSharedExperts && !t.allToAll() && routed <= sideStreamTokens {
@@ -137,7 +142,11 @@ func (t *Timer) gather(tokens int) (out, back units.Micros) {
 	if t.plan.WholeExperts() {
 		group = t.plan.ExpertGroup
 	}
-	return t.fabric.AllGather(group, bytes), t.fabric.ReduceScatter(group, bytes)
+	outbound := bytes
+	if t.model.Weights == units.NVFP4 && t.plan.GPU.FP4 > 0 { // tokens are quantised before they travel
+		outbound *= units.NVFP4.WeightBytes() / activationBytes
+	}
+	return t.fabric.AllGather(group, outbound), t.fabric.ReduceScatter(group, bytes)
 }
 
 // headCost returns the time to turn some hidden states into tokens.

@@ -25,7 +25,7 @@ func (t *Timer) smallKernels(s *layout.Stage) int {
 		extra(4, m.Sparse()) + // the indexer's norm, rotary embedding, quantisation and cache write
 		extra(4, m.GatedAttention) + // a split, a norm for queries and one for keys, and the gate
 		extra(4, m.JointQKNorm) // a sum and a scaling, for queries and for keys
-	const linear = 6 // splits, the decay and write gates, and the gated norm
+	const linear = 8 // four splits, the decay and write gates with their projection, and the gated norm
 	moe := extra(1, m.SharedExperts > 0) + extra(1, m.Gate == model.SigmoidBias)
 	const norms = 2
 	return norms*s.Layers + softmax*(s.Layers-s.Attention[model.Linear]) + linear*s.Attention[model.Linear] + moe*s.MoE
@@ -33,7 +33,7 @@ func (t *Timer) smallKernels(s *layout.Stage) int {
 
 // kernels counts all that the host launches for some layers, when there is no graph.
 func (t *Timer) kernels(s *layout.Stage) int {
-	const attention, linearAttention, activation = 2, 8, 1 // with the cache write; with each stage of the chunked scan
+	const attention, linearAttention, activation = 2, 12, 1 // with the cache write; with the convolution and each stage of the chunked scan
 	n := t.smallKernels(s) + (linearAttention-attention)*s.Attention[model.Linear] + attention*s.Layers
 	for kind, layers := range s.Attention {
 		n += layers * t.projections[kind].launches()
