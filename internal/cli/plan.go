@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
+	"moesim/internal/htmlreport"
 	"moesim/internal/plan"
 	"moesim/internal/report"
 	"moesim/plots"
@@ -42,6 +43,7 @@ scenario sets, beside the layout, is kept. Ctrl-C prints the best so far.`,
 	flags := cmd.Flags()
 	flags.StringSliceVar(&c.gpus, "gpus", nil, "the types of GPU, with your dollars an hour if you like: h100,h200=2.80")
 	flags.IntVar(&c.request.MaxGPUs, "max-gpus", plan.DefaultMaxGPUs, "the most GPUs to use")
+	flags.IntVar(&c.request.MaxPP, "max-pp", plan.DefaultMaxPP, "the most pipeline stages to use")
 	flags.String("ttft", "", "the limit on p99 TTFT, like 2s; [slo] has more")
 	flags.String("tpot", "", "the limit on p99 TPOT, like 50ms")
 	flags.BoolVar(&c.request.Aggregated, "aggregated", false, "leave out disaggregated deployments")
@@ -56,7 +58,7 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.request.Scenarios, err = c.scenarios(cmd, args); err != nil {
 		return err
 	}
-	names := []string{planFile, report.MeasureFile}
+	names := []string{planFile, report.MeasureFile, htmlreport.FileName}
 	for _, name := range plan.BenchmarkNames() {
 		names = append(names, name+".toml")
 	}
@@ -70,7 +72,7 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	doc := report.NewPlan(found)
-	files := []file{jsonFile(planFile, doc)}
+	files := []file{jsonFile(planFile, doc), c.out.reportFile(htmlreport.Plan(doc))}
 	for _, b := range found.Benchmarks {
 		files = append(files, textFile(b.Name+".toml", b.Candidate.ScenarioTOML))
 	}

@@ -13,6 +13,9 @@ import (
 // slack widens a bound for the noise in the few routed samples that it rests on.
 const slack = 1.04
 
+// negligible is a share of steps that is not worth timing.
+const negligible = 0.01
+
 // A bound is the best that one replica could do: with requests spread evenly
 // over its ranks, no queue, no preemption, and every latency at its mean.
 type bound struct {
@@ -201,25 +204,33 @@ func nextBatch(n int) int {
 }
 
 // meanStep returns the mean time between a batch's tokens, when some prompts
-// arrive for each step. They come as a Poisson stream, and are spread as evenly
-// as whole chunks can be, since the rank with the most holds up the rest.
+// arrive for each step as a Poisson stream. The rank with the longest chunk holds
+// up the rest, so a step costs what that chunk does, and shorter ones ride along
+// on other ranks.
 func (t *stepTimer) meanStep(f *sim.Fitting, decodes int, prompts float64) float64 {
 	alone := t.time(work{decodes: decodes}).period
-	if prompts == 0 {
-		return alone
+	room, beside, ranks := float64(f.Profile.MaxBatchedTokens), 0, float64(f.Plan.DP)
+	if f.Profile.Order == engine.Mixed {
+		room, beside = max(room-float64(decodes*t.width)/ranks, 1), decodes
 	}
-	room, mixed := f.Profile.MaxBatchedTokens, f.Profile.Order == engine.Mixed
-	if mixed {
-		room = max(room-decodes*t.width/f.Plan.DP, 1)
+	// left is the share of steps not yet given to longer chunks, and tokens the prompt tokens for each step.
+	mean, left, tokens := 0.0, 1.0, prompts*t.prompt()
+	for _, class := range t.classes(room) {
+		if prompts == 0 || left < negligible {
+			break
+		}
+		size := min(class.tokens, room)
+		chunks := prompts * class.share * math.Floor(class.tokens/size)
+		own := prompts * class.share * class.tokens
+		share := min(max(-math.Expm1(-chunks), own/(room*ranks)), 1)
+		tokens = max(tokens-own, 0)
+		total := own/share + tokens
+		w := work{decodes: beside, ranks: int(min(max(total/size, 1), ranks)), chunk: int(size), past: int(t.cached + (class.tokens-size)/2)}
+		w.tokens = int(min(max(total/ranks, size), room))
+		mean, left = mean+left*share*t.time(w).period, left*(1-share)
 	}
-	steps, w := t.chunks(t.prompt(), room)
-	busy := max(-math.Expm1(-prompts*steps), prompts*t.prompt()/float64(room*f.Plan.DP)) // the share of steps with a prompt
-	chunks := prompts * steps / busy
-	w.ranks = min(int(math.Ceil(chunks)), f.Plan.DP)
-	w.tokens = int(max(chunks*float64(w.chunk)/float64(w.ranks), 1))
-	if !mixed {
-		return alone + busy*t.time(w).period
+	if beside == 0 { // decodes wait for the prompts' steps
+		left = 1
 	}
-	w.decodes = decodes
-	return (1-busy)*alone + busy*t.time(w).period
+	return mean + left*alone
 }

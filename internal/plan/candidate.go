@@ -22,11 +22,12 @@ const Overload = "overload"
 
 // A Candidate is a deployment, and a run of it at the rate that it is offered for.
 type Candidate struct {
-	GPU      string   `json:"gpu"`
-	Layout   string   `json:"layout"`
-	GPUs     int      `json:"gpus"`
-	Kind     Kind     `json:"kind"`
-	Settings []string `json:"settings"` // the choices beside the layout, as key=value
+	GPU       string   `json:"gpu"`
+	Layout    string   `json:"layout"`
+	GPUs      int      `json:"gpus"`
+	Kind      Kind     `json:"kind"`
+	Pipelined bool     `json:"pipelined"`
+	Settings  []string `json:"settings"` // the choices beside the layout, as key=value
 
 	Rate float64 `json:"rate"` // requests a second
 	// HighestRate is where it just meets the SLO, by seed. It is nil if the load was given.
@@ -55,7 +56,7 @@ type Candidate struct {
 
 // candidate runs a design's scenario. With an error, it still returns what needs no run.
 func (p *planner) candidate(ctx context.Context, d design) (*Candidate, error) {
-	c := &Candidate{GPU: d.serve.side.GPU.Name, GPUs: d.gpus(), Kind: d.kind(), Rate: d.rate, Settings: []string{}, design: d}
+	c := &Candidate{GPU: d.serve.side.GPU.Name, GPUs: d.gpus(), Kind: d.kind(), Pipelined: d.pipelined(), Rate: d.rate, Settings: []string{}, design: d}
 	for _, s := range d.settings() {
 		c.Settings = append(c.Settings, fmt.Sprintf("%s=%v", s.Key, s.Value))
 	}
@@ -128,8 +129,7 @@ func (p *planner) scenario(d *design) (*scenarios.Resolved, error) {
 		s = trials.AtLoad(base, scenarios.Setting{Key: trials.RateKey, Value: d.rate, Origin: origin})
 	}
 	if w := &base.Config.Workload; !t.replayed && w.Schedule == nil {
-		// The length follows from the ceiling, so that it is the same at every rate.
-		rate := cmp.Or(t.rate, d.capacity(func(e *entry) float64 { return e.ceiling }))
+		rate := cmp.Or(t.rate, d.capacity(proven), d.rate) // so that the length is the same at every rate tried
 		requests := min(max(int(min(longLifetimes*d.serve.lifetime()*rate, mostRequests)), longRequests, w.Requests), t.most)
 		s = s.With(origin, scenarios.Setting{Key: "workload.requests", Value: requests})
 		if requests >= longRequests {

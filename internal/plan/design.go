@@ -55,6 +55,7 @@ func (g group) layout() layout.Layout {
 type design struct {
 	serve, prefill group
 	rate           float64 // requests a second that it is meant to carry
+	outsider       bool    // short runs put it too far behind the best to win
 }
 
 func (d *design) groups() []*group {
@@ -79,6 +80,10 @@ func (d *design) kind() Kind {
 	return kindOf(d.serve.side.Layout)
 }
 
+func (d *design) pipelined() bool {
+	return slices.ContainsFunc(d.groups(), func(g *group) bool { return g.side.Layout.PP > 1 })
+}
+
 // cost is what a request a second costs an hour.
 func (d *design) cost() float64 { return float64(d.gpus()) * d.serve.price / d.rate }
 
@@ -99,23 +104,25 @@ type composer struct {
 }
 
 // designs returns each aggregated entry, and the pairs of the fastest prefill and
-// decode entries of each size, cheapest first. Of equals, more room to spare wins.
+// decode entries of each size, with and without a pipeline, cheapest first. Of equals, more room to spare wins.
 func (c composer) designs(entries []*entry) (designs []design) {
 	type class struct {
 		*market
-		role sim.Role
-		gpus int
+		role      sim.Role
+		gpus      int
+		pipelined bool
 	}
 	var fastest []*entry
 	index := map[class]int{}
 	for _, e := range entries {
-		i, known := index[class{e.market, e.role, e.gpus()}]
+		key := class{e.market, e.role, e.gpus(), e.side.Layout.PP > 1}
+		i, known := index[key]
 		switch {
 		case c.rateOf(e) == 0:
 		case e.role == sim.Aggregated:
 			designs = c.appendSized(designs, design{serve: group{entry: e}})
 		case !known:
-			index[class{e.market, e.role, e.gpus()}], fastest = len(fastest), append(fastest, e)
+			index[key], fastest = len(fastest), append(fastest, e)
 		case c.rateOf(e) > c.rateOf(fastest[i]):
 			fastest[i] = e
 		}

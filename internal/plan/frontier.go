@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"moesim/input"
 	"moesim/internal/sensitivity"
 	"moesim/internal/trials"
 	"moesim/sim"
@@ -13,7 +14,7 @@ import (
 
 const (
 	// tighterLimits is how many lower limits on TPOT trace the frontier, each with a budget of short runs.
-	tighterLimits, tighterBudget = 3, 40
+	tighterLimits, tighterBudget = 3, 24
 	// worthwhile is how much lower a TPOT must be to earn a place on the frontier.
 	worthwhile = 1.05
 )
@@ -34,19 +35,23 @@ func (p *planner) tighten(ctx context.Context, best *Candidate) ([]*Candidate, e
 	err := trials.Each(ctx, tighterLimits, func(ctx context.Context, i int) error {
 		slo := p.slo
 		slo.TPOTP99 = seconds(slowest * math.Pow(min(fastest/slowest, 1), float64(i+1)/(tighterLimits+1)))
-		s := p.newSearch(slo, p.contests()[:1])
-		s.contests[0].places = 1
+		s := p.main.tighter(slo)
 		if _, err := s.run(ctx, tighterBudget, done); err != nil {
 			return err
 		}
+		// A long run measures the latency that it has, whether or not that is the one aimed for.
+		var err error
 		for _, d := range s.finalists() {
-			c, err := p.confirm(ctx, d, slo, 1)
-			if err != nil {
-				return err
+			if p.traffic.rate > 0 {
+				found[i], err = p.confirm(ctx, d)
+			} else {
+				found[i], err = p.settle(ctx, d)
 			}
-			found[i] = c
 		}
-		return nil
+		if input.IsProblem(err) {
+			return nil
+		}
+		return err
 	})
 	return slices.DeleteFunc(found, func(c *Candidate) bool { return c == nil }), err
 }
@@ -83,16 +88,16 @@ func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]sensitivity.
 	guess := c.design.capacity(proven)
 	config.Workload = p.traffic.at(config.Workload, guess, max(int(longLifetimes/2*c.design.serve.lifetime()*guess), longRequests))
 	config.Measure = sim.Measure{Steady: config.Workload.Requests >= longRequests}
-	base, _, err := p.highest(ctx, config, guess, 2)
+	base, _, err := p.highest(ctx, config, guess, coarseRung)
 	if err != nil || base == 0 {
 		return gains, err
 	}
 	err = trials.Each(ctx, len(gains), func(ctx context.Context, i int) error {
-		faster := 1.0
+		faster := 1.0 // a guess, from what it did to latency
 		if ratio := gains[i].Ratio.TPOTP50; ratio != nil {
 			faster = min(max(1/(*ratio), 1), sensitivity.Factor)
 		}
-		rate, _, err := p.highest(ctx, gains[i].Resource.More(config), base*faster, 1+int(20*(faster-1)))
+		rate, _, err := p.highest(ctx, gains[i].Resource.More(config), base*faster, coarseRung)
 		gains[i].LoadRatio = new(rate / base)
 		return err
 	})

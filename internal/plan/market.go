@@ -40,6 +40,8 @@ func newPlanner(ctx context.Context, r Request) (*planner, error) {
 	switch {
 	case r.MaxGPUs < 1 || r.MaxGPUs > layout.MaxGPUs:
 		return nil, input.Problemf("", "%d is outside 1 to %d", r.MaxGPUs, layout.MaxGPUs).At("--max-gpus", 0)
+	case r.MaxPP < 1:
+		return nil, input.Problemf("", "it must be at least 1, which is no pipeline").At("--max-pp", 0)
 	case len(r.Scenarios) == 0 || len(r.Scenarios) > MaxGPUTypes:
 		return nil, input.Problemf("", "%d types of GPU are outside 1 to %d", len(r.Scenarios), MaxGPUTypes).At("--gpus", 0)
 	}
@@ -78,6 +80,9 @@ func (p *planner) addMarket(s scenarios.Scenario) error {
 	base, err := s.Resolve()
 	if err != nil {
 		return err
+	}
+	if base.Config.Model.CountsOnly() {
+		return s.Locate(input.Problemf("model", "parameter counts give no kernels to time").Try("use place, or give the model's sizes"))
 	}
 	if base.Config.SLO == (sim.SLO{}) {
 		return s.Locate(input.Problemf("slo", "it sets no limit").Try("give one above 0, like --tpot 50ms"))

@@ -128,11 +128,11 @@ func (p *planner) nearestMiss(ctx context.Context) (*Candidate, error) {
 		config := nearest.Resolved.Config
 		guess := d.capacity(possible)
 		config.Workload = p.traffic.at(config.Workload, guess, max(int(longLifetimes*d.serve.lifetime()*guess), longRequests))
-		rate, _, err := p.highest(ctx, config, guess, 4)
+		rate, _, err := p.highest(ctx, config, guess, coarseRung)
 		if err != nil {
 			return nil, err
 		} else if rate > 0 {
-			nearest.HighestRate = trials.Of([]float64{rate}, func(rate float64) *float64 { return &rate })
+			nearest.HighestRate = estimate(rate)
 		}
 	}
 	return nearest, nil

@@ -27,6 +27,7 @@ import (
 const (
 	MaxGPUTypes    = 32
 	DefaultMaxGPUs = 32
+	DefaultMaxPP   = 4
 	// Seeds is how many seeds confirm a finalist.
 	Seeds = 3
 	// places is how many of the cheapest layouts are confirmed, beside the best of each GPU and kind.
@@ -44,6 +45,7 @@ const (
 type Request struct {
 	Scenarios  []scenarios.Scenario // one for each type of GPU, and otherwise alike
 	MaxGPUs    int
+	MaxPP      int  // pipeline stages
 	Aggregated bool // leave out disaggregated deployments
 
 	// OnProgress, if set, is told the share of the work done, from any goroutine.
@@ -139,7 +141,8 @@ func (p *planner) contests() []contest {
 	for _, kind := range []Kind{TPHeavy, DPWithEP, Disaggregated} {
 		contests = append(contests, contest{1, func(d *design) bool { return d.kind() == kind }})
 	}
-	return contests
+	// No measured run had a pipeline, so there is always a candidate without one.
+	return append(contests, contest{1, func(d *design) bool { return !d.pipelined() }})
 }
 
 // findBest screens and confirms, until no finalist promises to be cheaper than what is confirmed.
@@ -179,7 +182,7 @@ func (p *planner) confirmAll(ctx context.Context, finalists []design) error {
 	candidates, done := make([]*Candidate, len(finalists)), p.counter(confirming, len(finalists))
 	err := trials.Each(ctx, len(finalists), func(ctx context.Context, i int) error {
 		defer done()
-		c, err := p.confirm(ctx, finalists[i], p.slo, Seeds)
+		c, err := p.confirm(ctx, finalists[i])
 		if err == nil {
 			candidates[i] = c
 		}

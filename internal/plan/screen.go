@@ -23,6 +23,8 @@ const (
 	busyRequests = 512
 	// Alone, the two sides of a disaggregated deployment each get a share of the TTFT limits.
 	prefillShare, decodeShare = 0.85, 0.5
+	// contention is how much dearer than the best a design can look in short runs, and still win in long ones.
+	contention = 1.15
 	// probesAhead is how many unsettled designs of each contest are probed at once.
 	probesAhead = 2
 )
@@ -80,6 +82,21 @@ func (p *planner) newSearch(slo sim.SLO, contests []contest) *search {
 	return s
 }
 
+// tighter returns a search for the one cheapest design under a lower limit on
+// TPOT. What failed before still fails, and prefill sides are as they were.
+func (s *search) tighter(slo sim.SLO) *search {
+	next := s.newSearch(slo, []contest{{1, s.contests[0].admits}})
+	next.demand = s.demand
+	for i, e := range next.entries { // both searches enter the same classes in the same order
+		if old := s.entries[i]; e.role == sim.Prefill {
+			*e = *old
+		} else if old.probes > 0 {
+			e.high = min(e.high, old.high)
+		}
+	}
+	return next
+}
+
 func newEntry(s *shape, slo sim.SLO) *entry {
 	ceiling := s.ceiling(slo)
 	return &entry{shape: s, load: s.best(slo), ceiling: ceiling, high: ceiling}
@@ -99,9 +116,10 @@ func (s *search) run(ctx context.Context, budget int, done func()) (settled bool
 		if len(probes) == 0 {
 			return true, nil
 		}
-		err := trials.Each(ctx, len(probes), func(ctx context.Context, i int) (err error) {
+		err := trials.Each(ctx, len(probes), func(ctx context.Context, i int) error {
 			defer done()
-			probes[i].met, err = s.meets(ctx, s.probeConfig(&probes[i]))
+			r, err := s.try(ctx, s.probeConfig(&probes[i]))
+			probes[i].met = met(r)
 			return err
 		})
 		if err != nil {
@@ -188,7 +206,7 @@ func (s *search) finalists() (finalists []design) {
 	designs := composer{s.demand, s.MaxGPUs, proven}.designs(s.entries)
 	for _, c := range s.contests {
 		for _, d := range c.leaders(designs, c.places) {
-			if !slices.Contains(finalists, d) {
+			if d.outsider = d.cost() > contention*designs[0].cost(); !slices.Contains(finalists, d) {
 				finalists = append(finalists, d)
 			}
 		}
@@ -208,9 +226,13 @@ func (s *search) probeConfig(p *probe) sim.Config {
 	c, rate := p.base.Config, copies*p.rate
 	c.Serve, c.SLO = p.side, s.slo
 	c.Serve.Layout.Replicas = int(copies)
-	c.Workload = s.traffic.at(c.Workload, rate, max(int(shortLifetimes*p.lifetime()*rate), shortRequests))
+	lifetime := p.lifetime()
+	if p.role == sim.Prefill { // a queue needs time to reach the limit
+		lifetime = max(lifetime, min(p.limit(s.slo), shortRequests/rate))
+	}
+	c.Workload = s.traffic.at(c.Workload, rate, max(int(shortLifetimes*lifetime*rate), shortRequests))
 	span := float64(c.Workload.Requests) / rate
-	c.Measure = sim.Measure{From: seconds(min(rampLifetimes*p.lifetime(), span/3))}
+	c.Measure = sim.Measure{From: seconds(min(rampLifetimes*lifetime, span/3))}
 	if c.Workload.Requests >= shortRequests { // fewer might all end after the last arrives
 		c.Measure.Until = seconds(span)
 	}

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// maxStages bounds pipelines: deeper ones are not run in practice.
-	maxStages = 8
 	// tunedLayouts is how many layouts of each size, role and kind also try EPLB and overlap.
 	tunedLayouts = 2
 	// fullBatch is the max_running_requests that is tried where the engine's default is lower.
@@ -59,7 +57,7 @@ func (p *planner) layouts(m *market) (sides []sim.Side) {
 	c := &m.base.Config
 	for _, n := range sizes(&c.Serve.GPU, p.MaxGPUs) {
 		for _, l := range layout.Candidates(n) {
-			if l.PP > maxStages {
+			if l.PP > p.MaxPP {
 				continue
 			}
 			for _, side := range m.variants(l) {
@@ -247,9 +245,10 @@ func (p *planner) addShapes(ctx context.Context, offers []offer, s stage) error 
 func (p *planner) promising() (offers []offer) {
 	type class struct {
 		*market
-		gpus int
-		role sim.Role
-		kind Kind
+		gpus      int
+		role      sim.Role
+		kind      Kind
+		pipelined bool
 	}
 	type choice struct {
 		*market
@@ -262,7 +261,7 @@ func (p *planner) promising() (offers []offer) {
 	taken, seen := map[class]int{}, map[choice][]sim.Role{}
 	var chosen []*shape
 	for _, s := range ranked {
-		in, as := class{s.market, s.gpus(), s.role, kindOf(s.side.Layout)}, choice{s.market, s.side.Layout}
+		in, as := class{s.market, s.gpus(), s.role, kindOf(s.side.Layout), s.side.Layout.PP > 1}, choice{s.market, s.side.Layout}
 		if taken[in] == tunedLayouts || slices.Contains(seen[as], s.role) {
 			continue
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"gonum.org/v1/gonum/stat"
+
 	"moesim/input"
 	"moesim/sim"
 	"moesim/workload"
@@ -21,8 +23,9 @@ type traffic struct {
 
 	// Means over requests, in tokens. Cached is what an unbounded prefix cache would serve.
 	input, cached, output float64
-	context               float64   // the mean over output tokens
-	prompts               []float64 // uncached lengths, sorted
+	context               float64       // the mean over output tokens
+	prompts               []float64     // uncached lengths, sorted
+	byLength              []promptClass // the longest 15%, the next 35%, and the rest
 }
 
 // describeTraffic reads a sample of the requests, and a trace to its end.
@@ -68,8 +71,18 @@ func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
 	sampled := float64(len(t.prompts))
 	t.context /= t.output
 	t.input, t.cached, t.output = t.input/sampled, t.cached/sampled, t.output/sampled
-	slices.Sort(t.prompts)
+	t.sortPrompts()
 	return t, nil
+}
+
+func (t *traffic) sortPrompts() {
+	slices.Sort(t.prompts)
+	n, end := float64(len(t.prompts)), len(t.prompts)
+	for _, quantile := range []float64{0.85, 0.5, 0} {
+		if start := int(quantile * n); start < end {
+			t.byLength, end = append(t.byLength, promptClass{float64(end-start) / n, stat.Mean(t.prompts[start:end], nil)}), start
+		}
+	}
 }
 
 func (t *traffic) add(r *workload.Request, seen map[uint64]bool, caches bool) {
@@ -95,6 +108,24 @@ func (t *traffic) gaps() float64 { return max(t.output-1, 1) }
 // promptAt returns a quantile of the tokens that prompts have to compute.
 func (t *traffic) promptAt(quantile float64) float64 {
 	return t.prompts[int(quantile*float64(len(t.prompts)-1))]
+}
+
+// A promptClass is a share of the prompts, and their mean uncached length.
+type promptClass struct{ share, tokens float64 }
+
+// classes divides the prompts, longest first, joining those whose chunks under a budget are alike.
+func (t *traffic) classes(budget float64) (classes []promptClass) {
+	const alike = 1.2
+	for _, c := range t.byLength {
+		last := len(classes) - 1
+		if last < 0 || min(classes[last].tokens, budget) > alike*min(c.tokens, budget) {
+			classes = append(classes, c)
+			continue
+		}
+		share := classes[last].share + c.share
+		classes[last] = promptClass{share, (classes[last].share*classes[last].tokens + c.share*c.tokens) / share}
+	}
+	return classes
 }
 
 // at returns a workload's requests at a steady rate.

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jedib0t/go-pretty/v6/text"
+
 	"moesim/internal/compare"
 	"moesim/internal/trials"
 )
@@ -36,6 +38,9 @@ var metricNames = map[compare.Metric]struct{ short, label string }{
 	compare.P99TTFT:    {"p99 TTFT", "p99 TTFT (ms)"},
 }
 
+// MetricName returns the heading of a metric's verdict.
+func MetricName(m compare.Metric) string { return metricNames[m].short }
+
 // HeadlineMetrics returns the metrics on which a comparison gives its verdict in words.
 func HeadlineMetrics() []compare.Metric {
 	return []compare.Metric{compare.Throughput, compare.MeanTPOT, compare.MeanTTFT}
@@ -59,13 +64,17 @@ func (c *Compare) Summary() string {
 		if mapped {
 			header, rows := c.WinnerTable(m)
 			t.Table("l", header, rows)
+		} else {
+			t.Line("%s", MetricName(m))
 		}
 		for _, line := range c.Verdict(m) {
-			t.Line("%s", line)
+			t.Verbatim("  " + strings.ReplaceAll(text.WrapSoft(line, lineWidth-4), "\n", "\n    "))
 		}
 	}
 	t.Gap()
-	t.Line("%s", c.Caveat())
+	for _, line := range c.Caveats() {
+		t.Line("%s", line)
+	}
 	return t.String()
 }
 
@@ -89,7 +98,7 @@ func (c *Compare) Title() string {
 			parts = append(parts, part.text)
 		}
 	}
-	return strings.Join(c.Layouts, " against ") + ": " + strings.Join(parts, ", ")
+	return strings.Join(c.Layouts, " vs ") + ": " + strings.Join(parts, ", ")
 }
 
 // Spread writes an estimate with half its interval, if that is wide enough to matter.
@@ -189,25 +198,32 @@ func (c *Compare) Failures() (lines []string) {
 	return lines
 }
 
-// Caveat says how to read the figures, and how far to trust them.
-func (c *Compare) Caveat() string {
-	text := "Figures are from one seed."
+// Caveats say how to read the figures, and how far to trust each kind of deployment.
+func (c *Compare) Caveats() []string {
+	reading := "Figures are from one seed."
 	if c.Seeds > 1 {
-		text = fmt.Sprintf("Figures are means over %d seeds, with %s intervals where they reach 0.5%%.", c.Seeds, Percent(trials.Confidence))
+		reading = fmt.Sprintf("Figures are means over %d seeds, with %s intervals where those pass 0.5%%.", c.Seeds, Percent(trials.Confidence))
 	}
-	modelError, sizes := 0.0, map[int]bool{}
-	for _, p := range c.Points {
-		if p.Result != nil {
-			modelError, sizes[p.Result.GPUs] = max(modelError, trials.ModelError(p.Result)), true
+	var trust []string
+	modelError, uneven := 0.0, false
+	for _, cell := range c.Cells {
+		gpus := 0
+		for _, p := range cell.Points {
+			if r := p.Result; r != nil {
+				modelError, uneven, gpus = max(modelError, trials.ModelError(r)), uneven || gpus > 0 && gpus != r.GPUs, r.GPUs
+				if !slices.Contains(trust, r.Trust.Summary) {
+					trust = append(trust, r.Trust.Summary)
+				}
+			}
 		}
 	}
 	if len(c.Layouts) > 1 {
-		text += fmt.Sprintf(" A lead (*) counts when it exceeds chance and the model's own error, up to %s here; otherwise it is a tie (=).", Percent(modelError))
+		reading += fmt.Sprintf(" A lead (*) must exceed chance and the model's own error of %s; otherwise it is a tie (=).", Percent(modelError))
 	}
-	if len(sizes) > 1 {
-		text += " GPU counts differ under the same load: throughput is for each GPU, and latency favours the larger deployment."
+	if uneven {
+		reading += " GPU counts differ under the same load: throughput is for each GPU, and latency favours the larger deployment."
 	}
-	return text
+	return append([]string{reading}, trust...)
 }
 
 // WriteCSV writes a row for each point, with each metric's mean and interval.

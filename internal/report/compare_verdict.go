@@ -11,6 +11,8 @@ import (
 	"moesim/sim/metrics"
 )
 
+const unmeasured = "No run measured it."
+
 // Verdict returns sentences on who wins a metric, where and why. With one
 // layout, they say how the metric moves.
 func (c *Compare) Verdict(m compare.Metric) (lines []string) {
@@ -23,9 +25,8 @@ func (c *Compare) Verdict(m compare.Metric) (lines []string) {
 		lines = c.spans(m)
 	}
 	if len(lines) == 0 {
-		lines = []string{"no run measured it."}
+		return []string{unmeasured}
 	}
-	lines[0] = metricNames[m].short + ": " + lines[0]
 	return lines
 }
 
@@ -33,7 +34,7 @@ func (c *Compare) Verdict(m compare.Metric) (lines []string) {
 func (c *Compare) extremes(m compare.Metric) string {
 	points := slices.DeleteFunc(slices.Clone(c.Points), func(p *compare.Point) bool { return p.Estimates[m] == nil })
 	if len(points) == 0 {
-		return "no run measured it."
+		return unmeasured
 	}
 	slices.SortStableFunc(points, func(a, b *compare.Point) int { return cmp.Compare(a.Estimates[m].Mean, b.Estimates[m].Mean) })
 	figure := func(p *compare.Point) string {
@@ -43,7 +44,7 @@ func (c *Compare) extremes(m compare.Metric) string {
 	if len(points) == 1 {
 		return figure(points[0]) + "."
 	}
-	return fmt.Sprintf("from %s to %s.", figure(points[0]), figure(points[len(points)-1]))
+	return fmt.Sprintf("From %s to %s.", figure(points[0]), figure(points[len(points)-1]))
 }
 
 // outcome names a cell's best layouts, in a fixed order.
@@ -103,7 +104,7 @@ func (c *Compare) tally(m compare.Metric) (lines []string) {
 		}
 	}
 	if ties == len(c.Cells) {
-		lines = append(lines, "the best layouts tie at every setting.")
+		lines = append(lines, "The best layouts tie at every setting.")
 	}
 	return lines
 }
@@ -116,7 +117,7 @@ func (c *Compare) claim(m compare.Metric, cells []*compare.Cell, where string) s
 	case v.Tie:
 		return best + " tie" + where + "."
 	case v.Second == nil:
-		return "only " + best + " runs" + where + "."
+		return "Only " + best + " runs" + where + "."
 	}
 	by := Percent(v.Lead)
 	if v.Lead >= 1 {

@@ -62,17 +62,7 @@ func (p *Plan) Summary() string {
 		header, rows := SensitivityTable(p.Sensitivity)
 		t.Table("lr", header, rows)
 	}
-	if p.Best != nil {
-		paragraph([]string{"To measure the pick (--out writes its scenario, and these lines with its rivals' in " + MeasureFile + "):"})
-		t.Verbatim(MeasureScript(p.Benchmarks[:1]))
-		for _, b := range p.Benchmarks[1:] {
-			t.Gap()
-			t.Line("And %s, %s:", kindNames[b.Candidate.Kind], candidateName(b.Candidate))
-			t.Verbatim(MeasureScript([]plan.Benchmark{b}))
-		}
-		paragraph([]string{"Then fit the model to what you measured:"})
-		t.Verbatim(p.CalibrateCommand())
-	}
+	p.addMeasuring(&t)
 	return t.String()
 }
 
@@ -148,7 +138,7 @@ func (p *Plan) Verdict() (lines []string) {
 		carries += fmt.Sprintf(" for $%s an hour, $%s a million output tokens", Optional(c.USDPerHour), Optional(c.USDPerMillionOutputTokens))
 	}
 	if c.HighestRate != nil {
-		carries += fmt.Sprintf(". Near %s requests/s, %s", Spread(c.HighestRate), givesWay(c))
+		carries += fmt.Sprintf(". Near %s requests/s, %s", Number(c.HighestRate.Mean), givesWay(c))
 	} else if c.Confirmed {
 		carries += fmt.Sprintf(". It also met the SLO under %s more load on %d seeds", Percent(plan.Headroom), plan.Seeds)
 	}
@@ -232,6 +222,7 @@ func (p *Plan) Losers() (lines []string) {
 	for _, kind := range []plan.Kind{plan.TPHeavy, plan.DPWithEP, plan.Disaggregated} {
 		explain("T"+kindNames[kind][1:], func(c *plan.Candidate) bool { return c.Kind == kind })
 	}
+	explain("The best without pipeline stages", func(c *plan.Candidate) bool { return !c.Pipelined })
 	var all plan.Tally
 	for _, t := range p.Tallies {
 		all.TooLarge, all.TooSlow, all.Bounded, all.Simulated = all.TooLarge+t.TooLarge, all.TooSlow+t.TooSlow, all.Bounded+t.Bounded, all.Simulated+t.Simulated

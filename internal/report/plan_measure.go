@@ -21,6 +21,23 @@ func MeasureScript(benchmarks []plan.Benchmark) string {
 	return strings.Join(parts, "\n\n")
 }
 
+// addMeasuring adds each benchmark to a summary, with a command to a line.
+func (p *Plan) addMeasuring(t *Text) {
+	for i, b := range p.Benchmarks {
+		if t.Gap(); i == 0 {
+			t.Line("To measure the pick (--out writes each scenario, and these lines in %s):", MeasureFile)
+		} else {
+			t.Line("And %s, %s:", kindNames[b.Candidate.Kind], candidateName(b.Candidate))
+		}
+		t.Verbatim(strings.ReplaceAll(MeasureScript([]plan.Benchmark{b}), " \\\n  ", " "))
+	}
+	if len(p.Benchmarks) > 0 {
+		t.Gap()
+		t.Line("Then fit the model to what you measured:")
+		t.Verbatim(p.CalibrateCommand())
+	}
+}
+
 // CalibrateCommand returns the line that fits the model to all of a plan's benchmarks.
 func (p *Plan) CalibrateCommand() string {
 	var results, scenarios string

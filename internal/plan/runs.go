@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"context"
+	"math"
+
+	"moesim/input"
+	"moesim/sim"
+)
+
+const (
+	// Rates are tried on a ladder, so that a result does not depend on where its
+	// search began. The fine one is for candidates that might win.
+	fineRung, coarseRung = 1.01, 1.025
+	// maxRungs is how far a search for the highest rate strays from its guess.
+	maxRungs = 256
+	// A run is given up once this share of its requests has missed a limit on a 99th percentile.
+	doomedShare = 0.03
+)
+
+// simulate runs a configuration, and counts the run.
+func (p *planner) simulate(ctx context.Context, c sim.Config) (*sim.Result, error) {
+	p.runs.Add(1)
+	c.Pools = p.pools
+	return sim.Run(ctx, c)
+}
+
+// met reports whether a run measured something and kept within its SLO, if it has one.
+func met(r *sim.Result) bool {
+	return r != nil && r.E2E.Count > 0 && !r.Overloaded && (r.SLO == nil || r.SLO.Met)
+}
+
+// try is simulate for a run that matters only if it meets its SLO. It returns
+// no result if the run was given up as doomed, or cannot be made.
+func (p *planner) try(ctx context.Context, c sim.Config) (*sim.Result, error) {
+	run, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	allowed, slo := int(doomedShare*float64(c.Workload.Requests)), c.SLO
+	c.OnRequest = func(r sim.Record) {
+		late := slo.TTFTP99 > 0 && r.TTFT > slo.TTFTP99.Std() || slo.TPOTP99 > 0 && r.TPOT > slo.TPOTP99.Std()
+		if late {
+			if allowed--; allowed < 0 {
+				giveUp()
+			}
+		}
+	}
+	r, err := p.simulate(run, c)
+	if run.Err() != nil || input.IsProblem(err) {
+		return nil, ctx.Err()
+	}
+	return r, err
+}
+
+// highest returns the highest rate at which a configuration meets its SLO, or 0,
+// and the nearest run above it that ended. It strides away from a guess, and then bisects.
+func (p *planner) highest(ctx context.Context, c sim.Config, guess, rung float64) (rate float64, failed *sim.Result, err error) {
+	start := int(math.Round(math.Log(guess) / math.Log(rung)))
+	low, high := math.MinInt32, math.MaxInt32
+	for at, stride := start, 1; high-low > 1 && at >= start-maxRungs && at <= start+maxRungs; stride *= 2 {
+		c.Workload.Rate = math.Pow(rung, float64(at))
+		r, err := p.try(ctx, c)
+		switch {
+		case err != nil:
+			return 0, nil, err
+		case met(r):
+			low, rate = at, c.Workload.Rate
+		case r != nil:
+			high, failed = at, r
+		default:
+			high, stride = at, max(stride, 2)
+		}
+		switch {
+		case high == math.MaxInt32:
+			at += stride
+		case low == math.MinInt32:
+			at -= stride
+		default:
+			at = low + (high-low)/2
+		}
+	}
+	return rate, failed, nil
+}
