@@ -38,9 +38,6 @@ var metricNames = map[compare.Metric]struct{ short, label string }{
 	compare.P99TTFT:    {"p99 TTFT", "p99 TTFT (ms)"},
 }
 
-// MetricName returns the heading of a metric's verdict.
-func MetricName(m compare.Metric) string { return metricNames[m].short }
-
 // HeadlineMetrics returns the metrics on which a comparison gives its verdict in words.
 func HeadlineMetrics() []compare.Metric {
 	return []compare.Metric{compare.Throughput, compare.MeanTPOT, compare.MeanTTFT}
@@ -65,14 +62,14 @@ func (c *Compare) Summary() string {
 			header, rows := c.WinnerTable(m)
 			t.Table("l", header, rows)
 		} else {
-			t.Line("%s", MetricName(m))
+			t.Line("%s", metricNames[m].short)
 		}
-		for _, line := range c.Verdict(m) {
+		for _, line := range c.findings(m) {
 			t.Verbatim("  " + strings.ReplaceAll(text.WrapSoft(line, lineWidth-4), "\n", "\n    "))
 		}
 	}
 	t.Gap()
-	for _, line := range c.Caveats() {
+	for _, line := range append([]string{c.Caveat()}, c.trust()...) {
 		t.Line("%s", line)
 	}
 	return t.String()
@@ -198,22 +195,18 @@ func (c *Compare) Failures() (lines []string) {
 	return lines
 }
 
-// Caveats say how to read the figures, and how far to trust each kind of deployment.
-func (c *Compare) Caveats() []string {
+// Caveat says how to read the figures.
+func (c *Compare) Caveat() string {
 	reading := "Figures are from one seed."
 	if c.Seeds > 1 {
 		reading = fmt.Sprintf("Figures are means over %d seeds, with %s intervals where those pass 0.5%%.", c.Seeds, Percent(trials.Confidence))
 	}
-	var trust []string
 	modelError, uneven := 0.0, false
 	for _, cell := range c.Cells {
 		gpus := 0
 		for _, p := range cell.Points {
 			if r := p.Result; r != nil {
 				modelError, uneven, gpus = max(modelError, trials.ModelError(r)), uneven || gpus > 0 && gpus != r.GPUs, r.GPUs
-				if !slices.Contains(trust, r.Trust.Summary) {
-					trust = append(trust, r.Trust.Summary)
-				}
 			}
 		}
 	}
@@ -223,7 +216,17 @@ func (c *Compare) Caveats() []string {
 	if uneven {
 		reading += " GPU counts differ under the same load: throughput is for each GPU, and latency favours the larger deployment."
 	}
-	return append([]string{reading}, trust...)
+	return reading
+}
+
+// trust says how far each kind of deployment among the points was validated.
+func (c *Compare) trust() (lines []string) {
+	for _, p := range c.Points {
+		if p.Result != nil && !slices.Contains(lines, p.Result.Trust.Summary) {
+			lines = append(lines, p.Result.Trust.Summary)
+		}
+	}
+	return lines
 }
 
 // WriteCSV writes a row for each point, with each metric's mean and interval.

@@ -14,8 +14,14 @@ import (
 const unmeasured = "No run measured it."
 
 // Verdict returns sentences on who wins a metric, where and why. With one
-// layout, they say how the metric moves.
-func (c *Compare) Verdict(m compare.Metric) (lines []string) {
+// layout, they say how the metric moves. The first opens with the metric's name and a colon.
+func (c *Compare) Verdict(m compare.Metric) []string {
+	lines := c.findings(m)
+	lines[0] = metricNames[m].short + ": " + lines[0]
+	return lines
+}
+
+func (c *Compare) findings(m compare.Metric) (lines []string) {
 	switch varying := c.Varying(); {
 	case len(c.Layouts) == 1:
 		lines = []string{c.extremes(m)}
