@@ -154,6 +154,9 @@ func assignString(v reflect.Value, k *Key, text string) error {
 		}
 		text = choice
 	}
+	if text == "" && (k.Path || k.Short() == "name" || k.Short() == "gpu") {
+		return errors.New("it is empty; give a value, or remove the key for the default")
+	}
 	if k.Path && strings.ContainsAny(text, "\t\n\r\b\f") {
 		return fmt.Errorf("%q has a backslash that TOML read as an escape; use forward slashes or 'single quotes'", text)
 	}

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"fmt"
@@ -61,6 +62,9 @@ func Load(name string) (Scenario, error) {
 	text, err := input.ReadFile(name, MaxFileBytes)
 	if err != nil {
 		return Scenario{}, err
+	}
+	if len(bytes.TrimSpace(text)) == 0 { // as a command that failed leaves after >
+		return Scenario{}, input.Problemf("", "the file is empty").Try("moesim init writes a starter").At(name, 0)
 	}
 	return Parse(name, text)
 }
@@ -140,19 +144,26 @@ func decode(text string) (tree map[string]any, meta toml.MetaData, problem *inpu
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 		problem = input.Problemf("", "%s", syntax.Message).At("", syntax.Position.Line)
 	}
-	switch {
-	case strings.HasPrefix(strings.TrimSpace(text), "{"):
-		problem.Try("a scenario is TOML, and this is JSON; give a config.json with --model")
-	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
-		problem.Try("save the file as UTF-8")
-	case strings.Contains(problem.Msg, "escape") || strings.Contains(problem.Msg, "hexadecimal"):
-		problem.Try("write a path with forward slashes, or in 'single quotes'")
-	case strings.Contains(problem.Msg, "already"):
-		problem.Try("keep one of them")
-	default:
-		problem.Try(`a scenario is TOML: key = value, with text and units in straight quotes, like hbm = "80 GiB"`)
+	return nil, meta, problem.Try("%s", syntaxHint(text, problem.Msg))
+}
+
+// syntaxHint names the likely cause of the parser's complaint.
+func syntaxHint(text, complaint string) string {
+	switch start := strings.TrimSpace(text); {
+	case strings.HasPrefix(start, "{"):
+		return "a scenario is TOML, and this is JSON; give a config.json with --model"
+	case strings.HasPrefix(start, "```"):
+		return "remove the ``` lines around the scenario"
+	case !utf8.ValidString(text) || strings.Contains(text, "\x00") || strings.Contains(complaint, "0x0d"):
+		return "save the file as UTF-8, with LF or CRLF line ends"
+	case strings.Contains(complaint, `\u00a0`):
+		return "that is a no-break space, as web pages have; type a plain one"
+	case strings.Contains(complaint, "escape") || strings.Contains(complaint, "hexadecimal"):
+		return "write a path with forward slashes, or in 'single quotes'"
+	case strings.Contains(complaint, "already"):
+		return "keep one of them"
 	}
-	return nil, meta, problem
+	return `a scenario is TOML: key = value, with text and units in straight quotes, like hbm = "80 GiB"`
 }
 
 var stringOrComment = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'[^']*'|#.*`)

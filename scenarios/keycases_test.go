@@ -102,7 +102,7 @@ func keyCases() []keyCase {
 		{"faults.0.rank", "0", slowed}, {"faults.0.at", "30ms", slowed}, {"faults.0.slowdown", "9", slowed}, {"faults.0.link_slowdown", "9", slowed},
 		{"faults.0.for", "30ms", slowed}, {"faults.0.down_for", "2s", "faults.0.at=20ms faults.0.down_for=1s"}, {"faults.0.retry", "true", "faults.0.at=20ms faults.0.down_for=1s"},
 	}
-	for _, limit := range strings.Fields("ttft_p50 ttft_p90 ttft_p99 tpot_p50 tpot_p90 tpot_p99 itl_p99 e2e_p99") {
+	for limit := range strings.FieldsSeq("ttft_p50 ttft_p90 ttft_p99 tpot_p50 tpot_p90 tpot_p99 itl_p99 e2e_p99") {
 		cases = append(cases, keyCase{"slo." + limit, "1ms", ""})
 	}
 	for _, table := range []string{"layout", "prefill"} {
@@ -151,7 +151,7 @@ func keyFiles() map[string]string {
 		"trace.csv":        "arrival_s,input_tokens,output_tokens\n0,100,10\n0.5,200,10\n1.5,300,10\n2.5,400,10\n",
 		"counts.json":      `{"logical_count": ` + layers + "}",
 		"map.json":         `{"physical_to_logical_map": ` + layers + "}",
-		"calibration.toml": "format_version = 1\n[[terms]]\nengine = \"vllm\"\ngeneration = \"hopper\"\nstep_gap_us = 3000\n",
+		"calibration.toml": "format_version = 1\n[collectives.sets]\n'all-gather hopper nccl' = 'floor=20 peer=1 small=0.2 setup=20 large=0.5'\n",
 		"config.json": `{"model_type": "mixtral", "num_hidden_layers": 2, "hidden_size": 1024, "intermediate_size": 2048, "num_attention_heads": 8,
 			"num_key_value_heads": 8, "num_local_experts": 8, "num_experts_per_tok": 2, "vocab_size": 32000, "max_position_embeddings": 4096}`,
 	}

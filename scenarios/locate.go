@@ -25,7 +25,7 @@ func (s Scenario) Locate(err error) error {
 	problems = problems[:min(len(problems), MaxProblems)]
 	for _, p := range problems {
 		if one := s.blame(p.Key); one != nil && p.File == "" {
-			p.At(one.origin, one.line())
+			p.File, p.Line = one.origin, one.line()
 		}
 	}
 	origin := func(p *input.Problem) uint { // those from elsewhere come last

@@ -117,7 +117,7 @@ func (one *setting) apply(spec *Spec) error {
 	if err := assignAt(reflect.ValueOf(spec).Elem(), root(), strings.Split(one.key, "."), one.value); err != nil {
 		line := one.line()
 		for _, p := range input.Problems(err) {
-			p.At(one.origin, line)
+			p.File, p.Line = one.origin, line
 		}
 		return err
 	}

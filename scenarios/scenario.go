@@ -106,7 +106,7 @@ func (s Scenario) Unset(keys ...string) (Scenario, error) {
 				set = append(set, one.key, table)
 			}
 			if nearest, ok := input.Nearest(key, set); ok {
-				problem.Try("did you mean %q?", nearest)
+				return s, problem.Try("did you mean %q?", nearest)
 			}
 			return s, problem
 		}

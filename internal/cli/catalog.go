@@ -92,7 +92,7 @@ func show(name string) (string, error) {
 	}
 	problem := input.Problemf("", "nothing is called %q", name).Try("moesim list shows the names")
 	if nearest, ok := input.Nearest(name, showable()); ok {
-		problem.Try("did you mean %q?", nearest)
+		return "", problem.Try("did you mean %q?", nearest)
 	}
 	return "", problem
 }

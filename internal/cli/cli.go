@@ -114,7 +114,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 		return problem.Try("did you mean --set %s=VALUE?", key)
 	}
 	if nearest, ok := input.Nearest(name, flags); ok && len(name) > 1 {
-		problem.Try("did you mean --%s?", nearest)
+		return problem.Try("did you mean --%s?", nearest)
 	}
 	return problem
 }
