@@ -75,7 +75,7 @@ func TestEveryKeyChangesAResult(t *testing.T) {
 // These keys may go without effect, and without a word.
 var (
 	// Facts describe a model or hardware truly, whether or not a deployment leans on them.
-	facts = strings.Fields(`model.draft_layers model.gate model.joint_qk_norm cluster.fp8_flops cluster.fp4_flops cluster.scale_up
+	facts = strings.Fields(`calibration model.draft_layers model.gate model.joint_qk_norm cluster.fp8_flops cluster.fp4_flops cluster.scale_up
 		cluster.scale_up_bandwidth cluster.domain_size cluster.gpus_per_node cluster.nic_bandwidth cluster.gpus_per_rack cluster.host_bandwidth`)
 	// Rules are in force, and only a run tells whether the traffic meets them.
 	rules = strings.Fields("engine.chunked_prefill engine.prefix_caching engine.admission engine.async_scheduling engine.request_router")
