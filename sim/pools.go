@@ -13,7 +13,7 @@ import (
 // A [Pools] keeps this many pools, each of at most this size.
 const (
 	maxPools  = 6
-	poolBytes = 96 * units.MiB
+	poolBytes = 48 * units.MiB
 	// It also keeps the placements and costed samples of this many sides.
 	maxSides = 64
 )

@@ -18,7 +18,7 @@ func TestSharedPoolsLeaveResultsAlone(t *testing.T) {
 		"cluster.hbm_bandwidth=1TB/s", "layout.all2all=deepep", "balance.redundant_experts=4", "balance.capacity_factor=1.1", "model.expert_width=1024",
 	} {
 		var s scenarios.Scenario
-		for _, assignment := range strings.Fields(base + change) {
+		for assignment := range strings.FieldsSeq(base + change) {
 			s, _ = s.Set(assignment)
 		}
 		r, err := s.Resolve()

@@ -48,8 +48,6 @@ error is a tie. Any scenario key can be swept; two that vary give a map of winne
 	flags.StringArrayVar(&c.sweeps, "sweep", nil, "also vary a scenario `key=v1,v2`; may be given twice")
 	flags.IntVar(&c.seeds, "seeds", compare.DefaultSeeds, "how many seeds to repeat each point with")
 	c.scenario, c.out = addScenarioFlags(cmd), addOutputFlags(cmd, true)
-	cmd.MarkFlagsMutuallyExclusive("concurrency", "rate")
-	cmd.MarkFlagsMutuallyExclusive("layouts", "layout")
 	return cmd
 }
 
@@ -78,14 +76,19 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 
 // request lays the flags' layouts and loads over the scenario's [compare] table.
 func (c *compareCommand) request(cmd *cobra.Command, args []string) (r compare.Request, err error) {
-	if r.Seeds = c.seeds; r.Seeds == 0 {
+	flags := cmd.Flags()
+	switch r.Seeds = c.seeds; {
+	case r.Seeds == 0:
 		return r, input.Problemf("", "it must be at least 1").At("--seeds", 0)
+	case flags.Changed("concurrency") && flags.Changed("rate"):
+		return r, input.Problemf("", "compare takes closed loops or rates, not both").Try("remove it, or --concurrency").At("--rate", 0)
+	case flags.Changed("layout") && flags.Changed("layouts"):
+		return r, input.Problemf("", "--layouts already names the layouts").Try("add it to that list").At("--layout", 0)
 	}
 	s, err := c.scenario.scenario(args)
 	if err != nil {
 		return r, err
 	}
-	flags := cmd.Flags()
 	if flags.Changed("layout") {
 		s = s.Without("compare.layouts")
 	}

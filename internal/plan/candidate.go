@@ -125,12 +125,16 @@ func (d *design) settings() (settings []scenarios.Setting) {
 func (p *planner) scenario(d *design) (*scenarios.Resolved, error) {
 	base, t := d.serve.base, p.traffic
 	s, name := base.Scenario, d.serve.layout().String()
-	if t.rate == 0 {
-		s = trials.AtLoad(base, scenarios.Setting{Key: trials.RateKey, Value: d.rate, Origin: origin})
+	own := d.rate == t.rate // the load is the scenario's
+	if !own {
+		s = trials.AtLoad(base, scenarios.Setting{Key: trials.RateKey, Value: d.rate, Origin: origin}).Without("workload.schedule")
 	}
-	if w := &base.Config.Workload; !t.replayed && w.Schedule == nil {
-		rate := cmp.Or(t.rate, d.capacity(proven), d.rate) // so that the length is the same at every rate tried
-		requests := min(max(int(min(longLifetimes*d.serve.lifetime()*rate, mostRequests)), longRequests, w.Requests), t.most)
+	if w := &base.Config.Workload; !own || !t.replayed && w.Schedule == nil {
+		rate := d.rate
+		if !own { // the length is the same at every rate that is tried
+			rate = cmp.Or(d.capacity(proven), d.rate)
+		}
+		requests := min(max(d.requests(longLifetimes, rate), w.Requests), t.most)
 		s = s.With(origin, scenarios.Setting{Key: "workload.requests", Value: requests})
 		if requests >= longRequests {
 			s = s.With(origin, scenarios.Setting{Key: "measure.steady", Value: true})

@@ -83,6 +83,19 @@ func (p *planner) settle(ctx context.Context, d design) (*Candidate, error) {
 	return nil, nil
 }
 
+// steady returns a candidate under Poisson arrivals at the rate that short runs showed, and that rate.
+func (p *planner) steady(c *Candidate, lifetimes float64) (sim.Config, float64) {
+	config, rate := c.Resolved.Config, c.design.capacity(proven)
+	config.Workload = p.traffic.at(config.Workload, rate, c.design.requests(lifetimes, rate))
+	config.Measure = sim.Measure{Steady: config.Workload.Requests >= longRequests}
+	return config, rate
+}
+
+// requests returns how many make a run last some lifetimes of a request.
+func (d *design) requests(lifetimes, rate float64) int {
+	return int(min(max(lifetimes*d.serve.lifetime()*rate, longRequests), mostRequests))
+}
+
 // roundDown keeps three significant digits.
 func roundDown(rate float64) float64 {
 	exponent := 2 - int(math.Floor(math.Log10(rate)))

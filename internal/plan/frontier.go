@@ -9,14 +9,13 @@ import (
 	"moesim/input"
 	"moesim/internal/sensitivity"
 	"moesim/internal/trials"
-	"moesim/sim"
 )
 
 const (
 	// tighterLimits is how many lower limits on TPOT trace the frontier, each with a budget of short runs.
 	tighterLimits, tighterBudget = 3, 24
 	// worthwhile is how much lower a TPOT must be to earn a place on the frontier.
-	worthwhile = 1.05
+	worthwhile = 1.1
 )
 
 // tighten finds the cheapest deployment under each of a few limits on TPOT,
@@ -85,9 +84,7 @@ func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]sensitivity.
 	}
 	p.runs.Add(int64(len(gains)))
 	// Runs of half the length flatter both sides of a ratio alike.
-	guess := c.design.capacity(proven)
-	config.Workload = p.traffic.at(config.Workload, guess, max(int(longLifetimes/2*c.design.serve.lifetime()*guess), longRequests))
-	config.Measure = sim.Measure{Steady: config.Workload.Requests >= longRequests}
+	config, guess := p.steady(c, longLifetimes/2)
 	base, _, err := p.highest(ctx, config, guess, coarseRung)
 	if err != nil || base == 0 {
 		return gains, err

@@ -6,20 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"moesim/input"
-	"moesim/internal/trials"
 	"moesim/scenarios/launch"
-	"moesim/sim"
 )
 
-const (
-	// salvageTime is how long the run of the best so far may take after an interrupt.
-	salvageTime = 500 * time.Millisecond
-	// nearMisses is how many deployments are run to find the nearest miss.
-	nearMisses = 6
-	// trickle is the requests in flight at which a deployment is as good as idle.
-	trickle = 0.1
-)
+// salvageTime is how long the run of the best so far may take after an interrupt.
+const salvageTime = 500 * time.Millisecond
 
 // A Tally says what became of the replicas that were considered on one type of GPU.
 type Tally struct {
@@ -105,55 +96,4 @@ func (p *planner) salvage(ctx context.Context, plan *Plan) {
 	if plan.Best != nil && len(plan.Frontier) == 0 {
 		plan.Frontier = []*Candidate{plan.Best}
 	}
-}
-
-// nearestMiss runs the deployments that come closest by their bounds, and returns
-// the one that misses by least. It returns nil if no layout fits.
-func (p *planner) nearestMiss(ctx context.Context) (*Candidate, error) {
-	designs := p.closest()
-	misses := make([]*Candidate, len(designs))
-	err := trials.Each(ctx, len(designs), func(ctx context.Context, i int) error {
-		c, err := p.candidate(ctx, designs[i])
-		if input.IsProblem(err) {
-			return nil
-		}
-		misses[i] = c
-		return err
-	})
-	if misses = slices.DeleteFunc(misses, func(c *Candidate) bool { return c == nil }); err != nil || len(misses) == 0 {
-		return nil, err
-	}
-	nearest := slices.MinFunc(misses, func(a, b *Candidate) int { return cmp.Compare(a.Result.SLO.Margin, b.Result.SLO.Margin) })
-	if d := nearest.design; p.traffic.rate > 0 && d.serve.high > 0 {
-		config := nearest.Resolved.Config
-		guess := d.capacity(possible)
-		config.Workload = p.traffic.at(config.Workload, guess, max(int(longLifetimes*d.serve.lifetime()*guess), longRequests))
-		rate, _, err := p.highest(ctx, config, guess, coarseRung)
-		if err != nil {
-			return nil, err
-		} else if rate > 0 {
-			nearest.HighestRate = estimate(rate)
-		}
-	}
-	return nearest, nil
-}
-
-// closest returns aggregated deployments of all the GPUs with the highest
-// rates or, where none has any, the fastest for a lone request.
-func (p *planner) closest() []design {
-	var designs []design
-	for _, e := range p.main.entries {
-		if e.role != sim.Aggregated {
-			continue
-		}
-		d := design{serve: group{e, p.MaxGPUs / e.gpus()}, rate: p.traffic.rate}
-		if d.rate == 0 {
-			d.serve.replicas, d.rate = 1, roundDown(trickle/(e.curve[0].latency*e.tokens))
-		}
-		designs = append(designs, d)
-	}
-	slices.SortStableFunc(designs, func(a, b design) int {
-		return cmp.Or(cmp.Compare(p.traffic.rate*b.capacity(possible), p.traffic.rate*a.capacity(possible)), cmp.Compare(a.serve.floor, b.serve.floor))
-	})
-	return p.main.contests[0].leaders(designs, nearMisses)
 }

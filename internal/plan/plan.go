@@ -134,15 +134,19 @@ func (p *planner) fill(ctx context.Context, plan *Plan) (err error) {
 
 // contests asks for the best few, and for the best of each GPU and kind.
 func (p *planner) contests() []contest {
-	contests := []contest{{places, func(*design) bool { return true }}}
-	for _, m := range p.markets {
-		contests = append(contests, contest{1, func(d *design) bool { return d.serve.market == m }})
-	}
+	contests := append([]contest{anyDesign(places)}, p.marketContests()...)
 	for _, kind := range []Kind{TPHeavy, DPWithEP, Disaggregated} {
 		contests = append(contests, contest{1, func(d *design) bool { return d.kind() == kind }})
 	}
 	// No measured run had a pipeline, so there is always a candidate without one.
 	return append(contests, contest{1, func(d *design) bool { return !d.pipelined() }})
+}
+
+func (p *planner) marketContests() (contests []contest) {
+	for _, m := range p.markets {
+		contests = append(contests, contest{1, func(d *design) bool { return d.serve.market == m }})
+	}
+	return contests
 }
 
 // findBest screens and confirms, until no finalist promises to be cheaper than what is confirmed.

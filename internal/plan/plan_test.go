@@ -27,7 +27,7 @@ func request(t testing.TB, gpus string, maxGPUs int, settings string) Request {
 	r := Request{MaxGPUs: maxGPUs, MaxPP: DefaultMaxPP}
 	for gpu := range strings.SplitSeq(gpus, ",") {
 		var s scenarios.Scenario
-		for _, assignment := range strings.Fields("cluster.gpu=" + gpu + " " + settings) {
+		for assignment := range strings.FieldsSeq("cluster.gpu=" + gpu + " " + settings) {
 			var err error
 			if s, err = s.Set(assignment); err != nil {
 				t.Fatal(err)
@@ -174,19 +174,19 @@ func TestSameBytesOnAnyCores(t *testing.T) {
 
 // A trace whose requests come in bursts needs more GPUs than its mean rate does.
 func TestTraceIsCarriedAsItIs(t *testing.T) {
-	const requests, burst, burstRate, period = 1500, 500, 150.0, 30.0
-	rows := "arrival_s,input_tokens,output_tokens\n"
+	const requests, burst, burstRate, period = 1500, 500, 100.0, 30.0
+	rows := []byte("arrival_s,input_tokens,output_tokens\n")
 	for i := range requests {
-		rows += fmt.Sprintf("%.4f,500,16\n", float64(i/burst)*period+float64(i%burst)/burstRate)
+		rows = fmt.Appendf(rows, "%.4f,500,16\n", float64(i/burst)*period+float64(i%burst)/burstRate)
 	}
 	path := filepath.Join(t.TempDir(), "bursts.csv")
-	if err := os.WriteFile(path, []byte(rows), 0o600); err != nil {
+	if err := os.WriteFile(path, rows, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	r := request(t, "h100", 8, small)
+	r := request(t, "h100", 4, small)
 	r.Scenarios[0], r.Aggregated = r.Scenarios[0].Without("workload").With("", scenarios.Setting{Key: "workload.trace", Value: path}), true
 	bursty := mustSearch(t, r)
-	r.Scenarios = request(t, "h100", 8, small+fmt.Sprint("workload.rate=", bursty.GivenRate)).Scenarios
+	r.Scenarios = request(t, "h100", 4, small+fmt.Sprint("workload.rate=", bursty.GivenRate)).Scenarios
 	steady := mustSearch(t, r)
 	if bursty.Best == nil || bursty.Best.Result.Requests.Completed != requests || !bursty.Best.Result.SLO.Met {
 		t.Fatalf("the pick does not carry the trace: %+v", bursty.Best)

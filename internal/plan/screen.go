@@ -48,6 +48,8 @@ type contest struct {
 	admits func(*design) bool
 }
 
+func anyDesign(places int) contest { return contest{places, func(*design) bool { return true }} }
+
 // A search narrows the entries' rates until the winners of its contests are
 // known. It is best-first: an entry is simulated only while, at the highest
 // rate that it could still have, it would be part of a winner.
@@ -85,7 +87,7 @@ func (p *planner) newSearch(slo sim.SLO, contests []contest) *search {
 // tighter returns a search for the one cheapest design under a lower limit on
 // TPOT. What failed before still fails, and prefill sides are as they were.
 func (s *search) tighter(slo sim.SLO) *search {
-	next := s.newSearch(slo, []contest{{1, s.contests[0].admits}})
+	next := s.newSearch(slo, []contest{anyDesign(1)})
 	next.demand = s.demand
 	for i, e := range next.entries { // both searches enter the same classes in the same order
 		if old := s.entries[i]; e.role == sim.Prefill {

@@ -219,6 +219,9 @@ type offer struct {
 func (p *planner) explore(ctx context.Context) error {
 	var offers []offer
 	for _, m := range p.markets {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		for _, side := range p.layouts(m) {
 			offers = append(offers, offer{m, side, roles})
 		}

@@ -121,10 +121,10 @@ func (c *Compare) PointTable() (header []string, rows [][]string) {
 	header = append(header, "layout", "tokens/s/GPU", "TPOT, ms", "p99", "TTFT, ms", "p99", "limited by")
 	for _, cell := range c.Cells {
 		for i, p := range cell.Points {
-			row := make([]string, len(c.Varying()))
-			for column, axis := range c.Varying() {
-				if i == 0 {
-					row[column] = cell.Values[axis]
+			var row []string
+			for _, axis := range c.Varying() {
+				if row = append(row, ""); i == 0 {
+					row[len(row)-1] = cell.Values[axis]
 				}
 			}
 			row = append(row, p.Layout)

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -73,7 +74,7 @@ func (p *Plan) Title() string {
 	for _, t := range p.Tallies {
 		gpus = append(gpus, t.GPU)
 	}
-	load := "the highest load"
+	load := "the cheapest tokens"
 	if p.GivenRate > 0 {
 		load = Load(c)
 	}
@@ -165,7 +166,7 @@ func (p *Plan) miss() []string {
 	}
 	r := c.Result
 	load, why, remedy := "even when nearly idle", "", "Try a looser SLO, a faster GPU or engine.draft_tokens."
-	if p.GivenRate > 0 {
+	if c.Rate == p.GivenRate {
 		load, remedy = "under this load", "Try a higher --max-gpus, a looser SLO or a faster GPU."
 	}
 	switch lost := r.Requests.Rejected; {
@@ -179,8 +180,11 @@ func (p *Plan) miss() []string {
 		load, why = "in one run", fmt.Sprintf("its %s is at %s of the limit, but that does not hold under more load or other seeds", limitName(r.SLO.Binding), Percent(r.SLO.Margin))
 	}
 	lines := []string{"Nothing meets the SLO.", fmt.Sprintf("The nearest miss is %s: %s, %s.", candidateName(c), load, why)}
-	if c.HighestRate != nil {
-		lines = append(lines, fmt.Sprintf("It meets the SLO up to a steady %s requests/s, against the %s asked for.", Number(c.HighestRate.Mean), Number(p.GivenRate)))
+	if e := c.HighestRate; e != nil && e.Mean < p.GivenRate {
+		lines = append(lines, fmt.Sprintf("It meets the SLO up to a steady %s requests/s, so copies on about %s GPUs would carry the load.",
+			Number(e.Mean), Count(c.GPUs*int(math.Ceil(p.GivenRate/e.Mean*(1+plan.Headroom))))))
+	} else if e != nil {
+		lines = append(lines, fmt.Sprintf("It meets the SLO up to a steady %s requests/s, but not through this load's peaks.", Number(e.Mean)))
 	}
 	return append(lines, remedy)
 }
@@ -236,20 +240,26 @@ func (p *Plan) Losers() (lines []string) {
 			lines = append(lines, "On "+t.GPU+" nothing carries the load within the SLO.")
 		}
 	}
-	return append(lines, fmt.Sprintf("Of %s replica settings, %s do not fit in memory, %s miss the SLO even when idle, %s were ruled out by their ceilings, and %s were simulated, in %s runs.",
+	return append(lines, fmt.Sprintf("Of %s replica settings, memory ruled out %s, latency when idle %s, and bounds on their rate %s; %s were simulated, in %s runs.",
 		Count(p.Evaluated), Count(all.TooLarge), Count(all.TooSlow), Count(all.Bounded), Count(all.Simulated), Count(p.Runs)))
 }
 
 // lost says why a candidate is not the pick.
 func (p *Plan) lost(c *plan.Candidate) string {
-	name := c.Layout + " on " + c.GPU
+	name := candidateName(c)
 	switch {
 	case p.GivenRate > 0 && c.CostOverBest == 1:
 		return fmt.Sprintf("%s, costs the same, with less room: its %s is at %s of the limit against %s.", name, limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), Percent(p.Best.Result.SLO.Margin))
 	case p.GivenRate > 0 && c.GPUs > p.Best.GPUs:
-		return fmt.Sprintf("%s, needs %d GPUs against %d.", name, c.GPUs, p.Best.GPUs)
+		return fmt.Sprintf("%s, needs %s more GPUs; its %s is at %s of the limit, mostly from %s.",
+			name, Count(c.GPUs-p.Best.GPUs), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), ResourceName(c.Limit))
 	case p.GivenRate > 0:
 		return fmt.Sprintf("%s, costs $%s an hour against $%s.", name, Optional(c.USDPerHour), Optional(p.Best.USDPerHour))
 	}
-	return fmt.Sprintf("%s, gives %s tokens/s a GPU against %s before %s.", name, Optional(c.Result.OutputTokensPerSPerGPU), Optional(p.Best.Result.OutputTokensPerSPerGPU), givesWay(c))
+	gives := fmt.Sprintf("%s tokens/s a GPU against %s", Optional(c.Result.OutputTokensPerSPerGPU), Optional(p.Best.Result.OutputTokensPerSPerGPU))
+	if p.Priced && c.GPU != p.Best.GPU {
+		price := func(c *plan.Candidate) float64 { return c.Resolved.Config.Serve.GPU.PricePerHour }
+		gives += fmt.Sprintf(", at $%.2f an hour against $%.2f,", price(c), price(p.Best))
+	}
+	return fmt.Sprintf("%s, gives %s before %s.", name, gives, givesWay(c))
 }

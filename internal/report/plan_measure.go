@@ -44,7 +44,7 @@ func (p *Plan) CalibrateCommand() string {
 	for _, b := range p.Benchmarks {
 		results, scenarios = results+" "+b.Name+".json", scenarios+" --with "+b.Name+".toml"
 	}
-	return "moesim calibrate" + results + scenarios
+	return "moesim calibrate" + results + scenarios + " --out calibrated"
 }
 
 // Figures returns the frontier of cost against latency, if there is a pick.

@@ -40,6 +40,7 @@ func AtLoad(r *scenarios.Resolved, load scenarios.Setting) scenarios.Scenario {
 		settings = append(settings, scenarios.Setting{Key: "workload.trace", Value: w.Trace})
 		for _, kept := range []scenarios.Setting{
 			{Key: "workload.requests", Value: w.Requests},
+			{Key: "workload.burstiness", Value: w.Burstiness},
 			{Key: "workload.trace_start", Value: w.TraceStart},
 			{Key: "workload.trace_end", Value: w.TraceEnd},
 		} {

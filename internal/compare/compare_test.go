@@ -1,0 +1,171 @@
+package compare
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"moesim/input"
+	"moesim/scenarios"
+)
+
+const quick = "workload.requests=60 workload.output_tokens=10..30 "
+
+func scenario(t *testing.T, s scenarios.Scenario, settings string) scenarios.Scenario {
+	t.Helper()
+	for assignment := range strings.FieldsSeq(settings) {
+		var err error
+		if s, err = s.Set(assignment); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return s
+}
+
+func compare(t *testing.T, settings string, sweeps ...Axis) *Comparison {
+	t.Helper()
+	c, err := Run(t.Context(), Request{Scenario: scenario(t, scenarios.Scenario{}, settings), Sweeps: sweeps})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestTPWinsAtLowLoadAndEPAtHigh(t *testing.T) {
+	s, err := scenarios.Load("tp-vs-ep")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := Run(t.Context(), Request{Scenario: s, Seeds: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	low, high := c.Cells[0], c.Cells[len(c.Cells)-1]
+	if tpot, throughput := low.Verdicts[MeanTPOT].Winner(), high.Verdicts[Throughput].Winner(); tpot != "tp8" || throughput != "dp8+ep" {
+		t.Fatalf("%q has the lower TPOT at low load, and %q the higher throughput at high load", tpot, throughput)
+	}
+	i := slices.IndexFunc(c.Crossovers, func(x Crossover) bool { return x.Metric == Throughput })
+	if i < 0 {
+		t.Fatal("no crossover in throughput")
+	}
+	if x := c.Crossovers[i]; x.To != "dp8+ep" || *x.Near <= float64(x.Before.Concurrency) || *x.Near >= float64(x.After.Concurrency) {
+		t.Errorf("the crossover is %+v, near %v", x, *x.Near)
+	}
+}
+
+func TestEveryLayoutGetsTheSameRequestsAndSeedsDiffer(t *testing.T) {
+	c := compare(t, quick+"compare.layouts=tp2,dp2+ep,2xtp2 compare.rate=5,50")
+	for _, p := range c.Points {
+		if got, want := p.Result.OutputTokens, c.Points[0].Result.OutputTokens; got != want {
+			t.Errorf("%s gave %d tokens, and the first point %d", c.Name(p), got, want)
+		}
+		if e := p.Estimates[Throughput]; len(e.Samples) != DefaultSeeds || e.Samples[0] != *p.Result.OutputTokensPerSPerGPU || e.Low >= e.High {
+			t.Errorf("%s has the estimate %+v", c.Name(p), e)
+		}
+	}
+	// Under a light open loop all keep up, so only the number of GPUs tells them apart.
+	if v := c.Cells[0].Verdicts[Throughput]; !v.Tie || len(v.Best) != 2 || slices.Contains(v.Best, "2xtp2") {
+		t.Errorf("the best at a low rate are %v", v.Best)
+	}
+	if unreliable := strings.Count(strings.Join(c.Warnings, "\n"), "unreliable"); unreliable != 1 {
+		t.Errorf("warnings: %q", c.Warnings)
+	}
+}
+
+func TestSweepsReachEachPointAndFailuresStayLocal(t *testing.T) {
+	c := compare(t, quick+"compare.layouts=tp2,dp2+ep,tp3 compare.concurrency=4",
+		Axis{"cluster.gpu", []string{"h100", "h200"}}, Axis{"balance.eplb", []string{"off", "static"}})
+	if len(c.Points) != 12 || len(c.Lines(1)) != 2 || len(c.Lines(2)) != 2 {
+		t.Fatalf("%d points", len(c.Points))
+	}
+	for _, p := range c.Points {
+		if (p.Layout == "tp3") != (p.Error != "" && p.Result == nil) {
+			t.Fatalf("%s has the error %q", c.Name(p), p.Error)
+		}
+		side := p.Resolved.Config.Serve
+		if side.GPU.Name != p.Swept["cluster.gpu"] || (side.Balance.EPLB == "static") != (p.Swept["balance.eplb"] == "static" && p.Layout == "dp2+ep") {
+			t.Errorf("%s ran on %s with EPLB %q", c.Name(p), side.GPU.Name, side.Balance.EPLB)
+		}
+	}
+}
+
+func TestOnlyTwoSidedNamesAreDisaggregated(t *testing.T) {
+	c := compare(t, quick+"prefill=tp4 compare.layouts=tp2/tp2,tp4")
+	for _, p := range c.Points {
+		if p.Result.Layout != p.Layout {
+			t.Errorf("%s ran as %s", p.Layout, p.Result.Layout)
+		}
+	}
+}
+
+func TestDefaultLayoutsKeepTheGPUCount(t *testing.T) {
+	c := compare(t, quick+"layout=tp4")
+	if want := []string{"tp4", "2xtp2", "tp4+ep", "dp4+ep"}; !slices.Equal(c.Layouts, want) {
+		t.Errorf("got %v, want %v", c.Layouts, want)
+	}
+}
+
+func TestLoadsKeepATracesLengths(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "trace.csv")
+	if err := os.WriteFile(path, []byte("arrival_s,input_tokens,output_tokens\n0,10,7\n1,10,7\n2,10,7\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s := scenarios.Scenario{}.With("", scenarios.Setting{Key: "workload.trace", Value: path})
+	c, err := Run(t.Context(), Request{Scenario: scenario(t, s, "workload.requests=2 compare.layouts=tp2 compare.concurrency=1,2")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range c.Points {
+		if p.Result.OutputTokens != 14 || p.Resolved.Config.Workload.Concurrency != p.Concurrency {
+			t.Errorf("%s gave %d tokens", c.Name(p), p.Result.OutputTokens)
+		}
+	}
+}
+
+func TestSameBytesOnAnyCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	var texts []string
+	for _, cores := range []int{1, 5} {
+		runtime.GOMAXPROCS(cores)
+		text, err := json.Marshal(compare(t, quick+"compare.concurrency=2,16"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts = append(texts, string(text))
+	}
+	if texts[0] != texts[1] {
+		t.Error("the comparisons differ")
+	}
+}
+
+func TestRootIsTakenOnALogScale(t *testing.T) {
+	if got := root([]float64{1, 10, 1000}, []float64{-2, -1, 1}); math.Abs(*got-100) > 1e-9 {
+		t.Errorf("got %v", *got)
+	}
+}
+
+func TestBadRequests(t *testing.T) {
+	many := Axis{Key: "seed"}
+	for i := range MaxPoints {
+		many.Values = append(many.Values, strings.Repeat("1", i+1))
+	}
+	two := []string{"1", "2"}
+	for want, sweeps := range map[string][]Axis{
+		"limit of 1000 points": {many},
+		"3 keys vary":          {{"seed", two}, {"skew.sigma", two}},
+		"swept twice":          {{"seed", two}, {"seed", two}},
+		"no values":            {{"seed", nil}},
+		"unknown key":          {{"skew.sigmo", two}},
+		"use --layouts":        {{"layout", two}},
+	} {
+		_, err := Run(t.Context(), Request{Scenario: scenario(t, scenarios.Scenario{}, quick+"compare.concurrency=1,2"), Sweeps: sweeps})
+		if !input.IsProblem(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("want a problem with %q, got %v", want, err)
+		}
+	}
+}
