@@ -134,9 +134,13 @@ func (p *planner) scenario(d *design) (*scenarios.Resolved, error) {
 		if !own { // the length is the same at every rate that is tried
 			rate = cmp.Or(d.capacity(proven), d.rate)
 		}
-		requests := min(max(d.requests(longLifetimes, rate), w.Requests), t.most)
+		asked := 0
+		if base.Scenario.Has("workload.requests") || w.Trace != "" && own {
+			asked = cmp.Or(w.Requests, t.most)
+		}
+		requests := min(max(longRun.requests(d.serve.entry, rate), asked), t.most)
 		s = s.With(origin, scenarios.Setting{Key: "workload.requests", Value: requests})
-		if requests >= longRequests {
+		if requests >= longRun.fewest {
 			s = s.With(origin, scenarios.Setting{Key: "measure.steady", Value: true})
 		}
 	}

@@ -16,9 +16,6 @@ import (
 const (
 	// Headroom is the extra load under which a finalist must still meet the SLO, on every seed.
 	Headroom = 0.03
-	// A long run lasts this many request lifetimes, within limits on its requests.
-	longLifetimes              = 15
-	longRequests, mostRequests = 2000, 1_000_000
 	// flattery is about how much higher a rate short runs pass than long ones.
 	flattery = 1.03
 	// resizeShare is the part of a side's replicas that is added or taken away at a time.
@@ -84,16 +81,11 @@ func (p *planner) settle(ctx context.Context, d design) (*Candidate, error) {
 }
 
 // steady returns a candidate under Poisson arrivals at the rate that short runs showed, and that rate.
-func (p *planner) steady(c *Candidate, lifetimes float64) (sim.Config, float64) {
+func (p *planner) steady(c *Candidate, l length) (sim.Config, float64) {
 	config, rate := c.Resolved.Config, c.design.capacity(proven)
-	config.Workload = p.traffic.at(config.Workload, rate, c.design.requests(lifetimes, rate))
-	config.Measure = sim.Measure{Steady: config.Workload.Requests >= longRequests}
+	config.Workload = p.traffic.at(config.Workload, rate, l.requests(c.design.serve.entry, rate))
+	config.Measure = sim.Measure{Steady: config.Workload.Requests >= l.fewest}
 	return config, rate
-}
-
-// requests returns how many make a run last some lifetimes of a request.
-func (d *design) requests(lifetimes, rate float64) int {
-	return int(min(max(lifetimes*d.serve.lifetime()*rate, longRequests), mostRequests))
 }
 
 // roundDown keeps three significant digits.

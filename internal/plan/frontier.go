@@ -84,7 +84,7 @@ func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]sensitivity.
 	}
 	p.runs.Add(int64(len(gains)))
 	// Runs of half the length flatter both sides of a ratio alike.
-	config, guess := p.steady(c, longLifetimes/2)
+	config, guess := p.steady(c, mediumRun)
 	base, _, err := p.highest(ctx, config, guess, coarseRung)
 	if err != nil || base == 0 {
 		return gains, err

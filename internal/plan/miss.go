@@ -53,7 +53,7 @@ func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, guess := p.steady(c, longLifetimes)
+	config, guess := p.steady(c, longRun)
 	rate, _, err := p.highest(ctx, config, guess, coarseRung)
 	if rate > 0 {
 		c.HighestRate = estimate(rate)

@@ -18,6 +18,27 @@ const (
 	doomedShare = 0.03
 )
 
+// A length says how long a kind of run is.
+type length struct {
+	lifetimes     float64 // of a request, for a queue to show
+	usual, fewest int     // requests, for a 99th percentile to show
+}
+
+var (
+	shortRun  = length{6, 800, 200}
+	mediumRun = length{7, 2000, 600}
+	longRun   = length{15, 2000, 600}
+)
+
+// requests returns the size of a run at some rate. It is below the usual only where
+// long outputs under a light load, which share few steps, would make that slow.
+func (l length) requests(e *entry, rate float64) int {
+	const stepsEach, most = 200, 1_000_000 // steps that a usual request costs, and requests in any run
+	inFlight := rate * e.lifetime()
+	least := float64(l.usual) * min(stepsEach*max(inFlight, 1)/e.tokens, 1)
+	return int(min(max(l.lifetimes*inFlight, least, float64(l.fewest)), most))
+}
+
 // simulate runs a configuration, and counts the run.
 func (p *planner) simulate(ctx context.Context, c sim.Config) (*sim.Result, error) {
 	p.runs.Add(1)

@@ -16,9 +16,8 @@ const (
 	resolution = 1.03
 	// hopeless is the share of its ceiling below which a replica is given up.
 	hopeless = 0.02
-	// A short run lasts this many request lifetimes, of which the first are not measured.
-	shortLifetimes, rampLifetimes = 6, 2
-	shortRequests                 = 800 // at least
+	// rampLifetimes is how many request lifetimes a short run leaves unmeasured.
+	rampLifetimes = 2
 	// busyRequests is the requests in flight at which a replica gains little from sharing a queue.
 	busyRequests = 512
 	// Alone, the two sides of a disaggregated deployment each get a share of the TTFT limits.
@@ -228,14 +227,14 @@ func (s *search) probeConfig(p *probe) sim.Config {
 	c, rate := p.base.Config, copies*p.rate
 	c.Serve, c.SLO = p.side, s.slo
 	c.Serve.Layout.Replicas = int(copies)
-	lifetime := p.lifetime()
+	requests := shortRun.requests(p.entry, rate)
 	if p.role == sim.Prefill { // a queue needs time to reach the limit
-		lifetime = max(lifetime, min(p.limit(s.slo), shortRequests/rate))
+		requests = max(requests, int(shortRun.lifetimes*min(p.limit(s.slo)*rate, float64(shortRun.usual))))
 	}
-	c.Workload = s.traffic.at(c.Workload, rate, max(int(shortLifetimes*lifetime*rate), shortRequests))
+	c.Workload = s.traffic.at(c.Workload, rate, requests)
 	span := float64(c.Workload.Requests) / rate
-	c.Measure = sim.Measure{From: seconds(min(rampLifetimes*lifetime, span/3))}
-	if c.Workload.Requests >= shortRequests { // fewer might all end after the last arrives
+	c.Measure = sim.Measure{From: seconds(min(rampLifetimes*p.lifetime(), span/3))}
+	if c.Workload.Requests == requests { // those of a shorter trace might all end after the last arrives
 		c.Measure.Until = seconds(span)
 	}
 	switch p.role {
