@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -69,11 +70,12 @@ func Nearest(name string, known []string) (string, bool) {
 		return "", false
 	}
 	name = strings.ToLower(name)
-	best, bestDistance := "", max(2, len(name)/3)+1
+	letters := utf8.RuneCountInString(name)
+	best, bestDistance := "", min(max(2, letters/3), letters-1)+1
 	for _, k := range known {
 		lower := strings.ToLower(k)
 		d := levenshtein.ComputeDistance(name, lower)
-		if len(name) >= 4 && strings.Contains(lower, name) {
+		if letters >= 4 && strings.Contains(lower, name) {
 			d = min(d, 2)
 		}
 		if d < bestDistance {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"moesim/sim/calibration"
 	"moesim/sim/step"
 	"moesim/skew"
 	"moesim/units"
@@ -61,25 +62,28 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 // A keptSide is what a side's runs have in common, whatever their load, replicas and batch limits.
 type keptSide struct {
 	key       string
+	under     *calibration.Calibration // keeps alive the tables whose addresses are in the key
 	placement *skew.Placement
 	passes    step.Passes
 }
 
 // place gives a side its first placement, and the samples that earlier runs have costed on it.
 func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
-	if p == nil || d.Calibration != nil { // a calibration that is being fitted changes between runs
+	if p == nil {
 		s.placement, err = s.firstPlacement(d.popularity, promptShare)
 		return err
 	}
 	l, profile := s.Plan.Layout, s.Profile
 	l.Replicas, profile.MaxBatchedTokens, profile.MaxRunningRequests = 0, 0, 0
 	key := fmt.Sprintf("%#v %#v %#v %#v %#v %#v %d", l, s.GPU, profile, s.Balance, d.Model, d.Skew, d.Seed)
+	cal, t := d.calibration(), s.timer.Terms()
+	key += fmt.Sprintf(" %p %p %v", cal.Kernels, cal.Collectives, []float64{t.ExpertFloor, t.ExpertMemory, t.ExpertCompute, t.LinkLatency, t.LinkTransfer})
 	if d.popularity.Phased() || s.Balance.Counts != "" {
 		key += fmt.Sprint(" ", promptShare)
 	}
 	kept := p.takeSide(key)
 	if kept == nil {
-		kept = &keptSide{key: key}
+		kept = &keptSide{key: key, under: cal}
 		if kept.placement, err = s.firstPlacement(d.popularity, promptShare); err != nil {
 			return err
 		}

@@ -24,6 +24,7 @@ type replica struct {
 	rebalancer *rebalancer // nil without periodic EPLB
 
 	frontFree time.Duration   // when its front end has taken in all requests so far
+	lastReady time.Duration   // when the last of them reaches a scheduler
 	portFree  []time.Duration // when each DP rank ends its last KV transfer
 	wakeAt    time.Duration   // of the earliest wake-up that is pending, or 0
 

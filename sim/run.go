@@ -218,7 +218,9 @@ func (s *simulation) submit(req *engine.Request) {
 		hosts := max(min(entry.Plan.DP, entry.Plan.ReplicaGPUs()/entry.GPU.GPUsPerNode), 1)
 		work := (terms.FrontRequest + units.Micros(req.Input)*terms.FrontToken) / units.Micros(hosts)
 		r.frontFree = max(r.frontFree, s.now) + work.Duration()
-		req.Ready = r.frontFree + terms.FrontLatency.Duration()
+		streams := units.Micros(s.running) / units.Micros(entry.Plan.Replicas*hosts)
+		r.lastReady = max(r.lastReady, r.frontFree+(terms.FrontLatency+streams*terms.FrontStream).Duration())
+		req.Ready = r.lastReady
 		t.scheduler.Add(req)
 	}
 	if !t.lane.busy {

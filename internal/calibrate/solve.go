@@ -11,41 +11,52 @@ import (
 	"moesim/internal/validate"
 )
 
-// A target is a figure that the fit matches. Misses well beyond its scale, in
-// logarithms, lose their pull: they are mislabelled runs or cold starts.
+// A target is a figure that the fit matches, and what an error of 100% in it
+// costs against the priors.
 type target struct {
-	figure        string
-	weight, scale float64
+	figure string
+	weight float64
 }
 
-var targets = []target{
-	{validate.TPOT, 1, 0.1},
-	{validate.TTFT, 1, 0.2},
-	{validate.Throughput, 0.3, 0.1},
-	{validate.TPOTP99, 0.3, 0.15},
-	{validate.TTFTP99, 0.3, 0.3},
-}
+var targets = []target{{validate.TPOT, 5}, {validate.TTFT, 5}, {validate.Throughput, 1.5}, {validate.TPOTP99, 1.5}, {validate.TTFTP99, 1.5}}
 
 const (
 	reweightings = 12
 	// speculativeWeight discounts runs whose acceptance of drafts is unknown.
 	speculativeWeight = 0.3
 	// denseWeight discounts dense runs, which use few of the terms as MoE runs do.
-	denseWeight = 0.5
+	denseWeight = 0.2
 	// unmeasuredSpread widens the prior of a generation that has no kernel timings.
 	unmeasuredSpread = 3
 )
 
+// lossWeight returns the least-squares weight that makes a residual, the
+// logarithm of predicted over measured, count as its absolute percentage
+// error. That is rounded off near 0, and held still where a run is so far
+// overpredicted that it must be mislabelled.
+func lossWeight(residual float64) float64 {
+	const rounding, farthest = 0.05, 1.2
+	r := min(residual, farthest)
+	if r == 0 {
+		return 1 / rounding
+	}
+	return math.Exp(r) * math.Expm1(r) / r / math.Hypot(math.Expm1(r), rounding) * r / residual
+}
+
 // spread returns the prior standard deviation of the logarithm of one factor
-// of a term. Host times are known only roughly, and are the engine's; factors
-// on measured kernels should stay near 1.
+// of a term. Host times are known only roughly, and are the engine's. Factors
+// on measured kernels should stay near 1, and those on reading weights nearest.
 func (p *problem) spread(term string, factor profile) float64 {
-	common, engine, generation, pair := 0.3, 0.12, 0.12, 0.08
+	common, engine, generation, pair := 0.3, 0.05, 0.1, 0.03
 	switch {
 	case term == "benchmark_skew": // a property of the prompts
 		common, engine, generation, pair = 0.4, 1e-4, 1e-4, 1e-4
-	case strings.HasSuffix(term, "_us") || term == "kv_transfer":
-		common, engine, generation, pair = 1, 0.7, 0.3, 0.3
+	case strings.HasSuffix(term, "_us") || term == "kv_transfer" || term == "launch_exposed":
+		common, engine, generation, pair = 1, 0.7, 0.4, 0.2
+	case strings.HasPrefix(term, "small_"): // no table times these
+		common, engine, generation, pair = 0.6, 0.1, 0.2, 0.06
+	case strings.HasSuffix(term, "_memory"):
+		common, engine, generation, pair = 0.1, 0.02, 0.04, 0.01
 	}
 	switch {
 	case factor == profile{}:
@@ -64,10 +75,10 @@ func (p *problem) spread(term string, factor profile) float64 {
 // An observation is one measured figure of one run. To first order, the
 // logarithm of predicted over measured is miss + slopes . offsets.
 type observation struct {
-	run, profile  int
-	miss          float64
-	slopes        []float64
-	weight, scale float64
+	run, profile int
+	miss         float64
+	slopes       []float64
+	weight       float64
 }
 
 // observe records how far the predictions at a solution are from the measurements.
@@ -91,14 +102,14 @@ func (p *problem) observe(runs []int, predictions []validate.Prediction, at []fl
 			if ratio, ok := (validate.Outcome{Case: c, Predicted: predictions[i]}).Ratio(t.figure); ok {
 				slopes := p.sensitivity[i][k]
 				p.observations = append(p.observations, observation{
-					i, slices.Index(p.profiles, own), math.Log(ratio) - floats.Dot(slopes, offsets), slopes, weight * t.weight, t.scale,
+					i, slices.Index(p.profiles, own), math.Log(ratio) - floats.Dot(slopes, offsets), slopes, weight * t.weight,
 				})
 			}
 		}
 	}
 }
 
-// solve minimises a Cauchy loss over the runs that use accepts, plus the
+// solve minimises the percentage error of the runs that use accepts, plus the
 // priors, by reweighted least squares.
 func (p *problem) solve(start []float64, use func(run int) bool) []float64 {
 	n := len(p.terms)
@@ -130,7 +141,7 @@ func (p *problem) addProfile(normal *mat.SymDense, right *mat.VecDense, index in
 	for _, o := range p.observations {
 		if o.profile == index && use(o.run) {
 			residual := o.miss + floats.Dot(o.slopes, offsets)
-			weight := o.weight / (o.scale*o.scale + residual*residual)
+			weight := o.weight * lossWeight(residual)
 			block.SymRankOne(block, weight, mat.NewVecDense(n, o.slopes))
 			floats.AddScaled(pull, -weight*o.miss, o.slopes)
 		}

@@ -41,12 +41,14 @@ func Prepare(runs []Run) []Case {
 	return cases
 }
 
-// sigma returns the skew of the case's prompts under a calibration, or 0 to leave the scenario's alone.
+// sigma returns the skew of the case's prompts under a calibration, or 0 to leave the
+// scenario's alone. Their hot experts are not taken to cluster by id as text's do.
 func (c *Case) sigma(cal *calibration.Calibration) float64 {
 	if !c.Synthetic || c.Config.Model.Experts == 0 {
 		return 0
 	}
-	return cal.Terms(c.Config.Serve.Engine.Name, c.Config.Serve.GPU.Generation).BenchmarkSkew
+	own, _ := c.Config.Model.Skew()
+	return own * cal.Terms(c.Config.Serve.Engine.Name, c.Config.Serve.GPU.Generation).BenchmarkSkew
 }
 
 // TOML returns the scenario that predicts the case. calibrationFile may be empty.

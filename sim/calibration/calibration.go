@@ -16,6 +16,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"moesim/input"
+	"moesim/sim/engine"
 	"moesim/topology"
 	"moesim/topology/collective"
 	"moesim/topology/kernel"
@@ -78,10 +79,10 @@ var Shipped = sync.OnceValue(func() *Calibration {
 })
 
 // Terms returns the terms of an engine on a generation of GPUs.
-func (c *Calibration) Terms(engine, generation string) Terms {
+func (c *Calibration) Terms(engineName, generation string) Terms {
 	for _, wanted := range []string{generation, ""} {
 		for _, p := range c.Profiles {
-			if p.Engine == engine && p.Generation == wanted {
+			if p.Engine == engineName && p.Generation == wanted {
 				return p.Terms
 			}
 		}
@@ -132,14 +133,8 @@ func Read(path string) (*Calibration, error) {
 
 // complete checks a user's profile, and takes the terms that it leaves out from the shipped one.
 func (p *Profile) complete() error {
-	var engines []string
-	for _, shipped := range Shipped().Profiles {
-		if shipped.Generation == "" {
-			engines = append(engines, shipped.Engine)
-		}
-	}
-	if !slices.Contains(engines, p.Engine) {
-		return input.Problemf("terms.engine", "unknown engine %q", p.Engine).Try("%s", input.Suggest(p.Engine, engines))
+	if !slices.Contains(engine.Presets(), p.Engine) {
+		return input.Problemf("terms.engine", "unknown engine %q", p.Engine).Try("%s", input.Suggest(p.Engine, engine.Presets()))
 	}
 	if p.Generation != "" && !slices.Contains(topology.Generations(), p.Generation) {
 		return input.Problemf("terms.generation", "unknown generation %q", p.Generation).Try("%s", input.Suggest(p.Generation, topology.Generations()))

@@ -16,11 +16,13 @@ type Terms struct {
 	RequestGap      units.Micros `toml:"request_gap_us" help:"The same, for each request in the batch"`
 	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one kernel without a graph"`
 	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"The same, on average, from graphs that leave out attention"`
+	LaunchExposed   float64      `toml:"launch_exposed" help:"The share of launching and running that cannot overlap, since the host waits for the GPU now and then"`
 
 	// The front end.
 	FrontLatency units.Micros `toml:"front_latency_us" help:"From the client to the scheduler and back"`
 	FrontRequest units.Micros `toml:"front_request_us" help:"Taking in one request, one after another"`
 	FrontToken   units.Micros `toml:"front_token_us" help:"Tokenising one prompt token, likewise"`
+	FrontStream  units.Micros `toml:"front_stream_us" help:"Delay behind each other request whose tokens are being streamed"`
 	Handoff      units.Micros `toml:"handoff_us" help:"Passing a request from the prefill side to the decode side"`
 
 	// Factors on kernel times, which were measured alone, warm and unfused.
@@ -38,16 +40,16 @@ type Terms struct {
 	LinkTransfer     float64 `toml:"link_transfer" help:"Moving a collective's bytes"`
 	KVTransfer       float64 `toml:"kv_transfer" help:"Moving a KV cache block by block, against the link's rate"`
 
-	// BenchmarkSkew is not a cost. Validation gives it to its scenarios as skew.sigma.
-	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Log-normal sigma of expert popularity under a benchmark's synthetic prompts"`
+	// BenchmarkSkew is not a cost. Validation gives it to its scenarios.
+	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Spread of expert popularity under a benchmark's synthetic prompts, against the model's own"`
 }
 
 // Prior returns the terms before any end-to-end run is seen: kernels as they
 // were measured, and host times of the size that engines report.
 func Prior() Terms {
 	return Terms{
-		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 60, PiecewiseLaunch: 25,
-		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, Handoff: 30000,
+		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 60, PiecewiseLaunch: 25, LaunchExposed: 0.2,
+		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, FrontStream: 50, Handoff: 30000,
 		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
 		KVTransfer: 2, BenchmarkSkew: 1,

@@ -10,10 +10,6 @@ import (
 	"moesim/units"
 )
 
-// deepEPSMs is how many SMs DeepEP's high-throughput kernels take from the
-// micro-batch that computes beside them.
-const deepEPSMs = 20
-
 // A Forward runs the steps of one replica and keeps its ranks' accounts.
 type Forward struct {
 	*Timer
@@ -175,7 +171,8 @@ func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stage
 	}
 	// Without a graph, the GPU can go no faster than the host launches its kernels.
 	f.times[w.stage] += total
-	f.addHost(w.stage, layers*f.launchTime(w.stage, s)-total)
+	launch := layers * f.launchTime(w.stage, s)
+	f.addHost(w.stage, max(launch-total, 0)+units.Micros(min(f.terms.LaunchExposed, 1))*min(launch, total))
 }
 
 // runExperts returns the time of a stage's dispatches, routed experts and
@@ -213,24 +210,6 @@ func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks unit
 	f.Path.Compute += (1 - behind) * load.computeBound
 	f.Path.HBM += (1-behind)*(load.experts-load.computeBound) + overhead + padding
 	return load.experts + overhead + padding + links
-}
-
-// hidden returns how much of an all-to-all's time in flight passes while the
-// GPU computes: the other micro-batch, or else the shared experts.
-func (f *Forward) hidden(s *shape, inFlight, experts units.Micros, beside *cost) units.Micros {
-	var hidden units.Micros
-	switch {
-	case s.halves > 1 && f.exchanges[s.mode].perExpert(): // both transfers are staged beside attention
-		hidden = min(inFlight, beside.work())
-	case s.halves > 1:
-		hidden = min(inFlight, beside.work()+experts)
-	case f.profile.OverlapSharedExperts:
-		hidden = min(inFlight, beside.shared)
-	}
-	if f.exchanges[s.mode].backend == collective.DeepEPHT {
-		hidden *= 1 - min(1, deepEPSMs/units.Micros(f.plan.GPU.SMs))
-	}
-	return max(hidden, 0)
 }
 
 // addOverheads adds what surrounds the layers: the hand-over between stages,

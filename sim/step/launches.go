@@ -6,9 +6,13 @@ import (
 	"moesim/workload/model"
 )
 
-// moeKernels is what routed experts launch: top-k, a sort, a permutation, two
-// GEMMs and the weighted sum.
-const moeKernels = 6
+// The host's cost is in its calls, and a fused operator is one call for several kernels.
+const (
+	expertCalls    = 3  // top-k, quantising the input, and the fused experts
+	attentionCalls = 2  // the cache write, and attention
+	latentCalls    = 6  // those, and splitting and copying the keys and values that a prompt's latents expand to
+	linearCalls    = 12 // the convolution, and each stage of the chunked scan
+)
 
 // smallKernels counts the kernels of some layers that no other formula times.
 // At small batches each costs about the same, whatever it does.
@@ -33,13 +37,17 @@ func (t *Timer) smallKernels(s *layout.Stage) int {
 
 // kernels counts all that the host launches for some layers, when there is no graph.
 func (t *Timer) kernels(s *layout.Stage) int {
-	const attention, linearAttention, activation = 2, 12, 1 // with the cache write; with the convolution and each stage of the chunked scan
-	n := t.smallKernels(s) + (linearAttention-attention)*s.Attention[model.Linear] + attention*s.Layers
+	const activation = 1
+	softmax, linear := attentionCalls, s.Attention[model.Linear]
+	if t.model.Latent() {
+		softmax = latentCalls
+	}
+	n := t.smallKernels(s) + linearCalls*linear + softmax*(s.Layers-linear)
 	for kind, layers := range s.Attention {
 		n += layers * t.projections[kind].launches()
 	}
 	n += (s.Layers - s.MoE) * (t.denseMLP.launches() + activation)
-	n += s.MoE * (t.router.launches() + t.shared.launches() + min(len(t.shared), activation) + moeKernels)
+	n += s.MoE * (t.router.launches() + t.shared.launches() + min(len(t.shared), activation) + expertCalls)
 	for _, degree := range []int{t.plan.TP, t.plan.DP} {
 		if degree > 1 {
 			n += 2 * s.Layers

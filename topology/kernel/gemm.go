@@ -27,10 +27,16 @@ type GEMM struct {
 	inputUS, outputUS              float64
 }
 
+// maxQuantisedFloor bounds a GEMM's fixed cost, as a multiple of the BF16 one.
+const maxQuantisedFloor = 2.5
+
 // GEMM returns the dense matrix product for weights of format p.
 func (d Device) GEMM(p units.Precision, s Scale) GEMM {
 	c, r := d.find(GEMMFormula, d.nearWeights(p)...), d.rates(p, s)
 	floor, memory, compute, walk, input, output := c[0], c[1], c[2], c[3], c[4], c[5]
+	// Quantising the input is one more kernel. A floor beyond that was spent on
+	// finding a scale, which a served checkpoint already has.
+	floor = min(floor, maxQuantisedFloor*d.find(GEMMFormula, d.nearWeights(units.BF16)...)[0])
 	return GEMM{
 		floorUS:      floor * r.Floor,
 		walkUS:       walk / 1000 * r.Floor,
