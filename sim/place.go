@@ -189,7 +189,7 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 	}
 	plan, b := f.Plan, &f.Budget
 	p := &Placement{
-		Layout: plan.Layout.String(), GPU: s.GPU.Name, GPUs: plan.GPUs(),
+		Layout: plan.String(), GPU: s.GPU.Name, GPUs: plan.GPUs(),
 		TotalParams: m.TotalParams(), ActiveParams: m.ActiveParams(),
 		ExpertsPerRank: plan.ExpertsPerRank(), ExpertSlices: plan.Slices(),
 		WeightsGiB: (plan.Fullest().Weights - plan.Offload).GiB(), IdealWeightsGiB: plan.Fullest().IdealWeights.GiB(),

@@ -142,7 +142,7 @@ func printScenario(cmd *cobra.Command, m *measured, id, calibrationFile string) 
 	}
 	problem := input.Problemf("", "no run has the id %q", id).Try("the first is %q", ids[0]).At("--scenario", 0)
 	if nearest, ok := input.Nearest(id, ids); ok {
-		problem.Try("did you mean %q?", nearest)
+		return problem.Try("did you mean %q?", nearest)
 	}
 	return problem
 }

@@ -15,7 +15,7 @@ const layerRanks = 16
 func (l *Layer) Summary() string {
 	var t Text
 	t.Line("%s", Deployment(&l.Resolved.Config))
-	t.Line("Layer %d, %s tokens, top-%d: mean load %s, max/mean %.2f", l.LayerResult.Layer, Count(l.Tokens), l.Resolved.Config.Model.TopK, Number(l.MeanLoad), l.MaxOverMean)
+	t.Line("Layer %d, %s tokens, top-%d: mean load %s, max/mean %.2f", l.Layer, Count(l.Tokens), l.Resolved.Config.Model.TopK, Number(l.MeanLoad), l.MaxOverMean)
 	t.Gap()
 	ranks := l.Ranks
 	if len(ranks) > layerRanks {

@@ -50,16 +50,16 @@ func (r *Run) Summary() string {
 
 // Totals returns sentences on requests, throughput, cost and the SLO.
 func (r *Run) Totals() []string {
-	requests := Count(r.Requests.Completed) + " requests"
+	counts := []string{Count(r.Requests.Completed) + " requests"}
 	for _, c := range []struct {
 		n    int64
 		what string
 	}{{r.Requests.Rejected, "rejected"}, {r.Requests.Failed, "failed"}, {r.Requests.Retried, "retried"}, {r.Preemptions, "preemptions"}} {
 		if c.n > 0 {
-			requests += fmt.Sprintf(", %s %s", Count(c.n), c.what)
+			counts = append(counts, Count(c.n)+" "+c.what)
 		}
 	}
-	line := fmt.Sprintf("%s in %s s: %s output tokens/s, %s a GPU", requests, Number(r.DurationS), Optional(r.OutputTokensPerS), Optional(r.OutputTokensPerSPerGPU))
+	line := fmt.Sprintf("%s in %s s: %s output tokens/s, %s a GPU", strings.Join(counts, ", "), Number(r.DurationS), Optional(r.OutputTokensPerS), Optional(r.OutputTokensPerSPerGPU))
 	if r.USDPerMillionOutputTokens != nil {
 		line += ", $" + Optional(r.USDPerMillionOutputTokens) + " a million"
 	}

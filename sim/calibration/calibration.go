@@ -124,7 +124,7 @@ func Read(path string) (*Calibration, error) {
 	}
 	if err := errors.Join(problems...); err != nil {
 		for _, p := range input.Problems(err) {
-			p.At(path, 0)
+			p.File = path
 		}
 		return nil, err
 	}
