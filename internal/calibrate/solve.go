@@ -26,6 +26,8 @@ const (
 	speculativeWeight = 0.3
 	// denseWeight discounts dense runs, which use few of the terms as MoE runs do.
 	denseWeight = 0.2
+	// ownClusterWeight reflects that repeats on one cluster agree far better than clusters do.
+	ownClusterWeight = 4
 	// unmeasuredSpread widens the prior of a generation that has no kernel timings.
 	unmeasuredSpread = 3
 )
@@ -83,7 +85,8 @@ type observation struct {
 
 // observe records how far the predictions at a solution are from the measurements.
 func (p *problem) observe(runs []int, predictions []validate.Prediction, at []float64) {
-	// Runs of one group share their errors, so n of them count as the square root of n.
+	// Runs of one group share their errors, so among many groups n of them count
+	// as the square root of n. A few groups are a cluster whose errors are the point.
 	sizes := map[string]float64{}
 	for _, i := range runs {
 		sizes[p.group(i)]++
@@ -92,7 +95,9 @@ func (p *problem) observe(runs []int, predictions []validate.Prediction, at []fl
 	for _, i := range runs {
 		c := &p.cases[i]
 		own, weight := profileOf(&c.Config), 1/math.Sqrt(sizes[p.group(i)])
-		if kind := c.Config.Kind(); kind.Speculative {
+		if kind := c.Config.Kind(); len(sizes) < leastGroups {
+			weight = ownClusterWeight
+		} else if kind.Speculative {
 			weight *= speculativeWeight
 		} else if !kind.MoE {
 			weight *= denseWeight

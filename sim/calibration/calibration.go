@@ -118,7 +118,7 @@ func Read(path string) (*Calibration, error) {
 	case len(meta.Undecoded()) > 0:
 		return nil, input.Problemf("", "unknown key %q", meta.Undecoded()[0].String()).Try(hint).At(path, 0)
 	}
-	problems := []error{own.Kernels.Validate(), own.Collectives.Validate()}
+	problems := []error{own.Kernels.Validate(), own.Collectives.Validate(), own.checkErrors()}
 	for i := range own.Profiles {
 		problems = append(problems, own.Profiles[i].complete())
 	}
@@ -129,6 +129,20 @@ func Read(path string) (*Calibration, error) {
 		return nil, err
 	}
 	return Shipped().With(&own), nil
+}
+
+// checkErrors refuses recorded errors that are not fractions.
+func (c *Calibration) checkErrors() error {
+	recorded := []float64{c.RankingError}
+	for _, e := range c.Evidence {
+		recorded = append(recorded, e.TPOTError, e.TTFTError)
+	}
+	for _, value := range recorded {
+		if !(value >= 0 && value < 1e6) {
+			return input.Problemf("", "the error %g is not a fraction such as 0.12", value)
+		}
+	}
+	return nil
 }
 
 // complete checks a user's profile, and takes the terms that it leaves out from the shipped one.
