@@ -6,6 +6,8 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"moesim/units"
 )
 
 // Lengths of the layout, in points.
@@ -67,7 +69,7 @@ func (s sheet) layOut(title string, t *typesetter) page {
 	}
 	p := page{sheet: s, title: t.fit(title, titleFont, inner), text: t, keys: layOutLegend(s.legend, t, inner)}
 	p.tiles = draw.Tiles{
-		Cols: s.columns, Rows: (len(s.charts) + s.columns - 1) / s.columns,
+		Cols: s.columns, Rows: units.CeilDiv(len(s.charts), s.columns),
 		PadX: columnGap, PadY: rowGap, PadTop: p.keys.height + 2, PadLeft: s.inset, PadRight: s.inset,
 	}
 	p.tile = vg.Point{X: (inner+columnGap-2*s.inset)/vg.Length(s.columns) - columnGap, Y: s.rowHeight}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"moesim/sim/layout"
+	"moesim/sim/metrics"
 	"moesim/sim/step"
 	"moesim/skew"
 	"moesim/units"
@@ -18,7 +19,7 @@ func (s *side) routing() step.RoutingTally {
 	first := &s.replicas[0].forward.Routing
 	layers := len(first.Experts)
 	sum := step.RoutingTally{
-		Experts: step.Grid[int64](layers, s.Plan.Model.Experts), Ranks: step.Grid[int64](layers, s.Plan.EP),
+		Experts: metrics.Grid[int64](layers, s.Plan.Model.Experts), Ranks: metrics.Grid[int64](layers, s.Plan.EP),
 		Waits: make([]units.Micros, layers),
 	}
 	for _, r := range s.replicas {
@@ -26,8 +27,8 @@ func (s *side) routing() step.RoutingTally {
 		sum.Steps, sum.Tokens = sum.Steps+t.Steps, sum.Tokens+t.Tokens
 		sum.Imbalance, sum.Dropped = sum.Imbalance+t.Imbalance, sum.Dropped+t.Dropped
 		for layer := range layers {
-			step.AddCounts(sum.Experts[layer], t.Experts[layer])
-			step.AddCounts(sum.Ranks[layer], t.Ranks[layer])
+			metrics.AddCounts(sum.Experts[layer], t.Experts[layer])
+			metrics.AddCounts(sum.Ranks[layer], t.Ranks[layer])
 			sum.Waits[layer] += t.Waits[layer]
 		}
 	}
@@ -41,7 +42,7 @@ func (s *simulation) skewResult() *SkewResult {
 		prefilled := s.prefill.routing()
 		loads, tokens, dropped = prefilled.Experts, tokens+prefilled.Tokens, dropped+prefilled.Dropped
 		for layer := range loads {
-			step.AddCounts(loads[layer], served.Experts[layer])
+			metrics.AddCounts(loads[layer], served.Experts[layer])
 		}
 	}
 	r := &SkewResult{

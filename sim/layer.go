@@ -124,7 +124,7 @@ func evenCounts(experts int, total int64) []int64 {
 
 // rankLoads returns what each EP rank gets of one layer's counts.
 func rankLoads(p *skew.Placement, layer int, counts []int64) []int64 {
-	return step.RankRows(p, layer, counts, make([]int64, len(p.Slots[layer])), make([]int64, p.Ranks))
+	return p.RankRows(layer, counts, make([]int64, len(p.Slots[layer])), make([]int64, p.Ranks))
 }
 
 // sortedBy returns the indices of values, largest first, with ties in order.

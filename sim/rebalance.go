@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"moesim/sim/step"
+	"moesim/sim/metrics"
 	"moesim/skew"
 	"moesim/units"
 )
@@ -38,7 +38,7 @@ func (r *replica) rebalance(now time.Duration) {
 	for ; b.nextWindow <= r.steps; b.nextWindow += settings.interval() {
 		r.forward.Settle()
 		seen := r.forward.Routing.Experts
-		opening := step.Grid[int64](len(seen), len(seen[0]))
+		opening := metrics.Grid[int64](len(seen), len(seen[0]))
 		for layer := range seen {
 			copy(opening[layer], seen[layer])
 		}
@@ -56,7 +56,7 @@ func (r *replica) rebalance(now time.Duration) {
 
 func (r *replica) loadsSince(opening [][]int64) [][]float64 {
 	r.forward.Settle()
-	loads := step.Grid[float64](len(opening), len(opening[0]))
+	loads := metrics.Grid[float64](len(opening), len(opening[0]))
 	for layer, seen := range r.forward.Routing.Experts {
 		for expert, n := range seen {
 			loads[layer][expert] = float64(n - opening[layer][expert])

@@ -89,6 +89,19 @@ func (p *Placement) Copies(layer, expert int) []int32 {
 	return c.slots[c.start[expert]:c.start[expert+1]]
 }
 
+// RankRows fills slotRows, and then rankRows, with their parts of one layer's
+// counts, and returns rankRows.
+func (p *Placement) RankRows(layer int, counts, slotRows, rankRows []int64) []int64 {
+	p.Spread(layer, counts, slotRows)
+	clear(rankRows)
+	for rank := range rankRows {
+		for _, n := range slotRows[p.First[rank]:p.First[rank+1]] {
+			rankRows[rank] += n
+		}
+	}
+	return rankRows
+}
+
 // Spread overwrites rows with each slot's part of its expert's count. Engines
 // deal an expert's tokens to its copies in turn, blind to load and locality.
 func (p *Placement) Spread(layer int, counts, rows []int64) {

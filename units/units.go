@@ -49,3 +49,6 @@ type Duration time.Duration
 
 // Std returns the span as the standard library's type.
 func (d Duration) Std() time.Duration { return time.Duration(d) }
+
+// CeilDiv returns how many blocks, tiles or shares of the given size hold n.
+func CeilDiv[T ~int | ~int64](n, size T) T { return (n + size - 1) / size }

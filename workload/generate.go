@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"moesim/units"
 	"moesim/workload/trace"
 )
 
@@ -108,6 +109,6 @@ func segmentsOf(tokens int) int {
 
 // prefix returns as much of prefix i as a prompt holds.
 func (p *prefixPool) prefix(i, promptTokens int) Prefix {
-	n := min(p.segments, (promptTokens+p.segmentTokens-1)/p.segmentTokens)
+	n := min(p.segments, units.CeilDiv(promptTokens, p.segmentTokens))
 	return Prefix{Hashes: p.hashes[i*p.segments:][:n:n], Tokens: p.segmentTokens}
 }

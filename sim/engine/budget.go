@@ -168,7 +168,7 @@ func (b *Budget) Space(p *Profile) Space {
 		s.Blocks = p.KVTokens / p.BlockTokens
 	}
 	if b.LocalBytes+b.StateBytes > 0 {
-		s.Bounded = func(tokens int) int { return int((b.boundedBytes(tokens) + blockBytes - 1) / blockBytes) }
+		s.Bounded = func(tokens int) int { return int(units.CeilDiv(b.boundedBytes(tokens), blockBytes)) }
 	}
 	return s
 }

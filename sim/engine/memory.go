@@ -1,6 +1,9 @@
 package engine
 
-import "moesim/workload"
+import (
+	"moesim/units"
+	"moesim/workload"
+)
 
 // Space is the size of one DP rank's KV cache.
 type Space struct {
@@ -20,7 +23,7 @@ func (s *Space) blocks(r *Request, tokens int) int { return s.BlocksFor(tokens, 
 func (s *Space) BlocksFor(tokens, length int) int {
 	n := 0
 	if !s.Windowed {
-		n = (tokens + s.BlockTokens - 1) / s.BlockTokens
+		n = units.CeilDiv(tokens, s.BlockTokens)
 	}
 	if s.Bounded != nil {
 		n += s.Bounded(length)

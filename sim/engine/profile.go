@@ -226,7 +226,7 @@ func (p Profile) Validate() error {
 // 8 up to 256, then of 16. With drafts, sizes count requests.
 func (p *Profile) GraphTokens(tokens int) int {
 	width := 1 + p.DraftTokens
-	n := (tokens + width - 1) / width
+	n := units.CeilDiv(tokens, width)
 	switch {
 	case n <= 2:
 	case n <= 4:

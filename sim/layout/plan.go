@@ -70,7 +70,7 @@ func (p *Plan) widest(n int) topology.Group {
 }
 
 // ExpertsPerRank returns the experts of a layer, whole or sliced, on the fullest GPU.
-func (p *Plan) ExpertsPerRank() int { return ceilDiv(p.Slots, p.EP) }
+func (p *Plan) ExpertsPerRank() int { return units.CeilDiv(p.Slots, p.EP) }
 
 // SharedTP returns how many ways shared experts are sliced.
 func (p *Plan) SharedTP() int {

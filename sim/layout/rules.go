@@ -133,7 +133,5 @@ func (p *Plan) CheckEvenSlots(feature string) *input.Problem {
 
 // SpareSlots returns the fewest spare slots, from least up, that spread evenly over ep ranks.
 func SpareSlots(m model.Model, ep, least int) int {
-	return ceilDiv(m.Experts+least, ep)*ep - m.Experts
+	return units.CeilDiv(m.Experts+least, ep)*ep - m.Experts
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -51,7 +51,7 @@ func newAttention(d kernel.Device, plan *layout.Plan, terms *calibration.Terms, 
 		a.sparsePrefill = d.SparsePrefill(m.KV, heads, m.KVRank+m.RopeDim, m.KVRank, prefill)
 	}
 	if m.LinearValueHeads > 0 {
-		a.linear = d.LinearAttention(m.LinearKeyHeads/plan.TP, ceilDiv(m.LinearValueHeads, plan.TP), m.LinearKeyDim, m.LinearValueDim, decode)
+		a.linear = d.LinearAttention(m.LinearKeyHeads/plan.TP, units.CeilDiv(m.LinearValueHeads, plan.TP), m.LinearKeyDim, m.LinearValueDim, decode)
 	}
 	return a
 }

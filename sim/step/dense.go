@@ -116,7 +116,7 @@ func (t *Timer) mlpTime(mlp gemms, rows, layers int, c *cost) units.Micros {
 // routedTokens returns how many of a DP rank's tokens one of its GPUs routes.
 func (t *Timer) routedTokens(tokens int) int {
 	if t.plan.SequenceParallel() {
-		return ceilDiv(tokens, t.plan.TP)
+		return units.CeilDiv(tokens, t.plan.TP)
 	}
 	return tokens
 }
@@ -159,5 +159,3 @@ func (t *Timer) headCost(samples int) cost {
 	}
 	return *c
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -3,7 +3,9 @@ package step
 import (
 	"slices"
 
+	"moesim/sim/metrics"
 	"moesim/skew"
+	"moesim/units"
 )
 
 // A tokenRouter makes a step's passes by routing every token in every layer.
@@ -25,7 +27,7 @@ func (x *tokenRouter) route(v *view, m mode, runs []skew.Run, tokens, parts int,
 		x.passes = append(x.passes, newPass(x.timer, x.layers))
 	}
 	for part, p := range x.passes[:parts] {
-		p.reset(int64(ceilDiv(tokens-part, parts)))
+		p.reset(int64(units.CeilDiv(tokens-part, parts)))
 		out = append(out, draw{p, 1})
 	}
 	for stage, s := range x.timer.plan.Stages {
@@ -37,7 +39,7 @@ func (x *tokenRouter) route(v *view, m mode, runs []skew.Run, tokens, parts int,
 			}
 			for part, p := range x.passes[:parts] {
 				x.count(v.placement, m, layer, part, parts, p.tokens)
-				AddCounts(x.stepCounts[layer], x.counts)
+				metrics.AddCounts(x.stepCounts[layer], x.counts)
 				x.scratch.load(v.placement, layer, p.tokens, x.counts)
 				x.scratch.send(m, v.placement, p.tokens, true)
 				p.add(x.scratch, stage, layer, v.slowdown)

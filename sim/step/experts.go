@@ -3,6 +3,7 @@ package step
 import (
 	"slices"
 
+	"moesim/sim/metrics"
 	"moesim/skew"
 	"moesim/units"
 )
@@ -37,9 +38,9 @@ func NewExperts(t *Timer, r Routing) *Experts {
 		timer: t, pool: r.Pool, initial: r.Placement, kept: r.Passes, layers: len(r.Placement.Slots),
 		scratch: newExpertLayer(t, r.CapacityFactor), counts: make([]int64, t.model.Experts),
 	}
-	e.drawn = Grid[int64](e.layers, t.model.Experts)
+	e.drawn = metrics.Grid[int64](e.layers, t.model.Experts)
 	if r.Exact {
-		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed), stepCounts: Grid[int64](e.layers, t.model.Experts)}
+		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed), stepCounts: metrics.Grid[int64](e.layers, t.model.Experts)}
 	}
 	return e
 }

@@ -88,7 +88,7 @@ func (f *Forward) route(step *Step, s *shape) {
 	if x := f.experts.exact; x != nil {
 		f.draws = x.route(f.view, s.mode, step.Runs, s.tokens, s.parts, f.draws[:0])
 		for layer, counts := range x.stepCounts {
-			AddCounts(f.unplaced[layer], counts)
+			metrics.AddCounts(f.unplaced[layer], counts)
 		}
 	} else {
 		blend := 0
@@ -183,8 +183,8 @@ func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks unit
 		load.add(&d.stages[w.stage], d.weight*w.layers)
 	}
 	calls := units.Micros(w.layers * float64(s.parts*f.plan.Stages[w.stage].MoE))
-	overhead := calls * f.expertKernel.Overhead(ceilDiv(s.tokens, s.parts))
-	padding := calls*f.expertKernel.Overhead(ceilDiv(s.handed, s.parts)) - overhead
+	overhead := calls * f.expertKernel.Overhead(units.CeilDiv(s.tokens, s.parts))
+	padding := calls*f.expertKernel.Overhead(units.CeilDiv(s.handed, s.parts)) - overhead
 
 	// common is communication that every rank takes part in alike, and exposed
 	// the share of all communication that computation does not hide.

@@ -127,8 +127,8 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 	for _, n := range counts {
 		assignments += n
 	}
-	tokens := max(ceilDiv(int(assignments), t.model.TopK), 1)
-	each := t.routedTokens(ceilDiv(tokens, t.plan.DP))
+	tokens := max(units.CeilDiv(int(assignments), t.model.TopK), 1)
+	each := t.routedTokens(units.CeilDiv(tokens, t.plan.DP))
 	m := decodeMode
 	if each > t.profile.LowLatencyTokens {
 		m = prefillMode
@@ -137,7 +137,7 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 	e.load(placement, layer, int64(tokens), counts)
 	e.send(m, placement, int64(tokens), false)
 	l := e.describe(tokens, nil)
-	_, after := t.tpCollectives(ceilDiv(tokens, t.plan.DP))
+	_, after := t.tpCollectives(units.CeilDiv(tokens, t.plan.DP))
 	for i := range l.Ranks {
 		l.Ranks[i].Combine += after
 	}

@@ -5,7 +5,6 @@ import (
 
 	"moesim/sim/layout"
 	"moesim/sim/metrics"
-	"moesim/skew"
 	"moesim/units"
 )
 
@@ -58,20 +57,11 @@ func newLedger(plan *layout.Plan, experts *Experts, replica int) ledger {
 		pending: make([]metrics.Accounts, plan.PP), pendingDP: make([]metrics.Accounts, plan.PP*plan.DP),
 	}
 	if experts != nil {
-		l.Routing.Experts, l.unplaced = Grid[int64](experts.layers, plan.Model.Experts), Grid[int64](experts.layers, plan.Model.Experts)
-		l.Routing.Ranks, l.Routing.Waits = Grid[int64](experts.layers, plan.EP), make([]units.Micros, experts.layers)
+		l.Routing.Experts, l.unplaced = metrics.Grid[int64](experts.layers, plan.Model.Experts), metrics.Grid[int64](experts.layers, plan.Model.Experts)
+		l.Routing.Ranks, l.Routing.Waits = metrics.Grid[int64](experts.layers, plan.EP), make([]units.Micros, experts.layers)
 		l.totals = experts.pool.stream(replica)
 	}
 	return l
-}
-
-// Grid returns rows of zeros that share one allocation.
-func Grid[T any](rows, columns int) [][]T {
-	cells, grid := make([]T, rows*columns), make([][]T, rows)
-	for i := range grid {
-		grid[i] = cells[i*columns:][:columns:columns]
-	}
-	return grid
 }
 
 func (l *ledger) chargeLocal(group int, c *cost, padding units.Micros) {
@@ -104,13 +94,6 @@ func (f *Forward) chargeExperts(w stageWork, overhead, padding, links units.Micr
 		}
 		sum := &f.uses[at]
 		sum.experts, sum.links, sum.steps = sum.experts+u.experts, sum.links+u.links, sum.steps+u.steps
-	}
-}
-
-// AddCounts adds counts to sums, element by element.
-func AddCounts(sums, counts []int64) {
-	for i, n := range counts {
-		sums[i] += n
 	}
 }
 
@@ -177,7 +160,7 @@ func (f *Forward) drawTotals() {
 		}
 		for layer, drawer := range pool.layers(f.view.epoch, phase*blends) {
 			drawer.Draw(f.totals, tokens, f.experts.counts)
-			AddCounts(f.unplaced[layer], f.experts.counts)
+			metrics.AddCounts(f.unplaced[layer], f.experts.counts)
 		}
 	}
 	f.undrawn = [2]int64{}
@@ -190,27 +173,14 @@ func (f *Forward) placeTotals() {
 	for stage, s := range f.plan.Stages {
 		for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
 			counts := f.unplaced[layer]
-			for rank, rows := range RankRows(placement, layer, counts, slotRows, rankRows) {
+			for rank, rows := range placement.RankRows(layer, counts, slotRows, rankRows) {
 				f.Routing.Ranks[layer][rank] += rows
 				for slice := range slices {
 					f.GPUs[stage*f.plan.Ranks()+rank*slices+slice].Assignments += rows
 				}
 			}
-			AddCounts(f.Routing.Experts[layer], counts)
+			metrics.AddCounts(f.Routing.Experts[layer], counts)
 			clear(counts)
 		}
 	}
-}
-
-// RankRows fills slotRows, and then rankRows, with their parts of one layer's
-// counts, and returns rankRows.
-func RankRows(p *skew.Placement, layer int, counts, slotRows, rankRows []int64) []int64 {
-	p.Spread(layer, counts, slotRows)
-	clear(rankRows)
-	for rank := range rankRows {
-		for _, n := range slotRows[p.First[rank]:p.First[rank+1]] {
-			rankRows[rank] += n
-		}
-	}
-	return rankRows
 }

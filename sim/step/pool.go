@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
+	"moesim/sim/metrics"
 	"moesim/skew"
 )
 
@@ -70,7 +71,7 @@ func (p *Pool) sample(key sampleKey, scratch [][]int64) [][]int64 {
 		return counts
 	}
 	if counts = scratch; keep {
-		counts = Grid[int64](len(p.shape.Layers), p.shape.Experts)
+		counts = metrics.Grid[int64](len(p.shape.Layers), p.shape.Experts)
 	}
 	rng := p.stream(key.epoch, key.blend, key.point, key.number)
 	for layer, drawer := range p.layers(key.epoch, key.blend) {

@@ -58,7 +58,7 @@ func (t *Timer) shapeOf(batches []engine.Batch) shape {
 		s.handed += t.padded(&s, &batches[i])
 	}
 	if s.parts = s.halves; backend == collective.DeepEPLL {
-		s.parts *= ceilDiv(t.routedTokens(ceilDiv(s.most, s.halves)), p.LowLatencyTokens)
+		s.parts *= units.CeilDiv(t.routedTokens(units.CeilDiv(s.most, s.halves)), p.LowLatencyTokens)
 	}
 	return s
 }
@@ -80,9 +80,9 @@ func (t *Timer) padded(s *shape, b *engine.Batch) int {
 // local returns what a DP rank does on its own in one stage, and the further
 // time that it spends on padding.
 func (t *Timer) local(stage int, s *shape, b *engine.Batch) (c cost, padding units.Micros) {
-	padded := t.tokenCost(stage, ceilDiv(t.padded(s, b), s.halves))
+	padded := t.tokenCost(stage, units.CeilDiv(t.padded(s, b), s.halves))
 	if tokens := b.Tokens(); tokens > 0 {
-		c = t.tokenCost(stage, ceilDiv(tokens, s.halves))
+		c = t.tokenCost(stage, units.CeilDiv(tokens, s.halves))
 	}
 	padding, c.links = max(0, padded.work()-c.work()), padded.links
 	if s.halves == 1 {
@@ -98,8 +98,8 @@ func (t *Timer) local(stage int, s *shape, b *engine.Batch) (c cost, padding uni
 // halve returns one of a batch's two micro-batches.
 func halve(b *engine.Batch) engine.Batch {
 	return engine.Batch{
-		Decodes: ceilDiv(b.Decodes, 2), Width: b.Width, Context: b.Context / 2, LocalContext: b.LocalContext / 2,
-		Chunks: ceilDiv(b.Chunks, 2), PromptTokens: ceilDiv(b.PromptTokens, 2), PastTokens: b.PastTokens / 2,
+		Decodes: units.CeilDiv(b.Decodes, 2), Width: b.Width, Context: b.Context / 2, LocalContext: b.LocalContext / 2,
+		Chunks: units.CeilDiv(b.Chunks, 2), PromptTokens: units.CeilDiv(b.PromptTokens, 2), PastTokens: b.PastTokens / 2,
 		Pairs: b.Pairs / 2, LocalPairs: b.LocalPairs / 2, Longest: b.Longest,
 	}
 }

@@ -88,7 +88,7 @@ func (r *reach) limitToGroups(groups, groupsPerToken int, tokens int64) {
 		for _, n := range destinations {
 			total += n
 		}
-		most := float64(tokens) * float64(groupsPerToken*ceilDiv(len(destinations), groups))
+		most := float64(tokens) * float64(groupsPerToken*units.CeilDiv(len(destinations), groups))
 		for i := 0; i < len(destinations) && total > most; i++ {
 			destinations[i] *= most / total
 		}

@@ -67,7 +67,7 @@ func (sh decodeShape) kernel(c fitted.Values, r rates, kv units.Precision, headS
 		queryUS: 2 * float64(sh.qHeads) * dims * r.byteUS / memory,
 		pairUS:  2 * kvHeads * dims * r.flopUS(compute),
 		blockUS: block * headSize * kvHeads / r.sms * r.Memory,
-		group:   ceilDiv(sh.qHeads, max(sh.kvHeads, 1)),
+		group:   units.CeilDiv(sh.qHeads, max(sh.kvHeads, 1)),
 		tile:    sh.tile,
 	}
 }
@@ -82,6 +82,6 @@ func (k Decode) Time(sequences, queriesEach int, totalContext float64) units.Mic
 	b, rows := float64(sequences), k.group*queriesEach
 	memory := totalContext*k.tokenUS + b*float64(queriesEach)*k.queryUS
 	compute := totalContext * roundUp(rows, k.tile) * k.pairUS
-	blocks := b * float64(ceilDiv(rows, Tile)) * k.blockUS
+	blocks := b * float64(units.CeilDiv(rows, Tile)) * k.blockUS
 	return units.Micros(k.floorUS + smoothMax3(memory, compute) + blocks + k.rampUS*min(totalContext/(b*rampTokens), 1))
 }

@@ -101,6 +101,4 @@ func (r rates) flopUS(efficiency float64) float64 {
 func smoothMax2(a, b float64) float64 { return math.Sqrt(a*a + b*b) }
 func smoothMax3(a, b float64) float64 { return math.Cbrt(a*a*a + b*b*b) }
 
-func ceilDiv(n, tile int) int { return (n + tile - 1) / tile }
-
-func roundUp(n, tile int) float64 { return float64(ceilDiv(n, tile) * tile) }
+func roundUp(n, tile int) float64 { return float64(units.CeilDiv(n, tile) * tile) }

@@ -70,7 +70,7 @@ func (k LinearAttention) Prefill(sequences, tokens int) units.Micros {
 	if sequences <= 0 || tokens <= 0 {
 		return 0
 	}
-	b, chunks := float64(sequences), float64(ceilDiv(tokens, sequences*chunkTokens))
+	b, chunks := float64(sequences), float64(units.CeilDiv(tokens, sequences*chunkTokens))
 	traffic := float64(tokens)*k.tokenUS + b*k.sequenceUS
 	return units.Micros(k.prefillFloorUS + traffic + chunks*smoothMax2(b*k.chunkUS, k.scanUS))
 }

@@ -65,7 +65,7 @@ func (k Prefill) Time(sequences, newTokens int, pairs float64, longestSpan int) 
 	if sequences <= 0 || newTokens <= 0 {
 		return 0
 	}
-	tiles := float64(sequences * ceilDiv(newTokens, sequences*prefillTile))
+	tiles := float64(sequences * units.CeilDiv(newTokens, sequences*prefillTile))
 	compute := smoothMax2(pairs*k.pairUS, float64(longestSpan)*k.tailUS)
 	return units.Micros(k.floorUS + float64(newTokens)*k.tokenUS + compute + tiles*k.blockUS)
 }

@@ -24,7 +24,7 @@ func (w Matrix) Bytes() units.Bytes {
 
 // shard returns the largest share of n over ranks. With more ranks than n it is
 // 1, which is how KV heads come to be replicated.
-func shard(n, ranks int) int { return (n + ranks - 1) / ranks }
+func shard(n, ranks int) int { return units.CeilDiv(n, ranks) }
 
 // precision resolves the precision of a part.
 func (m Model) precision(part units.Precision) units.Precision {
