@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"moesim/sim/metrics"
-	"moesim/sim/step"
 	"moesim/skew"
 )
 
@@ -223,13 +222,6 @@ type LayerRank struct {
 	ExpertsUS   float64 `json:"experts_us"`
 	CombineUS   float64 `json:"combine_us"`
 	IdleUS      float64 `json:"idle_us"`
-}
-
-// A TimedStep is one step of the first aggregated or decode replica, GPU by GPU.
-type TimedStep struct {
-	Number int64
-	Tokens int
-	Spans  []step.Span // timed from the start of the run, and numbered as in [Result.Ranks]
 }
 
 // Fate is how a request ended.

@@ -1,0 +1,36 @@
+package sim
+
+import (
+	"slices"
+
+	"moesim/sim/step"
+	"moesim/units"
+)
+
+// A TimedStep is one step of the first aggregated or decode replica, GPU by GPU.
+type TimedStep struct {
+	Number int64
+	Tokens int
+	Spans  []step.Span // timed from the start of the run, and numbered as in [Result.Ranks]
+}
+
+// timedStep lays out the step just booked. Overlap and pooling make a step a
+// little shorter or longer than its layers in a row, so a longer row is shrunk to fit.
+func (r *replica) timedStep(work *step.Step, times []units.Micros) TimedStep {
+	timed := TimedStep{Number: r.steps}
+	for i := range work.Batches {
+		timed.Tokens += work.Batches[i].Tokens()
+	}
+	ranks, lengths := r.side.Plan.Ranks(), slices.Clone(times)
+	r.forward.Timeline(work, func(span step.Span) {
+		timed.Spans = append(timed.Spans, span)
+		lengths[span.GPU/ranks] = max(lengths[span.GPU/ranks], span.Start+span.Length)
+	})
+	for i := range timed.Spans {
+		span := &timed.Spans[i]
+		stage := span.GPU / ranks
+		scale := times[stage] / lengths[stage]
+		span.Start, span.Length = units.ToMicros(r.stageFree[stage])-times[stage]+span.Start*scale, span.Length*scale
+	}
+	return timed
+}
