@@ -27,6 +27,7 @@ type side struct {
 	placement *skew.Placement // at the start; nil for a dense model
 	passes    *step.Passes    // likewise, and if no other run can use them
 
+	experts  *step.Experts // nil for a dense model
 	replicas []*replica
 	router   *router
 }
@@ -38,6 +39,9 @@ func deploy(c *Config) (*deployment, error) {
 	if c.Model.CountsOnly() {
 		return nil, input.Problemf("model", "parameter counts give a model's memory and not its kernels").
 			Try("use place, or give layers, heads, expert_width and the other sizes")
+	}
+	if err := checkExperts(&c.Model); err != nil {
+		return nil, err
 	}
 	d := &deployment{Config: c}
 	var err error
@@ -96,8 +100,12 @@ func (d *deployment) sides() []*side {
 	return []*side{d.serve, d.prefill}
 }
 
-// checkRoom returns a problem if the weights leave no room for any request.
+// checkRoom returns a problem if the weights leave no room for any request, or
+// the deployment is too large to simulate.
 func (d *deployment) checkRoom() error {
+	if err := d.checkCounters(); err != nil {
+		return err
+	}
 	if err := d.serve.checkRoom(&d.Model, d.serve.Fitting, d.longest); err != nil || d.prefill == nil {
 		return err
 	}

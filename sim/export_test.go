@@ -15,6 +15,11 @@ type Audit struct {
 
 // RunAudited is [Run] with an audit.
 func RunAudited(ctx context.Context, c Config) (*Result, *Audit, error) {
+	return RunWithRoom(ctx, c, workload.MaxInFlight)
+}
+
+// RunWithRoom is [RunAudited] with another limit on the requests in flight.
+func RunWithRoom(ctx context.Context, c Config, room int) (*Result, *Audit, error) {
 	d, err := deploy(&c)
 	if err == nil {
 		err = d.checkRoom()
@@ -28,6 +33,7 @@ func RunAudited(ctx context.Context, c Config) (*Result, *Audit, error) {
 	}
 	defer stream.Close()
 	s := newSimulation(d, stream)
+	s.room = room
 	if err := s.run(ctx); err != nil {
 		return nil, nil, err
 	}

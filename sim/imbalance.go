@@ -14,22 +14,21 @@ import (
 // hotExperts is how many of a busy rank's experts a layer's summary names.
 const hotExperts = 3
 
-// routing sums a side's replicas.
-func (s *side) routing() step.RoutingTally {
-	first := &s.replicas[0].forward.Routing
-	layers := len(first.Experts)
-	sum := step.RoutingTally{
-		Experts: metrics.Grid[int64](layers, s.Plan.Model.Experts), Ranks: metrics.Grid[int64](layers, s.Plan.EP),
-		Waits: make([]units.Micros, layers),
-	}
+// routing is where the tokens of all a side's replicas have gone.
+type routing struct {
+	step.RoutingTally
+	step.Loads
+}
+
+func (s *side) routing() routing {
+	sum := routing{Loads: s.experts.Loads}
+	sum.Waits = make([]units.Micros, len(sum.Experts))
 	for _, r := range s.replicas {
 		t := &r.forward.Routing
 		sum.Steps, sum.Tokens = sum.Steps+t.Steps, sum.Tokens+t.Tokens
 		sum.Imbalance, sum.Dropped = sum.Imbalance+t.Imbalance, sum.Dropped+t.Dropped
-		for layer := range layers {
-			metrics.AddCounts(sum.Experts[layer], t.Experts[layer])
-			metrics.AddCounts(sum.Ranks[layer], t.Ranks[layer])
-			sum.Waits[layer] += t.Waits[layer]
+		for layer, wait := range t.Waits {
+			sum.Waits[layer] += wait
 		}
 	}
 	return sum
@@ -92,7 +91,7 @@ func (s *simulation) addOverloaded(r *SkewResult, mean float64) {
 	slices.SortStableFunc(r.OverloadedExperts, func(a, b OverloadedExpert) int { return cmp.Compare(b.LoadOverMean, a.LoadOverMean) })
 }
 
-func (s *simulation) addLayers(r *SkewResult, served *step.RoutingTally) {
+func (s *simulation) addLayers(r *SkewResult, served *routing) {
 	var allWaits float64
 	for _, wait := range served.Waits {
 		allWaits += float64(wait)
@@ -115,7 +114,7 @@ func (s *simulation) addLayers(r *SkewResult, served *step.RoutingTally) {
 }
 
 // addHottest describes the layer that skew costs most in.
-func (s *simulation) addHottest(r *SkewResult, served *step.RoutingTally) {
+func (s *simulation) addHottest(r *SkewResult, served *routing) {
 	cost := make([]float64, len(r.Layers))
 	for layer := range cost {
 		if cost[layer] = r.Layers[layer].WaitShare; s.serve.Plan.EP == 1 {

@@ -37,7 +37,7 @@ func (r *replica) rebalance(now time.Duration) {
 	}
 	for ; b.nextWindow <= r.steps; b.nextWindow += settings.interval() {
 		r.forward.Settle()
-		seen := r.forward.Routing.Experts
+		seen := r.forward.Seen
 		opening := metrics.Grid[int64](len(seen), len(seen[0]))
 		for layer := range seen {
 			copy(opening[layer], seen[layer])
@@ -57,7 +57,7 @@ func (r *replica) rebalance(now time.Duration) {
 func (r *replica) loadsSince(opening [][]int64) [][]float64 {
 	r.forward.Settle()
 	loads := metrics.Grid[float64](len(opening), len(opening[0]))
-	for layer, seen := range r.forward.Routing.Experts {
+	for layer, seen := range r.forward.Seen {
 		for expert, n := range seen {
 			loads[layer][expert] = float64(n - opening[layer][expert])
 		}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"moesim/sim/engine"
+	"moesim/sim/metrics"
 	"moesim/sim/step"
 )
 
@@ -50,9 +51,8 @@ type lane struct {
 }
 
 func (s *side) start(d *deployment, firstReplica, firstGPU int) {
-	var experts *step.Experts
 	if s.placement != nil {
-		experts = s.newExperts(d, d.Fidelity == Exact)
+		s.experts = s.newExperts(d, d.Fidelity == Exact)
 	}
 	plan, space, span := s.Plan, s.Budget.Space(&s.Profile), engine.SpanOf(&d.Model)
 	for i := range plan.Replicas {
@@ -60,7 +60,7 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 			side: s, index: firstReplica + i, firstGPU: firstGPU + i*plan.ReplicaGPUs(), linkSlowdown: 1,
 			lanes: make([]lane, plan.PP), stageFree: make([]time.Duration, plan.PP), portFree: make([]time.Duration, plan.DP),
 		}
-		r.forward = step.NewForward(s.timer, experts, r.index)
+		r.forward = step.NewForward(s.timer, s.experts, r.index)
 		for range plan.DP {
 			r.memories = append(r.memories, engine.NewMemory(space, s.Profile.PrefixCaching))
 		}
@@ -76,6 +76,7 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 		}
 		if s.Balance.EPLB == PeriodicEPLB {
 			r.rebalancer = newRebalancer(&s.Balance)
+			r.forward.Seen = metrics.Grid[int64](len(s.placement.Slots), d.Model.Experts)
 		}
 		s.replicas = append(s.replicas, r)
 	}

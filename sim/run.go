@@ -13,7 +13,7 @@ import (
 	"moesim/workload"
 )
 
-// pollEvents is how many events pass between looks at the context, when steps are pooled.
+// pollEvents is how many events pass between reports of progress, when steps are pooled.
 const pollEvents = 256
 
 // A happening is an event of the simulation.
@@ -47,6 +47,9 @@ type simulation struct {
 	next    workload.Request // the next to be sent
 	more    bool             // whether there is one
 	clients int              // of a closed loop, that have no request out
+	room    int              // the most requests in flight; later arrivals wait outside, and keep their times
+	outside bool             // the next request has arrived, and waits for room
+	spilled bool             // some request has had to
 	spare   []*engine.Request
 
 	inFlight, running, blocks, totalBlocks int
@@ -85,7 +88,7 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 func newSimulation(d *deployment, stream *workload.Stream) *simulation {
 	const acceptanceStream = 0x6d7470
 	s := &simulation{
-		deployment: d, stream: stream, meter: newMeter(d.Config),
+		deployment: d, stream: stream, meter: newMeter(d.Config), room: workload.MaxInFlight,
 		active: make([]bool, len(d.Faults)), acceptance: rand.New(rand.NewPCG(d.Seed, acceptanceStream)),
 	}
 	replicas, gpus := 0, 0
@@ -113,10 +116,18 @@ func (s *simulation) run(ctx context.Context) error {
 		poll = 1
 	}
 	for n := 0; s.more || s.inFlight > 0; n++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if n%poll == 0 {
-			if err := s.check(ctx); err != nil {
-				return err
-			}
+			s.reportProgress()
+		}
+		if !s.more && s.stream.Err() != nil {
+			break
+		}
+		if s.outside && s.inFlight < s.room {
+			s.arrive()
+			continue
 		}
 		if s.clients > 0 && s.more {
 			s.clients--
@@ -136,22 +147,16 @@ func (s *simulation) run(ctx context.Context) error {
 	return s.stream.Err()
 }
 
-func (s *simulation) check(ctx context.Context) error {
+func (s *simulation) reportProgress() {
 	if offered := s.meter.requests.Offered; s.OnProgress != nil && offered > 0 {
 		s.OnProgress(s.stream.Progress() * (1 - float64(s.inFlight)/float64(offered)))
 	}
-	if err := s.stream.Err(); err != nil {
-		return err
-	}
-	return ctx.Err()
 }
 
 func (s *simulation) handle(e *happening) {
 	switch r := e.replica; e.kind {
 	case requestArrives:
-		if s.send(); s.more {
-			s.events.Schedule(s.next.Arrival, happening{kind: requestArrives})
-		}
+		s.arrive()
 	case replicaWakes:
 		if r.wakeAt == s.now {
 			r.wakeAt = 0
@@ -166,6 +171,17 @@ func (s *simulation) handle(e *happening) {
 		s.endTransfer(e)
 	case faultStarts, faultEnds:
 		s.switchFault(int(e.index), e.kind == faultStarts)
+	}
+}
+
+// arrive sends an open loop's next request, if there is room for it.
+func (s *simulation) arrive() {
+	if s.outside = s.inFlight >= s.room; s.outside {
+		s.spilled = true
+		return
+	}
+	if s.send(); s.more {
+		s.events.Schedule(max(s.next.Arrival, s.now), happening{kind: requestArrives})
 	}
 }
 

@@ -42,7 +42,7 @@ func (s *simulation) result() *Result {
 	for i, class := range m.classes {
 		r.Classes = append(r.Classes, ClassResult{s.Workload.Classes[i].Name, class.ttft.Distribution(), class.tpot.Distribution(), class.e2e.Distribution()})
 	}
-	r.Overloaded = !s.Workload.Closed() && backlogGrows(r.Series, m.lastArrival, m.requests.Offered)
+	r.Overloaded = s.spilled || !s.Workload.Closed() && backlogGrows(r.Series, m.lastArrival, m.requests.Offered)
 	for _, side := range s.sides() {
 		s.addSide(r, side)
 	}
@@ -227,6 +227,7 @@ func (s *simulation) warnings(r *Result) []string {
 	warn(r.Requests.Rejected > 0, "%d of %d requests were rejected: they exceed the model's context of %d tokens or a DP rank's KV space of %d%s",
 		r.Requests.Rejected, r.Requests.Offered, s.Model.MaxContext, r.Sides[0].KVTokensPerDPRank, unchunked)
 	warn(r.Overloaded, "overloaded: the backlog grew until arrivals ended, so latency depends on the length of the run")
+	warn(s.spilled, "the backlog reached the limit of %d requests; later ones waited outside, which counts in their latency but not in the queue's length", s.room)
 	warn(r.E2E.Count == 0 && r.Requests.Completed > 0, "no request finished inside the measuring window; widen it or send more requests")
 	warn(r.E2E.Count > 0 && r.E2E.Count < ReliableSamples, "p99 is unreliable from %d requests; run at least %d", r.E2E.Count, ReliableSamples)
 	warn(slices.ContainsFunc(s.sides(), func(s *side) bool { return s.Plan.AttentionGroup.Domains > 1 }),

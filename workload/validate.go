@@ -65,7 +65,7 @@ func (c Config) Validate() error {
 
 func (c Config) checkArrivals() (p problems) {
 	p.within("requests", float64(c.Requests), 1, MaxRequests)
-	p.within("concurrency", float64(c.Concurrency), 1, MaxRequests)
+	p.within("concurrency", float64(c.Concurrency), 1, MaxInFlight)
 	p.within("rate", c.Rate, 0, maxRate)
 	p.within("burstiness", c.Burstiness, minBurstiness, maxBurstiness)
 	for i, step := range c.Schedule {

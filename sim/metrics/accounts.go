@@ -67,5 +67,11 @@ func (p *Path) Add(o Path) {
 	*p = Path{p.HBM + o.HBM, p.Compute + o.Compute, p.Links + o.Links, p.Skew + o.Skew, p.Host + o.Host}
 }
 
+// BlameHost moves a share of every other cause's time to the host.
+func (p *Path) BlameHost(share units.Micros) {
+	kept := 1 - share
+	*p = Path{kept * p.HBM, kept * p.Compute, kept * p.Links, kept * p.Skew, kept*p.Host + share*p.Total()}
+}
+
 // Total returns the time of all steps.
 func (p Path) Total() units.Micros { return p.HBM + p.Compute + p.Links + p.Skew + p.Host }

@@ -19,6 +19,9 @@ type Routing struct {
 
 // Experts is the routing that the replicas of one layout share.
 type Experts struct {
+	// Loads are up to date once every replica has been through [Forward.Settle].
+	Loads Loads
+
 	timer   *Timer
 	pool    *Pool
 	initial *skew.Placement
@@ -26,10 +29,11 @@ type Experts struct {
 	exact   *tokenRouter // nil when pooled
 	kept    *Passes      // nil unless runs share them
 
-	scratch *expertLayer
-	counts  []int64   // of one layer
-	drawn   [][]int64 // of all layers
-	common  *view     // of healthy replicas with the initial placement
+	scratch  *expertLayer
+	counts   []int64   // of one layer
+	drawn    [][]int64 // of all layers
+	unplaced [][]int64 // where a pooled replica draws its totals; zero between settlings
+	common   *view     // of healthy replicas with the initial placement
 }
 
 // NewExperts prepares a timer's MoE layers for one run.
@@ -38,7 +42,8 @@ func NewExperts(t *Timer, r Routing) *Experts {
 		timer: t, pool: r.Pool, initial: r.Placement, kept: r.Passes, layers: len(r.Placement.Slots),
 		scratch: newExpertLayer(t, r.CapacityFactor), counts: make([]int64, t.model.Experts),
 	}
-	e.drawn = metrics.Grid[int64](e.layers, t.model.Experts)
+	e.drawn, e.unplaced = metrics.Grid[int64](e.layers, t.model.Experts), metrics.Grid[int64](e.layers, t.model.Experts)
+	e.Loads = Loads{Experts: metrics.Grid[int64](e.layers, t.model.Experts), Ranks: metrics.Grid[int64](e.layers, t.plan.EP)}
 	if r.Exact {
 		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed), stepCounts: metrics.Grid[int64](e.layers, t.model.Experts)}
 	}

@@ -162,22 +162,25 @@ func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stage
 			slowest, slowestTime = c, work+c.links
 		}
 	}
-	f.Path.Compute += slowest.computeBound
-	f.Path.Links += slowest.links
-	f.Path.HBM += slowestTime - slowest.links - slowest.computeBound
+	path := metrics.Path{Compute: slowest.computeBound, Links: slowest.links, HBM: slowestTime - slowest.links - slowest.computeBound}
 	total := slowestTime
 	if f.plan.Stages[w.stage].MoE > 0 {
-		total += f.runExperts(s, w, &slowest, slowLinks)
+		total += f.runExperts(s, w, &slowest, slowLinks, &path)
 	}
 	// Without a graph, the GPU can go no faster than the host launches its kernels.
 	f.times[w.stage] += total
 	launch := layers * f.launchTime(w.stage, s)
-	f.addHost(w.stage, max(launch-total, 0)+units.Micros(min(f.terms.LaunchExposed, 1))*min(launch, total))
+	exposed := units.Micros(min(f.terms.LaunchExposed, 1))
+	f.addHost(w.stage, max(launch-total, 0)+exposed*min(launch, total))
+	if launch > total { // faster kernels would then shorten only their exposed part
+		path.BlameHost(1 - exposed)
+	}
+	f.Path.Add(path)
 }
 
 // runExperts returns the time of a stage's dispatches, routed experts and
-// combines. beside is the work of the slowest DP rank.
-func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks units.Micros) units.Micros {
+// combines. beside is the work of the slowest DP rank, and path takes the causes.
+func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
 	var load stageLoad
 	for _, d := range f.draws {
 		load.add(&d.stages[w.stage], d.weight*w.layers)
@@ -205,10 +208,10 @@ func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks unit
 	links := (load.links + common) * exposed
 	routed := load.experts + load.links
 	behind := load.skew / routed // the share of the routed time that skew adds
-	f.Path.Skew += behind * (load.experts + load.links*exposed)
-	f.Path.Links += links - behind*load.links*exposed
-	f.Path.Compute += (1 - behind) * load.computeBound
-	f.Path.HBM += (1-behind)*(load.experts-load.computeBound) + overhead + padding
+	path.Skew += behind * (load.experts + load.links*exposed)
+	path.Links += links - behind*load.links*exposed
+	path.Compute += (1 - behind) * load.computeBound
+	path.HBM += (1-behind)*(load.experts-load.computeBound) + overhead + padding
 	return load.experts + overhead + padding + links
 }
 

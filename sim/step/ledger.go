@@ -18,14 +18,18 @@ type ledger struct {
 	// GPUs and Routing are up to date after [Forward.Settle].
 	GPUs    []GPUTally
 	Routing RoutingTally
+	// Seen, if the caller provides it, also takes this replica's part of [Loads.Experts].
+	Seen [][]int64
 
 	pending   []metrics.Accounts // for each stage: what all its GPUs have spent
 	pendingDP []metrics.Accounts // for each stage and DP rank
 	uses      []use              // for each pass of the view, and stage
 
-	undrawn  [2]int64 // decode and prefill tokens whose experts are not yet in the totals
-	unplaced [][]int64
+	undrawn  [2]int64  // decode and prefill tokens whose experts are not yet in the totals
+	unplaced [][]int64 // assignments that exact routing has made since the last settling
 	totals   *rand.Rand
+
+	settledSteps int64
 }
 
 // GPUTally is what one GPU has done. Its waits and time without work are not
@@ -39,11 +43,15 @@ type GPUTally struct {
 // RoutingTally is where a replica's tokens have gone.
 type RoutingTally struct {
 	Steps, Tokens int64
-	Imbalance     float64   // the sum over steps of [Forward.Imbalance]
-	Dropped       float64   // assignments beyond the experts' capacity
-	Experts       [][]int64 // [layer][logical expert]
-	Ranks         [][]int64 // [layer][EP rank]
+	Imbalance     float64 // the sum over steps of [Forward.Imbalance]
+	Dropped       float64 // assignments beyond the experts' capacity
 	Waits         []units.Micros
+}
+
+// Loads are the assignments of all the replicas of a layout.
+type Loads struct {
+	Experts [][]int64 // [layer][logical expert]
+	Ranks   [][]int64 // [layer][EP rank]
 }
 
 // use is how many times a pass has counted toward each account of a stage.
@@ -57,9 +65,10 @@ func newLedger(plan *layout.Plan, experts *Experts, replica int) ledger {
 		pending: make([]metrics.Accounts, plan.PP), pendingDP: make([]metrics.Accounts, plan.PP*plan.DP),
 	}
 	if experts != nil {
-		l.Routing.Experts, l.unplaced = metrics.Grid[int64](experts.layers, plan.Model.Experts), metrics.Grid[int64](experts.layers, plan.Model.Experts)
-		l.Routing.Ranks, l.Routing.Waits = metrics.Grid[int64](experts.layers, plan.EP), make([]units.Micros, experts.layers)
-		l.totals = experts.pool.stream(replica)
+		l.Routing.Waits, l.totals = make([]units.Micros, experts.layers), experts.pool.stream(replica)
+		if l.unplaced = experts.unplaced; experts.exact != nil {
+			l.unplaced = metrics.Grid[int64](experts.layers, plan.Model.Experts)
+		}
 	}
 	return l
 }
@@ -117,9 +126,10 @@ func (f *Forward) Settle() {
 	}
 	clear(f.pending)
 	clear(f.pendingDP)
-	if f.experts == nil {
+	if f.experts == nil || f.Routing.Steps == f.settledSteps {
 		return
 	}
+	f.settledSteps = f.Routing.Steps
 	for at, u := range f.uses {
 		if u.experts > 0 {
 			f.settlePass(f.view.passes[at/f.plan.PP], at%f.plan.PP, u)
@@ -174,12 +184,15 @@ func (f *Forward) placeTotals() {
 		for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
 			counts := f.unplaced[layer]
 			for rank, rows := range placement.RankRows(layer, counts, slotRows, rankRows) {
-				f.Routing.Ranks[layer][rank] += rows
+				f.experts.Loads.Ranks[layer][rank] += rows
 				for slice := range slices {
 					f.GPUs[stage*f.plan.Ranks()+rank*slices+slice].Assignments += rows
 				}
 			}
-			metrics.AddCounts(f.Routing.Experts[layer], counts)
+			metrics.AddCounts(f.experts.Loads.Experts[layer], counts)
+			if f.Seen != nil {
+				metrics.AddCounts(f.Seen[layer], counts)
+			}
 			clear(counts)
 		}
 	}
