@@ -12,7 +12,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const gzipMagic = "\x1f\x8b"
+const (
+	gzipMagic   = "\x1f\x8b"
+	bufferBytes = 64 << 10
+)
 
 // Open opens a text file, which may be gzipped, and yields UTF-8 without a
 // byte order mark. Failures to open or to read it are Problems.
@@ -31,15 +34,27 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
+	tooLarge := Problemf("", "the file is larger than the limit of %d bytes", limit).Try("check that it is the right file").At(path, 0)
+	if f.verbatim && f.size > limit {
+		return nil, tooLarge
+	}
 	text, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if err != nil {
 		return nil, err
 	}
 	if int64(len(text)) > limit {
-		return nil, Problemf("", "the file is larger than the limit of %d bytes", limit).
-			Try("check that it is the right file").At(path, 0)
+		return nil, tooLarge
 	}
 	return text, nil
+}
+
+// CheckRereadable refuses a pipe or a device, for a reader that opens its file more than once.
+func CheckRereadable(path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		return Problemf("", "it is read more than once, so it cannot be a pipe or a device").
+			Try("save it to a file, gzipped if it is large").At(path, 0)
+	}
+	return nil
 }
 
 // A file decodes what is on disk.
@@ -48,6 +63,8 @@ type file struct {
 	disk *os.File
 	size int64 // on disk; 0 for a pipe
 	text io.Reader
+
+	verbatim bool // the text is the bytes on disk
 }
 
 func open(path string) (*file, error) {
@@ -73,15 +90,27 @@ func (f *file) decode() error {
 		return Problemf("", "this is a folder").Try("name a file in it").At(f.path, 0)
 	}
 	f.size = info.Size()
-	buffered := bufio.NewReaderSize(f.disk, 64<<10)
-	var plain io.Reader = buffered
-	if magic, _ := buffered.Peek(len(gzipMagic)); string(magic) == gzipMagic {
-		if plain, err = gzip.NewReader(buffered); err != nil {
+	plain := bufio.NewReaderSize(f.disk, bufferBytes)
+	f.verbatim = true
+	if magic, _ := plain.Peek(len(gzipMagic)); string(magic) == gzipMagic {
+		unzipped, err := gzip.NewReader(plain)
+		if err != nil {
 			return unreadable(f.path, err)
 		}
+		plain, f.verbatim = bufio.NewReaderSize(unzipped, bufferBytes), false
 	}
-	f.text = transform.NewReader(plain, unicode.BOMOverride(transform.Nop))
+	f.text = plain
+	if marked(plain) {
+		f.text, f.verbatim = transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), false
+	}
 	return nil
+}
+
+// marked reports whether a text may start with a byte order mark. Any other is
+// read directly, as decoding copies it in small pieces.
+func marked(text *bufio.Reader) bool {
+	first, err := text.Peek(1)
+	return err == nil && first[0] >= 0xef
 }
 
 func (f *file) Read(p []byte) (int, error) {

@@ -47,7 +47,7 @@ func assignAt(v reflect.Value, k *Key, path []string, value any) error {
 // assign converts a TOML value, or one that was typed, to a field's type.
 func assign(v reflect.Value, k *Key, value any) error {
 	if text, ok := value.(typed); ok {
-		if text == "" {
+		if strings.Trim(string(text), ",; ") == "" {
 			return input.Problemf(k.Name, "it has no value").Try("give one; --unset drops a scenario's setting")
 		}
 		value = untype(v.Type(), strings.TrimSpace(string(text)))

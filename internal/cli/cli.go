@@ -41,14 +41,13 @@ func Main(args []string, stdout, stderr io.Writer) int {
 
 	root, started := newRoot(), false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
-	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
+	err := execute(ctx, root, args)
 	switch {
 	case err == nil:
 		return answered
-	case errors.Is(err, context.Canceled):
+	case ctx.Err() != nil:
 		fmt.Fprintln(stderr, "moesim: interrupted")
 		return interrupted
 	case input.IsProblem(err):

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"runtime"
@@ -59,7 +60,9 @@ func (o *output) open(files, figures []string) (err error) {
 	} else if o.folder == "" {
 		return o.needsFolder("format")
 	}
-	o.dir, err = outdir.Open(o.folder, files)
+	if o.dir, err = outdir.Open(o.folder, files); err == nil && o.cmd.Annotations[answersInterrupt] == "" {
+		context.AfterFunc(o.cmd.Context(), o.dir.Abandon)
+	}
 	return err
 }
 

@@ -49,6 +49,7 @@ scenario sets, beside the layout, is kept. Ctrl-C prints the best so far.`,
 	flags.BoolVar(&c.request.Aggregated, "aggregated", false, "leave out disaggregated deployments")
 	complete(cmd, "gpus", topology.Presets)
 	c.scenario, c.out = addScenarioFlags(cmd), addOutputFlags(cmd, true)
+	cmd.Annotations = map[string]string{answersInterrupt: "yes"}
 	flags.Lookup("requests").Usage = "the fewest requests in a run that confirms a finalist"
 	flags.Lookup("layout").Hidden, flags.Lookup("concurrency").Hidden = true, true
 	return cmd
@@ -93,6 +94,8 @@ func (c *planCommand) scenarios(cmd *cobra.Command, args []string) (all []scenar
 		return nil, input.Problemf("", "plan chooses the layout").Try("use compare or run for a given one").At("--layout", 0)
 	case flags.Changed("concurrency") && !flags.Changed("trace"):
 		return nil, input.Problemf("", "plan sizes for arrivals, not for a closed loop").Try("give --rate, or no load to find the highest").At("--concurrency", 0)
+	case flags.Changed("gpus") && len(c.gpus) == 0:
+		return nil, input.Problemf("", "it has no value").Try("name GPUs, like h100,h200").At("--gpus", 0)
 	case flags.Changed("gpu") && flags.Changed("gpus"):
 		return nil, input.Problemf("", "--gpus already names the GPUs").Try("add it to that list").At("--gpu", 0)
 	}

@@ -72,6 +72,9 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	if config.TimelineSteps, err = parseSteps(c.timeline, config); err != nil {
 		return err
 	}
+	if config.TimelineSteps == nil && cmd.Flags().Changed("timeline") {
+		return input.Problemf("", "it has no value").Try("name steps, like 100-102,500").At("--timeline", 0)
+	}
 	names := []string{resultFile, requestsFile, scenarioFile, timelineFile, placementFile, htmlreport.FileName}
 	if err := errors.Join(c.out.needsFolder("timeline"), c.out.open(names, plots.RunNames())); err != nil {
 		return err

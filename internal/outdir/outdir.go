@@ -7,6 +7,7 @@ package outdir
 
 import (
 	"bufio"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -20,6 +21,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"moesim/input"
 )
@@ -34,6 +36,9 @@ type Dir struct {
 	mu      sync.Mutex
 	digests map[string]string // by name
 	pending []string          // the names that Open was given, until they are written
+
+	parts     sync.Map // the *File values that have been neither committed nor discarded
+	abandoned atomic.Bool
 }
 
 // Open creates a folder if need be, and checks that the named files can be
@@ -116,13 +121,30 @@ func (d *Dir) Create(name string) (*File, error) {
 		return nil, err
 	}
 	sum := sha256.New()
-	return &File{bufio.NewWriterSize(io.MultiWriter(temp, sum), 1<<16), d, name, temp, sum}, nil
+	f := &File{bufio.NewWriterSize(io.MultiWriter(temp, sum), 1<<16), d, name, temp, sum}
+	if d.parts.Store(f, nil); d.abandoned.Load() {
+		f.Discard()
+		return nil, context.Canceled
+	}
+	return f, nil
+}
+
+// Abandon discards the files that are being written and refuses new ones, so
+// that the process can end without waiting for their writers.
+func (d *Dir) Abandon() {
+	d.mu.Lock() // a commit that has begun also lists its file
+	defer d.mu.Unlock()
+	d.abandoned.Store(true)
+	for f := range d.parts.Range {
+		f.(*File).Discard()
+	}
 }
 
 // Discard drops the file, unless it has been committed.
 func (f *File) Discard() {
 	f.temp.Close()
 	os.Remove(f.temp.Name())
+	f.dir.parts.Delete(f)
 }
 
 func (f *File) rename() error {

@@ -99,3 +99,15 @@ func TestALinkIsNotReplaced(t *testing.T) {
 		t.Errorf("the error is %v", err)
 	}
 }
+
+func TestAnAbandonedFolderKeepsNoPartOfAFile(t *testing.T) {
+	folder := t.TempDir()
+	d := open(t, folder, "a", "b")
+	begun, err := d.Create("a")
+	must(t, err)
+	d.Abandon()
+	_, createErr := d.Create("b")
+	if left, _ := os.ReadDir(folder); len(left) > 0 || createErr == nil || begun.Commit() == nil {
+		t.Errorf("it leaves %v, or takes more files", left)
+	}
+}

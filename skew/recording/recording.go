@@ -75,6 +75,9 @@ func at(path string, line int, err error) error {
 // sniff reports whether a file is JSON, and refuses Python's binary forms.
 // Loading a pickle can run any code, so its owner converts it.
 func sniff(path string) (isJSON bool, err error) {
+	if err := input.CheckRereadable(path); err != nil {
+		return false, err
+	}
 	f, err := input.Open(path)
 	if err != nil {
 		return false, err

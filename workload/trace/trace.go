@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"moesim/input"
@@ -47,9 +46,8 @@ type Reader struct {
 
 // Open opens a trace that has at least one request.
 func Open(path string) (*Reader, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
-		return nil, input.Problemf("", "a trace is read more than once, so it cannot be a pipe or a device").
-			Try("save it to a file, gzipped if it is large").At(path, 0)
+	if err := input.CheckRereadable(path); err != nil {
+		return nil, err
 	}
 	lines, err := input.OpenLines(path)
 	if err != nil {
