@@ -20,18 +20,18 @@ type shortFlag struct {
 }
 
 var shortFlags = []shortFlag{
-	{"model", "model.name", "a model preset, or the path of a config.json", model.Presets},
-	{"gpu", "cluster.gpu", "a GPU preset", topology.Presets},
-	{"layout", "", "such as tp8, tp8+ep, dp8+ep, tp2xdp4+ep, tp8xpp2 or 4xtp2; prefill/decode for two sides", nil},
-	{"engine", "engine.name", "vllm, sglang or trtllm", engine.Presets},
-	{"trace", "workload.trace", "a file of requests to replay", nil},
-	{"concurrency", "workload.concurrency", "clients in a closed loop", nil},
-	{"rate", "workload.rate", "requests a second", nil},
-	{"requests", "workload.requests", "the number of requests", nil},
-	{"input", "workload.input_tokens", "prompt tokens, like 1024 or 819..1024", nil},
-	{"output", "workload.output_tokens", "output tokens, likewise", nil},
-	{"loads", "skew.loads", "each expert's load, like 160,64,64,64,48,40,40,32", nil},
-	{"seed", "seed", "the seed of every random stream", nil},
+	{"model", "model.name", "a model `preset`, or the path of a config.json", model.Presets},
+	{"gpu", "cluster.gpu", "a GPU `preset`", topology.Presets},
+	{"layout", "", "a `layout`: tp8, tp8+ep, dp8+ep, tp2xdp4+ep, tp8xpp2, 4xtp2, or prefill/decode", nil},
+	{"engine", "engine.name", "the engine's `name`: vllm, sglang or trtllm", engine.Presets},
+	{"trace", "workload.trace", "a `file` of requests to replay", nil},
+	{"concurrency", "workload.concurrency", "`clients` in a closed loop", nil},
+	{"rate", "workload.rate", "`requests` a second", nil},
+	{"requests", "workload.requests", "the `number` of requests", nil},
+	{"input", "workload.input_tokens", "prompt `tokens`, like 1024 or 819..1024", nil},
+	{"output", "workload.output_tokens", "output `tokens`, likewise", nil},
+	{"loads", "skew.loads", "the experts' `loads`, like 160,64,64,64,48,40,40,32", nil},
+	{"seed", "seed", "the `number` that seeds every random stream", nil},
 }
 
 // scenarioFlags build a scenario from a command's argument and flags.

@@ -72,7 +72,7 @@ func describeGPU(e *Entry) {
 	e.Description = fmt.Sprintf("%.0f GiB at %s TB/s, %s BF16 TFLOP/s, %d on %s GB/s %s links",
 		g.HBM.GiB(), Number(float64(g.HBMBandwidth)/1e12), Number(float64(g.BF16)/1e12), g.Domain(), Number(float64(g.ScaleUpBandwidth)/1e9), g.ScaleUp)
 	if g.PricePerHour > 0 {
-		e.Description += fmt.Sprintf(", $%.2f/h", g.PricePerHour)
+		e.Description += ", " + Dollars(&g.PricePerHour) + "/h"
 	}
 }
 

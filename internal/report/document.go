@@ -1,5 +1,10 @@
-// Package report writes results for people and for programs: summaries for a
-// terminal, JSON documents, a CSV of requests and a timeline for Perfetto.
+// Package report turns each command's result into its answer.
+//
+// A command has one document, such as [Run] or [Plan], in the files that bear
+// its name. The document marshals to the command's JSON, and its methods give
+// the sentences and tables that the terminal and the HTML report share. Exports
+// for other programs, such as a CSV of requests, stand beside their document.
+// [Text] lays a summary out, and [Number] and its kin spell the figures.
 package report
 
 import (

@@ -31,11 +31,7 @@ func (l *Layer) Summary() string {
 	}
 	t.Table("lr", []string{"Rank", "assignments", "dispatch us", "experts us", "idle us", "combine us"}, rows)
 	t.Gap()
-	if hot := l.OverloadedExperts; len(hot) > layerRanks {
-		t.Line("Overloaded experts (above %gx the mean): %s and %d more", l.OverloadedAbove, list(hot[:layerRanks]), len(hot)-layerRanks)
-	} else {
-		t.Line("Overloaded experts (above %gx the mean): %s", l.OverloadedAbove, cmp.Or(list(hot), "none"))
-	}
+	t.Line("Overloaded (above %gx the mean): %s", l.OverloadedAbove, expertList(l.OverloadedExperts))
 	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
 		t.Line("Rank %d is the straggler.", l.StragglerRank)
 	} else {
@@ -43,8 +39,22 @@ func (l *Layer) Summary() string {
 	}
 	t.Line("The layer takes %s us, %.2f times the %s us of balanced loads.", Number(l.LayerUS), l.LayerUS/l.BalancedLayerUS, Number(l.BalancedLayerUS))
 	t.Line("%s", map[sim.Resource]string{
-		sim.HBM:     "The busiest GEMMs are memory-bound: reading weights outlasts the arithmetic, which hides part of any skew.",
+		sim.HBM:     "The busiest GEMMs are memory-bound: reading their weights hides part of any skew.",
 		sim.Compute: "The busiest GEMMs are compute-bound: more rows take longer, and at large batches in proportion.",
 	}[l.Regime])
 	return t.String()
+}
+
+// expertList names the first few of some experts.
+func expertList(ids []int) string {
+	const most = 8
+	switch {
+	case len(ids) == 0:
+		return "no expert"
+	case len(ids) == 1:
+		return "expert " + list(ids)
+	case len(ids) <= most:
+		return "experts " + list(ids)
+	}
+	return "experts " + list(ids[:most]) + " and " + Count(len(ids)-most) + " more"
 }

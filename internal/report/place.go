@@ -19,7 +19,7 @@ func (p *Place) Summary() string {
 	t.Line("%s", Deployment(&p.Resolved.Config))
 	line := fmt.Sprintf("%s parameters, %s active, in %s", Params(p.TotalParams), Params(p.ActiveParams), cmp.Or(m.Weights, "bf16"))
 	if m.Experts > 0 && !m.CountsOnly() {
-		line += fmt.Sprintf("; a MoE layer has %s, %s active", Count(p.MoELayer.Total), Count(p.MoELayer.Active))
+		line += fmt.Sprintf("; each MoE layer has %s, of which %s are active", Params(p.MoELayer.Total), Params(p.MoELayer.Active))
 	}
 	t.Line("%s", line)
 	if p.Prefill != nil {
@@ -31,11 +31,8 @@ func (p *Place) Summary() string {
 	return t.String()
 }
 
-// Params writes a parameter count in billions.
-func Params(n int64) string { return Number(float64(n)/1e9) + "B" }
-
-// Holdings returns what each GPU of a side holds, as names and values.
-func Holdings(p *sim.Placement) [][]string {
+// holdings returns what each GPU of a side holds, as names and values.
+func holdings(p *sim.Placement) [][]string {
 	rows := [][]string{{"Weights", fmt.Sprintf("%.2f GiB (idealised: %.2f)", p.WeightsGiB, p.IdealWeightsGiB)}}
 	if p.ExpertsPerRank > 0 {
 		how := "whole"
@@ -48,15 +45,16 @@ func Holdings(p *sim.Placement) [][]string {
 		rows = append(rows, []string{"KV cache", fmt.Sprintf("%s bytes a token; room for %s tokens on a DP rank", Count(*p.KVBytesPerToken), Count(*p.KVTokensPerDPRank))})
 	}
 	if p.ExpertsPerRank > 0 {
-		rows = append(rows, []string{"Batch of " + Count(p.Tokens), fmt.Sprintf("%s assignments an expert; dispatches %s logical bytes, %s on the wire",
-			Number(p.AssignmentsPerExpert), Count(p.LogicalDispatchBytes), Count(p.WireDispatchBytes))})
+		rows = append(rows,
+			[]string{"Batch", fmt.Sprintf("%s tokens, %s assignments an expert", Count(p.Tokens), Number(p.AssignmentsPerExpert))},
+			[]string{"Dispatch", fmt.Sprintf("%s logical bytes, %s on the wire", Count(p.LogicalDispatchBytes), Count(p.WireDispatchBytes))})
 	}
 	return append(rows, []string{"Attention groups", groups(p.AttentionGroups)}, []string{"Expert groups", groups(p.ExpertGroups)})
 }
 
 func side(t *Text, title string, p *sim.Placement) {
 	t.Gap()
-	t.Table("l", []string{title, ""}, Holdings(p))
+	t.Table("l", []string{title, ""}, holdings(p))
 	t.Gap()
 	if p.Fits {
 		t.Line("Fits: %s.", p.Sum)

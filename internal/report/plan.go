@@ -127,7 +127,11 @@ func (p *Plan) Verdict() (lines []string) {
 	case p.Partial:
 		opening = "Partial: interrupted. Best so far, to be measured: "
 	}
-	lines = []string{opening + candidateName(c) + "."}
+	name := candidateName(c)
+	if c.Kind == plan.Disaggregated {
+		name += " (prefill/decode)"
+	}
+	lines = []string{opening + name + "."}
 	if len(c.Settings) > 0 {
 		lines = append(lines, "Settings: "+strings.Join(c.Settings, ", ")+".")
 	}
@@ -136,7 +140,7 @@ func (p *Plan) Verdict() (lines []string) {
 	}
 	carries := fmt.Sprintf("It carries %s requests/s (%s output tokens/s)", Number(c.Rate), Optional(c.Result.OutputTokensPerS))
 	if c.USDPerHour != nil {
-		carries += fmt.Sprintf(" for $%s an hour, $%s a million output tokens", Optional(c.USDPerHour), Optional(c.USDPerMillionOutputTokens))
+		carries += fmt.Sprintf(" for %s an hour, %s a million output tokens", Dollars(c.USDPerHour), Dollars(c.USDPerMillionOutputTokens))
 	}
 	if c.HighestRate != nil {
 		carries += fmt.Sprintf(". Near %s requests/s, %s", Number(c.HighestRate.Mean), givesWay(c))
@@ -207,7 +211,7 @@ func (p *Plan) CandidateTable(title string, candidates []*plan.Candidate) (heade
 			cost = "=" + cost
 		}
 		rows = append(rows, []string{
-			candidateName(c), rate, Optional(c.USDPerHour), Optional(c.USDPerMillionOutputTokens), Optional(c.KWhPerMillionOutputTokens), ttft + " ms", tpot + " ms", cost,
+			candidateName(c), rate, Dollars(c.USDPerHour), Dollars(c.USDPerMillionOutputTokens), Optional(c.KWhPerMillionOutputTokens), ttft + " ms", tpot + " ms", cost,
 		})
 	}
 	return header, rows
@@ -254,12 +258,12 @@ func (p *Plan) lost(c *plan.Candidate) string {
 		return fmt.Sprintf("%s, needs %s more GPUs; its %s is at %s of the limit, mostly from %s.",
 			name, Count(c.GPUs-p.Best.GPUs), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), ResourceName(c.Limit))
 	case p.GivenRate > 0:
-		return fmt.Sprintf("%s, costs $%s an hour against $%s.", name, Optional(c.USDPerHour), Optional(p.Best.USDPerHour))
+		return fmt.Sprintf("%s, costs %s an hour against %s.", name, Dollars(c.USDPerHour), Dollars(p.Best.USDPerHour))
 	}
 	gives := fmt.Sprintf("%s tokens/s a GPU against %s", Optional(c.Result.OutputTokensPerSPerGPU), Optional(p.Best.Result.OutputTokensPerSPerGPU))
 	if p.Priced && c.GPU != p.Best.GPU {
-		price := func(c *plan.Candidate) float64 { return c.Resolved.Config.Serve.GPU.PricePerHour }
-		gives += fmt.Sprintf(", at $%.2f an hour against $%.2f,", price(c), price(p.Best))
+		price := func(c *plan.Candidate) string { return Dollars(&c.Resolved.Config.Serve.GPU.PricePerHour) }
+		gives += fmt.Sprintf(", at %s an hour against %s,", price(c), price(p.Best))
 	}
 	return fmt.Sprintf("%s, gives %s before %s.", name, gives, givesWay(c))
 }

@@ -51,7 +51,7 @@ var garbled = regexp.MustCompile(`NaN|\bInf\b|%!|<nil>|\x1b`)
 func checkSummary(t *testing.T, summary, pattern string) {
 	t.Helper()
 	lines := strings.Split(summary, "\n")
-	tooWide := slices.ContainsFunc(lines, func(line string) bool { return len([]rune(line)) > 110 })
+	tooWide := slices.ContainsFunc(lines, func(line string) bool { return len([]rune(line)) > 100 })
 	if len(lines) > 45 || tooWide || garbled.MatchString(summary) || !regexp.MustCompile(pattern).MatchString(strings.Join(strings.Fields(summary), " ")) {
 		t.Errorf("want one clean screen with %q, got\n%s", pattern, summary)
 	}
@@ -59,7 +59,7 @@ func checkSummary(t *testing.T, summary, pattern string) {
 
 func TestRunSummaries(t *testing.T) {
 	for _, c := range []struct{ name, sets, want string }{
-		{"skew-example", "workload.requests=600", `rank 0's finish last .* expert 0 on rank 0, at up to 2\.5.* Limited by [^.]*\.$`},
+		{"skew-example", "workload.requests=600", `rank 0's experts, the last .* expert 0 on rank 0, at up to 2\.5.* Limited by [^.]*\.$`},
 		{"skew-example", "skew.kind=uniform workload.requests=600", "No expert is overloaded"},
 		{"skew-example", "workload.input_tokens=40000", "0 requests, 4,000 rejected .* no request could run"},
 		{"skew-example", "workload.rate=0.1 workload.requests=20", "with no request to run.* Limited by offered load"},
@@ -67,10 +67,15 @@ func TestRunSummaries(t *testing.T) {
 		{"skew-example", "engine.kv_tokens=4096 workload.requests=300", "Limited by KV space: requests waited"},
 		{"skew-example", "engine.max_running_requests=2 workload.requests=300", "Limited by the batch limit"},
 		{"disaggregated", "workload.requests=50", "Decode gives .* prefill takes .* 7 prefill .* side"},
-		{"outage", "", `retried .* SLO (met|missed) \(t..t_p99`},
+		{"outage", "", `retried .* SLO (met|missed) \(p99 T..T`},
 		{"prefix-routing", "workload.requests=300", "The prefix cache serves"},
-		{"popularity-shift", "workload.requests=2000", `10 more .* EPLB ran \d+ times?`},
+		{"popularity-shift", "workload.requests=2000", `10 more .* EPLB rebalances: \d+`},
 		{"request-mix", `workload.requests=50 workload.classes.0.name="对话\u001b"`, "TTFT, 对话"},
+		{"skew-example", "layout.ep=1 workload.requests=300", "Overloaded [^:]*: expert 0, at up to"},
+		{"skew-example", "measure.steady=true workload.requests=600", "600 requests; in a window of"},
+		{"skew-example", "measure.phase=prefill workload.requests=300", `s: [\d,]+ input tokens/s a GPU Latency`},
+		{"skew-example", "workload.rate=0.1 workload.requests=20 slo.ttft_p99=1ms", "on average, but misses the SLO"},
+		{"slow-rank", "workload.requests=300", "waiting for rank 3, which a fault slows"},
 		{"offload", "model.name=qwen3-32b workload.requests=20", "No rank idles much"},
 	} {
 		checkSummary(t, runDocument(t, builtinWith(t, c.name, c.sets)).Summary(), c.want)
@@ -79,9 +84,9 @@ func TestRunSummaries(t *testing.T) {
 
 func TestPlaceAndLayerSummaries(t *testing.T) {
 	for _, c := range []struct{ name, place, layer string }{
-		{"skew-example", `1 in each layer, whole .* \{0\} \{1\} \{2\} \.\.\. \{7\} .* Fits`, `max/mean 2\.50 .*: 0 Rank 0 is the straggler`},
+		{"skew-example", `1 in each layer, whole .* \{0\} \{1\} \{2\} \.\.\. \{7\} .* Fits`, `max/mean 2\.50 .*: expert 0 Rank 0 is the straggler`},
 		{"mixtral-80gib", "Does not fit.* These layouts would: tp2", "No rank straggles"},
-		{"disaggregated", "On each prefill GPU .* each a 1/2 slice .* On each decode GPU", "Overloaded experts"},
+		{"disaggregated", "On each prefill GPU .* each a 1/2 slice .* On each decode GPU", `Overloaded .*: experts \d.* more`},
 		{"decode-unit", `\{0\.\.143\}`, "128 more"},
 	} {
 		r := builtinWith(t, c.name, "")

@@ -2,16 +2,11 @@ package report
 
 import (
 	"fmt"
-	"math"
 	"strings"
 	"unicode"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
-
-	"moesim/sim"
 )
 
 // lineWidth is where sentences wrap.
@@ -78,73 +73,4 @@ func (t *Text) Table(align string, header []string, rows [][]string) {
 	}
 	w.SetColumnConfigs(columns)
 	t.Verbatim(w.Render())
-}
-
-// Count writes a whole number with its thousands grouped.
-func Count[T ~int | ~int64](n T) string {
-	return message.NewPrinter(language.English).Sprintf("%d", int64(n))
-}
-
-// Number writes a figure to three significant digits, or whole if it is larger.
-func Number(v float64) string {
-	switch size := math.Abs(v); {
-	case size >= 99.95 || v == 0:
-		return Count(int64(math.Round(v)))
-	case size >= 9.995:
-		return fmt.Sprintf("%.1f", v)
-	case size >= 0.1:
-		return fmt.Sprintf("%.2f", v)
-	default:
-		return fmt.Sprintf("%.2g", v)
-	}
-}
-
-// Optional writes a statistic, or a dash if it had no samples.
-func Optional(v *float64) string {
-	if v == nil {
-		return "-"
-	}
-	return Number(*v)
-}
-
-// Percent writes a fraction as a whole percentage, with a decimal if it is small.
-func Percent(fraction float64) string {
-	if size := math.Abs(fraction); size >= 0.0005 && size < 0.0095 {
-		return fmt.Sprintf("%.1f%%", 100*fraction)
-	}
-	return fmt.Sprintf("%.0f%%", math.Round(100*fraction)+0)
-}
-
-// Change writes a ratio as a signed percentage, or a dash.
-func Change(ratio *float64) string {
-	if ratio == nil {
-		return "-"
-	}
-	return fmt.Sprintf("%+.1f%%", 100*(*ratio-1))
-}
-
-// Deployment describes what a configuration runs, and on what.
-func Deployment(c *sim.Config) string {
-	side := func(s *sim.Side) string {
-		return fmt.Sprintf("%s x %s as %s", Count(s.Layout.GPUs()), s.GPU.Name, s.Layout)
-	}
-	where := side(&c.Serve)
-	if c.Prefill != nil {
-		where = fmt.Sprintf("%s (prefill) and %s (decode)", side(c.Prefill), where)
-	}
-	return fmt.Sprintf("%s on %s, %s", c.Model.Name, where, c.Serve.Engine.Name)
-}
-
-// Load describes a configuration's arrivals.
-func Load(c *sim.Config) string {
-	switch w := &c.Workload; {
-	case w.Closed():
-		return "concurrency " + Count(w.Concurrency)
-	case w.Schedule != nil:
-		return "a varying rate"
-	case w.Rate > 0:
-		return Number(w.Rate) + " requests/s"
-	default:
-		return "trace " + w.Trace
-	}
 }
