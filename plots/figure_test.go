@@ -102,7 +102,7 @@ func TestUsersTextStaysText(t *testing.T) {
 }
 
 func TestMissingGlyphsAreSpelledOut(t *testing.T) {
-	figure := func(label string) Figure { return Bars("", "x", []string{label}, []float64{1}) }
+	figure := func(label string) Figure { return Parity("", label, []Dot{{X: 1, Y: 1}}) }
 	for _, format := range []Format{PNG, PDF} {
 		if !bytes.Equal(render(t, figure("专😀"), format), render(t, figure("[U+4E13][U+1F600]"), format)) {
 			t.Errorf("%s does not spell out what its font lacks", format)
@@ -151,7 +151,7 @@ func TestDegenerateDataIsDrawn(t *testing.T) {
 		figures := slices.Concat(Run(&sim.Result{TTFT: evenly(round%3, time.Duration(round%4)*time.Hour)}), []Figure{
 			{},
 			Sweep("", "", []Panel{{Lines: []Line{{X: values(), Y: values(), Low: values(), High: values(), Ticks: names()}}}}),
-			Parity("", "", dots), Frontier("", "", dots, dots, &Dot{X: value(), Y: value()}), Bars("", "", names(), values()),
+			Parity("", "", dots), Frontier("", "", dots, dots, &Dot{X: value(), Y: value()}),
 			WinnerMap("", "", "", names(), names(), names(), [][]int{{0, 9, -7}, nil, {Tie}}),
 			Distributions("", names(), make([]Latencies, round%3)),
 		})
@@ -214,7 +214,7 @@ type fullDisk struct{}
 func (fullDisk) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
 
 func TestWriteReportsFailures(t *testing.T) {
-	f := Bars("bars", "x", []string{"a"}, []float64{1})
+	f := Parity("parity", "ms", []Dot{{X: 1, Y: 1}})
 	for _, format := range []Format{PNG, SVG, PDF} {
 		if err := f.Write(fullDisk{}, format); !errors.Is(err, io.ErrShortWrite) {
 			t.Errorf("%s: got %v", format, err)

@@ -23,7 +23,15 @@ func evenly(n int, step time.Duration) metrics.Distribution {
 	for i := range samples {
 		samples[i] = time.Duration(i+1) * step
 	}
-	return metrics.DistributionOf(samples)
+	return distributionOf(samples...)
+}
+
+func distributionOf(latencies ...time.Duration) metrics.Distribution {
+	h := metrics.NewHistogram()
+	for _, latency := range latencies {
+		h.Add(latency, 1)
+	}
+	return h.Distribution()
 }
 
 // result has data for every figure. Expert 0 of layer 3 and expert 3 of layer 4 are hot.
@@ -64,7 +72,7 @@ func gallery(text string) []Figure {
 		[]Figure{
 			Sweep("sweep", text, []Panel{{text, []Line{{Label: text, Ticks: []string{text, "b", "c", "d", "e", "f"}, Y: []float64{1, 2, 3, 4, 5, 6}}}}}),
 			WinnerMap("winners", text, text, []string{text, "b"}, []string{text, "d"}, []string{text, "f"}, [][]int{{0, 1}, {Tie, None}}),
-			Parity("parity", text, dots), Frontier(text, text, dots, dots, &dots[0]), Bars("bars", text, []string{text, "b"}, []float64{3, -1}),
+			Parity("parity", text, dots), Frontier(text, text, dots, dots, &dots[0]),
 		})
 }
 

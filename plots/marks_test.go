@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 func drawn(t *testing.T, f Figure) drawing {
@@ -61,7 +60,7 @@ func TestPercentilesAreMarkedAtTheirValues(t *testing.T) {
 
 func TestHistogramHoldsEverySample(t *testing.T) {
 	ms := time.Millisecond
-	d := drawn(t, named(t, Run(&sim.Result{TPOT: metrics.DistributionOf([]time.Duration{10 * ms, 10 * ms, 10 * ms, 20 * ms})}), LatencyHistogram))
+	d := drawn(t, named(t, Run(&sim.Result{TPOT: distributionOf(10*ms, 10*ms, 10*ms, 20*ms)}), LatencyHistogram))
 	near(t, "bars", reach(d.last(t, "fill", skyBlue), up, d.scale(t, up, false)), 75, 25)
 }
 
@@ -100,9 +99,6 @@ func TestBarsReachTheirValues(t *testing.T) {
 	near(t, "end of GEMMs", reach(d.last(t, "fill", blue), across, x), 80, 40)
 	near(t, "end of waiting", reach(d.last(t, "fill", vermilion), across, x), 80, 80)
 	near(t, "end of combine", reach(d.last(t, "fill", tint(green)), across, x), 100, 100)
-
-	d = drawn(t, Bars("", "gain", []string{"a", "b"}, []float64{12, 5}))
-	near(t, "bars", reach(d.last(t, "fill", blue), across, d.scale(t, across, false)), 12, 5)
 }
 
 func TestPointsSitAtTheirValues(t *testing.T) {

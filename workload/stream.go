@@ -75,14 +75,6 @@ func (s *Stream) fill(r *Request) bool {
 	return true
 }
 
-// Total returns the number of requests, or 0 for a trace, whose length is known only at its end.
-func (s *Stream) Total() int {
-	if s.replay != nil {
-		return 0
-	}
-	return s.config.Requests
-}
-
 // Progress returns the share of the requests that Next has yielded, from 0 to 1.
 func (s *Stream) Progress() float64 {
 	if s.done {

@@ -42,8 +42,8 @@ func drain(t *testing.T, c Config, seed uint64) (requests []Request, warnings st
 		}
 		requests, last = append(requests, r), r
 	}
-	if s.Err() == nil && c.Trace == "" && len(requests) != s.Total() {
-		t.Fatalf("got %d requests of %d", len(requests), s.Total())
+	if s.Err() == nil && c.Trace == "" && len(requests) != c.Requests {
+		t.Fatalf("got %d requests of %d", len(requests), c.Requests)
 	}
 	return requests, strings.Join(s.Warnings(), "\n"), s.Err()
 }

@@ -76,15 +76,6 @@ func (h *Histogram) Distribution() Distribution {
 	return d
 }
 
-// DistributionOf summarises a list of latencies.
-func DistributionOf(latencies []time.Duration) Distribution {
-	h := NewHistogram()
-	for _, latency := range latencies {
-		h.Add(latency, 1)
-	}
-	return h.Distribution()
-}
-
 // Percentile interpolates between the samples around index (n-1)p/100, as
 // vllm bench serve does. The distribution must have samples.
 func (d *Distribution) Percentile(p float64) float64 {

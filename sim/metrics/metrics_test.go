@@ -45,13 +45,16 @@ func TestPercentilesMatchASortedList(t *testing.T) {
 }
 
 func TestExtremeLatencies(t *testing.T) {
-	d := metrics.DistributionOf([]time.Duration{0, metrics.Horizon})
+	h := metrics.NewHistogram()
+	h.Add(0, 1)
+	h.Add(metrics.Horizon, 1)
+	d := h.Distribution()
 	near(t, "the median", *d.P50, metrics.Milliseconds(metrics.Horizon)/2, 0.001)
 }
 
 func TestNoSamplesGiveNull(t *testing.T) {
 	const want = `{"mean":null,"p50":null,"p90":null,"p99":null,"p999":null,"max":null,"count":0}`
-	if got, err := json.Marshal(metrics.DistributionOf(nil)); string(got) != want {
+	if got, err := json.Marshal(metrics.NewHistogram().Distribution()); string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
