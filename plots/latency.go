@@ -156,8 +156,10 @@ func Distributions(name string, labels []string, sets []Latencies) Figure {
 			keys = append(keys, key{labels[i], seriesPen(i)})
 		}
 	}
+	s := grid(charts, keys...)
+	s.legend = append(s.legend, areaKey("Symbols: p50 and p99", paper))
 	return Figure{
-		Name: name, Title: "Latency distributions", sheet: grid(charts, keys...),
+		Name: name, Title: "Latency distributions", sheet: s,
 		Caption: "The share of requests, or of tokens for ITL, that took no longer than each latency. Further left is faster; symbols mark p50 and p99.",
 	}
 }

@@ -1,6 +1,7 @@
 package plots
 
 import (
+	"math"
 	"slices"
 
 	"gonum.org/v1/plot/vg"
@@ -31,7 +32,8 @@ func overTime(points []metrics.Point) Figure {
 	}
 	var charts []chart
 	latency := func(heading, label string, of func(metrics.Point) *float64) {
-		if ms := column(column(points, of), orGap); anyShowable(ms) {
+		// A decode-only run starts with first tokens that take no time, which would stretch a log axis.
+		if ms := column(column(points, of), func(v *float64) float64 { return math.Round(1e3*orGap(v)) / 1e3 }); anyShowable(ms) {
 			charts = append(charts, chart{heading: heading, x: x, y: wideOr(zeroAxis, label, ms), marks: []mark{bridged(guide(ink, nil), seconds, ms)}})
 		}
 	}
