@@ -14,7 +14,7 @@ import (
 // A [Pools] keeps this many pools, each of at most this size.
 const (
 	maxPools  = 6
-	poolBytes = 48 * units.MiB
+	poolBytes = 32 * units.MiB
 	// It also keeps the placements and costed samples of this many sides.
 	maxSides = 64
 )
@@ -26,6 +26,8 @@ type Pools struct {
 	mu     sync.Mutex
 	recent []keyedPool // oldest first
 	sides  []*keptSide // least recently used first
+
+	placements map[string]*skew.Placement // many layouts and GPUs have the same
 }
 
 type keyedPool struct {
@@ -33,11 +35,12 @@ type keyedPool struct {
 	pool *step.Pool
 }
 
+func poolKey(c *Config) string { return fmt.Sprintf("%#v %#v %d", SkewShape(&c.Model), c.Skew, c.Seed) }
+
 // pool returns the pool for a configuration's model, skew and seed. Without
 // Pools, it is a new one that keeps nothing.
 func (p *Pools) pool(c *Config) (*step.Pool, error) {
-	shape, keep := SkewShape(&c.Model), 0
-	key := fmt.Sprintf("%#v %#v %d", shape, c.Skew, c.Seed)
+	shape, key, keep := SkewShape(&c.Model), poolKey(c), 0
 	if p == nil {
 		p = new(Pools)
 	} else {
@@ -61,10 +64,9 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 
 // A keptSide is what a side's runs have in common, whatever their load, replicas and batch limits.
 type keptSide struct {
-	key       string
-	under     *calibration.Calibration // keeps alive the tables whose addresses are in the key
-	placement *skew.Placement
-	passes    step.Passes
+	key    string
+	under  *calibration.Calibration // keeps alive the tables whose addresses are in the key
+	passes step.Passes
 }
 
 // place gives a side its first placement, and the samples that earlier runs have costed on it.
@@ -78,21 +80,44 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 	key := fmt.Sprintf("%#v %#v %#v %#v %#v %#v %d", l, s.GPU, profile, s.Balance, d.Model, d.Skew, d.Seed)
 	cal, t := d.calibration(), s.timer.Terms()
 	key += fmt.Sprintf(" %p %p %v", cal.Kernels, cal.Collectives, []float64{t.ExpertFloor, t.ExpertMemory, t.ExpertCompute, t.LinkLatency, t.LinkTransfer})
-	if d.popularity.Phased() || s.Balance.Counts != "" {
-		key += fmt.Sprint(" ", promptShare)
+	if !d.popularity.Phased() && s.Balance.Counts == "" {
+		promptShare = 0 // it makes no difference
+	}
+	key += fmt.Sprint(" ", promptShare)
+	if s.placement, err = p.placement(d, s, promptShare); err != nil {
+		return err
 	}
 	kept := p.takeSide(key)
 	if kept == nil {
 		kept = &keptSide{key: key, under: cal}
-		if kept.placement, err = s.firstPlacement(d.popularity, promptShare); err != nil {
-			return err
-		}
 	}
-	s.placement, s.passes = kept.placement, &kept.passes
+	s.passes = &kept.passes
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sides = append(slices.Delete(p.sides, 0, max(0, len(p.sides)+1-maxSides)), kept)
 	return nil
+}
+
+// placement returns a side's first placement, which is worked out once for all sides that are alike.
+func (p *Pools) placement(d *deployment, s *side, promptShare float64) (_ *skew.Placement, err error) {
+	groups, nodes := s.Balance.hierarchy(s.Plan)
+	key := fmt.Sprintf("%s %#v %v %v", poolKey(d.Config), s.Balance, promptShare, []int{s.Plan.Slots, s.Plan.EP, groups, nodes})
+	p.mu.Lock()
+	placement := p.placements[key]
+	p.mu.Unlock()
+	if placement != nil {
+		return placement, nil
+	}
+	if placement, err = s.firstPlacement(d.popularity, promptShare); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.placements == nil || len(p.placements) == maxSides {
+		p.placements = map[string]*skew.Placement{}
+	}
+	p.placements[key] = placement
+	return placement, nil
 }
 
 // takeSide removes and returns the side that is kept under a key, if there is one.

@@ -225,8 +225,10 @@ func (p Profile) Validate() error {
 // GraphTokens rounds a batch up to a captured size: 1, 2, 4, then multiples of
 // 8 up to 256, then of 16. With drafts, sizes count requests.
 func (p *Profile) GraphTokens(tokens int) int {
-	width := 1 + p.DraftTokens
-	n := units.CeilDiv(tokens, width)
+	n, width := tokens, 1+p.DraftTokens
+	if width > 1 { // a division is dear, for every rank in every step
+		n = units.CeilDiv(tokens, width)
+	}
 	switch {
 	case n <= 2:
 	case n <= 4:

@@ -64,7 +64,11 @@ type Path struct {
 
 // Add adds another path's times.
 func (p *Path) Add(o Path) {
-	*p = Path{p.HBM + o.HBM, p.Compute + o.Compute, p.Links + o.Links, p.Skew + o.Skew, p.Host + o.Host}
+	p.HBM += o.HBM
+	p.Compute += o.Compute
+	p.Links += o.Links
+	p.Skew += o.Skew
+	p.Host += o.Host
 }
 
 // BlameHost moves a share of every other cause's time to the host.

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"math"
+	"math/bits"
 	"sort"
 	"time"
 
@@ -10,6 +11,12 @@ import (
 
 // Horizon is the longest latency, and the longest run, that can be recorded.
 const Horizon = time.Duration(1 << 60)
+
+const (
+	finestBin = 256 // nanoseconds
+	digits    = 3
+	binBits   = 11 // the leading bits of a latency that pick its bin, to give those digits
+)
 
 // A Histogram records latencies to three significant digits, with their exact
 // mean and extremes.
@@ -21,7 +28,7 @@ type Histogram struct {
 
 // NewHistogram returns an empty histogram.
 func NewHistogram() *Histogram {
-	return &Histogram{bins: hdrhistogram.New(int64(256*time.Nanosecond), int64(Horizon), 3), min: Horizon}
+	return &Histogram{bins: hdrhistogram.New(finestBin, int64(Horizon), digits), min: Horizon}
 }
 
 // Add records count samples of one latency, which must lie within [Horizon].
@@ -64,12 +71,14 @@ func (h *Histogram) Distribution() Distribution {
 	if h.bins.TotalCount() == 0 {
 		return d
 	}
-	for _, bar := range h.bins.Distribution() {
-		if bar.Count > 0 {
-			d.Count += bar.Count
-			middle := min(max(time.Duration(bar.From+bar.To)/2, h.min), h.max)
-			d.Bins = append(d.Bins, Bin{Milliseconds(middle), bar.Count, d.Count})
-		}
+	occupied := hdrhistogram.NewPacked(finestBin, int64(Horizon), digits) // h.bins would list every empty bin too
+	occupied.MergeFrom(h.bins)
+	d.Bins = make([]Bin, 0, occupied.Populated())
+	for from, count := range occupied.ForEachBucket {
+		d.Count += count
+		width := max(finestBin, int64(1)<<bits.Len64(uint64(from))>>binBits)
+		middle := min(max(time.Duration(from+(width-1)/2), h.min), h.max)
+		d.Bins = append(d.Bins, Bin{Milliseconds(middle), count, d.Count})
 	}
 	d.Mean, d.Max = new(h.sum/float64(d.Count)/float64(time.Millisecond)), new(Milliseconds(h.max))
 	d.P50, d.P90, d.P99, d.P999 = new(d.Percentile(50)), new(d.Percentile(90)), new(d.Percentile(99)), new(d.Percentile(99.9))

@@ -10,6 +10,7 @@ import (
 const (
 	// maxCachedTokens bounds the tables of costs by batch size.
 	maxCachedTokens = 1 << 15
+	pageTokens      = 1 << 7
 	// sideStreamTokens is the largest batch whose shared experts run on a second stream.
 	sideStreamTokens = 256
 	// samplerBytes is the traffic for each logit: FP32 scaling, softmax and argmax.
@@ -51,26 +52,29 @@ func (list gemms) time(rows, layers int, c *cost) units.Micros {
 	return total
 }
 
-// cached returns entry n of a table, which it grows as needed. An entry is
-// empty until its attention time is set.
-func cached(table *[]cost, n int) *cost {
+// A costTable keeps costs by batch size, in pages that it makes as needed.
+type costTable [maxCachedTokens / pageTokens]*[pageTokens]cost
+
+// at returns the entry for a size, which is empty until its attention time is set.
+func (table *costTable) at(n int) *cost {
 	if n >= maxCachedTokens {
 		return new(cost)
 	}
-	if n >= len(*table) {
-		*table = append(*table, make([]cost, n+1-len(*table))...)
+	page := &table[n/pageTokens]
+	if *page == nil {
+		*page = new([pageTokens]cost)
 	}
-	return &(*table)[n]
+	return &(*page)[n%pageTokens]
 }
 
 // tokenCost returns the part of a stage's time that depends only on how many
 // tokens a DP rank has.
-func (t *Timer) tokenCost(stage, tokens int) cost {
-	c := cached(&t.byTokens[stage], tokens)
+func (t *Timer) tokenCost(stage, tokens int) *cost {
+	c := t.byTokens[stage].at(tokens)
 	if c.attention == 0 {
 		*c = t.layersCost(&t.plan.Stages[stage], tokens)
 	}
-	return *c
+	return c
 }
 
 func (t *Timer) layersCost(s *layout.Stage, tokens int) cost {
@@ -150,12 +154,12 @@ func (t *Timer) gather(tokens int) (out, back units.Micros) {
 }
 
 // headCost returns the time to turn some hidden states into tokens.
-func (t *Timer) headCost(samples int) cost {
-	c := cached(&t.bySamples, samples)
+func (t *Timer) headCost(samples int) *cost {
+	c := t.bySamples.at(samples)
 	if c.attention == 0 {
 		logits := float64(samples) * float64(t.model.Vocab)
 		c.attention = t.head.time(samples, 1, c) + t.small.Time(samplerBytes*logits)
 		c.links = t.fabric.AllGather(t.plan.AttentionGroup, activationBytes*logits)
 	}
-	return *c
+	return c
 }

@@ -144,12 +144,11 @@ func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stage
 	var slowestTime units.Micros
 	for dp := range batches {
 		b := &batches[dp]
-		own, padding := f.local(w.stage, s, b)
-		var c cost
+		var own, c cost
+		padding := f.local(w.stage, s, b, &own)
 		c.add(&own, layers)
 		if samples := b.Decodes*b.Width + b.Chunks; w.heads > 0 && samples > 0 {
-			head := f.headCost(samples)
-			c.add(&head, units.Micros(w.heads))
+			c.add(f.headCost(samples), units.Micros(w.heads))
 		}
 		padding, c.links = padding*layers, c.links*slowLinks
 		f.chargeLocal(w.stage*len(batches)+dp, &c, padding)

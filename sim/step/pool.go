@@ -1,11 +1,11 @@
 package step
 
 import (
+	"math"
 	"math/bits"
 	"math/rand/v2"
 	"sync"
 
-	"moesim/sim/metrics"
 	"moesim/skew"
 )
 
@@ -23,8 +23,8 @@ type Pool struct {
 
 	mu      sync.Mutex
 	drawers map[blendKey][]*skew.Drawer // for each layer
-	samples map[sampleKey][][]int64
-	room    int // how many samples it keeps
+	samples map[sampleKey][]uint16      // by layer, then expert
+	room    int                         // how many samples it keeps
 }
 
 type blendKey struct{ epoch, blend int }
@@ -37,8 +37,8 @@ type sampleKey struct {
 // NewPool returns a pool that keeps about keepBytes of samples for later runs.
 func NewPool(popularity *skew.Popularity, shape skew.Shape, seed uint64, keepBytes int) *Pool {
 	return &Pool{
-		popularity: popularity, shape: shape, seed: seed, room: keepBytes / (8 * len(shape.Layers) * shape.Experts),
-		drawers: map[blendKey][]*skew.Drawer{}, samples: map[sampleKey][][]int64{},
+		popularity: popularity, shape: shape, seed: seed, room: keepBytes / (2 * len(shape.Layers) * shape.Experts),
+		drawers: map[blendKey][]*skew.Drawer{}, samples: map[sampleKey][]uint16{},
 	}
 }
 
@@ -61,28 +61,38 @@ func (p *Pool) layers(epoch, blend int) []*skew.Drawer {
 	return p.drawers[key]
 }
 
-// sample returns counts by layer and expert, for the caller to read. A sample
-// that the pool has no room for is drawn into scratch.
-func (p *Pool) sample(key sampleKey, scratch [][]int64) [][]int64 {
+// sample fills counts, by layer and expert. It keeps them in 16 bits, if they
+// fit and there is room.
+func (p *Pool) sample(key sampleKey, counts [][]int64) {
+	tokens, experts := int64(gridTokens(key.point)), p.shape.Experts
 	p.mu.Lock()
-	counts, keep := p.samples[key], len(p.samples) < p.room
+	kept, keep := p.samples[key], len(p.samples) < p.room && tokens <= math.MaxUint16
 	p.mu.Unlock()
-	if counts != nil {
-		return counts
-	}
-	if counts = scratch; keep {
-		counts = metrics.Grid[int64](len(p.shape.Layers), p.shape.Experts)
+	if kept != nil {
+		for layer, row := range counts {
+			convert(row, kept[layer*experts:])
+		}
+		return
 	}
 	rng := p.stream(key.epoch, key.blend, key.point, key.number)
 	for layer, drawer := range p.layers(key.epoch, key.blend) {
-		drawer.Draw(rng, int64(gridTokens(key.point)), counts[layer])
+		drawer.Draw(rng, tokens, counts[layer])
 	}
 	if keep {
+		kept = make([]uint16, len(counts)*experts)
+		for layer, row := range counts {
+			convert(kept[layer*experts:][:experts], row)
+		}
 		p.mu.Lock()
-		p.samples[key] = counts
+		p.samples[key] = kept
 		p.mu.Unlock()
 	}
-	return counts
+}
+
+func convert[To, From int64 | uint16](to []To, from []From) {
+	for i, n := range from[:len(to)] {
+		to[i] = To(n)
+	}
 }
 
 // stream returns the random numbers that belong to a key.

@@ -24,8 +24,8 @@ type shape struct {
 	parts  int // micro-batches, times the slices that a token cap forces
 }
 
-func (t *Timer) shapeOf(batches []engine.Batch) shape {
-	s := shape{halves: 1}
+func (t *Timer) shapeOf(batches []engine.Batch) (s shape) {
+	s.halves = 1
 	least := batches[0].Tokens()
 	for i := range batches {
 		b := &batches[i]
@@ -58,7 +58,7 @@ func (t *Timer) shapeOf(batches []engine.Batch) shape {
 		s.handed += t.padded(&s, &batches[i])
 	}
 	if s.parts = s.halves; backend == collective.DeepEPLL {
-		s.parts *= units.CeilDiv(t.routedTokens(units.CeilDiv(s.most, s.halves)), p.LowLatencyTokens)
+		s.parts *= units.CeilDiv(t.routedTokens(s.half(s.most)), p.LowLatencyTokens)
 	}
 	return s
 }
@@ -77,22 +77,30 @@ func (t *Timer) padded(s *shape, b *engine.Batch) int {
 	}
 }
 
-// local returns what a DP rank does on its own in one stage, and the further
-// time that it spends on padding.
-func (t *Timer) local(stage int, s *shape, b *engine.Batch) (c cost, padding units.Micros) {
-	padded := t.tokenCost(stage, units.CeilDiv(t.padded(s, b), s.halves))
+// local fills an empty c with what a DP rank does on its own in one stage, and
+// returns the further time that it spends on padding.
+func (t *Timer) local(stage int, s *shape, b *engine.Batch, c *cost) (padding units.Micros) {
+	padded := t.tokenCost(stage, s.half(t.padded(s, b)))
 	if tokens := b.Tokens(); tokens > 0 {
-		c = t.tokenCost(stage, units.CeilDiv(tokens, s.halves))
+		*c = *t.tokenCost(stage, s.half(tokens))
 	}
 	padding, c.links = max(0, padded.work()-c.work()), padded.links
 	if s.halves == 1 {
-		t.addAttention(&t.plan.Stages[stage], b, &c)
-		return c, padding
+		t.addAttention(&t.plan.Stages[stage], b, c)
+		return padding
 	}
 	half := halve(b)
-	t.addAttention(&t.plan.Stages[stage], &half, &c)
-	c.add(&c, 1)
-	return c, 2 * padding
+	t.addAttention(&t.plan.Stages[stage], &half, c)
+	c.add(c, 1)
+	return 2 * padding
+}
+
+// half returns one micro-batch's part of some tokens. It avoids a division, as every rank needs it in every step.
+func (s *shape) half(tokens int) int {
+	if s.halves == 1 {
+		return tokens
+	}
+	return units.CeilDiv(tokens, 2)
 }
 
 // halve returns one of a batch's two micro-batches.

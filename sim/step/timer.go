@@ -48,8 +48,8 @@ type Timer struct {
 	expertKernel      kernel.Experts
 
 	launches  []units.Micros // kernels in each stage
-	byTokens  [][]cost       // for each stage
-	bySamples []cost
+	byTokens  []costTable    // for each stage
+	bySamples costTable
 }
 
 // NewTimer resolves the kernels of a plan under an engine.
@@ -68,7 +68,7 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 		head:      newGEMMs(device, dense, m.Head(plan.TP)),
 		small:     device.Elementwise(kernel.Scale{Floor: terms.SmallKernels, Memory: terms.SmallTraffic, Compute: 1}),
 		attention: newAttention(device, plan, &terms, dense),
-		byTokens:  make([][]cost, plan.PP),
+		byTokens:  make([]costTable, plan.PP),
 	}
 	for _, s := range plan.Stages {
 		for kind, layers := range s.Attention {
