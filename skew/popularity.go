@@ -158,8 +158,8 @@ func descending(values []float64) []int {
 // Phased reports whether prefill and decode tokens have different shares.
 func (p *Popularity) Phased() bool { return p.prefill != nil || p.config.PhaseShift > 0 }
 
-// Replays reports whether a [Router] gives a per-token log's own choices.
-func (p *Popularity) Replays() bool { return p.config.Routing == routeReplay }
+// replays reports whether a [Router] gives a per-token log's own choices.
+func (p *Popularity) replays() bool { return p.config.Routing == routeReplay }
 
 // Epoch numbers the stretches of time in which the shares stay the same. It
 // starts at 0 and never falls.

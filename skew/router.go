@@ -50,7 +50,7 @@ func (p *Popularity) NewRouter(seed uint64) *Router {
 
 // Route appends k distinct experts to out for each token of a run.
 func (r *Router) Route(epoch, layer int, run Run, out []int32) []int32 {
-	if r.popularity.Replays() {
+	if r.popularity.replays() {
 		return r.replay(layer, run, out)
 	}
 	l := r.layer(epoch, layer, run.Prefill && r.popularity.Phased())

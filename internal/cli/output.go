@@ -4,16 +4,15 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"moesim/input"
 	"moesim/internal/htmlreport"
 	"moesim/internal/outdir"
 	"moesim/internal/report"
+	"moesim/internal/trials"
 	"moesim/plots"
 )
 
@@ -124,17 +123,13 @@ func (o *output) save(figures []plots.Figure, files ...file) error {
 			files = append(files, file{figure.Name + "." + string(format), func(w io.Writer) error { return figure.Write(w, format) }})
 		}
 	}
-	group, ctx := errgroup.WithContext(o.cmd.Context())
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, f := range files {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return o.dir.Write(f.name, f.write)
-		})
-	}
-	if err := group.Wait(); err != nil {
+	err := trials.Each(o.cmd.Context(), len(files), func(ctx context.Context, i int) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return o.dir.Write(files[i].name, files[i].write)
+	})
+	if err != nil {
 		return err
 	}
 	if err := o.dir.RemoveStale(); err != nil {

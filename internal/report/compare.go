@@ -153,9 +153,9 @@ func limitOf(p *compare.Point) string {
 	case p.Result == nil:
 		return "cannot run"
 	case p.Result.Overloaded:
-		return ResourceName(p.Result.Limit.Resource) + ", overloaded"
+		return resourceName(p.Result.Limit.Resource) + ", overloaded"
 	default:
-		return ResourceName(p.Result.Limit.Resource)
+		return resourceName(p.Result.Limit.Resource)
 	}
 }
 

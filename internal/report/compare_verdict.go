@@ -145,11 +145,11 @@ func reason(m compare.Metric, winner, loser *compare.Point) string {
 	tpot, ttft := m == compare.MeanTPOT || m == compare.P99TPOT, m == compare.MeanTTFT || m == compare.P99TTFT
 	switch {
 	case tpot && held(w) && !held(l):
-		return fmt.Sprintf("%s keeps its batch small, while other requests queue", ResourceName(w.Limit.Resource))
+		return fmt.Sprintf("%s keeps its batch small, while other requests queue", resourceName(w.Limit.Resource))
 	case !tpot && l.Limit.Resource == sim.KVSpace && kvTokens(loser) < kvTokens(winner):
 		return fmt.Sprintf("%s queues requests for KV space, of which it has %s tokens against %s", loser.Layout, Count(kvTokens(loser)), Count(kvTokens(winner)))
 	case !tpot && held(l) && !held(w):
-		return fmt.Sprintf("%s queues requests for %s", loser.Layout, ResourceName(l.Limit.Resource))
+		return fmt.Sprintf("%s queues requests for %s", loser.Layout, resourceName(l.Limit.Resource))
 	case !tpot && l.Overloaded && !w.Overloaded:
 		return loser.Layout + " cannot keep up with the arrivals"
 	case m == compare.Throughput && l.GPUs > w.GPUs && *l.OutputTokensPerS >= *w.OutputTokensPerS:

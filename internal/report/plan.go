@@ -160,7 +160,7 @@ func givesWay(c *plan.Candidate) string {
 	if c.Binding == plan.Overload || c.Binding == "" {
 		what = "its queue starts to grow"
 	}
-	return what + ", limited by " + ResourceName(c.Limit)
+	return what + ", limited by " + resourceName(c.Limit)
 }
 
 func (p *Plan) miss() []string {
@@ -175,9 +175,9 @@ func (p *Plan) miss() []string {
 	}
 	switch lost := r.Requests.Rejected; {
 	case r.SLO.Margin > 1:
-		why = fmt.Sprintf("its %s is %s times the limit, held back by %s", limitName(r.SLO.Binding), Number(r.SLO.Margin), ResourceName(c.Limit))
+		why = fmt.Sprintf("its %s is %s times the limit, held back by %s", limitName(r.SLO.Binding), Number(r.SLO.Margin), resourceName(c.Limit))
 	case r.Overloaded:
-		why = "its queue grows without bound, held back by " + ResourceName(c.Limit)
+		why = "its queue grows without bound, held back by " + resourceName(c.Limit)
 	case lost > 0 && !r.SLO.Met:
 		why, remedy = fmt.Sprintf("it rejects %s of %s requests as too long", Count(lost), Count(r.Requests.Offered)), "Try shorter requests, or a higher model.max_context."
 	default:
@@ -256,7 +256,7 @@ func (p *Plan) lost(c *plan.Candidate) string {
 		return fmt.Sprintf("%s, costs the same, with less room: its %s is at %s of the limit against %s.", name, limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), Percent(p.Best.Result.SLO.Margin))
 	case p.GivenRate > 0 && c.GPUs > p.Best.GPUs:
 		return fmt.Sprintf("%s, needs %s more GPUs; its %s is at %s of the limit, mostly from %s.",
-			name, Count(c.GPUs-p.Best.GPUs), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), ResourceName(c.Limit))
+			name, Count(c.GPUs-p.Best.GPUs), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), resourceName(c.Limit))
 	case p.GivenRate > 0:
 		return fmt.Sprintf("%s, costs %s an hour against %s.", name, Dollars(c.USDPerHour), Dollars(p.Best.USDPerHour))
 	}

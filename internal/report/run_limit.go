@@ -9,8 +9,8 @@ import (
 	"moesim/sim"
 )
 
-// ResourceName returns a resource as a sentence names it.
-func ResourceName(r sim.Resource) string {
+// resourceName returns a resource as a sentence names it.
+func resourceName(r sim.Resource) string {
 	names := map[sim.Resource]string{sim.HBM: "HBM", sim.KVSpace: "KV space", sim.BatchLimit: "the batch limit", sim.OfferedLoad: "offered load"}
 	return cmp.Or(names[r], string(r))
 }
@@ -38,11 +38,11 @@ func Limit(r *sim.Result) string {
 	slices.SortStableFunc(resources, func(a, b sim.Resource) int { return cmp.Compare(l.StepShares[b], l.StepShares[a]) })
 	var shares []string
 	for _, resource := range resources {
-		shares = append(shares, ResourceName(resource)+" "+Percent(l.StepShares[resource]))
+		shares = append(shares, resourceName(resource)+" "+Percent(l.StepShares[resource]))
 	}
-	opening := "Limited by " + ResourceName(l.Resource)
+	opening := "Limited by " + resourceName(l.Resource)
 	if r.Overloaded {
-		opening = "Overloaded, and limited by " + ResourceName(l.Resource)
+		opening = "Overloaded, and limited by " + resourceName(l.Resource)
 	}
 	if len(r.Sides) > 1 {
 		opening += " on the " + string(l.Side) + " side"

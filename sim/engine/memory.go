@@ -175,5 +175,5 @@ func (m *Memory) Release(r *Request) {
 	r.held, r.sharedSegments, r.sharedBlocks = 0, 0, 0
 }
 
-// Forget drops the segments that nobody holds, as a restart does.
-func (m *Memory) Forget() { m.evictTo(0) }
+// forget drops the segments that nobody holds, as a restart does.
+func (m *Memory) forget() { m.evictTo(0) }

@@ -233,6 +233,6 @@ func (s *Scheduler) Abandon(lost []*Request) []*Request {
 	for _, r := range lost[first:] {
 		s.memory.Release(r)
 	}
-	s.memory.Forget()
+	s.memory.forget()
 	return lost
 }
