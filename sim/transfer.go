@@ -22,7 +22,7 @@ type transfers struct {
 
 // A transfer is a prefilled request's cache, from the hand-off until it has moved.
 type transfer struct {
-	hold   *engine.Hold
+	hold   engine.Hold
 	from   *target
 	number uint32
 }

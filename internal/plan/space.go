@@ -33,10 +33,11 @@ type shape struct {
 	side   sim.Side     // with its batch limits set only where they are the shape's own choice
 	fit    *sim.Fitting // with all of them
 	limits int          // which choice of batch limits it is
+	size   int          // GPUs, which sorting designs asks for again and again
 	bound
 }
 
-func (s *shape) gpus() int { return s.side.Layout.ReplicaGPUs() }
+func (s *shape) gpus() int { return s.size }
 
 // name returns the layout of one replica.
 func (s *shape) name() string { return s.side.Layout.String() }
@@ -202,7 +203,7 @@ func (p *planner) shapesOf(m *market, side sim.Side, roles []sim.Role) (shapes [
 					return nil, err
 				}
 			}
-			shapes = append(shapes, &shape{m, role, limited, f, i, timer.bound(f, role, p.slo)})
+			shapes = append(shapes, &shape{m, role, limited, f, i, f.Plan.ReplicaGPUs(), timer.bound(f, role, p.slo)})
 		}
 	}
 	return shapes, nil

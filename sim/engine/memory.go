@@ -159,12 +159,18 @@ func (m *Memory) admit(r *Request, blocks, cached int) {
 	m.evictTo(m.free())
 }
 
-// Release frees all that a request holds. Its last segment goes idle first, so
-// that a prefix outlives what follows it.
+// Release frees all that a request holds.
 func (m *Memory) Release(r *Request) {
-	m.used -= r.held - r.sharedBlocks
-	for i := r.sharedSegments - 1; i >= 0; i-- {
-		s := m.segments[r.Prefix.Hashes[i]]
+	m.release(r.held-r.sharedBlocks, r.Prefix.Hashes[:r.sharedSegments])
+	r.held, r.sharedSegments, r.sharedBlocks = 0, 0, 0
+}
+
+// release frees a holder's own blocks and its share of some segments. The last
+// segment goes idle first, so that a prefix outlives what follows it.
+func (m *Memory) release(own int, shared []uint64) {
+	m.used -= own
+	for i := len(shared) - 1; i >= 0; i-- {
+		s := m.segments[shared[i]]
 		if s.holders--; s.holders == 0 {
 			s.prev, s.next = m.idle.prev, &m.idle
 			s.prev.next, s.next.prev = s, s
@@ -172,7 +178,6 @@ func (m *Memory) Release(r *Request) {
 			m.used -= s.blocks
 		}
 	}
-	r.held, r.sharedSegments, r.sharedBlocks = 0, 0, 0
 }
 
 // forget drops the segments that nobody holds, as a restart does.

@@ -90,16 +90,17 @@ func (s *Scheduler) finish(r *Request, out *Outcome) {
 // A Hold is the blocks that a prefilled request left behind, until its transfer ends.
 type Hold struct {
 	memory *Memory
-	blocks Request
+	own    int      // blocks that it held alone
+	shared []uint64 // the segments that it held with others
 }
 
 // Detach separates a prefilled request from its blocks, so that another
 // scheduler can take it.
-func (m *Memory) Detach(r *Request) *Hold {
-	h := &Hold{memory: m, blocks: *r}
+func (m *Memory) Detach(r *Request) Hold {
+	h := Hold{m, r.held - r.sharedBlocks, r.Prefix.Hashes[:r.sharedSegments]}
 	r.held, r.sharedSegments, r.sharedBlocks, r.computed = 0, 0, 0, 0
 	return h
 }
 
 // Release frees the blocks.
-func (h *Hold) Release() { h.memory.Release(&h.blocks) }
+func (h Hold) Release() { h.memory.release(h.own, h.shared) }

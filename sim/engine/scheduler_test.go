@@ -27,7 +27,7 @@ type duel struct {
 	sent          int64
 	live          map[int64]*Request
 	spare         []*Request
-	holds         []*Hold // in the order of oracle.prefilled
+	holds         []Hold // in the order of oracle.prefilled
 	cached        int
 }
 

@@ -127,15 +127,29 @@ func (h *holding) add(copies int, matrices ...model.Matrix) {
 	}
 }
 
-func (p *Plan) addLayer(h *holding, layer model.Layer) {
-	h.add(1, p.Model.Projections(layer.Attention, p.TP)...)
-	if !layer.MoE {
-		h.add(1, p.Model.DenseMLP(p.TP)...)
-		return
+func (p *Plan) addLayers(h *holding, s *Stage) {
+	for kind, layers := range s.Attention {
+		if layers > 0 {
+			h.add(layers, p.Model.Projections(model.Attention(kind), p.TP)...)
+		}
 	}
-	h.add(1, p.Model.Router())
-	h.add(1, p.Model.SharedMLP(p.SharedTP())...)
-	h.add(p.ExpertsPerRank(), p.Model.Expert(p.Slices())...)
+	if dense := s.Layers - s.MoE; dense > 0 {
+		h.add(dense, p.Model.DenseMLP(p.TP)...)
+	}
+	if s.MoE > 0 {
+		h.add(s.MoE, p.Model.Router())
+		h.add(s.MoE, p.Model.SharedMLP(p.SharedTP())...)
+		h.add(s.MoE*p.ExpertsPerRank(), p.Model.Expert(p.Slices())...)
+	}
+}
+
+// StageOf returns the layer counts of a stage that has one layer.
+func StageOf(layer model.Layer) Stage {
+	s := Stage{Layers: 1}
+	if s.Attention[layer.Attention] = 1; layer.MoE {
+		s.MoE = 1
+	}
+	return s
 }
 
 // splitLayers deals layers to stages as vLLM does: leftovers go to the middle
@@ -149,15 +163,15 @@ func (p *Plan) splitLayers(draft bool) []Stage {
 		if fromEnd := p.PP - 1 - i; fromEnd >= 1 && fromEnd <= m.Layers%p.PP {
 			s.Layers++
 		}
-		var h holding
 		for l := range s.Layers {
 			layer := m.Layer(first + l)
 			s.Attention[layer.Attention]++
 			if layer.MoE {
 				s.MoE++
 			}
-			p.addLayer(&h, layer)
 		}
+		var h holding
+		p.addLayers(&h, &s)
 		last := i == p.PP-1
 		if i == 0 && (!last || !m.TiedEmbeddings) {
 			h.add(1, m.Head(p.TP))
@@ -166,7 +180,7 @@ func (p *Plan) splitLayers(draft bool) []Stage {
 			h.add(1, m.Head(p.TP))
 		}
 		if last && draft {
-			p.addLayer(&h, m.Layer(m.Layers-1))
+			p.addLayers(&h, new(StageOf(m.Layer(m.Layers-1))))
 		}
 		s.Weights, s.IdealWeights = h.bytes, units.Bytes(h.params*int64(m.Weights.Bits())/8)
 		stages[i] = s

@@ -42,10 +42,7 @@ func (f *Forward) Timeline(step *Step, visit func(Span)) {
 				}
 			}
 			layer := f.model.Layer(index)
-			one := layout.Stage{Layers: 1}
-			if one.Attention[layer.Attention] = 1; layer.MoE {
-				one.MoE = 1
-			}
+			one := layout.StageOf(layer)
 			var arrived units.Micros
 			for rank := range ranks {
 				b, slow := &step.Batches[rank/f.plan.TP], f.slowdown(stage*ranks+rank)

@@ -68,9 +68,23 @@ func presetsStating(suffix string) iter.Seq[Model] {
 	}
 }
 
-// loadPreset parses a preset. One that names a base states only what differs
-// from it, and its own aliases.
+// parsedPresets maps short names to the Models that have been asked for. A
+// search asks for the same one thousands of times.
+var parsedPresets sync.Map
+
 func loadPreset(name string) Model {
+	parsed, ok := parsedPresets.Load(name)
+	if !ok {
+		parsed, _ = parsedPresets.LoadOrStore(name, parsePreset(name))
+	}
+	m := parsed.(Model)
+	m.Aliases = slices.Clone(m.Aliases)
+	return m
+}
+
+// parsePreset reads a preset's file. One that names a base states only what
+// differs from it, and its own aliases.
+func parsePreset(name string) Model {
 	var file struct {
 		Base string `toml:"base"`
 		Model
