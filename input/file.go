@@ -2,6 +2,7 @@ package input
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -35,10 +36,17 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	}
 	defer f.Close()
 	tooLarge := Problemf("", "the file is larger than the limit of %d bytes", limit).Try("check that it is the right file").At(path, 0)
-	if f.verbatim && f.size > limit {
+	var text []byte
+	switch known := f.verbatim && f.size > 0; {
+	case known && f.size > limit:
 		return nil, tooLarge
+	case known: // growing a buffer would take twice the memory
+		buffer := bytes.NewBuffer(make([]byte, 0, f.size+bytes.MinRead))
+		_, err = buffer.ReadFrom(io.LimitReader(f, limit+1))
+		text = buffer.Bytes()
+	default:
+		text, err = io.ReadAll(io.LimitReader(f, limit+1))
 	}
-	text, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if err != nil {
 		return nil, err
 	}
@@ -100,17 +108,21 @@ func (f *file) decode() error {
 		plain, f.verbatim = bufio.NewReaderSize(unzipped, bufferBytes), false
 	}
 	f.text = plain
-	if marked(plain) {
-		f.text, f.verbatim = transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), false
+	if decoder := decoderFor(plain); decoder != nil {
+		f.text, f.verbatim = transform.NewReader(plain, decoder), false
 	}
 	return nil
 }
 
-// marked reports whether a text may start with a byte order mark. Any other is
-// read directly, as decoding copies it in small pieces.
-func marked(text *bufio.Reader) bool {
-	first, err := text.Peek(1)
-	return err == nil && first[0] >= 0xef
+// decoderFor tells a text's encoding by its start, and returns nil for plain UTF-8.
+func decoderFor(text *bufio.Reader) transform.Transformer {
+	switch head, _ := text.Peek(4); {
+	case len(head) > 0 && head[0] >= 0xef: // as every byte order mark does
+		return unicode.BOMOverride(transform.Nop)
+	case len(head) == 4 && head[0] >= '\t' && head[1] == 0 && head[2] >= '\t' && head[3] == 0: // Windows tools may leave the mark out
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	return nil
 }
 
 func (f *file) Read(p []byte) (int, error) {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/BurntSushi/toml"
 
@@ -55,6 +56,10 @@ func (s Scenario) blame(key string) *setting {
 type document struct {
 	folder string
 	text   string
+
+	mu   sync.Mutex                // decoding a part changes meta
+	top  map[string]toml.Primitive // parsed again, once, when a line is first wanted
+	meta toml.MetaData
 }
 
 // A place is where a document makes a setting.
@@ -83,8 +88,13 @@ type refusal struct{}
 func (refusal) UnmarshalTOML(any) error { return errors.ErrUnsupported }
 
 func (d *document) line(key toml.Key) int {
-	var table map[string]toml.Primitive
-	meta, err := toml.Decode(d.text, &table)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var err error
+	if d.top == nil {
+		d.meta, err = toml.Decode(d.text, &d.top)
+	}
+	table, meta := d.top, &d.meta
 	for ; err == nil && len(key) > 1; key = key[1:] {
 		outer := table[key[0]]
 		table = nil

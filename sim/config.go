@@ -10,6 +10,7 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -118,6 +119,7 @@ func (c *Config) Validate() error {
 	refuse(c.Measure.Until > 0 && c.Measure.Until <= c.Measure.From, "measure.until", "the window ends before it starts", "raise it above measure.from")
 	refuse(c.Measure.Steady && c.Measure.From+c.Measure.Until > 0, "measure.steady", "it chooses the window itself", "remove it, or measure.from and measure.until")
 	refuse(c.Measure.Phase == PrefillOnly && c.Serve.Engine.DraftTokens > 0, "engine.draft_tokens", "a prefill-only run drafts nothing", "remove the key")
+	refuse(len(c.Faults) > MaxFaults, "faults", fmt.Sprintf("%d faults are over the limit of %d", len(c.Faults), MaxFaults), "list fewer")
 	for i, f := range c.Faults {
 		problems = append(problems, f.validate(i, c.GPUs()))
 	}

@@ -5,12 +5,14 @@ import (
 	"moesim/workload/model"
 )
 
-// Limits that keep a run within about a gigabyte, whatever its other sizes.
+// Limits on what is simulated. The first two keep a run within about a gigabyte.
 const (
 	// MaxModelExperts is over all MoE layers. The largest preset has 30,720.
 	MaxModelExperts = 1 << 18
 	// MaxCounters bounds the tables that each replica keeps for itself, over all replicas.
 	MaxCounters = 1 << 26
+	// MaxFaults keeps their starts cheap, as each looks at all the others.
+	MaxFaults = 4096
 )
 
 func checkExperts(m *model.Model) error {

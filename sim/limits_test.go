@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,4 +70,12 @@ func TestALaunchBoundStepIsBlamedOnTheHost(t *testing.T) {
 	if blamed := shares[sim.HBM] + shares[sim.Compute]; gain > blamed+0.01 {
 		t.Errorf("a far faster GPU saves %.2f of a step, and is blamed for only %.2f", gain, blamed)
 	}
+}
+
+func TestTooManyFaultsAreRefused(t *testing.T) {
+	c := configure(t, smallMixtral)
+	c.Faults = slices.Repeat([]sim.Fault{{Slowdown: 2}}, sim.MaxFaults+1)
+	equal(t, "refused", input.IsProblem(c.Validate()), true)
+	c.Faults = c.Faults[1:]
+	equal(t, "accepted at the limit", c.Validate() == nil, true)
 }

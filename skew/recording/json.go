@@ -36,11 +36,17 @@ func eachValue(path string, visit func(json.RawMessage) error) error {
 		return err
 	}
 	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:offset], []byte{'\n'}) }
-	decoder := json.NewDecoder(bytes.NewReader(data))
+	source := &io.LimitedReader{R: bytes.NewReader(data)}
+	decoder := json.NewDecoder(source)
 	var value json.RawMessage
 	for {
 		start := decoder.InputOffset()
+		source.N = MaxValueBytes
 		err := decoder.Decode(&value)
+		if err != nil && source.N == 0 {
+			return input.Problemf("", "one JSON value is larger than the limit of %d MiB", MaxValueBytes>>20).
+				Try("sum the counts over steps, or put each record on its own line").At(path, lineAt(start))
+		}
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
@@ -106,7 +112,9 @@ func (t *tally) addValue(value json.RawMessage, depth int) error {
 
 func eachItem(array json.RawMessage, visit func(int, json.RawMessage) error) error {
 	var items []json.RawMessage
-	if json.Unmarshal(array, &items) != nil {
+	if array[0] == '[' && !bytes.ContainsRune(array, '"') {
+		items = splitPlain(array)
+	} else if json.Unmarshal(array, &items) != nil {
 		return fmt.Errorf("found %.40q, expected a list", array)
 	}
 	for i, item := range items {
@@ -115,6 +123,27 @@ func eachItem(array json.RawMessage, visit func(int, json.RawMessage) error) err
 		}
 	}
 	return nil
+}
+
+// splitPlain returns the items of a valid array that has no strings. Counts come
+// by the million, and json.Unmarshal would check and copy them again at every axis.
+func splitPlain(array json.RawMessage) (items []json.RawMessage) {
+	depth, start := 0, 1
+	for i, c := range array {
+		switch c {
+		case '[':
+			depth++
+		case ']':
+			depth--
+		}
+		if c == ',' && depth == 1 || depth == 0 {
+			if item := bytes.TrimSpace(array[start:i]); len(item) > 0 {
+				items = append(items, item)
+			}
+			start = i + 1
+		}
+	}
+	return items
 }
 
 // addArray adds counts as [expert], [layer][expert], or with leading axes, such
@@ -133,10 +162,18 @@ func (t *tally) addArray(array json.RawMessage, layer int) error {
 	return t.addCounts(layer, 0, counts)
 }
 
-// numbers reads a flat list. Unlike json.Unmarshal alone, it does not take null for 0.
+// numbers reads a valid JSON value as a flat list. Unlike json.Unmarshal, it does not take null for 0.
 func numbers(array json.RawMessage) ([]float64, error) {
-	var values []float64
-	if json.Unmarshal(array, &values) != nil || bytes.Contains(array, []byte("null")) {
+	list, ok := bytes.CutPrefix(array, []byte{'['})
+	list = bytes.TrimSpace(bytes.TrimSuffix(list, []byte{']'}))
+	values := make([]float64, 0, bytes.Count(list, []byte{','})+1)
+	for ok && len(list) > 0 {
+		var item []byte
+		item, list, _ = bytes.Cut(list, []byte{','})
+		value, err := strconv.ParseFloat(string(bytes.TrimSpace(item)), 64)
+		values, ok = append(values, value), err == nil
+	}
+	if !ok {
 		return nil, fmt.Errorf("found %.40q, expected a list of nothing but numbers", array)
 	}
 	return values, nil

@@ -21,8 +21,9 @@ import (
 
 // Limits on what is read.
 const (
-	MaxJSONBytes = 512 << 20
-	MaxLayers    = 1024
+	MaxJSONBytes  = 512 << 20
+	MaxValueBytes = 128 << 20 // of a document or a line in it, which decoding copies several times
+	MaxLayers     = 1024
 )
 
 // Model is the shape that a recording must have.
