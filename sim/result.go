@@ -131,6 +131,8 @@ type SideResult struct {
 	MeanStepTokens         *float64 `json:"mean_step_tokens"` // over a replica's DP ranks
 	KVTokensPerDPRank      int      `json:"kv_tokens_per_dp_rank"`
 	PeakKVUse              float64  `json:"peak_kv_use"` // on the fullest DP rank
+
+	StepShares map[Resource]float64 `json:"step_shares"` // as in [Limit]
 }
 
 // Rank is one GPU over the whole run.

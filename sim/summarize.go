@@ -93,7 +93,7 @@ func (s *simulation) addSide(r *Result, side *side) {
 	gpuSeconds := r.DurationS * float64(side.Plan.GPUs())
 	summary := SideResult{
 		Role: side.role, GPU: side.GPU.Name, Layout: side.Plan.String(), GPUs: side.Plan.GPUs(),
-		MeanStepMS: ratio(busy/1000, steps), MeanStepTokens: ratio(tokens, steps),
+		MeanStepMS: ratio(busy/1000, steps), MeanStepTokens: ratio(tokens, steps), StepShares: side.limit(s.now).StepShares,
 		KVTokensPerDPRank: side.KVTokens(s.longest), PeakKVUse: float64(peak) / float64(max(side.replicas[0].memories[0].Blocks, 1)),
 	}
 	if side.role != Decode {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -133,7 +134,7 @@ func (c *runCommand) runAndRecord(ctx context.Context, resolved *scenarios.Resol
 		return nil, err
 	}
 	if err := requests.Close(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("writing %s: %w", requestsFile, err)
 	}
 	return result, f.Commit()
 }

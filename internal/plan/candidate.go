@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"moesim/internal/trials"
 	"moesim/scenarios"
@@ -81,9 +82,14 @@ func (c *Candidate) setBinding(r *sim.Result) {
 	if c.Binding, c.Limit = r.SLO.Binding, r.Limit.Resource; r.Overloaded {
 		c.Binding = Overload
 	}
-	if c.Limit == sim.OfferedLoad { // it keeps up, so its latency is the time of its steps
-		c.Limit = slices.MaxFunc(sim.StepResources(), func(a, b sim.Resource) int { return cmp.Compare(r.Limit.StepShares[a], r.Limit.StepShares[b]) })
+	if c.Limit != sim.OfferedLoad {
+		return
 	}
+	shares := r.Limit.StepShares // it keeps up, so its latency is the time of its steps
+	if strings.HasPrefix(c.Binding, "tpot") || strings.HasPrefix(c.Binding, "itl") {
+		shares = r.Sides[0].StepShares // however busy a prefill side is, it does not slow decoding
+	}
+	c.Limit = slices.MaxFunc(sim.StepResources(), func(a, b sim.Resource) int { return cmp.Compare(shares[a], shares[b]) })
 }
 
 // settings returns what a design chooses beside its layouts.
