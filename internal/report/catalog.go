@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/jedib0t/go-pretty/v6/text"
+
 	"moesim/scenarios"
 	"moesim/sim/engine"
 	"moesim/topology"
@@ -85,9 +87,13 @@ func describeEngine(e *Entry) {
 func (c *Catalog) Summary() string {
 	var t Text
 	for i, list := range [][]Entry{c.Scenarios, c.Models, c.GPUs, c.Engines} {
+		room := lineWidth // beside the longest name, its indent and the gap
+		for _, e := range list {
+			room = min(room, lineWidth-len(e.Name)-4)
+		}
 		var rows [][]string
 		for _, e := range list {
-			rows = append(rows, []string{"  " + e.Name, e.Description})
+			rows = append(rows, []string{"  " + e.Name, text.WrapSoft(e.Description, room)})
 		}
 		if rows != nil {
 			t.Line("%s", []string{"Scenarios", "Models", "GPUs", "Engines"}[i])

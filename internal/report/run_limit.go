@@ -28,7 +28,7 @@ func Limit(r *sim.Result) string {
 		sim.Skew:        "waiting for the busiest experts takes longest",
 		sim.Host:        "the GPUs wait for scheduling and kernel launches",
 		sim.KVSpace:     "requests waited for blocks in " + Percent(l.KVStalled) + " of the run",
-		sim.BatchLimit:  "requests waited on max_running_requests in " + Percent(l.SlotsStalled) + " of the run",
+		sim.BatchLimit:  "max_running_requests binds in " + Percent(l.SlotsStalled) + " of the run",
 		sim.OfferedLoad: "the deployment keeps up with it",
 	}[l.Resource]
 	if l.Resource == sim.OfferedLoad && r.SLO != nil && !r.SLO.Met {
