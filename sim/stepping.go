@@ -6,7 +6,6 @@ import (
 
 	"moesim/sim/engine"
 	"moesim/sim/metrics"
-	"moesim/sim/step"
 	"moesim/units"
 )
 
@@ -88,7 +87,7 @@ func (s *simulation) runStep(r *replica, l *lane, composed bool) time.Duration {
 	}
 	r.steps++
 	work := &s.step
-	*work = step.Step{Start: s.now, Batches: l.batches, Runs: work.Runs[:0], LinkSlowdown: r.linkSlowdown, Composed: composed}
+	work.Start, work.Batches, work.Runs, work.LinkSlowdown, work.Composed = s.now, l.batches, work.Runs[:0], r.linkSlowdown, composed
 	if r.sharedLinks > 0 {
 		length := max(l.ended-l.started, time.Millisecond) // the last step's stands in for this one's
 		shared := min(r.sharedLinks, length)
