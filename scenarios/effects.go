@@ -29,6 +29,7 @@ func (r *Resolved) conditions() []condition {
 	return []condition{
 		{"engine.first_token", c.Prefill != nil || c.Measure.Phase == sim.DecodeOnly, "a [prefill] side"},
 		{"engine.dp_padding", anySide(func(l layout.Layout) bool { return l.DP > 1 }), "dp above 1"},
+		{"engine.dp_prefill_wait", anySide(func(l layout.Layout) bool { return l.DP > 1 }), "dp above 1"},
 		{"engine.low_latency_tokens", anySide(lowLatency), "DeepEP's low-latency mode"},
 		{"engine.overlap_tokens", anySide(func(l layout.Layout) bool { return l.Overlap }), "layout.overlap"},
 		{"engine.overlap_shared_experts", c.Model.SharedExperts > 0, "a model with shared experts"},
@@ -52,6 +53,7 @@ func (r *Resolved) softConditions() []condition {
 		{"engine.prefix_caching", !c.Serve.Engine.PrefixCaching || w.Trace != "" || w.PrefixTokens > 0 || w.Classes != nil, "prompts that share a prefix; see workload.prefix_tokens"},
 		{"engine.order", mixed, needsBoth},
 		{"engine.admit_interval", mixed, needsBoth},
+		{"engine.dp_prefill_wait", mixed, needsBoth},
 		{"workload.prefix_tokens", prompts, needsPrompts},
 		{"skew.prefill_file", prompts, needsPrompts},
 		{"skew.phase_shift", prompts, needsPrompts},
@@ -109,7 +111,7 @@ func (s Scenario) ForLayout(origin, name string) (Scenario, []string, error) {
 		useless = append(useless, "engine.low_latency_tokens", "engine.overlap_tokens")
 	}
 	if max(serve.DP, prefill.DP) == 1 {
-		useless = append(useless, "engine.dp_padding")
+		useless = append(useless, "engine.dp_padding", "engine.dp_prefill_wait")
 	}
 	if max(serve.EP, prefill.EP) == 1 {
 		useless = append(useless, keysIn("balance", "placement", "map", "eplb", "policy", "redundant_experts", "counts", "interval", "window", "blocking")...)

@@ -34,6 +34,7 @@ func (s *simulation) launchLane(r *replica, l *lane, index int) {
 	composed := follows && profile.AsyncScheduling
 	switch {
 	case follows && l.unpolled > 0 && l.unpolled < profile.AdmitInterval:
+	case follows && l.unpolled > 0 && l.unpolled < profile.DPPrefillWait && !l.allHavePrompts(s.now):
 	case composed: // this step was composed as the last one began
 		l.cutoff, l.unpolled = l.started, 0
 	default:
@@ -148,4 +149,14 @@ func (s *simulation) wake(r *replica, at time.Duration) {
 		r.wakeAt = at
 		s.events.Schedule(at, happening{kind: replicaWakes, replica: r})
 	}
+}
+
+// allHavePrompts reports whether every DP rank has a new request ready.
+func (l *lane) allHavePrompts(now time.Duration) bool {
+	for _, scheduler := range l.schedulers {
+		if ready, ok := scheduler.NextReady(); !ok || ready > now {
+			return false
+		}
+	}
+	return true
 }

@@ -31,7 +31,7 @@ func (c *Comparison) chooseLayouts(base *scenarios.Resolved) error {
 	if c.Layouts = distinct(c.Layouts); len(c.Layouts) > 0 {
 		return nil
 	}
-	own, err := base.Scenario.Without("engine.dp_padding", "engine.low_latency_tokens", "engine.overlap_tokens").Resolve()
+	own, err := base.Scenario.Without("engine.dp_padding", "engine.dp_prefill_wait", "engine.low_latency_tokens", "engine.overlap_tokens").Resolve()
 	if err != nil {
 		return err
 	}

@@ -208,6 +208,9 @@ func (s *setup) addEngine(all *settings, m *model.Model) {
 		s.memoryFraction = cmp.Or(s.memoryFraction, tunedFraction)
 	}
 	all.set("engine.memory_fraction", s.memoryFraction)
+	if s.engine == "trtllm" && l.DP > 1 && s.prefill.TP == 0 { // tuned runs turn on its attention-DP balancing
+		all.set("engine.dp_prefill_wait", engine.UsualPrefillWait)
+	}
 	all.set("engine.admit_interval", s.admitInterval)
 	all.set("engine.draft_tokens", s.drafts)
 	if m.Experts > 0 {

@@ -39,6 +39,7 @@ var pastes = []struct{ command, layout, want string }{
 		"max_running_requests = 0; max_running_requests = 8; --disable-radix-cache (prefill)"},
 	{"trtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 8 --ep_size 8 --max_batch_size 64 --extra_llm_api_options saved.yaml", "dp8+ep",
 		`max_running_requests = 64; kv = "fp8"; max_graph_tokens = 64; draft_tokens = 1; command: print_iter_log`},
+	{"cat <<EOF > x.yml\nenable_attention_dp: true\nattention_dp_config: {enable_balance: true}\nEOF\ntrtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 8 --config x.yml", "dp8", "dp_prefill_wait = 50"},
 	{"cat <<EOF > x.yml\nenable_attention_dp: true\nEOF\nmpirun -n 1 trtllm-serve serve deepseek-ai/DeepSeek-R1 --tp_size=8 --config x.yml", "dp8", `name = "trtllm"`},
 	{"trtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 8 --config lost.yaml", "tp8", "--config lost.yaml was not read"},
 }

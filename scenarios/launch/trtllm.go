@@ -58,6 +58,10 @@ func readTRTLLMRest(s *server) {
 	s.takeDraftMethod("speculative-config.decoding-type")
 	s.take("cuda-graph-config.enable-padding") // padding is simulated either way
 	s.readGraphRequests("cuda-graph-config.max-batch-size cuda-graph-config.batch-sizes")
+	if s.layout.DP > 1 && s.on("attention-dp-config.enable-balance") {
+		const timeout = "attention-dp-config.timeout-iters"
+		s.set("engine.dp_prefill_wait", strconv.Itoa(cmp.Or(s.count(timeout), engine.UsualPrefillWait)), timeout)
+	}
 	const slots, updates = "moe-config.load-balancer.num-slots", "moe-config.load-balancer.layer-updates-per-iter"
 	if s.has(slots) && s.spreadsExperts() && s.model != nil {
 		s.set("balance.redundant_experts", strconv.Itoa(s.count(slots)-s.model.Experts), slots)
@@ -119,6 +123,8 @@ func trtllmOptions(w *writer) map[string]any {
 	}
 	fraction, graphs := w.memoryFraction(), e.Graphs != engine.NoGraphs
 	set(w.DP > 1, "enable_attention_dp", true)
+	set(e.DPPrefillWait > 0, "attention_dp_config.enable_balance", true)
+	set(e.DPPrefillWait > 0, "attention_dp_config.timeout_iters", e.DPPrefillWait)
 	set(e.ChunkedPrefill, "enable_chunked_prefill", true)
 	set(!e.AsyncScheduling, "disable_overlap_scheduler", true)
 	set(e.Admission != engine.AdmitFull, "scheduler_config.capacity_scheduler_policy", "MAX_UTILIZATION")

@@ -26,6 +26,9 @@ const (
 	MaxBlockTokens = 1 << 13
 )
 
+// UsualPrefillWait is TensorRT-LLM's [Profile.DPPrefillWait] once its balancing is turned on.
+const UsualPrefillWait = 50
+
 // Order is how prompts and decodes share steps.
 type Order string
 
@@ -78,6 +81,7 @@ type Profile struct {
 	ChunkedPrefill     bool      `toml:"chunked_prefill" help:"Split prompts over steps; without it a prompt above the token budget is rejected"`
 	Admission          Admission `toml:"admission" choices:"prompt,expected,full" help:"The KV space that a request needs before it starts"`
 	AdmitInterval      int       `toml:"admit_interval" help:"Decode steps between looks for new requests; 0 is every step"`
+	DPPrefillWait      int       `toml:"dp_prefill_wait" help:"Decode steps that new prompts wait for every DP rank to have one, so that ranks prefill together"`
 	AsyncScheduling    bool      `toml:"async_scheduling" help:"Compose the next step while this one runs"`
 	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,prefix-aware" help:"How requests are spread over replicas and DP ranks"`
 	FirstToken         string    `toml:"first_token" choices:"prefill,decode" help:"Which side of a disaggregated deployment samples the first token"`
