@@ -9,7 +9,10 @@ package calibrate
 
 import (
 	"context"
+	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"moesim/input"
 	"moesim/internal/validate"
@@ -17,10 +20,16 @@ import (
 )
 
 const (
+	// fewRuns is the most that are cheap to simulate again and again.
+	fewRuns = 50
 	// roughRuns is about how many runs the first, rough pass looks at.
 	roughRuns = 400
 	// refinements is how often a fit is simulated again and solved again with the same sensitivities.
-	refinements = 2
+	refinements = 3
+	// maxStep bounds the change in a term's logarithm between simulations, and
+	// shrinks as the sensitivities age. Times
+	// add, so a prediction grows faster with that logarithm than its slope says.
+	maxStep = 0.9
 )
 
 // Options steer a fit.
@@ -42,6 +51,7 @@ type Fit struct {
 	LeftOut string
 
 	*problem
+	usable   []int // the runs fitted to
 	solution []float64
 }
 
@@ -58,12 +68,13 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 	if len(usable) == 0 {
 		return nil, input.Problemf("", "no run can be fitted to").Try("moesim validate says why each cannot be simulated")
 	}
-	f := &Fit{problem: p, Before: validate.Outcomes(cases, before), solution: make([]float64, p.size())}
+	f := &Fit{problem: p, usable: usable, Before: validate.Outcomes(cases, before), solution: make([]float64, p.size())}
 
-	// Sensitivities change as the terms do, so a sample finds the neighbourhood first.
-	for _, runs := range [][]int{sample(usable, roughRuns), usable} {
-		if err := f.refine(ctx, runs); err != nil {
-			return nil, err
+	for _, runs := range passes(usable) {
+		for round := range refinements {
+			if err := f.improve(ctx, runs, round, round == 0); err != nil {
+				return nil, err
+			}
 		}
 	}
 	f.Calibration = p.calibrationAt(f.solution)
@@ -85,6 +96,17 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 	return f, nil
 }
 
+// passes returns the runs that each measuring of sensitivities looks at. They
+// change as the terms do, so a sample of many runs finds the neighbourhood
+// first, and a few runs are simply measured more often.
+func passes(runs []int) [][]int {
+	const fewPasses = 4
+	if len(runs) <= fewRuns {
+		return slices.Repeat([][]int{runs}, fewPasses)
+	}
+	return [][]int{sample(runs, roughRuns), runs}
+}
+
 // sample returns about n of the runs, evenly spaced.
 func sample(runs []int, n int) (some []int) {
 	for i := 0; i < len(runs); i += 1 + (len(runs)-1)/n {
@@ -93,21 +115,32 @@ func sample(runs []int, n int) (some []int) {
 	return some
 }
 
-// refine measures the runs' sensitivities at the current solution, and improves it.
-func (f *Fit) refine(ctx context.Context, runs []int) error {
-	for round := range refinements {
-		at := f.base.With(f.calibrationAt(f.solution))
-		predictions, err := f.predict(ctx, runs, func(int) *calibration.Calibration { return at })
-		if err != nil {
-			return err
-		}
-		if round == 0 {
-			if err := f.measureSensitivity(ctx, runs, predictions, at); err != nil {
-				return err
-			}
-		}
-		f.observe(runs, predictions, f.solution)
-		f.solution = f.solve(f.solution, func(int) bool { return true })
+// improve simulates some runs at the current solution, measures their
+// sensitivities there if asked to, and steps toward the solution that they imply.
+func (f *Fit) improve(ctx context.Context, runs []int, round int, measure bool) error {
+	at := f.base.With(f.calibrationAt(f.solution))
+	predictions, err := f.predict(ctx, runs, func(int) *calibration.Calibration { return at })
+	if err == nil && measure {
+		err = f.measureSensitivity(ctx, runs, predictions, at)
 	}
+	if err != nil {
+		return err
+	}
+	f.observe(runs, predictions, f.solution)
+	f.stepToward(f.solve(f.solution, func(int) bool { return true }), maxStep/float64(round+1))
 	return nil
+}
+
+// stepToward moves the solution toward another, but no profile's term by more than limit.
+func (f *Fit) stepToward(goal []float64, limit float64) {
+	floats.Sub(goal, f.solution)
+	farthest := make([]float64, len(f.terms))
+	for _, of := range f.profiles {
+		for t, change := range f.offsets(goal, of) {
+			farthest[t] = max(farthest[t], math.Abs(change))
+		}
+	}
+	for i, change := range goal {
+		f.solution[i] += change * limit / max(farthest[i%len(f.terms)], limit)
+	}
 }

@@ -45,14 +45,37 @@ func (f *Fit) leaveOut(ctx context.Context, fold func(run int) string) ([]valida
 	}
 	fits := map[string]*calibration.Calibration{}
 	for _, name := range names {
-		if fits[name] == nil && ctx.Err() == nil {
-			// From the priors, since the whole fit has seen this fold.
-			solution := f.solve(make([]float64, f.size()), func(run int) bool { return names[run] != name })
-			fits[name] = f.base.With(f.calibrationAt(solution))
+		if fits[name] != nil {
+			continue
 		}
+		solution, err := f.solveWithout(ctx, func(run int) bool { return names[run] == name })
+		if err != nil {
+			return nil, err
+		}
+		fits[name] = f.base.With(f.calibrationAt(solution))
 	}
 	predictions, err := f.predict(ctx, f.all(), func(run int) *calibration.Calibration { return fits[names[run]] })
 	return validate.Outcomes(f.cases, predictions), err
+}
+
+// solveWithout fits the other runs, starting from the priors since the whole fit
+// has seen those left out. Among few runs, leaving some out can move the
+// solution beyond the reach of the slopes, so the rest are simulated there.
+func (f *Fit) solveWithout(ctx context.Context, leftOut func(run int) bool) ([]float64, error) {
+	fold := *f.problem
+	fold.progress = nil
+	solution := fold.solve(make([]float64, f.size()), func(run int) bool { return !leftOut(run) })
+	if len(f.usable) > fewRuns {
+		return solution, ctx.Err()
+	}
+	rest := slices.DeleteFunc(slices.Clone(f.usable), leftOut)
+	trial := Fit{problem: &fold, solution: solution}
+	for round := range refinements {
+		if err := trial.improve(ctx, rest, round, false); err != nil {
+			return nil, err
+		}
+	}
+	return trial.solution, nil
 }
 
 // LeaveOutModels predicts each model's runs from a fit to the other models'.

@@ -40,13 +40,14 @@ type problem struct {
 	sensitivity  [][][]float64 // d log figure / d log term, by run, target and term
 	observations []observation
 
-	predictor       validate.Predictor
+	predictor       *validate.Predictor
 	progress        func(float64)
 	done, estimated float64 // simulations
 }
 
 func newProblem(cases []validate.Case, o Options) *problem {
 	p := &problem{cases: cases, base: o.Base, terms: calibration.TermNames(), sensitivity: make([][][]float64, len(cases)), progress: o.Progress}
+	p.predictor = new(validate.Predictor)
 	add := func(list *[]profile, one profile) {
 		if !slices.Contains(*list, one) {
 			*list = append(*list, one)
@@ -64,7 +65,10 @@ func newProblem(cases []validate.Case, o Options) *problem {
 		return cmp.Or(cmp.Compare(a.engine, b.engine), cmp.Compare(a.generation, b.generation))
 	})
 	const plainPasses = 4
-	p.estimated = float64((len(cases)+min(len(cases), roughRuns))*(len(p.terms)+refinements) + plainPasses*len(cases))
+	p.estimated = float64(plainPasses * len(cases))
+	for _, runs := range passes(p.all()) {
+		p.estimated += float64(len(runs) * (len(p.terms) + refinements))
+	}
 	return p
 }
 
@@ -118,6 +122,7 @@ func (p *problem) predict(ctx context.Context, runs []int, under func(run int) *
 	for j, i := range runs {
 		jobs[j] = validate.Job{Case: &p.cases[i], Under: under(i)}
 	}
+	p.predictor.Progress = nil
 	if before := p.done; p.progress != nil {
 		p.predictor.Progress = func(fraction float64) { p.progress((before + fraction*float64(len(jobs))) / p.estimated) }
 	}

@@ -91,7 +91,7 @@ func (p *problem) observe(runs []int, predictions []validate.Prediction, at []fl
 	for _, i := range runs {
 		sizes[p.group(i)]++
 	}
-	p.observations = p.observations[:0]
+	p.observations = nil
 	for _, i := range runs {
 		c := &p.cases[i]
 		own, weight := profileOf(&c.Config), 1/math.Sqrt(sizes[p.group(i)])

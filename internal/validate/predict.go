@@ -3,6 +3,7 @@ package validate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -22,6 +23,8 @@ const lognormal = "lognormal"
 type Case struct {
 	Run
 	Config sim.Config // zero if Err is set
+
+	setup string // the same for cases that have the same prediction
 }
 
 // Prepare resolves each run's scenario.
@@ -36,6 +39,7 @@ func Prepare(runs []Run) []Case {
 		if resolved, c.Err = run.Scenario.Resolve(); c.Err == nil {
 			c.Config = resolved.Config
 			c.Family = cmp.Or(c.Family, c.Config.Model.Name)
+			c.setup = fmt.Sprint(resolved.TOML(), run.Synthetic, run.chunked, run.Samples != nil)
 		}
 	}
 	return cases
@@ -92,21 +96,31 @@ type Predictor struct {
 // Predict returns a prediction for each job. A job that cannot be simulated
 // has its own error, and the others go on.
 func (p *Predictor) Predict(ctx context.Context, jobs []Job) ([]Prediction, error) {
-	// Jobs on one model run together, so that they find its routed samples in the pools.
-	order := make([]int, len(jobs))
-	for i := range order {
-		order[i] = i
+	// Repeats of a set-up are simulated once.
+	type identity struct {
+		setup string
+		under *calibration.Calibration
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(jobs[a].Family, jobs[b].Family) })
+	var distinct []int
+	first, source := map[identity]int{}, make([]int, len(jobs))
+	for i, job := range jobs {
+		key := identity{job.setup, job.Under}
+		if _, seen := first[key]; !seen || job.Err != nil {
+			first[key], distinct = i, append(distinct, i)
+		}
+		source[i] = first[key]
+	}
+	// Jobs on one model run together, so that they find its routed samples in the pools.
+	slices.SortStableFunc(distinct, func(a, b int) int { return cmp.Compare(jobs[a].Family, jobs[b].Family) })
 	predictions := make([]Prediction, len(jobs))
 	var done atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, i := range order {
+	for _, i := range distinct {
 		group.Go(func() error {
 			predictions[i] = p.predict(ctx, jobs[i])
 			if p.Progress != nil {
-				p.Progress(float64(done.Add(1)) / float64(len(jobs)))
+				p.Progress(float64(done.Add(1)) / float64(len(distinct)))
 			}
 			if err := predictions[i].Err; !input.IsProblem(err) {
 				return err
@@ -114,7 +128,11 @@ func (p *Predictor) Predict(ctx context.Context, jobs []Job) ([]Prediction, erro
 			return nil
 		})
 	}
-	return predictions, group.Wait()
+	err := group.Wait()
+	for i := range predictions {
+		predictions[i] = predictions[source[i]]
+	}
+	return predictions, err
 }
 
 func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
