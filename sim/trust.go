@@ -17,7 +17,7 @@ type Trust struct {
 	// Validated is false if no measured run had this engine, GPU generation and kind of deployment.
 	Validated bool `json:"validated"`
 	Runs      int  `json:"runs"`
-	// Mean absolute errors, as fractions, of those runs while left out of the fit.
+	// Median absolute errors, as fractions, of those runs while left out of the fit.
 	TPOTError *float64 `json:"tpot_error"`
 	TTFTError *float64 `json:"ttft_error"`
 	// Unvalidated names what this deployment uses that no measured run did.
@@ -54,7 +54,7 @@ func (d *deployment) trust() Trust {
 	if i := slices.IndexFunc(cal.Evidence, func(e calibration.Evidence) bool { return e.Kind == kind }); i >= 0 {
 		e := cal.Evidence[i]
 		t.Validated, t.Runs, t.TPOTError, t.TTFTError = true, e.Runs, &e.TPOTError, &e.TTFTError
-		t.Summary = fmt.Sprintf("Typical error: TPOT %.0f%%, TTFT %.0f%%, on %d measured runs like this (%s).",
+		t.Summary = fmt.Sprintf("Median error: TPOT %.0f%%, TTFT %.0f%%, on %d measured runs like this (%s).",
 			100*e.TPOTError, 100*e.TTFTError, e.Runs, strings.Join(words, ", "))
 	} else {
 		t.Summary = fmt.Sprintf("Nothing like this was validated (%s); measure it before you buy.", strings.Join(words, ", "))

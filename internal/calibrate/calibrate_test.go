@@ -55,7 +55,7 @@ func TestFiveRunsFindASlowHost(t *testing.T) {
 	if len(profiles) != 1 || math.Abs(math.Log(float64(profiles[0].FrontLatency)/60_000)) > 0.4 {
 		t.Errorf("profiles: %+v", profiles)
 	}
-	if e := fit.Calibration.Evidence; len(e) != 1 || e[0].Runs != 5 || math.Abs(100*e[0].TPOTError-after[validate.TPOT].MAPE) > 0.1 {
+	if e := fit.Calibration.Evidence; len(e) != 1 || e[0].Runs != 5 || math.Abs(100*e[0].TPOTError-after[validate.TPOT].Median) > 0.1 {
 		t.Errorf("evidence: %+v", e)
 	}
 }

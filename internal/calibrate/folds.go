@@ -98,7 +98,7 @@ func (f *Fit) addEvidence() {
 		errors := validate.Score("", byKind[kind]).Errors
 		if tpot, ttft := errors[validate.TPOT], errors[validate.TTFT]; min(tpot.Runs, ttft.Runs) >= leastEvidence {
 			f.Calibration.Evidence = append(f.Calibration.Evidence, calibration.Evidence{
-				Kind: kind, Runs: tpot.Runs, TPOTError: fraction(tpot.MAPE), TTFTError: fraction(ttft.MAPE),
+				Kind: kind, Runs: tpot.Runs, TPOTError: fraction(tpot.Median), TTFTError: fraction(ttft.Median),
 			})
 		}
 	}

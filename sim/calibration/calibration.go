@@ -58,7 +58,8 @@ type Kind struct {
 }
 
 // Evidence is how well the measured runs of one kind were predicted while they
-// were left out of the fit. Errors are mean absolute fractions.
+// were left out of the fit. Errors are median absolute fractions, which a few
+// mislabelled runs do not move.
 type Evidence struct {
 	Kind
 	Runs      int     `toml:"runs"`

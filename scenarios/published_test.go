@@ -1,0 +1,104 @@
+package scenarios_test
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"moesim/scenarios"
+	"moesim/sim"
+)
+
+func runPublished(t *testing.T, name string, assignments ...string) *sim.Result {
+	t.Helper()
+	s, err := scenarios.Load(name)
+	for _, assignment := range assignments {
+		if err == nil {
+			s, err = s.Set(assignment)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	resolved, err := s.Resolve()
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := resolved.Run(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+// tokensPerGPU is the throughput that each source reports: input for prefill, output otherwise.
+func tokensPerGPU(t *testing.T, name string, assignments ...string) float64 {
+	t.Helper()
+	side := runPublished(t, "published-"+name, assignments...).Sides[0]
+	if side.Role == sim.Prefill {
+		return *side.InputTokensPerSPerGPU
+	}
+	return *side.OutputTokensPerSPerGPU
+}
+
+func TestPublishedThroughput(t *testing.T) {
+	for _, c := range []struct {
+		name              string
+		published, within float64
+	}{
+		{"deepseek-decode", 1850, 0.2}, {"deepseek-prefill", 7839, 0.2},
+		{"lmsys-decode", 2785, 0.2}, {"lmsys-prefill", 6288, 0.2},
+		// These two miss the 20% that the others keep to, as docs/accuracy.md says. They must not get worse.
+		{"vllm-decode", 2180, 0.45}, {"vllm-prefill", 7000, 0.35},
+	} {
+		if got := tokensPerGPU(t, c.name); math.Abs(got/c.published-1) > c.within {
+			t.Errorf("%s: %.0f tokens/s a GPU, against the published %.0f", c.name, got, c.published)
+		}
+	}
+}
+
+func TestPublishedAblationsGoTheSameWay(t *testing.T) {
+	const noOverlap = "layout.overlap=false"
+	for _, c := range []struct {
+		name, load, without string
+		helps               bool
+	}{
+		{"lmsys-prefill", "seed=1", "balance.eplb=off", true},
+		{"lmsys-decode", "seed=1", "balance.eplb=off", true},
+		{"lmsys-prefill", "seed=1", noOverlap, true},
+		{"lmsys-decode", "seed=1", noOverlap, true},
+		{"lmsys-decode", "workload.concurrency=2304", noOverlap, false}, // 32 tokens a GPU
+		{"lmsys-decode", "workload.concurrency=4608", noOverlap, false}, // break-even lies between 64
+		{"lmsys-decode", "workload.concurrency=9216", noOverlap, true},  // and 128
+	} {
+		with, without := tokensPerGPU(t, c.name, c.load), tokensPerGPU(t, c.name, c.load, c.without)
+		if with > without != c.helps {
+			t.Errorf("%s, %s: %.0f tokens/s a GPU, and %.0f with %s", c.name, c.load, with, without, c.without)
+		}
+	}
+}
+
+func TestAMDsFindings(t *testing.T) {
+	const tp, dp = "layout=tp8+ep", "layout=dp8+ep"
+	for load, dpWins := range map[string]bool{"workload.concurrency=64": false, "workload.concurrency=512": true} {
+		if a, b := tokensPerGPU(t, "amd-crossover", load, tp), tokensPerGPU(t, "amd-crossover", load, dp); b > a != dpWins {
+			t.Errorf("DeepSeek-R1, %s: TP gives %.0f and DP %.0f", load, a, b)
+		}
+		if sliced, whole := tokensPerGPU(t, "amd-maverick", load), tokensPerGPU(t, "amd-maverick", load, tp); whole > sliced {
+			t.Errorf("Llama-4-Maverick, %s: %.0f without EP and %.0f with it", load, sliced, whole)
+		}
+	}
+}
+
+func TestMeasuredQwenRun(t *testing.T) {
+	data := os.Getenv("MOESIM_DATA")
+	if data == "" {
+		t.Skip("MOESIM_DATA is not set")
+	}
+	r := runPublished(t, "published-qwen-rtx", "workload.trace="+filepath.Join(data, "serving/runs/qwen3_30b_a3b_rtxpro6000_dp2ep2.csv"))
+	const measuredP50, measuredP99 = 31462, 43901 // ms, from that file's e2e_ms
+	if math.Abs(*r.E2E.P50/measuredP50-1) > 0.15 || math.Abs(*r.E2E.P99/measuredP99-1) > 0.15 {
+		t.Errorf("end to end: p50 %.0f ms and p99 %.0f ms", *r.E2E.P50, *r.E2E.P99)
+	}
+}
