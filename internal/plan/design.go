@@ -84,8 +84,10 @@ func (d *design) pipelined() bool {
 	return slices.ContainsFunc(d.groups(), func(g *group) bool { return g.side.Layout.PP > 1 })
 }
 
+func (d *design) hourly() float64 { return float64(d.gpus()) * d.serve.price }
+
 // cost is what a request a second costs an hour.
-func (d *design) cost() float64 { return float64(d.gpus()) * d.serve.price / d.rate }
+func (d *design) cost() float64 { return d.hourly() / d.rate }
 
 // capacity returns the rate of the slower side.
 func (d *design) capacity(rateOf func(*entry) float64) float64 {

@@ -6,7 +6,8 @@
 //  2. A few timed steps give each a ceiling: a rate that it cannot exceed.
 //  3. Short runs of one replica, or of one side, lower those ceilings, best
 //     first, until the cheapest deployments rest on rates that were shown.
-//  4. Long runs of the whole deployment, on several seeds, confirm the finalists.
+//  4. Long runs of the whole deployment, on several seeds, confirm the finalists,
+//     and any rival that could still beat what those proved.
 package plan
 
 import (
@@ -88,6 +89,7 @@ type planner struct {
 
 	shapes    []*shape
 	main      *search
+	tried     []design // in long runs
 	confirmed []*Candidate
 	runs      atomic.Int64
 	notes     []string
@@ -154,7 +156,6 @@ func (p *planner) findBest(ctx context.Context) error {
 	p.main = p.newSearch(p.slo, p.contests())
 	budget := probeBudget * len(p.markets)
 	done := p.counter(screening, budget/4)
-	var tried []design
 	for range maxCautions {
 		settled, err := p.main.run(ctx, budget, done)
 		if err != nil {
@@ -166,12 +167,14 @@ func (p *planner) findBest(ctx context.Context) error {
 		if len(finalists) == 0 {
 			break
 		}
-		promised := float64(finalists[0].gpus()) * finalists[0].serve.price
-		finalists = slices.DeleteFunc(finalists, func(d design) bool {
-			return slices.ContainsFunc(tried, func(old design) bool { return old.serve == d.serve && old.prefill == d.prefill })
+		promised := finalists[0].hourly()
+		finalists = slices.DeleteFunc(finalists, p.wasTried)
+		confirmed := p.counter(confirming, len(finalists))
+		err = p.confirmAll(ctx, finalists, func(ctx context.Context, d design) (*Candidate, error) {
+			defer confirmed()
+			return p.confirm(ctx, d)
 		})
-		tried = append(tried, finalists...)
-		if err := p.confirmAll(ctx, finalists); err != nil {
+		if err != nil {
 			return err
 		}
 		if p.traffic.rate == 0 || slices.ContainsFunc(p.confirmed, func(c *Candidate) bool { return c.hourly() <= promised }) {
@@ -179,14 +182,18 @@ func (p *planner) findBest(ctx context.Context) error {
 		}
 		p.main.demand *= caution
 	}
-	return nil
+	return p.challenge(ctx)
 }
 
-func (p *planner) confirmAll(ctx context.Context, finalists []design) error {
-	candidates, done := make([]*Candidate, len(finalists)), p.counter(confirming, len(finalists))
+func (p *planner) wasTried(d design) bool {
+	return slices.ContainsFunc(p.tried, func(old design) bool { return old.serve == d.serve && old.prefill == d.prefill })
+}
+
+func (p *planner) confirmAll(ctx context.Context, finalists []design, confirm func(context.Context, design) (*Candidate, error)) error {
+	p.tried = append(p.tried, finalists...)
+	candidates := make([]*Candidate, len(finalists))
 	err := trials.Each(ctx, len(finalists), func(ctx context.Context, i int) error {
-		defer done()
-		c, err := p.confirm(ctx, finalists[i])
+		c, err := confirm(ctx, finalists[i])
 		if err == nil {
 			candidates[i] = c
 		}
@@ -196,7 +203,7 @@ func (p *planner) confirmAll(ctx context.Context, finalists []design) error {
 	return err
 }
 
-func (c *Candidate) hourly() float64 { return float64(c.GPUs) * c.design.serve.price }
+func (c *Candidate) hourly() float64 { return c.design.hourly() }
 
 // cost is what candidates are ranked by: the price of a given load, or else of a token.
 func (p *planner) cost(c *Candidate) float64 {

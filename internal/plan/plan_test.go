@@ -173,8 +173,9 @@ func TestSameBytesOnAnyCores(t *testing.T) {
 }
 
 // A trace whose requests come in bursts needs more GPUs than its mean rate does.
+// The mean is about half of what one GPU carries, and a burst over twice as much.
 func TestTraceIsCarriedAsItIs(t *testing.T) {
-	const requests, burst, burstRate, period = 1500, 500, 100.0, 30.0
+	const requests, burst, burstRate, period = 1500, 500, 60.0, 70.0
 	rows := []byte("arrival_s,input_tokens,output_tokens\n")
 	for i := range requests {
 		rows = fmt.Appendf(rows, "%.4f,500,16\n", float64(i/burst)*period+float64(i%burst)/burstRate)
