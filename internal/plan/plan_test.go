@@ -146,9 +146,10 @@ func TestFrontierTradesCostForLatency(t *testing.T) {
 	}
 }
 
+// On more than two GPUs, the API server may limit such short requests before any GPU does.
 func TestOneNodeGainsNothingFromNICs(t *testing.T) {
 	ratios := map[string]float64{}
-	for _, g := range usualPlan(t).Sensitivity {
+	for _, g := range mustSearch(t, request(t, "h100", 2, small)).Sensitivity {
 		ratios[g.Resource.Key] = *g.LoadRatio
 	}
 	if ratios["nic_bandwidth"] != 1 || ratios["flops"]*ratios["hbm_bandwidth"] < 1.1 {
