@@ -15,7 +15,7 @@ import (
 // Limits on a workload.
 const (
 	MaxRequests = 100_000_000
-	MaxInFlight = 3_000_000       // sent and not ended, at about 280 bytes each
+	MaxInFlight = 2_500_000       // sent and not ended, at about 300 bytes each
 	MaxTokens   = trace.MaxTokens // in an input or an output
 	MaxSpan     = trace.MaxSpan   // up to the last arrival
 	MaxClasses  = 256

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"moesim/units"
 	"moesim/workload"
 )
@@ -169,8 +171,8 @@ func (m *Memory) Release(r *Request) {
 // segment goes idle first, so that a prefix outlives what follows it.
 func (m *Memory) release(own int, shared []uint64) {
 	m.used -= own
-	for i := len(shared) - 1; i >= 0; i-- {
-		s := m.segments[shared[i]]
+	for _, hash := range slices.Backward(shared) {
+		s := m.segments[hash]
 		if s.holders--; s.holders == 0 {
 			s.prev, s.next = m.idle.prev, &m.idle
 			s.prev.next, s.next.prev = s, s
