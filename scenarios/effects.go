@@ -54,6 +54,7 @@ func (r *Resolved) softConditions() []condition {
 		{"engine.order", mixed, needsBoth},
 		{"engine.admit_interval", mixed, needsBoth},
 		{"engine.dp_prefill_wait", mixed, needsBoth},
+		{"engine.front_ends", prompts, needsPrompts},
 		{"workload.prefix_tokens", prompts, needsPrompts},
 		{"skew.prefill_file", prompts, needsPrompts},
 		{"skew.phase_shift", prompts, needsPrompts},

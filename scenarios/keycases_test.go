@@ -77,7 +77,7 @@ func keyCases() []keyCase {
 		{"engine.async_scheduling", "false", ""}, {"engine.request_router", "round-robin", ""}, {"engine.first_token", "prefill", split},
 		{"engine.memory_accounting", "free", ""}, {"engine.memory_fraction", "0.5", ""}, {"engine.reserve", "20GiB", ""}, {"engine.kv_tokens", "2048", ""},
 		{"engine.block_tokens", "256", ""}, {"engine.prefix_caching", "false", prefixed}, {"engine.graphs", "off", ""}, {"engine.max_graph_tokens", "2", ""},
-		{"engine.dp_padding", "false", ""}, {"engine.dp_prefill_wait", "20", ""}, {"engine.low_latency_tokens", "32", lowLag}, {"engine.overlap_tokens", "1", lowLag + " layout.overlap=true"},
+		{"engine.front_ends", "64", ""}, {"engine.dp_padding", "false", ""}, {"engine.dp_prefill_wait", "20", ""}, {"engine.low_latency_tokens", "32", lowLag}, {"engine.overlap_tokens", "1", lowLag + " layout.overlap=true"},
 		{"engine.overlap_shared_experts", "false", latent}, {"engine.moe_kernel", "cutlass", ""},
 		{"engine.draft_tokens", "2", latent}, {"engine.acceptance", "0.1", latent + " engine.draft_tokens=1"},
 

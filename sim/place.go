@@ -58,6 +58,11 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.Model.Experts > 0 && !c.Model.CountsOnly() { // the skew does not change what a GPU holds, but must suit the model
+		if _, err := c.Pools.pool(&c); err != nil {
+			return nil, err
+		}
+	}
 	p, err := c.place(&c.Serve, tokens, longest)
 	if err != nil || c.Prefill == nil {
 		return p, err

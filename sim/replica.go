@@ -21,6 +21,7 @@ type replica struct {
 	steps      int64
 	rebalancer *rebalancer // nil without periodic EPLB
 
+	frontBusy time.Duration   // its front end's work so far
 	frontFree time.Duration   // when its front end has taken in all requests so far
 	lastReady time.Duration   // when the last of them reaches a scheduler
 	portFree  []time.Duration // when each DP rank ends its last KV transfer

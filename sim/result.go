@@ -107,6 +107,8 @@ type Limit struct {
 	KVStalled    float64 `json:"kv_stalled"`
 	SlotsStalled float64 `json:"slots_stalled"`
 	NoWork       float64 `json:"no_work"`
+	// FrontEndBusy is the share of the run in which requests were being taken in and tokenised.
+	FrontEndBusy float64 `json:"front_end_busy"`
 }
 
 // Role is the part of each request that a side serves.

@@ -230,11 +230,12 @@ func (s *simulation) submit(req *engine.Request) {
 		t.scheduler.Expect(req)
 		req.Ready = s.now
 	} else {
-		// Requests are tokenised one after another, by a process on each of the replica's hosts.
-		hosts := max(min(entry.Plan.DP, entry.Plan.ReplicaGPUs()/entry.GPU.GPUsPerNode), 1)
-		work := (terms.FrontRequest + units.Micros(req.Input)*terms.FrontToken) / units.Micros(hosts)
+		// Requests are tokenised one after another, by each of the replica's front ends.
+		frontEnds := entry.Profile.FrontEnds
+		work := (terms.FrontRequest + units.Micros(req.Input)*terms.FrontToken) / units.Micros(frontEnds)
 		r.frontFree = max(r.frontFree, s.now) + work.Duration()
-		streams := units.Micros(s.running) / units.Micros(entry.Plan.Replicas*hosts)
+		r.frontBusy += work.Duration()
+		streams := units.Micros(s.running) / units.Micros(entry.Plan.Replicas*frontEnds)
 		r.lastReady = max(r.lastReady, r.frontFree+(terms.FrontLatency+streams*terms.FrontStream).Duration())
 		req.Ready = r.lastReady
 		t.scheduler.Add(req)

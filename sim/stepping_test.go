@@ -1,9 +1,11 @@
 package sim_test
 
 import (
+	"fmt"
 	"testing"
 
 	"moesim/scenarios"
+	"moesim/sim"
 )
 
 func TestWaitingToPrefillTogetherTradesTTFTForTPOT(t *testing.T) {
@@ -26,5 +28,29 @@ func TestWaitingToPrefillTogetherTradesTTFTForTPOT(t *testing.T) {
 	eagerTTFT, eagerTPOT := medians(0)
 	if ttft, tpot := medians(50); ttft < 1.5*eagerTTFT || tpot > 0.95*eagerTPOT {
 		t.Errorf("TTFT %.0f to %.0f ms, TPOT %.1f to %.1f ms", eagerTTFT, ttft, eagerTPOT, tpot)
+	}
+}
+
+func TestASaturatedFrontEndIsBlamedOnTheHost(t *testing.T) {
+	for frontEnds, bound := range map[int]bool{1: true, 64: false} {
+		s, err := scenarios.Parse("test", fmt.Appendf(nil, `model = {name = "qwen3-30b-a3b"}
+cluster = {gpu = "b200"}
+layout = {dp = 8, ep = 8}
+engine = {front_ends = %d}
+workload = {concurrency = 128, requests = 1000, input_tokens = 8192, prefix_tokens = 8000, output_tokens = 4}`, frontEnds))
+		if err != nil {
+			t.Fatal(err)
+		}
+		resolved, err := s.Resolve()
+		if err != nil {
+			t.Fatal(err)
+		}
+		r, err := resolved.Run(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r.Limit.FrontEndBound() != bound || bound && r.Limit.Resource != sim.Host {
+			t.Errorf("%d front ends: %+v", frontEnds, r.Limit)
+		}
 	}
 }

@@ -144,7 +144,7 @@ func (s *simulation) addCost(r *Result) {
 func (s *simulation) limit(overloaded bool) Limit {
 	l := s.serve.limit(s.now)
 	if s.prefill != nil && max(l.KVStalled, l.SlotsStalled) < stalledShare {
-		if prefill := s.prefill.limit(s.now); prefill.NoWork < idleShare/2 {
+		if prefill := s.prefill.limit(s.now); prefill.NoWork < idleShare/2 || prefill.FrontEndBound() {
 			l = prefill
 		}
 	}
@@ -153,6 +153,8 @@ func (s *simulation) limit(overloaded bool) Limit {
 		l.Resource = KVSpace
 	case l.SlotsStalled > stalledShare:
 		l.Resource = BatchLimit
+	case l.FrontEndBound():
+		l.Resource = Host
 	case l.NoWork > idleShare || !s.Workload.Closed() && !overloaded:
 		l.Resource = OfferedLoad
 	}
@@ -168,6 +170,7 @@ func (s *side) limit(end time.Duration) Limit {
 	for _, r := range s.replicas {
 		path.Add(r.forward.Path)
 		l.NoWork += max(0, 1-float64(r.forward.Path.Total().Duration())/total) / float64(len(s.replicas))
+		l.FrontEndBusy += float64(r.frontBusy) / total / float64(len(s.replicas))
 		for stall, t := range r.stalled {
 			stalled[stall] += float64(t) / total / float64(len(s.router.targets))
 		}
@@ -181,6 +184,9 @@ func (s *side) limit(end time.Duration) Limit {
 	}
 	return l
 }
+
+// FrontEndBound reports whether the front end hardly ever rests, so that the GPUs get work no faster.
+func (l *Limit) FrontEndBound() bool { return l.FrontEndBusy > 1-idleShare/2 }
 
 // StepResources returns the keys of [Limit.StepShares].
 func StepResources() []Resource { return []Resource{HBM, Compute, Links, Skew, Host} }

@@ -34,6 +34,9 @@ func Limit(r *sim.Result) string {
 	if l.Resource == sim.OfferedLoad && r.SLO != nil && !r.SLO.Met {
 		why += " on average, but misses the SLO"
 	}
+	if l.Resource == sim.Host && l.FrontEndBound() {
+		why = "tokenising takes " + Percent(l.FrontEndBusy) + " of the run; see engine.front_ends"
+	}
 	resources := sim.StepResources()
 	slices.SortStableFunc(resources, func(a, b sim.Resource) int { return cmp.Compare(l.StepShares[b], l.StepShares[a]) })
 	var shares []string

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"moesim/input"
+	"moesim/internal/trials"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
@@ -114,21 +112,17 @@ func (p *Predictor) Predict(ctx context.Context, jobs []Job) ([]Prediction, erro
 	slices.SortStableFunc(distinct, func(a, b int) int { return cmp.Compare(jobs[a].Family, jobs[b].Family) })
 	predictions := make([]Prediction, len(jobs))
 	var done atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, i := range distinct {
-		group.Go(func() error {
-			predictions[i] = p.predict(ctx, jobs[i])
-			if p.Progress != nil {
-				p.Progress(float64(done.Add(1)) / float64(len(distinct)))
-			}
-			if err := predictions[i].Err; !input.IsProblem(err) {
-				return err
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
+	err := trials.Each(ctx, len(distinct), func(ctx context.Context, n int) error {
+		i := distinct[n]
+		predictions[i] = p.predict(ctx, jobs[i])
+		if p.Progress != nil {
+			p.Progress(float64(done.Add(1)) / float64(len(distinct)))
+		}
+		if err := predictions[i].Err; !input.IsProblem(err) {
+			return err
+		}
+		return nil
+	})
 	for i := range predictions {
 		predictions[i] = predictions[source[i]]
 	}

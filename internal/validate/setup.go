@@ -185,10 +185,10 @@ func (s *setup) addEngine(all *settings, m *model.Model) {
 	l := s.serve
 	tokens, running := s.batchedTokens, s.runningRequests
 	if s.engine == "sglang" { // its limits are for all DP ranks together
-		tokens, running = ceilDiv(tokens, l.DP), ceilDiv(running, l.DP)
+		tokens, running = units.CeilDiv(tokens, l.DP), units.CeilDiv(running, l.DP)
 	}
 	// No rank runs more than its share of the clients, and benchmarks capture graphs that far.
-	share := max(ceilDiv(s.concurrency, l.Replicas*l.DP), 1)
+	share := max(units.CeilDiv(s.concurrency, l.Replicas*l.DP), 1)
 	running = min(cmp.Or(running, 2*share), 2*share)
 	if tokens > 0 && profile.Order == engine.Mixed {
 		running = max(min(running, tokens/(1+s.drafts)), 1)
@@ -217,5 +217,3 @@ func (s *setup) addEngine(all *settings, m *model.Model) {
 		all.set("engine.moe_kernel", s.moeKernel)
 	}
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

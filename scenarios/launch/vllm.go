@@ -21,6 +21,7 @@ var vllm = dialect{
 		{names: "max-model-len", key: "model.max_context"},
 		{names: "kv-cache-dtype", key: "model.kv", values: kvFormats},
 		{names: "max-num-batched-tokens", key: "engine.max_batched_tokens"},
+		{names: "api-server-count", key: "engine.front_ends"},
 		{names: "max-num-seqs", key: "engine.max_running_requests"},
 		{names: "gpu-memory-utilization", key: "engine.memory_fraction"},
 		{names: "block-size", key: "engine.block_tokens"},
@@ -100,6 +101,7 @@ func writeVLLM(w *writer) {
 	w.number("--max-model-len", w.context)
 	w.number("--max-num-batched-tokens", e.MaxBatchedTokens)
 	w.number("--max-num-seqs", e.MaxRunningRequests)
+	w.number("--api-server-count", w.side.Engine.FrontEnds)
 	w.number("--gpu-memory-utilization", w.memoryFraction())
 	w.number("--cpu-offload-gb", w.Offload.GiB())
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--block-size", e.BlockTokens)

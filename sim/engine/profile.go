@@ -82,6 +82,7 @@ type Profile struct {
 	Admission          Admission `toml:"admission" choices:"prompt,expected,full" help:"The KV space that a request needs before it starts"`
 	AdmitInterval      int       `toml:"admit_interval" help:"Decode steps between looks for new requests; 0 is every step"`
 	DPPrefillWait      int       `toml:"dp_prefill_wait" help:"Decode steps that new prompts wait for every DP rank to have one, so that ranks prefill together"`
+	FrontEnds          int       `toml:"front_ends" help:"Processes that take in and tokenise a replica's requests; by default one for each DP rank in vLLM, else for each host"`
 	AsyncScheduling    bool      `toml:"async_scheduling" help:"Compose the next step while this one runs"`
 	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,prefix-aware" help:"How requests are spread over replicas and DP ranks"`
 	FirstToken         string    `toml:"first_token" choices:"prefill,decode" help:"Which side of a disaggregated deployment samples the first token"`
@@ -109,6 +110,7 @@ type Profile struct {
 type preset struct {
 	Profile
 	DPDividesBudget  bool `toml:"dp_divides_budget"`
+	FrontEndEachRank bool `toml:"front_end_each_rank"`
 	LowLatencyLimits bool `toml:"low_latency_limits"` // low-latency DeepEP lowers both limits to its token cap
 	Defaults         []struct {
 		MinHBM             units.Bytes `toml:"min_hbm"`
@@ -171,6 +173,11 @@ func (p Profile) For(plan *layout.Plan) Profile {
 			p.MoEKernel = k.Kernel
 		}
 	}
+	frontEnds := plan.DP
+	if !rules.FrontEndEachRank {
+		frontEnds = max(min(plan.DP, plan.ReplicaGPUs()/plan.GPU.GPUsPerNode), 1)
+	}
+	p.FrontEnds = cmp.Or(p.FrontEnds, frontEnds)
 	if rules.DPDividesBudget {
 		budget = max(budget/plan.DP, 256)
 	}
@@ -211,6 +218,7 @@ func (p Profile) Validate() error {
 	refuse(!known, "name", "unknown engine %q; %s", p.Name, input.Suggest(p.Name, Presets()))
 	refuse(p.MaxBatchedTokens > MaxBatchTokens, "max_batched_tokens", "%d is above the limit of %d", p.MaxBatchedTokens, MaxBatchTokens)
 	refuse(p.MaxRunningRequests > MaxBatchTokens, "max_running_requests", "%d is above the limit of %d", p.MaxRunningRequests, MaxBatchTokens)
+	refuse(p.FrontEnds > layout.MaxGPUs, "front_ends", "%d is above the limit of %d", p.FrontEnds, layout.MaxGPUs)
 	refuse(p.DraftTokens > MaxDraftTokens, "draft_tokens", "%d is above the limit of %d", p.DraftTokens, MaxDraftTokens)
 	refuse(p.BlockTokens < 1 || p.BlockTokens > MaxBlockTokens, "block_tokens", "%d is outside 1 to %d", p.BlockTokens, MaxBlockTokens)
 	refuse(p.LowLatencyTokens < 16, "low_latency_tokens", "%d is below the least of 16", p.LowLatencyTokens)
