@@ -183,11 +183,11 @@ func TestBenchResults(t *testing.T) {
 		`"request_rate": 0.5, "burstiness": 2.0, "max_concurrency": 2`,
 		`"request_rate": 9000, "max_concurrency": 2`,
 	}
-	var text string
+	var text strings.Builder
 	for _, load := range loads {
-		text += benchResult(load) + "\n"
+		fmt.Fprintln(&text, benchResult(load))
 	}
-	runs, err := ReadBench(t.Context(), write(t, "r.json", text), server)
+	runs, err := ReadBench(t.Context(), write(t, "r.json", text.String()), server)
 	if err != nil {
 		t.Fatal(err)
 	}
