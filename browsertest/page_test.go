@@ -32,8 +32,8 @@ func (b *tab) openPage(start string) (address string) {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() {
-		if err := errors.Join(server.Process.Signal(os.Interrupt), server.Wait()); err != nil {
-			b.Error("after Ctrl-C:", err)
+		if err := errors.Join(server.Process.Signal(os.Interrupt), server.Wait()); server.ProcessState.ExitCode() != 130 {
+			b.Error("after Ctrl-C, want status 130:", err)
 		}
 	})
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
@@ -98,14 +98,14 @@ func TestChoosingAScenario(t *testing.T) {
 	b.openPage("skew-example")
 	b.press("start", "tp-vs")
 	b.await("start", "tp-vs-ep")
-	b.wantText("header", "tp8 against dp8+ep", "deepseek-v3", "concurrency 256")
+	b.wantText("header", "tp8 vs dp8+ep", "deepseek-v3", "concurrency 256")
 	b.checkLayouts("page-compare")
 
 	b.press("load", "32") // with no Enter
 	b.await("load", "32")
 	b.do(chromedp.Reload())
 	b.await("load", "32")
-	b.wantText("header", "tp8 against dp8+ep", "concurrency 32")
+	b.wantText("header", "tp8 vs dp8+ep", "concurrency 32")
 
 	b.press("layouts", "tp8"+kb.Enter)
 	b.press("model", "qwen3-32b")

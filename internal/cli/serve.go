@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -32,7 +33,7 @@ see latency, idle ranks and hot experts follow; then download the scenario. Ctrl
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Open http://%s/ in a browser. Ctrl-C stops the server.\n", listener.Addr())
-			return serve.Serve(cmd.Context(), listener, page)
+			return cmp.Or(serve.Serve(cmd.Context(), listener, page), cmd.Context().Err())
 		},
 	}
 	cmd.Flags().IntVar(&port, "port", defaultPort, "the port on 127.0.0.1; 0 takes any that is free")
