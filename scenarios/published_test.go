@@ -6,36 +6,13 @@ import (
 	"path/filepath"
 	"testing"
 
-	"moesim/scenarios"
 	"moesim/sim"
 )
-
-func runPublished(t *testing.T, name string, assignments ...string) *sim.Result {
-	t.Helper()
-	s, err := scenarios.Load(name)
-	for _, assignment := range assignments {
-		if err == nil {
-			s, err = s.Set(assignment)
-		}
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	resolved, err := s.Resolve()
-	if err != nil {
-		t.Fatal(err)
-	}
-	result, err := resolved.Run(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return result
-}
 
 // tokensPerGPU is the throughput that each source reports: input for prefill, output otherwise.
 func tokensPerGPU(t *testing.T, name string, assignments ...string) float64 {
 	t.Helper()
-	side := runPublished(t, "published-"+name, assignments...).Sides[0]
+	side := run(t, "published-"+name, assignments...).Sides[0]
 	if side.Role == sim.Prefill {
 		return *side.InputTokensPerSPerGPU
 	}
@@ -96,7 +73,7 @@ func TestMeasuredQwenRun(t *testing.T) {
 	if data == "" {
 		t.Skip("MOESIM_DATA is not set")
 	}
-	r := runPublished(t, "published-qwen-rtx", "workload.trace="+filepath.Join(data, "serving/runs/qwen3_30b_a3b_rtxpro6000_dp2ep2.csv"))
+	r := run(t, "published-qwen-rtx", "workload.trace="+filepath.Join(data, "serving/runs/qwen3_30b_a3b_rtxpro6000_dp2ep2.csv"))
 	const measuredP50, measuredP99 = 31462, 43901 // ms, from that file's e2e_ms
 	if math.Abs(*r.E2E.P50/measuredP50-1) > 0.15 || math.Abs(*r.E2E.P99/measuredP99-1) > 0.15 {
 		t.Errorf("end to end: p50 %.0f ms and p99 %.0f ms", *r.E2E.P50, *r.E2E.P99)

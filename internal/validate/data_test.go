@@ -7,7 +7,7 @@ import (
 )
 
 // The shipped terms were fitted to these runs among others, so this detects a
-// regression and does not measure accuracy. The bounds lie a tenth above today's errors.
+// regression and does not measure accuracy. The bounds lie about a tenth above today's errors.
 func TestMeasuredSampleHasNotRegressed(t *testing.T) {
 	data := os.Getenv("MOESIM_DATA")
 	if data == "" {
@@ -26,7 +26,7 @@ func TestMeasuredSampleHasNotRegressed(t *testing.T) {
 		t.Errorf("%d of %d runs failed; ordering %+v", s.Failed, len(sample), s.Ordering)
 	}
 	bounds := map[string][2]float64{ // mean TPOT and TTFT, in percent
-		"MoE, aggregated": {13, 19.5}, "MoE, disaggregated": {10.5, 45}, "MoE with MTP": {21, 32.5}, "Dense": {13, 29},
+		"MoE, aggregated": {13, 18.5}, "MoE, disaggregated": {10.5, 43.5}, "MoE with MTP": {20.5, 32.5}, "Dense": {13, 29},
 	}
 	for _, line := range s.Overall {
 		tpot, ttft := line.Errors[TPOT].MAPE, line.Errors[TTFT].MAPE
