@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/sim"
 	"moesim/sim/layout"
 	"moesim/workload/model"
 )
@@ -132,13 +133,10 @@ func (one *setting) within(key string) bool {
 	return ok && (rest == "" || rest[0] == '.')
 }
 
-// LayoutSeparator stands between a prefill and a decode layout, as in "2xtp4/dp8+ep".
-const LayoutSeparator = "/"
-
 // WithLayout sets tp, dp, ep, pp, dcp and replicas from a layout's name, such
 // as "dp8+ep", or those of both sides from "2xtp4/dp8+ep".
 func (s Scenario) WithLayout(origin, name string) (Scenario, error) {
-	if prefill, decode, both := strings.Cut(name, LayoutSeparator); both {
+	if prefill, decode, both := strings.Cut(name, sim.LayoutSeparator); both {
 		s, err := s.withSide(origin, "prefill", prefill)
 		if err != nil {
 			return s, err

@@ -139,10 +139,13 @@ func (c *Config) GPUs() int {
 	return n
 }
 
+// LayoutSeparator stands between a prefill and a decode layout, as in "2xtp4/dp8+ep".
+const LayoutSeparator = "/"
+
 // LayoutName names the layout, or the two of a disaggregated deployment as "prefill/decode".
 func (c *Config) LayoutName() string {
 	if c.Prefill != nil {
-		return c.Prefill.Layout.String() + "/" + c.Serve.Layout.String()
+		return c.Prefill.Layout.String() + LayoutSeparator + c.Serve.Layout.String()
 	}
 	return c.Serve.Layout.String()
 }

@@ -27,8 +27,8 @@ const (
 	// refinements is how often a fit is simulated again and solved again with the same sensitivities.
 	refinements = 3
 	// maxStep bounds the change in a term's logarithm between simulations, and
-	// shrinks as the sensitivities age. Times
-	// add, so a prediction grows faster with that logarithm than its slope says.
+	// shrinks as the sensitivities age. Times add, so a prediction grows faster
+	// with that logarithm than its slope says.
 	maxStep = 0.9
 )
 

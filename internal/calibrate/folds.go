@@ -16,6 +16,8 @@ const (
 	maxRunFolds = 20
 	// leastEvidence is the fewest runs whose error is quoted beside results.
 	leastEvidence = 4
+	// leastPairs is the fewest pairs of layouts that give a ranking error.
+	leastPairs = 20
 )
 
 // group names a run's model, GPU and engine. Runs of one group at neighbouring
@@ -87,7 +89,8 @@ func (f *Fit) LeaveOutModels(ctx context.Context) ([]validate.Outcome, error) {
 func (f *Fit) addEvidence() {
 	var kinds []calibration.Kind
 	byKind := map[calibration.Kind][]validate.Outcome{}
-	for _, o := range validate.Counted(f.HeldOut) {
+	counted := validate.Counted(f.HeldOut)
+	for _, o := range counted {
 		kind := o.Config.Kind()
 		if byKind[kind] = append(byKind[kind], o); !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
@@ -102,7 +105,7 @@ func (f *Fit) addEvidence() {
 			})
 		}
 	}
-	if ordering := validate.Summarize(f.HeldOut, nil).Ordering; ordering.GapError != nil && ordering.Pairs >= maxRunFolds {
+	if ordering := validate.Order(counted); ordering.GapError != nil && ordering.Pairs >= leastPairs {
 		f.Calibration.RankingError = fraction(100 * *ordering.GapError)
 	}
 }

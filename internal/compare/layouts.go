@@ -12,12 +12,12 @@ import (
 	"moesim/sim/layout"
 )
 
-func twoSided(name string) bool { return strings.Contains(name, scenarios.LayoutSeparator) }
+func twoSided(name string) bool { return strings.Contains(name, sim.LayoutSeparator) }
 
 // chooseLayouts takes the scenario's layouts, as their usual names, or else finds some.
 func (c *Comparison) chooseLayouts(base *scenarios.Resolved) error {
 	for _, given := range base.Spec.Compare.Layouts {
-		sides := strings.SplitN(given, scenarios.LayoutSeparator, 2)
+		sides := strings.SplitN(given, sim.LayoutSeparator, 2)
 		for i, side := range sides {
 			l, err := layout.Parse(side)
 			if p, ok := errors.AsType[*input.Problem](err); ok {
@@ -26,7 +26,7 @@ func (c *Comparison) chooseLayouts(base *scenarios.Resolved) error {
 			}
 			sides[i] = l.String()
 		}
-		c.Layouts = append(c.Layouts, strings.Join(sides, scenarios.LayoutSeparator))
+		c.Layouts = append(c.Layouts, strings.Join(sides, sim.LayoutSeparator))
 	}
 	if c.Layouts = distinct(c.Layouts); len(c.Layouts) > 0 {
 		return nil

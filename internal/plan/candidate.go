@@ -151,7 +151,7 @@ func (p *planner) scenario(d *design) (*scenarios.Resolved, error) {
 		}
 	}
 	if d.prefill.entry != nil {
-		name = d.prefill.layout().String() + scenarios.LayoutSeparator + name
+		name = d.prefill.layout().String() + sim.LayoutSeparator + name
 	}
 	s, _, err := s.Without("layout.all2all", "layout.overlap").With(origin, d.settings()...).ForLayout(origin, name)
 	if err != nil {

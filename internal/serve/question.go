@@ -97,7 +97,7 @@ func (f *form) withLayouts(s scenarios.Scenario) (scenarios.Scenario, error) {
 			return s, err
 		}
 		gpus := 0
-		for side := range strings.SplitSeq(name, scenarios.LayoutSeparator) {
+		for side := range strings.SplitSeq(name, sim.LayoutSeparator) {
 			l, _ := layout.Parse(strings.Trim(side, `"'`)) // WithLayout has read it
 			gpus += l.WithDefaults().GPUs()
 		}
@@ -110,7 +110,7 @@ func (f *form) withLayouts(s scenarios.Scenario) (scenarios.Scenario, error) {
 		return s.Without("layout", "prefill"), nil
 	case len(names) > 1:
 		return s.With(field.Label, scenarios.Setting{Key: "compare.layouts", Value: strings.Join(names, ",")}), nil
-	case !strings.Contains(names[0], scenarios.LayoutSeparator):
+	case !strings.Contains(names[0], sim.LayoutSeparator):
 		s = s.Without("prefill")
 	}
 	s, dropped, err := s.ForLayout(field.Label, names[0])

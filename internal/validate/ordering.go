@@ -20,7 +20,8 @@ type Ordering struct {
 	GapError *float64 `json:"gap_error"`
 }
 
-func order(outcomes []Outcome) Ordering {
+// Order compares the layouts of outcomes that ran the same work.
+func Order(outcomes []Outcome) Ordering {
 	timed := filter(outcomes, func(o Outcome) bool {
 		_, ok := o.Ratio(TPOT)
 		return ok

@@ -38,6 +38,8 @@ type setup struct {
 	admitInterval, drafts          int
 }
 
+func (s *setup) disaggregated() bool { return s.prefill.TP > 0 }
+
 func (r *row) setup() setup {
 	s := setup{
 		model: r.text("model"), checkpoint: r.text("checkpoint"), weights: r.word("weight_dtype"), kv: r.word("kv_dtype"),
@@ -53,7 +55,7 @@ func (r *row) setup() setup {
 	if method := r.word("spec_method"); method != "" && method != "none" {
 		s.drafts = cmp.Or(r.whole("spec_draft_tokens"), draftTokens)
 	}
-	if gpus := r.whole("gpus"); gpus > 0 && r.text("tp")+r.text("dp") == "" && s.prefill.TP == 0 {
+	if gpus := r.whole("gpus"); gpus > 0 && r.text("tp")+r.text("dp") == "" && !s.disaggregated() {
 		s.serve.TP = max(gpus/s.serve.Replicas/s.serve.PP, 1)
 	}
 	return s
@@ -83,7 +85,7 @@ func (s *setup) scenario(origin string) scenarios.Scenario {
 	gpu, _ := topology.Preset(s.gpu)
 	all.set("cluster.gpu", s.gpu)
 	s.addLayout(&all, "layout", s.serve, &m, &gpu)
-	if s.prefill.TP > 0 {
+	if s.disaggregated() {
 		s.addLayout(&all, "prefill", s.prefill, &m, &gpu)
 	}
 	s.addEngine(&all, &m)
@@ -123,7 +125,7 @@ func (s *setup) addModel(all *settings) model.Model {
 	if s.kv != "auto" {
 		all.set("model.kv", s.kv)
 	}
-	if s.kv == "" && s.prefill.TP > 0 { // published recipes for disaggregation all quantise the cache
+	if s.kv == "" && s.disaggregated() { // published recipes for disaggregation all quantise the cache
 		all.set("model.kv", "fp8")
 	}
 	return m
@@ -139,7 +141,7 @@ func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model
 	}
 	// Recipes for disaggregation pair attention DP with whole experts. Their ep
 	// of 1 records a flag left unset, which an all-to-all overrides.
-	if s.prefill.TP > 0 && l.DP > 1 && m.Experts > 0 {
+	if s.disaggregated() && l.DP > 1 && m.Experts > 0 {
 		l.EP = l.Ranks()
 	}
 	// Engines pad a slice of an expert up to FP8's block; a coarser scale has the same size and speed.
@@ -151,14 +153,16 @@ func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model
 			all.set(table+"."+[]string{"tp", "dp", "ep", "pp", "replicas"}[i], degree)
 		}
 	}
-	all.set(table+".all2all", string(s.backend(l, gpu)))
-	if s.backend(l, gpu) != "" && table == "layout" { // an all-to-all needs as many slots on every rank
-		if spare := layout.SpareSlots(*m, l.EP, 0); spare > 0 {
-			all.set("balance.redundant_experts", spare)
-			if s.prefill.TP > 0 {
-				*all = append(*all, scenarios.Setting{Key: "prefill.redundant_experts", Value: layout.SpareSlots(*m, s.prefill.EP, 0)})
-			}
-		}
+	backend := s.backend(l, gpu)
+	all.set(table+".all2all", string(backend))
+	// An all-to-all needs as many slots on every rank.
+	spare := layout.SpareSlots(*m, l.EP, 0)
+	if backend == "" || table != "layout" || spare == 0 {
+		return
+	}
+	all.set("balance.redundant_experts", spare)
+	if s.disaggregated() {
+		*all = append(*all, scenarios.Setting{Key: "prefill.redundant_experts", Value: layout.SpareSlots(*m, s.prefill.EP, 0)})
 	}
 }
 
@@ -201,14 +205,14 @@ func (s *setup) addEngine(all *settings, m *model.Model) {
 	if !profile.ChunkedPrefill && tokens < s.input {
 		all.set("engine.chunked_prefill", true)
 	}
-	if s.prefill.TP > 0 { // a prefill side is given room for whole prompts
+	if s.disaggregated() { // a prefill side is given room for whole prompts
 		all.set("prefill.max_batched_tokens", max(s.input, 8192)*2)
 		all.set("prefill.max_running_requests", 256)
 		all.set("prefill.memory_fraction", tunedFraction)
 		s.memoryFraction = cmp.Or(s.memoryFraction, tunedFraction)
 	}
 	all.set("engine.memory_fraction", s.memoryFraction)
-	if s.engine == "trtllm" && l.DP > 1 && s.prefill.TP == 0 { // tuned runs turn on its attention-DP balancing
+	if s.engine == "trtllm" && l.DP > 1 && !s.disaggregated() { // tuned runs turn on its attention-DP balancing
 		all.set("engine.dp_prefill_wait", engine.UsualPrefillWait)
 	}
 	all.set("engine.admit_interval", s.admitInterval)

@@ -115,7 +115,7 @@ func Summarize(outcomes []Outcome, baseline map[string]Figures) Summary {
 	counted := Counted(outcomes)
 	s := Summary{
 		Runs: len(outcomes), Predicted: len(predicted), Failed: len(outcomes) - len(predicted),
-		Overall: []Line{}, Breakdowns: []Breakdown{}, Ordering: order(counted), Worst: worst(counted),
+		Overall: []Line{}, Breakdowns: []Breakdown{}, Ordering: Order(counted), Worst: worst(counted),
 	}
 	add := func(name string, some []Outcome) {
 		if len(some) > 0 && (len(some) < len(counted) || len(s.Overall) == 0 || some[0].Guessed) {
