@@ -21,9 +21,7 @@ type replica struct {
 	steps      int64
 	rebalancer *rebalancer // nil without periodic EPLB
 
-	frontBusy time.Duration   // its front end's work so far
-	frontFree time.Duration   // when its front end has taken in all requests so far
-	lastReady time.Duration   // when the last of them reaches a scheduler
+	frontEnds frontEnds
 	portFree  []time.Duration // when each DP rank ends its last KV transfer
 	wakeAt    time.Duration   // of the earliest wake-up that is pending, or 0
 
@@ -61,7 +59,7 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 			side: s, index: firstReplica + i, firstGPU: firstGPU + i*plan.ReplicaGPUs(), linkSlowdown: 1,
 			lanes: make([]lane, plan.PP), stageFree: make([]time.Duration, plan.PP), portFree: make([]time.Duration, plan.DP),
 		}
-		r.forward = step.NewForward(s.timer, s.experts, r.index)
+		r.forward, r.frontEnds.count = step.NewForward(s.timer, s.experts, r.index), s.Profile.FrontEnds
 		for range plan.DP {
 			r.memories = append(r.memories, engine.NewMemory(space, s.Profile.PrefixCaching))
 		}

@@ -9,7 +9,6 @@ import (
 	"moesim/sim/engine"
 	"moesim/sim/event"
 	"moesim/sim/step"
-	"moesim/units"
 	"moesim/workload"
 )
 
@@ -225,19 +224,12 @@ func (s *simulation) submit(req *engine.Request) {
 		entry = s.prefill
 	}
 	t := entry.router.assign(req)
-	r, terms := t.replica, entry.timer.Terms()
+	r := t.replica
 	if entry.role == Decode {
 		t.scheduler.Expect(req)
 		req.Ready = s.now
 	} else {
-		// Requests are tokenised one after another, by each of the replica's front ends.
-		frontEnds := entry.Profile.FrontEnds
-		work := (terms.FrontRequest + units.Micros(req.Input)*terms.FrontToken) / units.Micros(frontEnds)
-		r.frontFree = max(r.frontFree, s.now) + work.Duration()
-		r.frontBusy += work.Duration()
-		streams := units.Micros(s.running) / units.Micros(entry.Plan.Replicas*frontEnds)
-		r.lastReady = max(r.lastReady, r.frontFree+(terms.FrontLatency+streams*terms.FrontStream).Duration())
-		req.Ready = r.lastReady
+		req.Ready = r.frontEnds.take(s.now, req.Input, float64(s.running)/float64(entry.Plan.Replicas), entry.timer.Terms())
 		t.scheduler.Add(req)
 	}
 	if !t.lane.busy {

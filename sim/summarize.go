@@ -170,7 +170,7 @@ func (s *side) limit(end time.Duration) Limit {
 	for _, r := range s.replicas {
 		path.Add(r.forward.Path)
 		l.NoWork += max(0, 1-float64(r.forward.Path.Total().Duration())/total) / float64(len(s.replicas))
-		l.FrontEndBusy += float64(r.frontBusy) / total / float64(len(s.replicas))
+		l.FrontEndBusy += float64(r.frontEnds.busy) / total / float64(len(s.replicas)*r.frontEnds.count)
 		for stall, t := range r.stalled {
 			stalled[stall] += float64(t) / total / float64(len(s.router.targets))
 		}

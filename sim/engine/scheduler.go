@@ -74,8 +74,14 @@ func (s *Scheduler) Running() int {
 	return s.decoders.len + n
 }
 
-// Add queues a request. Ready times must not decrease from one to the next.
-func (s *Scheduler) Add(r *Request) { s.waiting.pushBack(r) }
+// Add queues a request behind those that are ready no later.
+func (s *Scheduler) Add(r *Request) {
+	older := s.waiting.newest
+	for older != nil && older.Ready > r.Ready {
+		older = older.older
+	}
+	s.waiting.insert(r, older, *s.waiting.after(older))
+}
 
 // NextReady returns when the request at the head of the queue becomes visible.
 func (s *Scheduler) NextReady() (time.Duration, bool) {
