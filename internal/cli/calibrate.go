@@ -64,6 +64,9 @@ func (c *calibrateCommand) run(_ *cobra.Command, args []string) error {
 	if _, err := os.Stat(filepath.Join(c.ship, shippedTerms)); c.ship != "" && err != nil {
 		return input.Problemf("", "%s is not a checkout of moesim", c.ship).Try("use --out for a calibration of your own").At("--ship", 0)
 	}
+	if c.ship != "" && filesOf(c.cmd).inputs.Has(filepath.Join(c.ship, shippedTerms)) {
+		return input.Problemf("", "it would replace %s, which this command reads", shippedTerms).Try("read a copy").At("--ship", 0)
+	}
 	if err := c.out.open([]string{calibrationFile, fitFile}, validate.FigureNames()); err != nil {
 		return err
 	}

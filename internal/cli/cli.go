@@ -6,7 +6,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -35,19 +33,19 @@ const (
 
 // Main runs the command with its arguments, and returns its exit status.
 func Main(args []string, stdout, stderr io.Writer) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	signals := make(chan os.Signal, 2)
+	notifyInterrupts(signals)
+	defer signal.Stop(signals)
 
 	root, started := newRoot(), false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := execute(ctx, root, args)
+	signalled, err := execute(root, args, signals)
 	switch {
 	case err == nil:
 		return answered
-	case ctx.Err() != nil:
+	case signalled:
 		fmt.Fprintln(stderr, "moesim: interrupted")
 		return interrupted
 	case input.IsProblem(err):

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -83,27 +81,6 @@ func TestAClosedPipeEndsQuietlyAfterTheFilesAreWritten(t *testing.T) {
 	cmd.Stdout, cmd.Stderr = writer, &stderr
 	if err := cmd.Run(); err == nil || stderr.String() != "Files are in "+folder+"\n" {
 		t.Errorf("it ends with %v and prints %q", err, stderr.String())
-	}
-}
-
-func TestAnInterruptLeavesNoPartOfAFile(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("a process cannot be sent an interrupt")
-	}
-	folder := t.TempDir()
-	cmd := exec.CommandContext(t.Context(), "moesim", "run", "bench-small", "--requests", "50000000", "--out", folder)
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	for range 3000 { // until the run has begun
-		if begun, _ := filepath.Glob(filepath.Join(folder, ".requests.csv*")); begun != nil {
-			break
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	err := errors.Join(cmd.Process.Signal(os.Interrupt), cmd.Wait())
-	if left, _ := os.ReadDir(folder); cmd.ProcessState.ExitCode() != 130 || len(left) > 0 {
-		t.Errorf("it ends with %v, and leaves %v", err, left)
 	}
 }
 

@@ -102,6 +102,7 @@ func (c *compareCommand) request(cmd *cobra.Command, args []string) (r compare.R
 	}
 	for _, text := range c.sweeps {
 		axis := parseSweep(text)
+		reads(cmd, axis.Values...) // those that are paths
 		if !axis.IsLoad() {
 			r.Sweeps = append(r.Sweeps, axis)
 			continue

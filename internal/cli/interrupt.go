@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,24 +20,39 @@ const (
 // answersInterrupt is the annotation of a command that gets answerGrace.
 const answersInterrupt = "answers-interrupt"
 
-// execute runs a command line, and stops waiting for it soon after ctx ends.
-func execute(ctx context.Context, root *cobra.Command, args []string) error {
+// notifyInterrupts catches Ctrl-C, a request to terminate, and the loss of the terminal.
+func notifyInterrupts(signals chan<- os.Signal) {
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+}
+
+// execute runs a command line. After a signal it stops waiting for the command
+// soon, and after a second one at once. Either way no part of a file is left.
+func execute(root *cobra.Command, args []string, signals <-chan os.Signal) (signalled bool, err error) {
 	wait := grace
 	if cmd, _, err := root.Find(args); err == nil && cmd.Annotations[answersInterrupt] != "" {
 		wait = answerGrace
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	ctx, files := withFiles(ctx)
+	defer files.close()
 	root.SetArgs(args)
 	done := make(chan error, 1)
 	go func() { done <- root.ExecuteContext(ctx) }()
 	select {
 	case err := <-done:
-		return err
-	case <-ctx.Done():
+		return false, err
+	case <-signals:
+		cancel()
 	}
 	select {
 	case err := <-done:
-		return err
+		return true, err
+	case <-signals:
 	case <-time.After(wait):
-		return ctx.Err()
 	}
+	return true, ctx.Err()
 }

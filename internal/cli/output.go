@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +28,7 @@ type output struct {
 
 	dir     *outdir.Dir // nil without --out
 	figures []plots.Format
+	kept    []string // inputs that already hold what would be written
 }
 
 // addOutputFlags adds --json and --out, and --format if the command draws.
@@ -59,10 +63,22 @@ func (o *output) open(files, figures []string) (err error) {
 	} else if o.folder == "" {
 		return o.needsFolder("format")
 	}
-	if o.dir, err = outdir.Open(o.folder, files); err == nil && o.cmd.Annotations[answersInterrupt] == "" {
-		context.AfterFunc(o.cmd.Context(), o.dir.Abandon)
-	}
+	reads(o.cmd, o.cmd.Flags().Args()...)
+	files = slices.DeleteFunc(files, func(name string) bool { return slices.Contains(o.kept, name) })
+	o.dir, err = filesOf(o.cmd).open(o.folder, files)
 	return err
+}
+
+// keepIfSame lets a command read a file of its folder that it would write again
+// byte for byte, by leaving the file alone. Call it before [output.open].
+func (o *output) keepIfSame(name, text string) {
+	path := filepath.Join(o.folder, name)
+	if o.folder == "" || !filesOf(o.cmd).inputs.Has(path) {
+		return
+	}
+	if saved, err := os.ReadFile(path); err == nil && string(saved) == text {
+		o.kept = append(o.kept, name)
+	}
 }
 
 // needsFolder refuses a flag that only shapes files when none are written.
@@ -113,11 +129,13 @@ func (o *output) reportFile(r *htmlreport.Report) file {
 	return file{htmlreport.FileName, func(w io.Writer) error { return r.Write(o.cmd.Context(), w) }}
 }
 
-// save writes files and figures side by side, if there is a folder.
+// save writes files and figures side by side, if there is a folder. None appears until all are written.
 func (o *output) save(figures []plots.Figure, files ...file) error {
 	if o.dir == nil {
 		return nil
 	}
+	defer o.dir.Close() // before any printing, which a closed pipe ends
+	files = slices.DeleteFunc(files, func(f file) bool { return slices.Contains(o.kept, f.name) })
 	for _, figure := range figures {
 		for _, format := range o.figures {
 			files = append(files, file{figure.Name + "." + string(format), func(w io.Writer) error { return figure.Write(w, format) }})
@@ -132,9 +150,21 @@ func (o *output) save(figures []plots.Figure, files ...file) error {
 	if err != nil {
 		return err
 	}
-	if err := o.dir.RemoveStale(); err != nil {
+	earlier, err := o.dir.Commit(o.isStaleFigure)
+	if err != nil {
 		return err
+	}
+	if len(earlier) > 0 {
+		printNotes(o.cmd, []string{fmt.Sprintf("%s also holds files from an earlier command, which do not describe this one: %s",
+			o.dir.Path(), strings.Join(earlier, ", "))})
 	}
 	fmt.Fprintln(o.cmd.ErrOrStderr(), "Files are in", report.Printable(o.dir.Path()))
 	return nil
+}
+
+// isStaleFigure reports whether an earlier file would pass for one of this
+// command's figures. A figure does not say which command or model it shows.
+func (o *output) isStaleFigure(name string) bool {
+	_, err := plots.ParseFormat(strings.TrimPrefix(filepath.Ext(name), "."))
+	return err == nil && len(o.figures) > 0
 }

@@ -76,6 +76,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	if config.TimelineSteps == nil && cmd.Flags().Changed("timeline") {
 		return input.Problemf("", "it has no value").Try("name steps, like 100-102,500").At("--timeline", 0)
 	}
+	c.out.keepIfSame(scenarioFile, resolved.TOML())
 	names := []string{resultFile, requestsFile, scenarioFile, timelineFile, placementFile, htmlreport.FileName}
 	if err := errors.Join(c.out.needsFolder("timeline"), c.out.open(names, plots.RunNames())); err != nil {
 		return err
@@ -126,7 +127,6 @@ func (c *runCommand) runAndRecord(ctx context.Context, resolved *scenarios.Resol
 	if err != nil {
 		return nil, err
 	}
-	defer f.Discard()
 	requests := report.NewRequests(f, resolved.Config.Workload.Classes)
 	resolved.Config.OnRequest = requests.Add
 	result, err := resolved.Run(ctx)
@@ -136,7 +136,7 @@ func (c *runCommand) runAndRecord(ctx context.Context, resolved *scenarios.Resol
 	if err := requests.Close(); err != nil {
 		return nil, fmt.Errorf("writing %s: %w", requestsFile, err)
 	}
-	return result, f.Commit()
+	return result, nil
 }
 
 func runFiles(doc *report.Run) []file {

@@ -120,6 +120,7 @@ func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error
 			return s, err
 		}
 	}
+	reads(f.cmd, s.Files()...)
 	return s, nil
 }
 

@@ -58,6 +58,10 @@ func (f *measuredFlags) read(cmd *cobra.Command, paths []string) (m measured, er
 		}
 		all = append(all, runs...)
 	}
+	reads(cmd, append([]string{f.baseline, f.calibration}, f.with...)...)
+	for i := range all {
+		reads(cmd, all[i].Scenario.Files()...)
+	}
 	m.cases, m.under = validate.Prepare(all), calibration.Shipped()
 	if f.calibration != "" {
 		if m.under, err = calibration.Read(f.calibration); err != nil {

@@ -1,8 +1,8 @@
 // Package outdir writes a command's files into a folder.
 //
-// Each file appears whole or not at all. The folder keeps a list of what
-// moesim wrote there, and only a file that is still as it was written is ever
-// replaced.
+// The files appear together and whole, or not at all. The folder keeps a list
+// of what moesim wrote there. Only a file that is still as it was written, and
+// that the command does not read, is ever replaced or removed.
 package outdir
 
 import (
@@ -19,53 +19,51 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 
 	"moesim/input"
 )
 
-// manifest lists a digest and a name on each line, as sha256sum does.
-const manifest = ".moesim-files"
-
 // A Dir is a folder that is ready for writing. It is safe for concurrent use.
 type Dir struct {
-	path string
+	path   string
+	names  []string // of the files that the command may write
+	inputs Inputs
 
-	mu      sync.Mutex
-	digests map[string]string // by name
-	pending []string          // the names that Open was given, until they are written
-
-	parts     sync.Map // the *File values that have been neither committed nor discarded
-	abandoned atomic.Bool
+	mu     sync.Mutex
+	parts  []*part
+	closed bool
 }
 
-// Open creates a folder if need be, and checks that the named files can be
-// written there without destroying anyone's.
-func Open(path string, names []string) (*Dir, error) {
-	d := &Dir{path: path, digests: map[string]string{}, pending: slices.Clone(names)}
+// A part is a file that is being written under a temporary name.
+type part struct {
+	*bufio.Writer
+	name string
+	temp *os.File
+	sum  hash.Hash
+}
+
+// Open creates a folder if need be, and checks that the named files can be written
+// there without destroying an input or anyone else's file. The caller closes it.
+func Open(path string, names []string, inputs Inputs) (*Dir, error) {
+	d := &Dir{path: path, names: names, inputs: inputs}
 	if err := os.MkdirAll(path, 0o755); err != nil {
 		return nil, unusable(path, err)
 	}
-	list, err := os.ReadFile(filepath.Join(path, manifest))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, unusable(path, err)
-	}
-	for line := range strings.Lines(string(list)) {
-		digest, name, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		d.digests[name] = digest
-	}
-	for _, name := range names {
-		if err := d.checkOurs(name); err != nil {
-			return nil, err
-		}
-	}
-	probe, err := d.Create(manifest)
+	listed, err := readManifest(path)
 	if err != nil {
 		return nil, unusable(path, err)
 	}
-	probe.Discard()
+	for _, name := range names {
+		if err := d.checkReplaceable(name, listed); err != nil {
+			return nil, err
+		}
+	}
+	probe, err := d.newPart(manifestName)
+	if err != nil {
+		return nil, unusable(path, err)
+	}
+	probe.discard()
 	return d, nil
 }
 
@@ -79,137 +77,132 @@ func unusable(path string, err error) error {
 // Path returns the folder's path.
 func (d *Dir) Path() string { return d.path }
 
-func (d *Dir) checkOurs(name string) error {
+func (d *Dir) checkReplaceable(name string, listed manifest) error {
 	path := filepath.Join(d.path, name)
 	info, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case d.inputs.Has(path):
+		return input.Problemf("", "this command reads the file, and --out would replace it").
+			Try("give --out another folder, or read a copy of the file").At(path, 0)
+	case err == nil && info.Mode().IsRegular() && listed[name] != "" && digestOf(path) == listed[name]:
 		return nil
 	}
-	if err == nil && info.Mode().IsRegular() && d.digests[name] != "" && digestOf(path) == d.digests[name] {
-		return nil
-	}
-	return input.Problemf("", "moesim did not write this file, or it has been changed since").Try("move it, or give --out another folder").At(path, 0)
+	return input.Problemf("", "moesim did not write this file, or it has been changed since").
+		Try("move it, or give --out another folder").At(path, 0)
 }
 
-// digestOf returns "" for a file that cannot be read.
-func digestOf(path string) string {
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, f); err != nil {
-		return ""
-	}
-	return fmt.Sprintf("%x", sum.Sum(nil))
-}
-
-// A File is being written under a temporary name. A write error is kept until [File.Commit].
-type File struct {
-	*bufio.Writer
-	dir  *Dir
-	name string
-	temp *os.File
-	sum  hash.Hash
-}
-
-// Create starts a file. The caller ends it with [File.Commit] or [File.Discard].
-func (d *Dir) Create(name string) (*File, error) {
-	temp, err := os.OpenFile(filepath.Join(d.path, "."+name+"."+rand.Text()+".part"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+func (d *Dir) newPart(name string) (*part, error) {
+	path := filepath.Join(d.path, "."+name+"."+rand.Text()+".part")
+	temp, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, err
 	}
 	sum := sha256.New()
-	f := &File{bufio.NewWriterSize(io.MultiWriter(temp, sum), 1<<16), d, name, temp, sum}
-	if d.parts.Store(f, nil); d.abandoned.Load() {
-		f.Discard()
+	return &part{bufio.NewWriterSize(io.MultiWriter(temp, sum), 1<<16), name, temp, sum}, nil
+}
+
+func (p *part) finish() error { return errors.Join(p.Flush(), p.temp.Close()) }
+
+func (p *part) discard() {
+	p.temp.Close()
+	os.Remove(p.temp.Name())
+}
+
+// Create starts a file, which gets its name in [Dir.Commit].
+func (d *Dir) Create(name string) (io.Writer, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
 		return nil, context.Canceled
 	}
-	return f, nil
-}
-
-// Abandon discards the files that are being written and refuses new ones, so
-// that the process can end without waiting for their writers.
-func (d *Dir) Abandon() {
-	d.mu.Lock() // a commit that has begun also lists its file
-	defer d.mu.Unlock()
-	d.abandoned.Store(true)
-	for f := range d.parts.Range {
-		f.(*File).Discard()
-	}
-}
-
-// Discard drops the file, unless it has been committed.
-func (f *File) Discard() {
-	f.temp.Close()
-	os.Remove(f.temp.Name())
-	f.dir.parts.Delete(f)
-}
-
-func (f *File) rename() error {
-	defer f.Discard()
-	path := filepath.Join(f.dir.path, f.name)
-	if err := errors.Join(f.Flush(), f.temp.Close()); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return os.Rename(f.temp.Name(), path)
-}
-
-// Commit gives the file its name.
-func (f *File) Commit() error {
-	d := f.dir
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	defer f.Discard()
-	if err := d.checkOurs(f.name); err != nil {
-		return err
-	}
-	if err := f.rename(); err != nil {
-		return err
-	}
-	d.digests[f.name] = fmt.Sprintf("%x", f.sum.Sum(nil))
-	d.pending = slices.DeleteFunc(d.pending, func(name string) bool { return name == f.name })
-	return d.writeManifest()
-}
-
-// RemoveStale removes the files that were named to [Open] and not written
-// since, so that an earlier run's cannot pass for this one's.
-func (d *Dir) RemoveStale() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, name := range d.pending {
-		if d.digests[name] == "" || d.checkOurs(name) != nil {
-			continue
-		}
-		if err := os.Remove(filepath.Join(d.path, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		delete(d.digests, name)
-	}
-	return d.writeManifest()
-}
-
-func (d *Dir) writeManifest() error {
-	list, err := d.Create(manifest)
+	p, err := d.newPart(name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(d.digests)) {
-		fmt.Fprintf(list, "%s  %s\n", d.digests[name], name)
-	}
-	return list.rename()
+	d.parts = append(d.parts, p)
+	return p, nil
 }
 
-// Write makes a file from what write produces.
+// Write is [Dir.Create] for a file that one function fills.
 func (d *Dir) Write(name string, write func(io.Writer) error) error {
-	f, err := d.Create(name)
+	w, err := d.Create(name)
 	if err != nil {
 		return err
 	}
-	defer f.Discard()
-	if err := write(f); err != nil {
+	if err := write(w); err != nil {
 		return fmt.Errorf("writing %s: %w", filepath.Join(d.path, name), err)
 	}
-	return f.Commit()
+	return nil
+}
+
+// Close discards the files that have not been committed and refuses new ones,
+// so that the process can end without waiting for their writers.
+func (d *Dir) Close() {
+	d.mu.Lock() // a commit that has begun ends first
+	defer d.mu.Unlock()
+	for _, p := range d.parts {
+		p.discard()
+	}
+	d.parts, d.closed = nil, true
+}
+
+// Commit gives the new files their names. So that an earlier command's files
+// cannot pass for this one's, it removes those that were named to [Open] or
+// that stale accepts. It returns the others that remain, apart from inputs.
+func (d *Dir) Commit(stale func(name string) bool) (earlier []string, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return nil, context.Canceled
+	}
+	listed, err := readManifest(d.path)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range d.parts {
+		if err := p.finish(); err != nil {
+			return nil, fmt.Errorf("writing %s: %w", filepath.Join(d.path, p.name), err)
+		}
+		if err := d.checkReplaceable(p.name, listed); err != nil {
+			return nil, err
+		}
+	}
+	earlier, err = d.removeStale(listed, stale)
+	if err == nil {
+		err = d.rename(listed)
+	}
+	return earlier, errors.Join(err, d.writeManifest(listed))
+}
+
+func (d *Dir) removeStale(listed manifest, stale func(string) bool) (earlier []string, err error) {
+	for _, name := range slices.Sorted(maps.Keys(listed)) {
+		path := filepath.Join(d.path, name)
+		_, missing := os.Lstat(path)
+		switch {
+		case slices.ContainsFunc(d.parts, func(p *part) bool { return p.name == name }), d.inputs.Has(path):
+		case missing != nil:
+			delete(listed, name)
+		case (slices.Contains(d.names, name) || stale(name)) && d.checkReplaceable(name, listed) == nil:
+			if err := os.Remove(path); err != nil {
+				return nil, err
+			}
+			delete(listed, name)
+		default:
+			earlier = append(earlier, name)
+		}
+	}
+	return earlier, nil
+}
+
+func (d *Dir) rename(listed manifest) error {
+	for _, p := range d.parts {
+		if err := os.Rename(p.temp.Name(), filepath.Join(d.path, p.name)); err != nil {
+			return err
+		}
+		listed[p.name] = fmt.Sprintf("%x", p.sum.Sum(nil))
+	}
+	d.parts = nil
+	return nil
 }

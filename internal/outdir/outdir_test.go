@@ -22,8 +22,9 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, folder string, names ...string) *outdir.Dir {
 	t.Helper()
-	d, err := outdir.Open(folder, names)
+	d, err := outdir.Open(folder, names, nil)
 	must(t, err)
+	t.Cleanup(d.Close)
 	return d
 }
 
@@ -53,41 +54,73 @@ func wantFiles(t *testing.T, folder string, want ...string) {
 	}
 }
 
-func TestALaterRunReplacesAndRemovesItsOwnFiles(t *testing.T) {
-	folder := filepath.Join(t.TempDir(), "new", "out")
-	d := open(t, folder, "a", "b", "c")
-	for _, name := range []string{"a", "b", "c"} {
-		must(t, d.Write(name, text("old", nil)))
+func none(string) bool { return false }
+
+// commit writes the same text to each named file, and returns the earlier files that remain.
+func commit(t *testing.T, d *outdir.Dir, content string, names ...string) []string {
+	t.Helper()
+	for _, name := range names {
+		must(t, d.Write(name, text(content, nil)))
 	}
-	d = open(t, folder, "a", "b")
-	must(t, errors.Join(d.Write("a", text("new", nil)), d.RemoveStale()))
-	wantFiles(t, folder, "a=new", "c=old")
+	earlier, err := d.Commit(func(name string) bool { return filepath.Ext(name) == ".png" })
+	must(t, err)
+	return earlier
 }
 
-func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
+func TestALaterRunReplacesAndRemovesItsOwnFiles(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "new", "out")
+	commit(t, open(t, folder), "old", "a", "b", "c", "d.png", "edited.png")
+	must(t, os.WriteFile(filepath.Join(folder, "edited.png"), []byte("keep"), 0o644))
+	if earlier := commit(t, open(t, folder, "a", "b"), "new", "a"); !slices.Equal(earlier, []string{"c", "edited.png"}) {
+		t.Errorf("the earlier files are %q", earlier)
+	}
+	wantFiles(t, folder, "a=new", "c=old", "edited.png=keep")
+}
+
+func TestAFailedWriteLeavesAllTheOldFiles(t *testing.T) {
 	folder := t.TempDir()
-	d := open(t, folder, "a")
-	must(t, d.Write("a", text("whole", nil)))
-	if err := d.Write("a", text("ha", syscall.ENOSPC)); !errors.Is(err, syscall.ENOSPC) || input.IsProblem(err) {
+	commit(t, open(t, folder), "old", "a", "b")
+	d := open(t, folder, "a", "b")
+	must(t, d.Write("a", text("new", nil)))
+	if err := d.Write("b", text("ne", syscall.ENOSPC)); !errors.Is(err, syscall.ENOSPC) || input.IsProblem(err) {
 		t.Errorf("the error is %v", err)
 	}
-	wantFiles(t, folder, "a=whole")
+	d.Close()
+	wantFiles(t, folder, "a=old", "b=old")
 }
 
 func TestOthersFilesSurvive(t *testing.T) {
-	folder := t.TempDir()
-	must(t, open(t, folder, "edited").Write("edited", text("ours", nil)))
-	d := open(t, folder, "edited", "theirs")
-	// Both change while the work goes on.
 	for _, name := range []string{"edited", "theirs"} {
-		must(t, os.WriteFile(filepath.Join(folder, name), []byte("keep"), 0o644))
-		_, openErr := outdir.Open(folder, []string{name})
-		if writeErr := d.Write(name, text("ours", nil)); !input.IsProblem(openErr) || !input.IsProblem(writeErr) {
-			t.Errorf("%s: opening gives %v, and writing %v", name, openErr, writeErr)
+		folder := t.TempDir()
+		commit(t, open(t, folder), "ours", "edited")
+		d := open(t, folder, name)
+		must(t, os.Remove(filepath.Join(folder, "edited")))
+		must(t, os.WriteFile(filepath.Join(folder, name), []byte("keep"), 0o644)) // while the work goes on
+		_, openErr := outdir.Open(folder, []string{name}, nil)
+		must(t, d.Write(name, text("ours", nil)))
+		if _, commitErr := d.Commit(none); !input.IsProblem(openErr) || !input.IsProblem(commitErr) {
+			t.Errorf("%s: opening gives %v, and committing %v", name, openErr, commitErr)
 		}
+		d.Close()
+		wantFiles(t, folder, name+"=keep")
 	}
-	must(t, d.RemoveStale())
-	wantFiles(t, folder, "edited=keep", "theirs=keep")
+}
+
+func TestAnInputIsNeitherReplacedNorRemoved(t *testing.T) {
+	folder, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
+	commit(t, open(t, folder), "old", "a.png")
+	if err := os.Symlink(filepath.Join(folder, "a.png"), link); err != nil {
+		t.Skip(err)
+	}
+	inputs := outdir.Inputs{}
+	inputs.Add(link)
+	if _, err := outdir.Open(folder, []string{"a.png"}, inputs); !input.IsProblem(err) {
+		t.Errorf("the error is %v", err)
+	}
+	d, err := outdir.Open(folder, []string{"b"}, inputs)
+	must(t, err)
+	commit(t, d, "new", "b")
+	wantFiles(t, folder, "a.png=old", "b=new")
 }
 
 func TestALinkIsNotReplaced(t *testing.T) {
@@ -95,19 +128,20 @@ func TestALinkIsNotReplaced(t *testing.T) {
 	if err := os.Symlink("nowhere", filepath.Join(folder, "a")); err != nil {
 		t.Skip(err)
 	}
-	if _, err := outdir.Open(folder, []string{"a"}); !input.IsProblem(err) {
+	if _, err := outdir.Open(folder, []string{"a"}, nil); !input.IsProblem(err) {
 		t.Errorf("the error is %v", err)
 	}
 }
 
-func TestAnAbandonedFolderKeepsNoPartOfAFile(t *testing.T) {
+func TestAClosedFolderKeepsNoPartOfAFile(t *testing.T) {
 	folder := t.TempDir()
 	d := open(t, folder, "a", "b")
-	begun, err := d.Create("a")
+	_, err := d.Create("a")
 	must(t, err)
-	d.Abandon()
+	d.Close()
 	_, createErr := d.Create("b")
-	if left, _ := os.ReadDir(folder); len(left) > 0 || createErr == nil || begun.Commit() == nil {
+	_, commitErr := d.Commit(none)
+	if left, _ := os.ReadDir(folder); len(left) > 0 || createErr == nil || commitErr == nil {
 		t.Errorf("it leaves %v, or takes more files", left)
 	}
 }
