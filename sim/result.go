@@ -28,8 +28,9 @@ type Result struct {
 	PrefixHitRate          *float64 `json:"prefix_hit_rate"`
 
 	// Nil where the GPU's price or power is unknown. Energy is at board power.
-	USDPerMillionOutputTokens *float64 `json:"usd_per_million_output_tokens"`
-	KWhPerMillionOutputTokens *float64 `json:"kwh_per_million_output_tokens"`
+	USDPerMillionOutputTokens *float64    `json:"usd_per_million_output_tokens"`
+	KWhPerMillionOutputTokens *float64    `json:"kwh_per_million_output_tokens"`
+	PriceSource               PriceSource `json:"price_source,omitempty"`
 
 	TTFT metrics.Distribution `json:"ttft_ms"`
 	TPOT metrics.Distribution `json:"tpot_ms"`

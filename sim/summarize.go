@@ -132,6 +132,7 @@ func (s *simulation) addCost(r *Result) {
 	hours, millions := r.DurationS/3600, float64(r.OutputTokens)/1e6
 	if priced {
 		r.USDPerMillionOutputTokens = ratio(usdPerHour*hours, millions)
+		r.PriceSource = s.PriceSource()
 	}
 	if powered {
 		r.KWhPerMillionOutputTokens = ratio(kW*hours, millions)

@@ -38,7 +38,7 @@ type GPU struct {
 	HostBandwidth    units.Bandwidth `toml:"host_bandwidth" help:"Link to host memory, for offloaded weights"`
 
 	PowerW       float64 `toml:"power_w" help:"Board power in watts"`
-	PricePerHour float64 `toml:"price_per_hour" help:"US dollars for one GPU; 0 if unknown"`
+	PricePerHour float64 `toml:"price_per_hour" help:"US dollars for one GPU; a preset's is a cost model's, and 0 is unknown"`
 
 	Source     string `toml:"source" help:"Where the figures come from"`
 	Checked    string `toml:"checked" help:"When they were last checked"`

@@ -55,7 +55,7 @@ func candidates(doc *report.Plan) section {
 		return newTable(caption, header, rows)
 	}
 	s := section{Title: "Candidates", Tables: []table{listed("Best few", doc.Candidates)}, Figures: figures(doc.Figures()...)}
-	s.Tables[0].Note = "$/M and kWh/M are for a million output tokens."
+	s.Tables[0].Note = strings.TrimSpace("$/M and kWh/M are for a million output tokens. " + doc.PriceNote())
 	if len(doc.Frontier) > 1 {
 		s.Tables = append(s.Tables, listed("Cost against latency", doc.Frontier))
 	}

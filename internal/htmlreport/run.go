@@ -48,7 +48,7 @@ func tiles(r *sim.Result) []tile {
 	}
 	all = append(all, tile{"Ranks idle", report.Percent(idle), "", "the idlest " + report.Percent(most)})
 	if r.USDPerMillionOutputTokens != nil {
-		all = append(all, tile{"Cost", report.Dollars(r.USDPerMillionOutputTokens), "", "a million output tokens"})
+		all = append(all, tile{"Cost", report.Dollars(r.USDPerMillionOutputTokens), "", "a million output tokens" + report.AtPrice(r.PriceSource)})
 	}
 	return all
 }

@@ -38,9 +38,10 @@ type Candidate struct {
 	Limit   sim.Resource `json:"limit"`
 
 	// Nil where the GPU's price or power is unknown.
-	USDPerHour                *float64 `json:"usd_per_hour"`
-	USDPerMillionOutputTokens *float64 `json:"usd_per_million_output_tokens"`
-	KWhPerMillionOutputTokens *float64 `json:"kwh_per_million_output_tokens"`
+	USDPerHour                *float64        `json:"usd_per_hour"`
+	USDPerMillionOutputTokens *float64        `json:"usd_per_million_output_tokens"`
+	KWhPerMillionOutputTokens *float64        `json:"kwh_per_million_output_tokens"`
+	PriceSource               sim.PriceSource `json:"price_source,omitempty"`
 	// CostOverBest is by price or else by GPUs. TiesBest says that the gap is within chance and the model's error.
 	CostOverBest float64 `json:"cost_over_best"`
 	TiesBest     bool    `json:"ties_best"`
@@ -69,6 +70,7 @@ func (p *planner) candidate(ctx context.Context, d design) (*Candidate, error) {
 		return c, err
 	}
 	config := &c.Resolved.Config
+	c.PriceSource = config.PriceSource()
 	c.Layout, c.ScenarioTOML, c.LaunchCommand = config.LayoutName(), c.Resolved.TOML(), launch.Command(config)
 	if c.Result, err = p.simulate(ctx, *config); err != nil {
 		return c, err

@@ -74,7 +74,7 @@ func describeGPU(e *Entry) {
 	e.Description = fmt.Sprintf("%.0f GiB at %s TB/s, %s BF16 TFLOP/s, %d on %s GB/s %s links",
 		g.HBM.GiB(), Number(float64(g.HBMBandwidth)/1e12), Number(float64(g.BF16)/1e12), g.Domain(), Number(float64(g.ScaleUpBandwidth)/1e9), g.ScaleUp)
 	if g.PricePerHour > 0 {
-		e.Description += ", " + Dollars(&g.PricePerHour) + "/h"
+		e.Description += ", " + Dollars(&g.PricePerHour) + "/h (cost model)"
 	}
 }
 
@@ -100,6 +100,9 @@ func (c *Catalog) Summary() string {
 			t.Table("l", nil, rows)
 			t.Gap()
 		}
+	}
+	if c.GPUs != nil {
+		t.Line("Prices are a cost model's, not quotes; cluster.price_per_hour gives your own.")
 	}
 	t.Line("moesim show NAME prints any of them.")
 	return t.String()

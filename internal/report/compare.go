@@ -238,7 +238,7 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 	for _, m := range compare.Metrics() {
 		header = append(header, string(m), string(m)+"_low", string(m)+"_high", string(m)+"_best")
 	}
-	rows := [][]string{append(header, "gpus", "usd_per_million_output_tokens", "limit", "overloaded", "error")}
+	rows := [][]string{append(header, "gpus", "usd_per_million_output_tokens", "limit", "overloaded", "error", "price_source")}
 	number := func(v float64) string { return strconv.FormatFloat(v, 'g', 7, 64) }
 	for _, cell := range c.Cells {
 		for _, p := range cell.Points {
@@ -254,9 +254,9 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 					row = append(row, "", "", "", "")
 				}
 			}
-			facts := []string{"", "", "", "", Cell(p.Error)}
+			facts := []string{"", "", "", "", Cell(p.Error), ""}
 			if r := p.Result; r != nil {
-				facts = []string{strconv.Itoa(r.GPUs), "", string(r.Limit.Resource), strconv.FormatBool(r.Overloaded), ""}
+				facts = []string{strconv.Itoa(r.GPUs), "", string(r.Limit.Resource), strconv.FormatBool(r.Overloaded), "", string(r.PriceSource)}
 				if r.USDPerMillionOutputTokens != nil {
 					facts[1] = number(*r.USDPerMillionOutputTokens)
 				}

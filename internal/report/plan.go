@@ -57,6 +57,9 @@ func (p *Plan) Summary() string {
 		header, rows := p.CandidateTable("Cost against latency", p.Frontier)
 		t.Table("lr", header, rows)
 	}
+	if note := p.PriceNote(); note != "" {
+		t.Line("%s", note)
+	}
 	paragraph(p.Losers())
 	if p.Sensitivity != nil {
 		t.Gap()
@@ -141,6 +144,7 @@ func (p *Plan) Verdict() (lines []string) {
 	carries := fmt.Sprintf("It carries %s requests/s (%s output tokens/s)", Number(c.Rate), Optional(c.Result.OutputTokensPerS))
 	if c.USDPerHour != nil {
 		carries += fmt.Sprintf(" for %s an hour, %s a million output tokens", Dollars(c.USDPerHour), Dollars(c.USDPerMillionOutputTokens))
+		carries += AtPrice(c.PriceSource)
 	}
 	if c.HighestRate != nil {
 		carries += fmt.Sprintf(". Near %s requests/s, %s", Number(c.HighestRate.Mean), givesWay(c))

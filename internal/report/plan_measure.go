@@ -55,6 +55,8 @@ func (p *Plan) Figures() []plots.Figure {
 	label := "US dollars per million output tokens"
 	if !p.Priced {
 		label = "GPU hours per million output tokens"
+	} else if p.PriceNote() != "" {
+		label = "US dollars per million output tokens (cost model)"
 	}
 	dots := func(candidates ...*plan.Candidate) (dots []plots.Dot) {
 		for _, c := range candidates {

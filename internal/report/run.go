@@ -98,7 +98,7 @@ func (r *Run) throughput() string {
 	}
 	text := fmt.Sprintf("%s output tokens/s, %s a GPU", Optional(r.OutputTokensPerS), Optional(r.OutputTokensPerSPerGPU))
 	if r.USDPerMillionOutputTokens != nil {
-		text += ", " + Dollars(r.USDPerMillionOutputTokens) + " a million"
+		text += ", " + Dollars(r.USDPerMillionOutputTokens) + " a million" + AtPrice(r.PriceSource)
 	}
 	return text
 }

@@ -1,0 +1,25 @@
+package sim
+
+// PriceSource says whose prices a cost in dollars rests on. It is empty if a GPU has no price.
+type PriceSource string
+
+// The sources of prices.
+const (
+	CostModelPrice PriceSource = "cost-model" // some GPU has its preset's price, which is an estimate and not a quote
+	UserPrice      PriceSource = "user"
+)
+
+// PriceSource says whose prices the deployment's GPUs have.
+func (c *Config) PriceSource() PriceSource {
+	source := UserPrice
+	for _, side := range []*Side{&c.Serve, c.Prefill} {
+		switch {
+		case side == nil:
+		case side.GPU.PricePerHour == 0:
+			return ""
+		case side.GPU.HasPresetPrice():
+			source = CostModelPrice
+		}
+	}
+	return source
+}
