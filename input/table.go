@@ -94,6 +94,9 @@ func (e noHeader) Unwrap() []error { return []error{e.Problem, ErrNoHeader} }
 // Header returns the normalised names of the columns.
 func (t *Table) Header() []string { return t.header }
 
+// Titles returns the names of the columns as they were written.
+func (t *Table) Titles() []string { return t.titles }
+
 // Column returns the index of the first of the names that the header has, or -1.
 func (t *Table) Column(names ...string) int {
 	for _, name := range names {

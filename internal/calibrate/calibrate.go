@@ -56,6 +56,7 @@ type Fit struct {
 }
 
 // Run fits terms to the cases that can be simulated and have a known protocol.
+// It refuses figures in the wrong units, and runs that no terms explain.
 func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 	p := newProblem(cases, o)
 	before, err := p.predict(ctx, p.all(), func(int) *calibration.Calibration { return o.Base })
@@ -69,6 +70,9 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 		return nil, input.Problemf("", "no run can be fitted to").Try("moesim validate says why each cannot be simulated")
 	}
 	f := &Fit{problem: p, usable: usable, Before: validate.Outcomes(cases, before), solution: make([]float64, p.size())}
+	if err := validate.CheckUnits(f.Before); err != nil {
+		return nil, err
+	}
 
 	for _, runs := range passes(usable) {
 		for round := range refinements {
@@ -84,11 +88,17 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 		return nil, err
 	}
 	f.Fitted = validate.Outcomes(cases, fitted)
+	if err := f.checkFit(); err != nil {
+		return nil, err
+	}
 	p.observe(usable, fitted, f.solution)
 
 	var fold func(i int) string
 	if f.LeftOut, fold = p.folds(usable); len(usable) > 1 {
 		if f.HeldOut, err = f.leaveOut(ctx, fold); err != nil {
+			return nil, err
+		}
+		if err := f.checkSimulated(f.HeldOut); err != nil {
 			return nil, err
 		}
 		f.addEvidence()

@@ -11,6 +11,7 @@ import (
 	"moesim/input"
 	"moesim/internal/calibrate"
 	"moesim/internal/kernelfit"
+	"moesim/internal/outdir"
 	"moesim/internal/report"
 	"moesim/internal/validate"
 	"moesim/plots"
@@ -70,8 +71,10 @@ func (c *calibrateCommand) run(_ *cobra.Command, args []string) error {
 	if err := c.out.open([]string{calibrationFile, fitFile}, validate.FigureNames()); err != nil {
 		return err
 	}
+	c.doc.Warnings = m.notes
 	own, err := c.fit(kernelPaths, &m)
 	if err != nil {
+		printNotes(c.cmd, m.notes) // an ignored column may be the cause
 		return err
 	}
 	c.doc.Header, c.doc.TOML = report.NewHeader(nil, c.doc.Warnings), calibrationText(own)
@@ -98,25 +101,39 @@ func (c *calibrateCommand) fit(kernelPaths []string, m *measured) (*calibration.
 		own.Kernels, own.Collectives, c.doc.Kernels = kernels.Kernels, kernels.Collectives, kernels.Formulas
 		base = base.With(own)
 	}
+	var terms *calibration.Calibration
 	if len(m.cases) > 0 {
 		if c.crossValidate || c.ship != "" { // the shipped terms may have seen these runs
 			base = &calibration.Calibration{Kernels: base.Kernels, Collectives: base.Collectives}
 		}
-		terms, err := c.fitTerms(m, base)
-		if err != nil {
+		var err error
+		if terms, err = c.fitTerms(m, base); err != nil {
 			return nil, err
 		}
-		if c.ship != "" {
-			if err := os.WriteFile(filepath.Join(c.ship, shippedTerms), []byte(calibrationText(terms)), 0o644); err != nil {
-				return nil, err
-			}
-		}
+	}
+	if err := c.writeShipped(kernels, terms); err != nil {
+		return nil, err
+	}
+	if terms != nil {
 		terms.Kernels, terms.Collectives, own = own.Kernels, own.Collectives, terms
 	}
-	if c.ship != "" && kernels != nil {
-		return own, kernels.WriteShipped(c.ship)
-	}
 	return own, nil
+}
+
+// writeShipped replaces a checkout's coefficients with those that were fitted, if asked to.
+func (c *calibrateCommand) writeShipped(kernels *kernelfit.Result, terms *calibration.Calibration) error {
+	if c.ship == "" {
+		return nil
+	}
+	if kernels != nil {
+		if err := kernels.WriteShipped(c.ship); err != nil {
+			return err
+		}
+	}
+	if terms == nil {
+		return nil
+	}
+	return outdir.Replace(filepath.Join(c.ship, shippedTerms), []byte(calibrationText(terms)))
 }
 
 func (c *calibrateCommand) fitTerms(m *measured, base *calibration.Calibration) (*calibration.Calibration, error) {

@@ -34,6 +34,7 @@ type measured struct {
 	cases    []validate.Case
 	baseline map[string]validate.Figures
 	under    *calibration.Calibration
+	notes    []string // on what the files hold that was ignored
 }
 
 func (f *measuredFlags) read(cmd *cobra.Command, paths []string) (m measured, err error) {
@@ -62,14 +63,16 @@ func (f *measuredFlags) read(cmd *cobra.Command, paths []string) (m measured, er
 	for i := range all {
 		reads(cmd, all[i].Scenario.Files()...)
 	}
-	m.cases, m.under = validate.Prepare(all), calibration.Shipped()
+	m.cases, m.under, m.notes = validate.Prepare(all), calibration.Shipped(), validate.Notes(all)
 	if f.calibration != "" {
 		if m.under, err = calibration.Read(f.calibration); err != nil {
 			return m, err
 		}
 	}
 	if f.baseline != "" {
-		m.baseline, err = validate.ReadBaseline(f.baseline)
+		var notes []string
+		m.baseline, notes, err = validate.ReadBaseline(f.baseline)
+		m.notes = append(m.notes, notes...)
 	}
 	return m, err
 }
@@ -103,6 +106,7 @@ vllm bench serve --save-result, and needs the scenario that served it.`,
 			return err
 		}
 		if *id != "" {
+			printNotes(cmd, m.notes)
 			return printScenario(cmd, &m, *id, flags.calibration)
 		}
 		if err := out.open([]string{jsonName, csvName}, validate.FigureNames()); err != nil {
@@ -120,11 +124,14 @@ vllm bench serve --save-result, and needs the scenario that served it.`,
 			return err
 		}
 		outcomes := validate.Outcomes(m.cases, predictions)
-		doc := report.NewValidation(outcomes, m.baseline)
+		if err := validate.CheckUnits(outcomes); err != nil {
+			m.notes = append(m.notes, err.Error())
+		}
+		doc := report.NewValidation(outcomes, m.baseline, m.notes)
 		if err := out.save(validate.Draw(outcomes), jsonFile(jsonName, doc), file{csvName, doc.WriteCSV}); err != nil {
 			return err
 		}
-		if err := out.print(doc, nil); err != nil || doc.Scores.Predicted > 0 {
+		if err := out.print(doc, m.notes); err != nil || doc.Scores.Predicted > 0 {
 			return err
 		}
 		return input.Problemf("", "no run could be simulated")

@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"moesim/input"
+	"moesim/internal/outdir"
 	"moesim/topology/collective"
 	"moesim/topology/fitted"
 	"moesim/topology/kernel"
@@ -113,5 +114,5 @@ func writeTable(path string, table any) error {
 	if err := encoder.Encode(table); err != nil {
 		return err
 	}
-	return os.WriteFile(path, text.Bytes(), 0o644)
+	return outdir.Replace(path, text.Bytes())
 }

@@ -29,8 +29,8 @@ type ValidationRow struct {
 }
 
 // NewValidation scores outcomes. baseline may be nil.
-func NewValidation(outcomes []validate.Outcome, baseline map[string]validate.Figures) *Validation {
-	v := &Validation{Header: NewHeader(nil, nil), Scores: validate.Summarize(outcomes, baseline)}
+func NewValidation(outcomes []validate.Outcome, baseline map[string]validate.Figures, warnings []string) *Validation {
+	v := &Validation{Header: NewHeader(nil, warnings), Scores: validate.Summarize(outcomes, baseline)}
 	for _, o := range outcomes {
 		row := ValidationRow{ID: o.ID, Predicted: o.Predicted.Figures, Measured: o.Measured}
 		if o.Predicted.Err != nil {

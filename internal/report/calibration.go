@@ -57,7 +57,7 @@ func (c *Calibration) endToEnd(t *Text) {
 	t.Line("%s of %s runs have a prediction. %s", Count(c.Fitted.Predicted), Count(c.Fitted.Runs), errorLegend)
 	var lines []validate.Line
 	for i, s := range []*validate.Summary{c.Before, c.Fitted, c.HeldOut, c.ModelsHeldOut} {
-		if s != nil {
+		if s != nil && len(s.Overall) > 0 {
 			line := s.Overall[0]
 			line.Name = []string{"Before", "After, on the runs fitted to", "After, each " + c.LeftOut + " left out", "After, each model left out"}[i]
 			lines = append(lines, line)

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
@@ -91,17 +93,37 @@ func ReadBench(ctx context.Context, path string, server scenarios.Scenario) ([]R
 		if run.Scenario, gpus, run.Err = load.scenario(ctx, path, server); run.Err != nil && !input.IsProblem(run.Err) {
 			return nil, run.Err
 		}
-		run.Measured = benchFigures(all, gpus)
+		run.Measured = takeFigures(all, gpus)
+		run.notes = ignoredNote(path, "key", unreadKeys(all, run.Samples != nil))
 		runs = append(runs, run)
 	}
 	return runs, nil
 }
 
-func benchFigures(all map[string]any, gpus int) Figures {
+// unreadKeys returns the keys that have values and describe neither the load
+// nor, if they could be used, the requests' times.
+func unreadKeys(all map[string]any, timesUsed bool) []string {
+	read := []reflect.Type{reflect.TypeFor[benchLoad]()}
+	if timesUsed {
+		read = append(read, reflect.TypeFor[benchTimes]())
+	}
+	unread := maps.Clone(all)
+	for _, t := range read {
+		for field := range t.Fields() {
+			delete(unread, field.Tag.Get("json"))
+		}
+	}
+	maps.DeleteFunc(unread, func(_ string, value any) bool { return value == nil })
+	return slices.Sorted(maps.Keys(unread))
+}
+
+// takeFigures moves the measured figures out of a result's keys.
+func takeFigures(all map[string]any, gpus int) Figures {
 	f := Figures{}
 	take := func(name, key string, divisor int) {
 		if value, _ := all[key].(float64); value > 0 && divisor > 0 {
 			f[name] = value / float64(divisor)
+			delete(all, key)
 		}
 	}
 	for i, key := range []string{"ttft", "tpot", "itl", "e2el"} {

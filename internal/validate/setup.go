@@ -107,13 +107,20 @@ func (s *setup) addModel(all *settings) model.Model {
 	var headline units.Precision
 	_ = headline.UnmarshalText([]byte(s.weights)) // the scenario reports a bad name
 	base, _ := model.Preset(s.model)
+	if isConfig(s.model) {
+		base, _ = model.ReadConfig(s.model) // the scenario reports a bad file
+	}
 	name, m, matched := s.model, base, false
-	for _, candidate := range []string{s.checkpoint, s.model, base.Name + "-" + s.weights} {
+	candidates := []string{s.checkpoint, s.model, base.Name + "-" + s.weights}
+	if isConfig(s.model) { // the file may differ from any preset that shares its name
+		candidates = nil
+	}
+	for _, candidate := range candidates {
 		if preset, ok := model.Preset(candidate); ok && !matched && (s.weights == "" || sameFormat(preset.Weights, headline)) {
 			name, m, matched = preset.Name, preset, true
 		}
 	}
-	if strings.HasSuffix(strings.ToLower(name), ".json") {
+	if isConfig(name) {
 		all.set("model.config", name)
 	} else {
 		all.set("model.name", name)
@@ -130,6 +137,8 @@ func (s *setup) addModel(all *settings) model.Model {
 	}
 	return m
 }
+
+func isConfig(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".json") }
 
 func sameFormat(a, b units.Precision) bool {
 	return cmp.Or(a, units.BF16) == b || a == units.FP8Tensor && b == units.FP8

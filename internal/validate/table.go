@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ type Run struct {
 	// Family names the model apart from its checkpoint and precision.
 	Family  string
 	chunked bool // the server streamed several tokens at a time
+
+	notes []string // about its file; see [Notes]
 }
 
 // required are the columns without which no row can be simulated.
@@ -53,11 +56,12 @@ func ReadTable(path string) ([]Run, error) {
 			return nil, input.Problemf("", "it has no column %q", name).Try(hint).At(path, table.Line())
 		}
 	}
-	if !slices.ContainsFunc(columns(), func(name string) bool { return table.Column(name) >= 0 }) {
+	if !slices.ContainsFunc(columns(), func(name string) bool { return table.Column(spellings(name)...) >= 0 }) {
 		return nil, input.Problemf("", "it has no measured column, such as %s or %s", TPOT, TTFT).Try(hint).At(path, table.Line())
 	}
 	var runs []Run
-	for r := (row{table: table, index: map[string]int{}}); table.Next(); {
+	r := newRow(table)
+	for r.next() {
 		if len(runs) == MaxRuns {
 			return nil, input.Problemf("", "it has more than %d rows", MaxRuns).Try("split it").At(path, table.Line())
 		}
@@ -66,20 +70,64 @@ func ReadTable(path string) ([]Run, error) {
 	if len(runs) == 0 && table.Err() == nil {
 		return nil, input.Problemf("", "it has no rows").At(path, 0)
 	}
+	notes := r.ignored(path)
+	for i := range runs {
+		runs[i].notes = notes
+	}
 	return runs, table.Err()
 }
 
 // A row reads the cells of a table's current row by name, and keeps the first fault.
 type row struct {
-	table *input.Table
-	index map[string]int
-	err   error
+	table  *input.Table
+	index  map[string]int // of the columns that have been asked for
+	filled []bool         // by column: some row has a value there
+	err    error
+}
+
+func newRow(table *input.Table) *row {
+	return &row{table: table, index: map[string]int{}, filled: make([]bool, len(table.Titles()))}
+}
+
+func (r *row) next() bool {
+	if !r.table.Next() {
+		return false
+	}
+	for col := range r.filled {
+		r.filled[col] = r.filled[col] || len(r.table.Bytes(col)) > 0
+	}
+	return true
+}
+
+// ignored names the columns that have values and that no row had a use for.
+func (r *row) ignored(path string) []string {
+	read := slices.Collect(maps.Values(r.index))
+	var titles []string
+	for col, title := range r.table.Titles() {
+		if r.filled[col] && !slices.Contains(read, col) {
+			titles = append(titles, cmp.Or(title, fmt.Sprint("number ", col+1)))
+		}
+	}
+	return ignoredNote(path, "column", titles)
+}
+
+// degreeNames are the engines' names for a layout's degrees.
+var degreeNames = map[string]string{
+	"tp": "tensor_parallel", "dp": "data_parallel", "ep": "expert_parallel", "pp": "pipeline_parallel",
+}
+
+// spellings returns a column's name, and the others that people give it.
+func spellings(name string) []string {
+	if long, ok := degreeNames[name]; ok {
+		return []string{name, name + "_size", long, long + "_size"}
+	}
+	return []string{name, strings.Replace(name, "_median_", "_p50_", 1)}
 }
 
 func (r *row) column(name string) int {
 	i, known := r.index[name]
 	if !known {
-		i = r.table.Column(name)
+		i = r.table.Column(spellings(name)...)
 		r.index[name] = i
 	}
 	return i
@@ -141,17 +189,17 @@ func (r *row) run(id, origin string) Run {
 	return run
 }
 
-// ReadBaseline reads another predictor's figures, by the id of the run.
-func ReadBaseline(path string) (map[string]Figures, error) {
+// ReadBaseline reads another predictor's figures, by the id of the run. The notes name the columns that it ignores.
+func ReadBaseline(path string) (baseline map[string]Figures, notes []string, err error) {
 	table, err := input.OpenTable(path, func(names []string) bool { return slices.Contains(names, "id") })
 	if errors.Is(err, input.ErrNoHeader) {
-		return nil, input.Problemf("", "it has no id column").Try("give id, and predictions under the measured columns' names").At(path, 0)
+		return nil, nil, input.Problemf("", "it has no id column").Try("give id, and predictions under the measured columns' names").At(path, 0)
 	} else if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer table.Close()
-	baseline, r := map[string]Figures{}, row{table: table, index: map[string]int{}}
-	for r.err == nil && table.Next() {
+	baseline, r := map[string]Figures{}, newRow(table)
+	for r.err == nil && r.next() {
 		figures := Figures{}
 		for _, name := range Headline() {
 			if value := r.number(name); value > 0 {
@@ -160,5 +208,5 @@ func ReadBaseline(path string) (map[string]Figures, error) {
 		}
 		baseline[r.text("id")] = figures
 	}
-	return baseline, cmp.Or(r.err, table.Err())
+	return baseline, r.ignored(path), cmp.Or(r.err, table.Err())
 }

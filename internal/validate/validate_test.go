@@ -234,3 +234,14 @@ func FuzzReaders(f *testing.F) {
 		}
 	})
 }
+
+func TestAConfigFileKeepsItsExpertParallelism(t *testing.T) {
+	config := write(t, "config.json", `{"model_type": "mixtral", "num_hidden_layers": 4, "hidden_size": 4096,
+"vocab_size": 32000, "num_attention_heads": 32, "num_key_value_heads": 8, "intermediate_size": 14336,
+"num_local_experts": 8, "num_experts_per_tok": 2, "max_position_embeddings": 32768}`)
+	c := read(t, write(t, "runs.csv", "model,gpu,dp,ep,input_tokens,output_tokens,concurrency,tpot_mean_ms\n"+
+		config+",h100,4,4,64,8,2,7\n"))[0]
+	if c.Err != nil || c.Config.LayoutName() != "dp4+ep" {
+		t.Errorf("got %s (%v), want dp4+ep", c.Config.LayoutName(), c.Err)
+	}
+}
