@@ -97,6 +97,16 @@ func (t *Table) Header() []string { return t.header }
 // Titles returns the names of the columns as they were written.
 func (t *Table) Titles() []string { return t.titles }
 
+// Unused returns the columns other than those with the given indices.
+func (t *Table) Unused(used ...int) (names Ignored) {
+	for col, title := range t.titles {
+		if !slices.Contains(used, col) {
+			names.Add(title)
+		}
+	}
+	return names
+}
+
 // Column returns the index of the first of the names that the header has, or -1.
 func (t *Table) Column(names ...string) int {
 	for _, name := range names {

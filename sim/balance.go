@@ -138,5 +138,7 @@ func (s *side) firstPlacement(popularity *skew.Popularity, promptShare float64) 
 			return nil, err
 		}
 	}
-	return s.balanced(popularity.Shares(0, promptShare)), nil
+	placement := s.balanced(popularity.Shares(0, promptShare))
+	placement.Notes = popularity.Notes()
+	return placement, nil
 }

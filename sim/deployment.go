@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"moesim/input"
 	"moesim/sim/step"
 	"moesim/skew"
@@ -98,6 +100,19 @@ func (d *deployment) sides() []*side {
 		return []*side{d.serve}
 	}
 	return []*side{d.serve, d.prefill}
+}
+
+// fileNotes name what was ignored in the recordings and the map, once for each file.
+func (d *deployment) fileNotes() []string {
+	if d.popularity == nil {
+		return nil
+	}
+	notes := slices.Clone(d.popularity.Notes())
+	for _, s := range d.sides() {
+		notes = append(notes, s.placement.Notes...)
+	}
+	slices.Sort(notes)
+	return slices.Compact(notes)
 }
 
 // checkRoom returns a problem if the weights leave no room for any request, or

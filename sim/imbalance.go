@@ -124,7 +124,7 @@ func (s *simulation) addHottest(r *SkewResult, served *routing) {
 	layer := sortedBy(cost)[0]
 	loads, topK := served.Experts[layer], int64(s.Model.TopK)
 	r.HottestLayer = layer
-	r.Typical = s.layer(r.Placement, layer, overSum(loads, 1), max(served.Tokens/served.Steps, 1)*topK)
+	r.Typical = s.layer(r.Placement, layer, overSum(loads, 1), max(served.Tokens/served.Steps, 1)*topK, s.usualSlowdown(layer))
 	if plan := s.serve.Plan; s.serve.Balance.on() {
 		plain := skew.Linear(layer+1, s.Model.Experts, plan.EP, max(plan.EP-s.Model.Experts, 0))
 		r.RankLoadsBefore = overSum(rankLoads(plain, layer, loads), plan.EP)

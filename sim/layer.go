@@ -48,28 +48,46 @@ func Layer(c Config, tokens int) (*LayerResult, error) {
 		}
 	}
 	layer := sortedBy(imbalance)[0]
-	return d.layer(d.serve.placement, layer, shares[layer], int64(total)), nil
+	r := d.layer(d.serve.placement, layer, shares[layer], int64(total), step.Slowdown{})
+	r.Notes = d.fileNotes()
+	return r, nil
+}
+
+// usualSlowdown returns the faults that slowed a MoE layer of the first replica for most of the run.
+func (s *simulation) usualSlowdown(layer int) step.Slowdown {
+	slow := step.Slowdown{GPUs: slices.Repeat([]float64{1}, s.serve.Plan.Ranks())}
+	for _, f := range s.Faults {
+		lasted := min(s.now-f.At.Std(), cmp.Or(f.For.Std(), s.now))
+		if lasted <= s.now/2 || f.Rank >= s.serve.Plan.ReplicaGPUs() {
+			continue
+		}
+		slow.Links = max(slow.Links, f.LinkSlowdown)
+		if gpu := f.Rank - s.serve.gpuOf(layer, 0); gpu >= 0 && gpu < len(slow.GPUs) {
+			slow.GPUs[gpu] = max(slow.GPUs[gpu], f.Slowdown)
+		}
+	}
+	return slow
 }
 
 // layer times one layer with the given shares of some assignments.
-func (d *deployment) layer(placement *skew.Placement, layer int, shares []float64, assignments int64) *LayerResult {
+func (d *deployment) layer(placement *skew.Placement, layer int, shares []float64, assignments int64, slow step.Slowdown) *LayerResult {
 	m, side := &d.Model, d.serve
 	counts := apportion(shares, assignments)
 	if d.Skew.Loads == nil {
 		skew.NewDrawer(shares, m.TopK).Draw(rand.New(rand.NewPCG(d.Seed, uint64(layer))), assignments/int64(m.TopK), counts)
 	}
-	timed := side.timer.Layer(placement, layer, counts, side.Balance.CapacityFactor)
+	timed := side.timer.Layer(placement, layer, counts, side.Balance.CapacityFactor, slow)
 
 	even := slices.Repeat([]float64{1 / float64(m.Experts)}, m.Experts)
 	if side.Plan.Slots > m.Experts {
 		placement = skew.Balance(slices.Repeat([][]float64{even}, layer+1), side.Plan.Slots, side.Plan.EP, 1, 1)
 	}
-	balanced := side.timer.Layer(placement, layer, evenCounts(m.Experts, assignments), 0)
+	balanced := side.timer.Layer(placement, layer, evenCounts(m.Experts, assignments), 0, slow)
 
 	r := &LayerResult{
 		Layer: m.MoELayers()[layer], Tokens: timed.Tokens, Loads: counts,
 		MeanLoad: float64(assignments) / float64(m.Experts), MaxOverMean: skew.MaxOverMean(counts),
-		StragglerRank: timed.Straggler(), OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
+		StragglerRank: timed.Straggler, OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
 		LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM,
 	}
 	if timed.Ranks[r.StragglerRank].ComputeBound {

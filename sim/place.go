@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"moesim/sim/step"
 	"moesim/topology/collective"
 	"moesim/units"
@@ -46,6 +48,9 @@ type Placement struct {
 	ExpertGroups    [][]int `json:"expert_groups"`
 
 	Prefill *Placement `json:"prefill,omitempty"`
+
+	// Notes name what was ignored in the recordings and the map.
+	Notes []string `json:"-"`
 }
 
 // Place says what each GPU holds and whether it fits, with batch figures for
@@ -58,14 +63,21 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if err != nil {
 		return nil, err
 	}
+	var notes []string
 	if c.Model.Experts > 0 && !c.Model.CountsOnly() { // the skew does not change what a GPU holds, but must suit the model
-		if _, err := c.Pools.pool(&c); err != nil {
+		pool, err := c.Pools.pool(&c)
+		if err != nil {
 			return nil, err
 		}
+		notes = pool.Popularity().Notes()
 	}
 	p, err := c.place(&c.Serve, tokens, longest)
-	if err != nil || c.Prefill == nil {
-		return p, err
+	if err != nil {
+		return nil, err
+	}
+	p.Notes = slices.Concat(notes, p.Notes)
+	if c.Prefill == nil {
+		return p, nil
 	}
 	if p.Prefill, err = c.place(c.Prefill, tokens, longest); err != nil {
 		return nil, onPrefillSide(err)
@@ -90,6 +102,9 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 		Tokens: tokens, AttentionGroups: plan.Groups(plan.TP), ExpertGroups: plan.Groups(plan.Ranks()),
 	}
 	p.MoELayer.Total, p.MoELayer.Active = m.MoELayerParams()
+	if f.given != nil {
+		p.Notes = f.given.Notes
+	}
 	if !p.Fits {
 		p.Alternatives = s.alternatives(m, longest)
 	}

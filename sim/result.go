@@ -5,6 +5,7 @@ import (
 
 	"moesim/sim/metrics"
 	"moesim/skew"
+	"moesim/workload"
 )
 
 // Result is what a run measured. Latencies and throughput are defined as
@@ -216,6 +217,8 @@ type LayerResult struct {
 	// Regime is what limits the straggler's GEMMs: HBM or Compute.
 	Regime Resource    `json:"regime"`
 	Ranks  []LayerRank `json:"ranks"`
+	// Notes name what was ignored in the input files.
+	Notes []string `json:"-"`
 }
 
 // LayerRank is one GPU in a [LayerResult]. It dispatches, runs its experts,
@@ -248,4 +251,5 @@ type Record struct {
 	Class, Replica, DPRank int
 	Queue, TTFT, TPOT, E2E time.Duration // TPOT is 0 for a single token
 	Preemptions, Retries   int
+	Prefix                 workload.Prefix
 }

@@ -246,7 +246,7 @@ func (s *simulation) leave(from *side, req *engine.Request, fate Fate) {
 func (s *simulation) end(req *engine.Request, fate Fate, at *target) {
 	record := Record{
 		ID: req.ID, Fate: fate, Arrival: req.Arrival, Input: req.Input, Output: req.Output, Class: req.Class,
-		Replica: -1, DPRank: -1, Preemptions: req.Preempted, Retries: int(req.Retries),
+		Replica: -1, DPRank: -1, Preemptions: req.Preempted, Retries: int(req.Retries), Prefix: req.Prefix,
 	}
 	if at != nil {
 		record.Replica, record.DPRank = at.replica.index, at.dpRank

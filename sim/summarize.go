@@ -221,7 +221,7 @@ func (s *simulation) attainment(r *Result) *Attainment {
 }
 
 func (s *simulation) warnings(r *Result) []string {
-	warnings := slices.Clone(s.stream.Warnings())
+	warnings := slices.Concat(s.stream.Warnings(), s.fileNotes())
 	warn := func(when bool, format string, args ...any) {
 		if when {
 			warnings = append(warnings, fmt.Sprintf(format, args...))

@@ -9,6 +9,7 @@ type Placement struct {
 	Ranks int
 	Slots [][]int32 // [layer][slot] is a logical expert
 	First []int     // rank r holds the slots from First[r] up to First[r+1]
+	Notes []string  // on what was ignored in the file that it came from
 
 	copies []copyIndex // by layer
 }

@@ -34,7 +34,7 @@ func (p *Placement) WithDenseLayers(s Shape) *Placement {
 // ReadPlacement reads a physical_to_logical_map, with a row for each MoE layer,
 // a row for each layer of the model, or one row for them all.
 func ReadPlacement(path string, s Shape, ranks int) (*Placement, error) {
-	rows, err := recording.ReadMap(path, s.model())
+	rows, notes, err := recording.ReadMap(path, s.model())
 	if err != nil {
 		return nil, err
 	}
@@ -42,5 +42,7 @@ func ReadPlacement(path string, s Shape, ranks int) (*Placement, error) {
 	if slots < ranks {
 		return nil, input.Problemf("", "found %d slots a layer, expected at least one for each of %d ranks", slots, ranks).At(path, 0)
 	}
-	return newPlacement(rows, s.Experts, slots, ranks), nil
+	p := newPlacement(rows, s.Experts, slots, ranks)
+	p.Notes = notes
+	return p, nil
 }

@@ -33,6 +33,7 @@ type Popularity struct {
 	scores  []float64 // the typical normal order statistics, largest first
 
 	decode, prefill []layerSkew // prefill is nil unless it has a recording of its own
+	notes           []string
 }
 
 // A layerSkew is one layer's popularity at the start of a run.
@@ -97,10 +98,11 @@ func (p *Popularity) decodeSkew() ([]layerSkew, error) {
 }
 
 func (p *Popularity) recorded(key, path string) ([]layerSkew, error) {
-	layers, err := recording.Read(path, p.shape.model())
+	layers, notes, err := recording.Read(path, p.shape.model())
 	if err != nil {
 		return nil, withKey(key, err)
 	}
+	p.notes = append(p.notes, notes...)
 	skews := make([]layerSkew, len(layers))
 	for i, l := range layers {
 		skews[i] = p.counted(l.Counts)
@@ -154,6 +156,9 @@ func descending(values []float64) []int {
 	})
 	return order
 }
+
+// Notes name what was ignored in the recordings.
+func (p *Popularity) Notes() []string { return p.notes }
 
 // Phased reports whether prefill and decode tokens have different shares.
 func (p *Popularity) Phased() bool { return p.prefill != nil || p.config.PhaseShift > 0 }

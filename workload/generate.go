@@ -84,7 +84,7 @@ func newPrefixPool(name string, tokens, count int) *prefixPool {
 	p.hashes = make([]uint64, 0, p.count*p.segments)
 	for i := range p.count {
 		id := fmt.Appendf(nil, "%s/%d", name, i)
-		var chain uint64
+		chain := uint64(p.segmentTokens)
 		for range p.segments {
 			chain = trace.Chain(chain, id)
 			p.hashes = append(p.hashes, chain)

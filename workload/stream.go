@@ -93,9 +93,9 @@ func (s *Stream) Progress() float64 {
 // Warnings describes what was assumed or left out. It is complete once Next has returned false.
 func (s *Stream) Warnings() []string {
 	if s.replay == nil {
-		return nil
+		return s.unreachedSteps()
 	}
-	c, warnings := s.config, s.replay.Warnings()
+	c, warnings := s.config, append(s.replay.Warnings(), s.unreachedSteps()...)
 	if s.replay.Timed() && (c.Closed() || c.paced()) {
 		warnings = append(warnings, c.Trace+": the concurrency or rate replaces the trace's arrival times")
 	}

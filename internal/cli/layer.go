@@ -44,7 +44,7 @@ otherwise a batch is routed through the model's most uneven layer. With no scena
 		if err != nil {
 			return s.Locate(err)
 		}
-		doc := &report.Layer{Header: report.NewHeader(resolved, resolved.Notes), LayerResult: layer, Resolved: resolved}
+		doc := &report.Layer{Header: report.NewHeader(resolved, append(resolved.Notes, layer.Notes...)), LayerResult: layer, Resolved: resolved}
 		if err := out.save(plots.Layer(layer), jsonFile(layerFile, doc)); err != nil {
 			return err
 		}

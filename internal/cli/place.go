@@ -35,7 +35,7 @@ func newPlace() *cobra.Command {
 		if err != nil {
 			return resolved.Scenario.Locate(err)
 		}
-		doc := &report.Place{Header: report.NewHeader(resolved, resolved.Notes), Placement: placement, Resolved: resolved}
+		doc := &report.Place{Header: report.NewHeader(resolved, append(resolved.Notes, placement.Notes...)), Placement: placement, Resolved: resolved}
 		if err := out.save(nil, jsonFile(placeFile, doc)); err != nil {
 			return err
 		}

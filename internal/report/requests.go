@@ -10,6 +10,7 @@ import (
 	"moesim/sim"
 	"moesim/sim/metrics"
 	"moesim/workload"
+	"moesim/workload/trace"
 )
 
 // Cell returns text that a spreadsheet will not take for a formula.
@@ -20,18 +21,24 @@ func Cell(text string) string {
 	return text
 }
 
-// Requests writes a CSV row for each request as it ends. The file can be replayed as a trace.
+// maxHeldRequests bounds the requests that wait in memory for an earlier one to end.
+const maxHeldRequests = 1 << 19
+
+// Requests writes a CSV row for each request, in order of arrival. The file can be replayed as a trace.
 type Requests struct {
 	csv     *csv.Writer
 	classes []workload.Class
 	row     []string
+
+	next int64                // the id whose row is due
+	held map[int64]sim.Record // later requests that have ended
 }
 
 // NewRequests writes the header.
 func NewRequests(w io.Writer, classes []workload.Class) *Requests {
-	r := &Requests{csv: csv.NewWriter(w), classes: classes}
+	r := &Requests{csv: csv.NewWriter(w), classes: classes, held: map[int64]sim.Record{}}
 	r.write("id", "arrival_s", "input_tokens", "output_tokens", "status", "class", "replica", "dp_rank",
-		"cached_tokens", "preemptions", "retries", "queue_ms", "ttft_ms", "tpot_ms", "e2e_ms")
+		"cached_tokens", "preemptions", "retries", "queue_ms", "ttft_ms", "tpot_ms", "e2e_ms", "block_size", "hash_ids")
 	return r
 }
 
@@ -40,15 +47,42 @@ func (r *Requests) write(cells ...string) {
 	_ = r.csv.Write(r.row) // Close reports it
 }
 
-// Add writes one request. Cells that do not apply are empty.
+// Add takes a request that has ended. One that too many later requests have
+// overtaken loses its place, and is written when it ends.
 func (r *Requests) Add(record sim.Record) {
+	if record.ID < r.next {
+		r.writeRecord(record)
+		return
+	}
+	r.held[record.ID] = record
+	r.release(maxHeldRequests)
+}
+
+// release writes the rows that are due, and more until at most keep are held.
+func (r *Requests) release(keep int) {
+	for ; ; r.next++ {
+		record, ended := r.held[r.next]
+		if ended {
+			r.writeRecord(record)
+			delete(r.held, r.next)
+		} else if len(r.held) <= keep {
+			return
+		}
+	}
+}
+
+// writeRecord leaves empty the cells that do not apply.
+func (r *Requests) writeRecord(record sim.Record) {
 	ms := func(t time.Duration, applies bool) string {
 		if !applies || record.Fate != sim.Completed {
 			return ""
 		}
 		return strconv.FormatFloat(metrics.Milliseconds(t), 'f', 3, 64)
 	}
-	var class, replica, dpRank string
+	var class, replica, dpRank, blockSize, hashIDs string
+	if prefix := record.Prefix; len(prefix.Hashes) > 0 {
+		blockSize, hashIDs = strconv.Itoa(prefix.Tokens), trace.FormatIDs(prefix.Hashes, prefix.Tokens)
+	}
 	if r.classes != nil {
 		class = Cell(r.classes[record.Class].Name)
 	}
@@ -58,11 +92,13 @@ func (r *Requests) Add(record sim.Record) {
 	r.write(strconv.FormatInt(record.ID, 10), strconv.FormatFloat(record.Arrival.Seconds(), 'f', 6, 64),
 		strconv.Itoa(record.Input), strconv.Itoa(record.Output), string(record.Fate), class, replica, dpRank,
 		strconv.Itoa(record.Cached), strconv.Itoa(record.Preemptions), strconv.Itoa(record.Retries),
-		ms(record.Queue, true), ms(record.TTFT, true), ms(record.TPOT, record.Output > 1), ms(record.E2E, true))
+		ms(record.Queue, true), ms(record.TTFT, true), ms(record.TPOT, record.Output > 1), ms(record.E2E, true),
+		blockSize, hashIDs)
 }
 
 // Close flushes the rows, and returns the first error in writing any of them.
 func (r *Requests) Close() error {
+	r.release(0)
 	r.csv.Flush()
 	return r.csv.Error()
 }

@@ -111,6 +111,8 @@ type Layer struct {
 	Tokens int
 	Time   units.Micros
 	Ranks  []LayerRank // one for each GPU of the expert group
+	// Straggler is the GPU whose experts take longest. It never waits.
+	Straggler int
 }
 
 // LayerRank is one GPU's part of a [Layer].
@@ -120,9 +122,15 @@ type LayerRank struct {
 	ComputeBound               bool // FLOPs, and not reading weights, limit its experts
 }
 
+// Slowdown is how many times longer a faulty expert group takes. The zero value is a sound one.
+type Slowdown struct {
+	GPUs  []float64 // to compute, for each GPU
+	Links float64
+}
+
 // Layer times one MoE layer of a placement, with the batch spread evenly over
 // the DP ranks. counts has the assignments of each logical expert.
-func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capacityFactor float64) Layer {
+func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capacityFactor float64, slow Slowdown) Layer {
 	var assignments int64
 	for _, n := range counts {
 		assignments += n
@@ -136,12 +144,15 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 	e := newExpertLayer(t, capacityFactor)
 	e.load(placement, layer, int64(tokens), counts)
 	e.send(m, placement, int64(tokens), false)
-	l := e.describe(tokens, nil)
+	l := e.describe(tokens, slow.GPUs)
 	_, after := t.tpCollectives(units.CeilDiv(tokens, t.plan.DP))
+	links := units.Micros(max(slow.Links, 1))
 	for i := range l.Ranks {
-		l.Ranks[i].Combine += after
+		r := &l.Ranks[i]
+		r.Dispatch, r.Combine = r.Dispatch*links, (r.Combine+after)*links
 	}
-	l.Time += after
+	last := l.Ranks[l.Straggler]
+	l.Time = last.Dispatch + last.Experts + last.Combine
 	return l
 }
 
@@ -161,11 +172,22 @@ func (e *expertLayer) describe(handed int, slowdown []float64) Layer {
 		l.Ranks[gpu] = r
 	}
 	l.Time = slowest.Dispatch + slowest.Experts + slowest.Combine
+	l.findStraggler(slowest)
 	return l
 }
 
-// Straggler returns the first of the GPUs whose experts finish last.
-func (l *Layer) Straggler() int {
-	slowest := slices.MaxFunc(l.Ranks, func(a, b LayerRank) int { return cmp.Compare(a.Experts, b.Experts) })
-	return slices.Index(l.Ranks, slowest)
+// findStraggler names the GPU with the slowest experts and, among equals, the
+// slowest links. Dispatch and combine each end with their slowest GPU, which
+// may be another: one with more rows in fewer tiles, say. That delay holds up
+// the straggler too, so it counts as communication and not as waiting for it.
+func (l *Layer) findStraggler(slowest LayerRank) {
+	last := slices.MaxFunc(l.Ranks, func(a, b LayerRank) int {
+		return cmp.Or(cmp.Compare(a.Experts, b.Experts), cmp.Compare(a.Dispatch+a.Combine, b.Dispatch+b.Combine))
+	})
+	l.Straggler = slices.Index(l.Ranks, last)
+	for i := range l.Ranks {
+		r := &l.Ranks[i]
+		r.Dispatch = slowest.Dispatch - max(0, last.Dispatch-r.Dispatch)
+		r.Combine = slowest.Combine - max(0, last.Combine-r.Combine)
+	}
 }

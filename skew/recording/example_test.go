@@ -8,7 +8,7 @@ import (
 )
 
 func ExampleRead() {
-	layers, err := recording.Read("testdata/counts.csv", recording.Model{MoELayers: []int{0, 1}, Layers: 2, Experts: 2, TopK: 1})
+	layers, _, err := recording.Read("testdata/counts.csv", recording.Model{MoELayers: []int{0, 1}, Layers: 2, Experts: 2, TopK: 1})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -5,25 +5,29 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"moesim/input"
 )
 
 const mapName = "physicaltologicalmap"
 
 // ReadMap reads the expert in each slot, from a physical_to_logical_map or a bare
 // JSON matrix, and returns a row for each MoE layer. The file has a row for each
-// of those, a row for every layer, or one row for them all.
-func ReadMap(path string, m Model) ([][]int32, error) {
+// of those, a row for every layer, or one row for them all. A note names any other keys.
+func ReadMap(path string, m Model) (slots [][]int32, notes []string, err error) {
 	if _, err := sniff(path); err != nil {
-		return nil, at(path, 0, err)
+		return nil, nil, at(path, 0, err)
 	}
 	var rows [][]float64
-	err := eachValue(path, func(value json.RawMessage) error {
+	var ignored input.Ignored
+	err = eachValue(path, func(value json.RawMessage) error {
 		if value[0] == '{' {
 			o, err := parseObject(value)
 			if err != nil {
 				return err
 			}
-			value = o[mapName]
+			o.ignoreAllBut(&ignored, mapName)
+			value = o[mapName].value
 		}
 		if axes(value) != 2 {
 			return errors.New(`found no expert map, expected {"physical_to_logical_map": [[...]]} as [layer][slot]`)
@@ -35,10 +39,10 @@ func ReadMap(path string, m Model) ([][]int32, error) {
 		})
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	slots, err := m.fitMap(rows)
-	return slots, at(path, 0, err)
+	slots, err = m.fitMap(rows)
+	return slots, ignored.Notes(path, "key"), at(path, 0, err)
 }
 
 func (m Model) fitMap(rows [][]float64) ([][]int32, error) {

@@ -18,7 +18,7 @@ import (
 
 // Names are as input.Normalize gives them, the most specific first.
 var (
-	countNames = []string{"logicalcount", "expertcounts", "expertcount", "expertloads", "expertload", "counts", "count", "loads", "load", "tokencount", "frequency", "freq"}
+	countNames = []string{"logicalcount", "expertcounts", "expertcount", "expertloads", "expertload", "counts", "count", "loads", "load", "tokencount", "tokenscores", "frequency", "freq"}
 	// In JSON these would more likely be metadata.
 	countColumns = slices.Concat(countNames, []string{"tokens", "numtokens", "share"})
 	layerNames   = []string{"layer", "layerid", "layeridx", "layerindex"}
@@ -190,19 +190,24 @@ func (t *tally) addObject(value json.RawMessage, depth int) error {
 		}
 		t.declared = true
 	}
+	delete(o, o.find(widthNames))
 	layer, layerErr := o.integer(layerNames)
 	if choices := o.first(choiceNames); choices != nil {
+		o.ignoreAllBut(&t.ignored, o.find(choiceNames), o.find(layerNames))
 		return cmp.Or(layerErr, t.addTokens(choices, layer, o.first(layerNames) != nil))
 	}
 	for _, name := range countNames {
-		counts := o[name]
+		counts := o[name].value
 		switch n, first := nesting(counts); {
 		case counts == nil:
 		case axes(counts) > 0 || n > 1 && first == '"':
+			o.ignoreAllBut(&t.ignored, name, o.find(layerNames))
 			return cmp.Or(layerErr, t.addArray(counts, layer))
 		case first == '{':
+			o.ignoreAllBut(&t.ignored, name)
 			return t.addValue(counts, depth+1)
 		case o.first(expertNames) != nil:
+			o.ignoreAllBut(&t.ignored, name, o.find(layerNames), o.find(expertNames))
 			return cmp.Or(layerErr, t.addEntry(o, counts, layer))
 		}
 	}
@@ -245,21 +250,28 @@ func (t *tally) addEntry(o object, value json.RawMessage, layer int) error {
 // may be keyed by layer, or be the only field that holds any.
 func (t *tally) addFields(o object, depth int) error {
 	holder := ""
-	for _, key := range slices.Sorted(maps.Keys(o)) {
-		if layer, err := strconv.Atoi(strings.TrimPrefix(key, "layer")); err == nil && axes(o[key]) == 1 {
-			if err := t.addArray(o[key], layer); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		key, value := o[name].key, o[name].value
+		if layer, err := strconv.Atoi(strings.TrimPrefix(name, "layer")); err == nil {
+			added, err := t.addLayer(value, layer)
+			if err != nil {
 				return err
 			}
-			continue
+			if added {
+				continue
+			}
 		}
-		if key == mapName {
-			continue
+		additions, declared, ignored := t.additions, t.declared, len(t.ignored)
+		if name != mapName {
+			if err := t.addValue(value, depth+1); err != nil {
+				return fmt.Errorf("under %.40q: %w", key, err)
+			}
 		}
-		before := t.additions
-		if err := t.addValue(o[key], depth+1); err != nil {
-			return fmt.Errorf("under %.40q: %w", key, err)
-		}
-		if t.additions == before {
+		if t.additions == additions {
+			if t.declared == declared { // the key stands for all that is under it
+				t.ignored = t.ignored[:ignored]
+				t.ignored.Add(key)
+			}
 			continue
 		}
 		if holder != "" {
@@ -268,4 +280,25 @@ func (t *tally) addFields(o object, depth int) error {
 		holder = key
 	}
 	return nil
+}
+
+// addLayer adds a value that is one layer's counts, as a list or by expert id, and reports whether it was.
+func (t *tally) addLayer(value json.RawMessage, layer int) (bool, error) {
+	if axes(value) == 1 {
+		return true, t.addArray(value, layer)
+	}
+	var byExpert map[int]float64
+	if isMap := json.Unmarshal(value, &byExpert) == nil; !isMap || len(byExpert) == 0 {
+		return false, nil
+	}
+	r, err := t.row(layer, 0)
+	if err != nil {
+		return true, err
+	}
+	for _, expert := range slices.Sorted(maps.Keys(byExpert)) {
+		if err := t.addCount(r, expert, byExpert[expert]); err != nil {
+			return true, fmt.Errorf("layer %d: %w", layer, err)
+		}
+	}
+	return true, nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAValuePastTheLimitIsRefused(t *testing.T) {
-	_, err := Read(write(t, "counts.json", "[2,1,1,0]\n["+strings.Repeat(" ", MaxValueBytes+1<<20)+"]"), model)
+	_, _, err := Read(write(t, "counts.json", "[2,1,1,0]\n["+strings.Repeat(" ", MaxValueBytes+1<<20)+"]"), model)
 	if err == nil || !strings.Contains(err.Error(), "one JSON value is larger") {
 		t.Errorf("got %v", err)
 	}

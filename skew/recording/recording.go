@@ -40,22 +40,23 @@ type Layer struct {
 	Tuples []int32   // k experts for each token, in the log's order; nil without a per-token log
 }
 
-// Read returns a recording's MoE layers in order. There may be fewer than the model has.
-func Read(path string, m Model) ([]Layer, error) {
-	t := &tally{model: m, rows: map[int]*row{}}
+// Read returns a recording's MoE layers in order, and a note of any columns or
+// keys that it ignored. There may be fewer layers than the model has.
+func Read(path string, m Model) (layers []Layer, notes []string, err error) {
+	t, kind := &tally{model: m, rows: map[int]*row{}}, "column"
 	isJSON, err := sniff(path)
 	switch {
 	case err != nil:
 	case isJSON:
-		err = t.readJSON(path)
+		kind, err = "key", t.readJSON(path)
 	default:
 		err = t.readTable(path)
 	}
 	if err != nil {
-		return nil, at(path, 0, err)
+		return nil, nil, at(path, 0, err)
 	}
-	layers, err := t.layers()
-	return layers, at(path, 0, err)
+	layers, err = t.layers()
+	return layers, t.ignored.Notes(path, kind), at(path, 0, err)
 }
 
 // at makes an error a Problem in a file, unless it already says where it is.

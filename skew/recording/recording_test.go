@@ -24,14 +24,15 @@ func write(t *testing.T, name, text string) string {
 
 // forms all record the counts 2,1,1,0 and then 1,1,0,2.
 var forms = map[string]string{
-	"SGLang":         `{"rank": 0, "logical_count": [[0,0,0,0], [2.0,1,1,0], [1,1,0,2]]}`,
-	"bare JSON":      `[[2,1,1,0], [1,1,0,2]]`,
-	"a row a line":   "[2,1,1,0]\n[1,1,0,2]\n",
-	"steps":          `{"counts": [[[1,1,0,0],[1,0,0,1]], [[1,0,1,0],[0,1,0,1]]], "shape": [2,2,4]}`,
-	"a step a line":  `{"step":0,"counts":[[1,1,0,0],[1,0,0,1]]}` + "\n" + `{"step":1,"counts":[[1,0,1,0],[0,1,0,1]]}`,
-	"unknown key":    `{"data": {"hits": [[2,1,1,0], [1,1,0,2]]}, "layers": [1,2], "physical_to_logical_map": [[0,1,2,3]]}`,
-	"keyed by layer": `{"layer_10": [1,1,0,2], "layer_2": [2,1,1,0]}`,
-	"layer records":  `[{"layer":1,"counts":[2,1,1,0]}, {"layer":2,"counts":[1,1,0,2]}]`,
+	"SGLang":              `{"rank": 0, "logical_count": [[0,0,0,0], [2.0,1,1,0], [1,1,0,2]]}`,
+	"bare JSON":           `[[2,1,1,0], [1,1,0,2]]`,
+	"a row a line":        "[2,1,1,0]\n[1,1,0,2]\n",
+	"steps":               `{"counts": [[[1,1,0,0],[1,0,0,1]], [[1,0,1,0],[0,1,0,1]]], "shape": [2,2,4]}`,
+	"a step a line":       `{"step":0,"counts":[[1,1,0,0],[1,0,0,1]]}` + "\n" + `{"step":1,"counts":[[1,0,1,0],[0,1,0,1]]}`,
+	"unknown key":         `{"data": {"hits": [[2,1,1,0], [1,1,0,2]]}, "layers": [1,2], "physical_to_logical_map": [[0,1,2,3]]}`,
+	"keyed by layer":      `{"layer_10": [1,1,0,2], "layer_2": [2,1,1,0]}`,
+	"by layer and expert": `{"token_scores": {"1": {"0":2,"1":1,"2":1}, "2": {"0":1,"1":1,"3":2}}, "gate_scores": {"1": {"0":1}}}`,
+	"layer records":       `[{"layer":1,"counts":[2,1,1,0]}, {"layer":2,"counts":[1,1,0,2]}]`,
 	"expert records": `[{"layer":1,"expert":0,"count":2},{"layer":1,"expert":1,"count":1},{"layer":1,"expert":2,"count":1},
 		{"layer":2,"expert":0,"count":1},{"layer":2,"expert":1,"count":1},{"layer":2,"expert":3,"count":2}]`,
 	"token log": `{"type":"meta","top_k":2,"layers_logged":[1,2],"tokens":[17,4]}
@@ -51,7 +52,7 @@ var forms = map[string]string{
 func TestFormsGiveTheSameCounts(t *testing.T) {
 	want := [][]float64{{2, 1, 1, 0}, {1, 1, 0, 2}}
 	for name, text := range forms {
-		layers, err := Read(write(t, "loads", text), model)
+		layers, _, err := Read(write(t, "loads", text), model)
 		var got [][]float64
 		for _, l := range layers {
 			got = append(got, l.Counts)
@@ -62,11 +63,28 @@ func TestFormsGiveTheSameCounts(t *testing.T) {
 	}
 }
 
+func TestIgnoredKeysAndColumnsAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		forms["SGLang"]:         `ignored the key "rank"`,
+		forms["unknown key"]:    `ignored the keys "layers", "physical_to_logical_map"`,
+		forms["token log"]:      `ignored the keys "layers_logged", "tokens", "top_k", "type", "topk_weights"`,
+		forms["expert records"]: "",
+		forms["long"]:           "",
+		`{"meta": {"a": 1}, "num_experts": 4, "hits": [[2,1,1,0]]}`: `ignored the key "meta"`,
+		"Phase,expert,count\na,0,1\na,3,1\n":                        `ignored the column "Phase"`,
+	} {
+		_, notes, err := Read(write(t, "loads", text), model)
+		if _, got, _ := strings.Cut(strings.Join(notes, "\n"), ": "); err != nil || got != want {
+			t.Errorf("%s: got %q, %v", text, notes, err)
+		}
+	}
+}
+
 func TestDenseLayersAreLeftOut(t *testing.T) {
 	m := Model{MoELayers: []int{1, 3}, Layers: 4, Experts: 2, TopK: 1}
 	want := []Layer{{Counts: []float64{1, 2}}, {Counts: []float64{3, 4}}}
 	for _, text := range []string{`[[1,2],[3,4]]`, `[[0,0],[1,2],[0,0],[3,4]]`, `[[9,9],[1,2],[9,9],[3,4]]`} {
-		if got, err := Read(write(t, "loads", text), m); err != nil || !reflect.DeepEqual(got, want) {
+		if got, _, err := Read(write(t, "loads", text), m); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}
@@ -101,7 +119,7 @@ func TestBadRecordings(t *testing.T) {
 		"\x93NUMPY\x01\x00":                      "numpy.load",
 		strings.Repeat(`{"topk_ids":[0,1]}`, 20): "found experts 0 to 1 only",
 	} {
-		_, err := Read(write(t, "loads", text), model)
+		_, _, err := Read(write(t, "loads", text), model)
 		if !input.IsProblem(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
@@ -110,7 +128,7 @@ func TestBadRecordings(t *testing.T) {
 
 func TestConversionQuotesThePath(t *testing.T) {
 	path := write(t, "my $run.pt", "")
-	if _, err := Read(path, model); err == nil || !strings.HasSuffix(err.Error(), " '"+path+"' > counts.json") {
+	if _, _, err := Read(path, model); err == nil || !strings.HasSuffix(err.Error(), " '"+path+"' > counts.json") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -122,11 +140,11 @@ func FuzzRead(f *testing.F) {
 	f.Add(`{"physical_to_logical_map": [[0,1,2,3,0]]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		path := write(t, "loads", text)
-		layers, err := Read(path, model)
+		layers, _, err := Read(path, model)
 		if err != nil && !input.IsProblem(err) || err == nil && (len(layers) == 0 || len(layers) > 4) {
 			t.Errorf("got %d layers and %v", len(layers), err)
 		}
-		rows, err := ReadMap(path, model)
+		rows, _, err := ReadMap(path, model)
 		if err != nil && !input.IsProblem(err) || err == nil && len(rows) != 4 {
 			t.Errorf("got a map of %d layers and %v", len(rows), err)
 		}

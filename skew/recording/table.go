@@ -42,6 +42,7 @@ func (t *tally) readLong(table *input.Table) error {
 		// Summing the layers of a column with an unknown name would hide their skew.
 		layerCol = slices.IndexFunc(table.Header(), func(name string) bool { return strings.Contains(name, "layer") })
 	}
+	t.ignored = table.Unused(layerCol, expertCol, countCol)
 	for table.Next() {
 		var layer int64
 		var err error

@@ -17,6 +17,7 @@ type tally struct {
 	rows  map[int]*row // by the file's own layer number
 
 	additions int // to any row, so far
+	ignored   input.Ignored
 
 	// Files that name experts by id need not mention them all, so their width has
 	// to be inferred.

@@ -1,18 +1,11 @@
 package trace
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"moesim/input"
-)
-
-// The tokens for which one of hash_ids stands.
-const (
-	mooncakeBlockTokens = 512
-	bailianBlockTokens  = 16
 )
 
 // rows is what a delimited table and JSON Lines have in common. See [input.Table].
@@ -24,6 +17,7 @@ type rows interface {
 	Float(col int) (float64, error)
 	Int(col int) (int64, error)
 	BadCell(col int, fault string) *input.Problem
+	Unused(used ...int) input.Ignored
 	Err() error
 }
 
@@ -31,29 +25,25 @@ type rows interface {
 type decoder struct {
 	rows rows
 	// Columns, or -1.
-	input, output, time, hashIDs, id, failure int
+	input, output, time, id, failure int
+	prefix                           prefixColumns
 
-	blockTokens int
-	clock       *clock // nil if the trace has no times
-	started     bool
-	failed      int // rows left out
+	clock   *clock // nil if the trace has no times
+	started bool
+	failed  int // rows left out
 }
 
 func newDecoder(path string, rows rows) (*decoder, error) {
 	header := rows.Header()
 	d := &decoder{
-		rows:        rows,
-		input:       find(header, inputNames...),
-		output:      find(header, outputNames...),
-		hashIDs:     find(header, "hashids"),
-		id:          find(header, "id"),
-		failure:     find(header, "failed"),
-		blockTokens: mooncakeBlockTokens,
+		rows:    rows,
+		input:   find(header, inputNames...),
+		output:  find(header, outputNames...),
+		id:      find(header, "id"),
+		failure: find(header, "failed"),
+		prefix:  findPrefixColumns(header),
 	}
 	d.time, _ = findTime(header)
-	if isBailian(header) {
-		d.blockTokens = bailianBlockTokens
-	}
 	for _, col := range []int{d.input, d.output, d.time} {
 		if col >= 0 && slices.Contains(header[col+1:], header[col]) {
 			return nil, input.Problemf("", "two columns are named %q", header[col]).Try("remove one").At(path, rows.Line())
@@ -62,8 +52,10 @@ func newDecoder(path string, rows rows) (*decoder, error) {
 	return d, nil
 }
 
-// isBailian tells Bailian's trace from Mooncake's, whose names it uses with other units.
-func isBailian(header []string) bool { return slices.Contains(header, "chatid") }
+// bailianName tells Bailian's trace from Mooncake's, whose names it uses with other units.
+const bailianName = "chatid"
+
+func isBailian(header []string) bool { return slices.Contains(header, bailianName) }
 
 // next fills e with the next request that did not fail.
 func (d *decoder) next(e *entry) (ok bool, err error) {
@@ -83,8 +75,9 @@ func (d *decoder) next(e *entry) (ok bool, err error) {
 			continue
 		}
 		e.line = d.rows.Line()
-		if err = d.arrival(e); err == nil && d.hashIDs >= 0 {
-			e.hashes, err = d.hashes(int(e.input))
+		err = d.arrival(e)
+		if err == nil && (d.prefix.hashIDs >= 0 || d.prefix.group >= 0) {
+			err = d.readPrefix(e)
 		}
 		return err == nil, err
 	}
@@ -132,35 +125,13 @@ func (d *decoder) arrival(e *entry) (err error) {
 	return err
 }
 
-// hashes chains the ids of a prompt's blocks. Bailian's ids name the content of
-// one block, which can be reused only after the same earlier blocks.
-func (d *decoder) hashes(tokens int) ([]uint64, error) {
-	list := bytes.Trim(d.rows.Bytes(d.hashIDs), "[] ")
-	if len(list) == 0 {
-		return nil, nil
+// unused returns the columns that have had no effect so far.
+func (d *decoder) unused() input.Ignored {
+	p := &d.prefix
+	used := []int{d.input, d.output, d.time, d.failure, p.hashIDs, p.blockSize, p.group, p.length}
+	used = append(used, find(d.rows.Header(), bailianName)) // it settles the units
+	if d.clock != nil {
+		used = append(used, d.id)
 	}
-	blocks := bytes.Count(list, []byte{','}) + 1
-	if blocks < tokens/d.blockTokens || (blocks-1)*d.blockTokens >= tokens {
-		return nil, d.rows.BadCell(d.hashIDs, fmt.Sprintf("has %d ids for %d input tokens", blocks, tokens)).
-			Try("give one id for each %d tokens, or %d in a trace with chat_id", mooncakeBlockTokens, bailianBlockTokens)
-	}
-	hashes := make([]uint64, 0, blocks)
-	var chain uint64
-	for id := range bytes.SplitSeq(list, []byte{','}) {
-		chain = Chain(chain, bytes.TrimSuffix(bytes.Trim(id, "\" \t"), []byte(".0")))
-		hashes = append(hashes, chain)
-	}
-	return hashes, nil
-}
-
-// Chain returns the hash of a prompt, given that of all but its last block (0
-// if there is no other) and that block's id. It is FNV-1a, with a shift after
-// each block so that the low bits, too, depend on every byte.
-func Chain(before uint64, id []byte) uint64 {
-	const offset, prime = 14695981039346656037, 1099511628211
-	h := before ^ offset
-	for _, c := range id {
-		h = (h ^ uint64(c)) * prime
-	}
-	return h ^ h>>32
+	return d.rows.Unused(used...)
 }

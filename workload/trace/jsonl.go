@@ -19,6 +19,8 @@ type jsonRows struct {
 	keys   []string // as written
 	header []string // and normalised
 	object map[string]json.RawMessage
+	own    int           // how many of the keys the first object has
+	later  input.Ignored // keys that only later objects have
 	err    error
 }
 
@@ -28,6 +30,7 @@ func newJSONRows(path string, lines *input.Lines, first []byte, line int) (*json
 		return nil, problem
 	}
 	j.keys = slices.Sorted(maps.Keys(j.object))
+	j.own = len(j.keys)
 	for _, key := range j.keys {
 		j.header = append(j.header, input.Normalize(key))
 	}
@@ -36,7 +39,7 @@ func newJSONRows(path string, lines *input.Lines, first []byte, line int) (*json
 			Try(columnsHint)
 	}
 	// These may be missing from the first request and present in others.
-	for _, key := range []string{"hash_ids", "failed"} {
+	for _, key := range []string{"hash_ids", "block_size", "failed"} {
 		if name := input.Normalize(key); !slices.Contains(j.header, name) {
 			j.keys, j.header = append(j.keys, key), append(j.header, name)
 		}
@@ -66,10 +69,37 @@ func (j *jsonRows) Next() bool {
 			j.err = problem
 			return false
 		}
+		j.noteLaterKeys()
 		return true
 	}
 	j.err = j.lines.Err()
 	return false
+}
+
+func (j *jsonRows) noteLaterKeys() {
+	var later []string
+	for key := range j.object {
+		if !slices.Contains(j.keys, key) {
+			later = append(later, key)
+		}
+	}
+	slices.Sort(later)
+	for _, key := range later {
+		j.later.Add(key)
+	}
+}
+
+// Unused returns the keys read so far, other than those with the given indices.
+func (j *jsonRows) Unused(used ...int) (names input.Ignored) {
+	for col, key := range j.keys[:j.own] {
+		if !slices.Contains(used, col) {
+			names.Add(key)
+		}
+	}
+	for _, key := range j.later {
+		names.Add(key)
+	}
+	return names
 }
 
 func (j *jsonRows) Header() []string { return j.header }

@@ -41,6 +41,7 @@ type Reader struct {
 	yielded int
 	first   int64 // the earliest time
 	last    int64 // the latest time yielded
+	block   int   // the tokens for each hash of the last request yielded
 	err     error
 }
 
@@ -129,7 +130,7 @@ func (r *Reader) Next(rec *Record) bool {
 			Try("check that all times have the same unit and origin").At(r.path, e.line)
 		return false
 	}
-	r.last = e.micros
+	r.last, r.block = e.micros, int(e.blockTokens)
 	r.yielded++
 	*rec = Record{time.Duration(e.micros-r.first) * time.Microsecond, int(e.input), int(e.output), e.hashes}
 	return true
@@ -138,8 +139,8 @@ func (r *Reader) Next(rec *Record) bool {
 // Timed reports whether the trace has arrival times.
 func (r *Reader) Timed() bool { return r.decoder.clock != nil }
 
-// BlockTokens returns the number of tokens for which each of a Record's hashes stands.
-func (r *Reader) BlockTokens() int { return r.decoder.blockTokens }
+// BlockTokens returns the number of tokens for which each hash of the last Record stands.
+func (r *Reader) BlockTokens() int { return r.block }
 
 // Progress returns the share of the trace that Next has yielded, from 0 to 1.
 func (r *Reader) Progress() float64 {
@@ -148,7 +149,11 @@ func (r *Reader) Progress() float64 {
 
 // Warnings describes what has been assumed or left out so far.
 func (r *Reader) Warnings() []string {
-	var warnings []string
+	kind := "column"
+	if _, isJSON := r.decoder.rows.(*jsonRows); isJSON {
+		kind = "key"
+	}
+	warnings := r.decoder.unused().Notes(r.path, kind)
 	if c := r.decoder.clock; c != nil && c.assumed != "" {
 		warnings = append(warnings, fmt.Sprintf(
 			"%s: the times have no unit and were read as %s; name the column arrival_s or arrival_ms to say which", r.path, c.assumed))

@@ -15,6 +15,7 @@ type entry struct {
 	id            int64 // breaks ties in time, before line does
 	line          int
 	input, output int32
+	blockTokens   int32 // for which each hash stands
 	hashes        []uint64
 }
 

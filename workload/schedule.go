@@ -1,0 +1,24 @@
+package workload
+
+import (
+	"fmt"
+	"strings"
+)
+
+// unreachedSteps names the steps of the rate schedule that come after the last arrival so far.
+func (s *Stream) unreachedSteps() []string {
+	if s.pacer == nil || len(s.pacer.rates.later) == 0 {
+		return nil
+	}
+	const most = 8
+	later := s.pacer.rates.later
+	var times []string
+	for _, step := range later[:min(len(later), most)] {
+		times = append(times, step.At.String())
+	}
+	if len(later) > most {
+		times = append(times, fmt.Sprintf("and %d more", len(later)-most))
+	}
+	return []string{fmt.Sprintf("workload.schedule: ignored the steps after the last arrival, at %s; raise workload.requests to reach them",
+		strings.Join(times, ", "))}
+}
