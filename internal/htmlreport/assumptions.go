@@ -39,6 +39,8 @@ type assumptions struct {
 	Scenario listing
 	Sources  []source
 	Values   []settingsTable
+
+	files []string // that the scenarios read
 }
 
 // A source says where a preset's figures come from.
@@ -57,6 +59,9 @@ func newAssumptions(title string, r *scenarios.Resolved, others ...*scenarios.Re
 	a := &assumptions{Scenario: listing{title, r.TOML()}, Values: valuesInForce(r.Tree())}
 	for _, one := range append([]*scenarios.Resolved{r}, others...) {
 		c := &one.Config
+		for _, path := range one.Scenario.Files() {
+			a.files = appendNew(a.files, path)
+		}
 		a.Sources = appendNew(a.Sources, source{"Model", c.Model.Name, c.Model.Source, c.Model.Checked, c.Model.Unverified})
 		for _, side := range []*sim.Side{cmp.Or(c.Prefill, &c.Serve), &c.Serve} {
 			a.Sources = appendNew(a.Sources, source{"GPU", side.GPU.Name, side.GPU.Source, side.GPU.Checked, side.GPU.Unverified})

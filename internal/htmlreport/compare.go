@@ -16,6 +16,7 @@ func Compare(doc *report.Compare) *Report {
 	title, subtitle, _ := strings.Cut(doc.Title(), ": ")
 	r := &Report{content: content{Command: "compare", Version: doc.Version, Title: title, Subtitle: subtitle, Failures: doc.Failures()}}
 	c := &r.content
+	c.files = sweptFiles(doc)
 	for _, m := range report.HeadlineMetrics() {
 		lines := doc.Verdict(m)
 		topic, first, _ := strings.Cut(lines[0], ": ")
@@ -32,7 +33,7 @@ func Compare(doc *report.Compare) *Report {
 	for _, p := range last {
 		r.holders = append(r.holders, holder{doc.Where(p.Setting, -1), &p.Resolved.Config})
 	}
-	side := section{Title: "Side by side", Tables: pointTables(doc), Figures: figures(doc.Figures()...)}
+	side := section{Title: "Side by side", Tables: pointTables(doc), Figures: figures(relabelled(doc, c.withoutFolders()).Figures()...)}
 	ranks := ranksSection(doc, last)
 	if len(doc.Cells) == 1 { // one setting's figures are seen together
 		side.Figures = append(side.Figures, ranks.Figures...)
@@ -43,6 +44,28 @@ func Compare(doc *report.Compare) *Report {
 	c.Trust = newTrust(doc.Header.Warnings, results...)
 	c.Assumptions = newAssumptions("Scenario of the first point", doc.Base, others...)
 	return r
+}
+
+// sweptFiles returns the paths that a comparison sweeps over, even those that could not be read.
+func sweptFiles(doc *report.Compare) (paths []string) {
+	for _, axis := range doc.Axes {
+		if k := scenarios.Lookup(axis.Key); k != nil && k.Path {
+			paths = append(paths, axis.Values...)
+		}
+	}
+	return paths
+}
+
+// relabelled returns a comparison whose figures have other labels for the swept values.
+func relabelled(doc *report.Compare, label func(string) string) *report.Compare {
+	c := *doc.Comparison
+	mapText(&c.Axes, label)
+	c.Cells = slices.Clone(c.Cells)
+	for i, cell := range c.Cells {
+		c.Cells[i] = new(*cell)
+		mapText(&c.Cells[i].Values, label)
+	}
+	return &report.Compare{Header: doc.Header, Comparison: &c}
 }
 
 func pointTables(doc *report.Compare) (tables []table) {

@@ -17,6 +17,7 @@ func Plan(doc *report.Plan) *Report {
 	verdict := doc.Verdict()
 	r := &Report{content: content{Command: "plan", Version: doc.Version, Lead: verdict[0]}}
 	c := &r.content
+	c.files = doc.Base.Scenario.Files()
 	c.Title, c.Subtitle, _ = strings.Cut(doc.Title(), "; ")
 
 	topic, shown := "The pick", cmp.Or(doc.Best, doc.NearestMiss)

@@ -11,6 +11,7 @@ import (
 	"embed"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -50,6 +51,8 @@ type content struct {
 	Deployments []deployment
 	Trust       trust
 	Assumptions *assumptions
+
+	files []string // inputs other than those of the assumptions, whose folders are left out too
 }
 
 // A tile is a headline figure.
@@ -107,11 +110,13 @@ func (r *Report) Article(ctx context.Context) (template.HTML, error) {
 }
 
 func (r *Report) render(ctx context.Context, w io.Writer, name string) (err error) {
-	if r.content.Deployments, err = deployments(r.holders); err != nil {
+	c := r.content
+	if c.Deployments, err = deployments(r.holders); err != nil {
 		return err
 	}
+	mapText(&c, c.withoutFolders())
 	var all []*figure
-	for _, s := range r.content.Sections {
+	for _, s := range c.Sections {
 		all = append(all, s.Figures...)
 	}
 	err = trials.Each(ctx, len(all), func(_ context.Context, i int) error {
@@ -122,7 +127,14 @@ func (r *Report) render(ctx context.Context, w io.Writer, name string) (err erro
 	if err != nil {
 		return err
 	}
-	return templates().ExecuteTemplate(w, name, r.content)
+	return templates().ExecuteTemplate(w, name, c)
+}
+
+func (c *content) withoutFolders() func(string) string {
+	if c.Assumptions == nil {
+		return withoutFolders(c.files)
+	}
+	return withoutFolders(slices.Concat(c.files, c.Assumptions.files))
 }
 
 // templates are parsed on first use, which most commands never reach.
