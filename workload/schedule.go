@@ -19,6 +19,6 @@ func (s *Stream) unreachedSteps() []string {
 	if len(later) > most {
 		times = append(times, fmt.Sprintf("and %d more", len(later)-most))
 	}
-	return []string{fmt.Sprintf("workload.schedule: ignored the steps after the last arrival, at %s; raise workload.requests to reach them",
-		strings.Join(times, ", "))}
+	const note = "workload.schedule: ignored the steps after the last arrival, at %s; send more requests to reach them"
+	return []string{fmt.Sprintf(note, strings.Join(times, ", "))}
 }

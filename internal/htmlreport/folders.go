@@ -59,8 +59,8 @@ func mapText[T any](target *T, change func(string) string) {
 		case kind == reflect.String:
 			v.SetString(change(v.String()))
 		case kind == reflect.Struct:
-			for i := range v.NumField() {
-				walk(v.Field(i))
+			for _, field := range v.Fields() {
+				walk(field)
 			}
 		case kind == reflect.Slice:
 			v.Set(reflect.AppendSlice(reflect.Zero(v.Type()), v))

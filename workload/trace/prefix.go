@@ -21,7 +21,10 @@ type prefixColumns struct {
 }
 
 func findPrefixColumns(header []string) prefixColumns {
-	c := prefixColumns{find(header, "hashids"), -1, find(header, "prefixgroup"), find(header, "prefixlength"), mooncakeBlockTokens}
+	c := prefixColumns{
+		hashIDs: find(header, "hashids"), blockSize: -1, usualBlockTokens: mooncakeBlockTokens,
+		group: find(header, "prefixgroup"), length: find(header, "prefixlength"),
+	}
 	if col := find(header, "blockhashids"); col >= 0 {
 		c.hashIDs, c.usualBlockTokens = col, vllmBlockTokens
 	}
@@ -76,7 +79,8 @@ func (d *decoder) readHashIDs(e *entry) (err error) {
 			return err
 		}
 		if e.blockTokens == 0 {
-			return d.rows.BadCell(d.prefix.blockSize, "is no size for a block").Try("give the tokens for which one id stands")
+			return d.rows.BadCell(d.prefix.blockSize, "is no size for a block").
+				Try("give the tokens for which one id stands")
 		}
 	}
 	tokens, size := int(e.input), int(e.blockTokens)
