@@ -48,7 +48,7 @@ func (s *simulation) result() *Result {
 	}
 	s.addCost(r)
 	r.Limit = s.limit(r.Overloaded)
-	r.SLO, r.Trust = s.attainment(r), s.trust()
+	r.SLO, r.Trust = s.attainment(r), s.trust(r)
 	if s.popularity != nil {
 		r.Skew = s.skewResult()
 	}

@@ -2,83 +2,101 @@ package sim
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"strings"
 
 	"moesim/sim/calibration"
 )
 
-// Without evidence, layouts that differ by less than this are not told apart.
-const defaultRankingError = 0.1
-
 // Trust says how far a result can be relied on, from the measured runs most like it.
 type Trust struct {
-	// Validated is false if no measured run had this engine, GPU generation and kind of deployment.
+	// Validated is true only if measured runs cover the case: its engine, GPU,
+	// attention, layout, lengths, load, arrivals, cache hits and features.
 	Validated bool `json:"validated"`
 	Runs      int  `json:"runs"`
 	// Median absolute errors, as fractions, of those runs while left out of the fit.
 	TPOTError *float64 `json:"tpot_error"`
 	TTFTError *float64 `json:"ttft_error"`
-	// Unvalidated names what this deployment uses that no measured run did.
+	// Unvalidated names what the nearest measured runs lack.
 	Unvalidated []string `json:"unvalidated"`
-	Summary     string   `json:"summary"`
 
-	rankingError float64
+	// Ranges lacks a figure that the result does.
+	Ranges map[calibration.Figure]Range `json:"ranges"`
+	Basis  calibration.Basis            `json:"basis"`
+
+	// Summary is Likeness, and then the ranges and biases in words.
+	Summary  string           `json:"summary"`
+	Likeness string           `json:"-"`
+	Case     calibration.Case `json:"-"`
+
+	calibration *calibration.Calibration // nil for the shipped one
 }
 
-// RankingError returns the relative gap between two candidates below which
-// measured runs were not ordered reliably.
-func (t Trust) RankingError() float64 { return cmp.Or(t.rankingError, defaultRankingError) }
+// A Range is where the real figure lay in 80% of comparable runs that were left out of the fit.
+type Range struct {
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+	// The same, over the prediction.
+	LowRatio  float64 `json:"low_ratio"`
+	HighRatio float64 `json:"high_ratio"`
+	// Bias is the way in which the prediction is known to err, and BiasRatio
+	// the typical real figure over it. With no known bias, that is 1.
+	Bias      Bias    `json:"bias"`
+	BiasRatio float64 `json:"bias_ratio"`
+}
 
-// Kind returns the class of deployments whose measured error applies to this one.
-func (c *Config) Kind() calibration.Kind {
-	return calibration.Kind{
-		Engine: c.Serve.Engine.Name, Generation: c.Serve.GPU.Generation, MoE: c.Model.Experts > 0,
-		Disaggregated: c.Prefill != nil, AttentionDP: c.Serve.Layout.DP > 1, Speculative: c.Serve.Engine.DraftTokens > 0,
+// Bias is the direction of a prediction's usual error.
+type Bias string
+
+// The directions.
+const (
+	NoBias  Bias = "none"
+	TooLow  Bias = "too-low"
+	TooHigh Bias = "too-high"
+)
+
+// Margin returns the lead in a figure, as a fraction, that this result or a
+// rival needs before the model can order the two.
+func (t *Trust) Margin(figure calibration.Figure, rival *Trust) float64 {
+	under := func(c *calibration.Calibration) float64 {
+		return cmp.Or(c, calibration.Shipped()).Margin(figure, &t.Case.Kind, &rival.Case.Kind, t.Validated && rival.Validated)
 	}
+	return max(under(t.calibration), under(rival.calibration))
 }
 
-func (d *deployment) trust() Trust {
-	cal, kind := d.calibration(), d.Kind()
-	t := Trust{Unvalidated: d.unvalidated(), rankingError: cal.RankingError}
-	words := []string{kind.Engine, kind.Generation + " GPUs", map[bool]string{true: "MoE", false: "dense"}[kind.MoE]}
-	for _, trait := range []struct {
-		has  bool
-		word string
-	}{{kind.Disaggregated, "disaggregated"}, {kind.AttentionDP, "attention DP"}, {kind.Speculative, "MTP"}} {
-		if trait.has {
-			words = append(words, trait.word)
+func (d *deployment) trust(r *Result) Trust {
+	t := Trust{Case: d.trustCase(r), Ranges: map[calibration.Figure]Range{}, calibration: d.Calibration}
+	j := d.calibration().Judge(&t.Case)
+	t.Basis, t.Unvalidated = j.Basis, append([]string{}, j.Lacks...)
+	if j.Basis != calibration.Uncovered {
+		e := j.Nearest
+		t.Validated, t.Runs, t.TPOTError, t.TTFTError = true, e.Runs, new(e.TPOTError), new(e.TTFTError)
+	}
+	for figure, predicted := range r.headline() {
+		if ratios, ok := j.Ranges[figure]; ok && predicted != nil {
+			t.Ranges[figure] = newRange(*predicted, ratios)
 		}
 	}
-	if i := slices.IndexFunc(cal.Evidence, func(e calibration.Evidence) bool { return e.Kind == kind }); i >= 0 {
-		e := cal.Evidence[i]
-		t.Validated, t.Runs, t.TPOTError, t.TTFTError = true, e.Runs, &e.TPOTError, &e.TTFTError
-		t.Summary = fmt.Sprintf("Median error: TPOT %.0f%%, TTFT %.0f%%, on %d measured runs like this (%s).",
-			100*e.TPOTError, 100*e.TTFTError, e.Runs, strings.Join(words, ", "))
-	} else {
-		t.Summary = fmt.Sprintf("Nothing like this was validated (%s); measure it before you buy.", strings.Join(words, ", "))
-	}
-	if t.Validated && len(t.Unvalidated) > 0 {
-		t.Summary += " None of them had " + strings.Join(t.Unvalidated, " or ") + "."
-	}
+	t.Likeness = likenessInWords(&j)
+	t.Summary = t.Likeness + t.rangesInWords() + t.biasesInWords()
 	return t
 }
 
-func (d *deployment) unvalidated() []string {
-	features := []string{}
-	add := func(name string, used func(*side) bool) {
-		if slices.ContainsFunc(d.sides(), used) {
-			features = append(features, name)
-		}
+func (r *Result) headline() map[calibration.Figure]*float64 {
+	return map[calibration.Figure]*float64{
+		calibration.Throughput: r.OutputTokensPerSPerGPU,
+		calibration.MeanTPOT:   r.TPOT.Mean, calibration.MedianTPOT: r.TPOT.P50, calibration.P99TPOT: r.TPOT.P99,
+		calibration.MeanTTFT: r.TTFT.Mean, calibration.MedianTTFT: r.TTFT.P50, calibration.P99TTFT: r.TTFT.P99,
 	}
-	add("pipeline stages", func(s *side) bool { return s.Plan.PP > 1 })
-	add("decode context parallelism", func(s *side) bool { return s.Plan.DCP > 1 })
-	add("offloading", func(s *side) bool { return s.Plan.Offload > 0 })
-	add("micro-batch overlap", func(s *side) bool { return s.Plan.Overlap })
-	add("periodic EPLB", func(s *side) bool { return s.Balance.EPLB == PeriodicEPLB })
-	add("a capacity factor", func(s *side) bool { return s.Balance.CapacityFactor > 0 })
-	add("links between racks", func(s *side) bool { return s.Plan.ExpertGroup.Racks > 1 })
-	add("faults", func(*side) bool { return len(d.Faults) > 0 })
-	return features
+}
+
+func newRange(predicted float64, ratios calibration.Range) Range {
+	r := Range{
+		Low: predicted * ratios.Low, High: predicted * ratios.High,
+		LowRatio: ratios.Low, HighRatio: ratios.High, Bias: NoBias, BiasRatio: ratios.Bias,
+	}
+	if ratios.Bias > 1 {
+		r.Bias = TooLow
+	} else if ratios.Bias < 1 {
+		r.Bias = TooHigh
+	}
+	return r
 }

@@ -36,6 +36,8 @@ const (
 type Options struct {
 	// Base gives the kernel coefficients, and the terms that the fit starts from and is drawn toward.
 	Base *calibration.Calibration
+	// CrossValidate also leaves out whole models and GPU generations, which gives the ranges for uncovered cases.
+	CrossValidate bool
 	// Progress, if set, is told the share of the work that is done.
 	Progress func(fraction float64)
 }
@@ -49,6 +51,10 @@ type Fit struct {
 	Before, Fitted, HeldOut []validate.Outcome
 	// LeftOut says what was left out together for HeldOut.
 	LeftOut string
+	// With [Options.CrossValidate]: the runs as predicted without their model, and without
+	// their GPU generation too, and how often ranges hold runs that they were not made from.
+	ModelsHeldOut, GPUsHeldOut []validate.Outcome
+	Coverage                   []Coverage
 
 	*problem
 	usable   []int // the runs fitted to
@@ -93,17 +99,29 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 	}
 	p.observe(usable, fitted, f.solution)
 
-	var fold func(i int) string
-	if f.LeftOut, fold = p.folds(usable); len(usable) > 1 {
-		if f.HeldOut, err = f.leaveOut(ctx, fold); err != nil {
-			return nil, err
-		}
-		if err := f.checkSimulated(f.HeldOut); err != nil {
-			return nil, err
-		}
-		f.addEvidence()
+	if len(usable) == 1 {
+		return f, nil
 	}
-	return f, nil
+	return f, f.test(ctx, o.CrossValidate)
+}
+
+// test predicts the runs from fits that left them out, and records the errors.
+func (f *Fit) test(ctx context.Context, crossValidate bool) (err error) {
+	var fold func(run int) string
+	f.LeftOut, fold = f.folds(f.usable)
+	if f.HeldOut, err = f.leaveOut(ctx, fold); err != nil {
+		return err
+	}
+	if err := f.checkSimulated(f.HeldOut); err != nil {
+		return err
+	}
+	if crossValidate {
+		if err := f.crossValidate(ctx); err != nil {
+			return err
+		}
+	}
+	f.addEvidence()
+	return nil
 }
 
 // passes returns the runs that each measuring of sensitivities looks at. They

@@ -2,7 +2,6 @@ package calibrate
 
 import (
 	"context"
-	"math"
 	"slices"
 	"strconv"
 
@@ -14,10 +13,6 @@ const (
 	// With fewer groups than this, single runs are left out in place of groups.
 	leastGroups = 4
 	maxRunFolds = 20
-	// leastEvidence is the fewest runs whose error is quoted beside results.
-	leastEvidence = 4
-	// leastPairs is the fewest pairs of layouts that give a ranking error.
-	leastPairs = 20
 )
 
 // group names a run's model, GPU and engine. Runs of one group at neighbouring
@@ -39,18 +34,22 @@ func (p *problem) folds(runs []int) (what string, fold func(run int) string) {
 	return "run", func(run int) string { return strconv.Itoa(run % maxRunFolds) }
 }
 
-// leaveOut simulates each run under a fit to the runs of all other folds.
-func (f *Fit) leaveOut(ctx context.Context, fold func(run int) string) ([]validate.Outcome, error) {
+// leaveOut simulates each run under a fit to the runs that share none of its folds.
+func (f *Fit) leaveOut(ctx context.Context, folds ...func(run int) string) ([]validate.Outcome, error) {
 	names := make([]string, len(f.cases))
 	for i := range names {
-		names[i] = fold(i)
+		for _, fold := range folds {
+			names[i] += fold(i) + "\n"
+		}
 	}
 	fits := map[string]*calibration.Calibration{}
-	for _, name := range names {
+	for i, name := range names {
 		if fits[name] != nil {
 			continue
 		}
-		solution, err := f.solveWithout(ctx, func(run int) bool { return names[run] == name })
+		solution, err := f.solveWithout(ctx, func(run int) bool {
+			return slices.ContainsFunc(folds, func(fold func(int) string) bool { return fold(run) == fold(i) })
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -80,32 +79,24 @@ func (f *Fit) solveWithout(ctx context.Context, leftOut func(run int) bool) ([]f
 	return trial.solution, nil
 }
 
-// LeaveOutModels predicts each model's runs from a fit to the other models'.
-func (f *Fit) LeaveOutModels(ctx context.Context) ([]validate.Outcome, error) {
-	return f.leaveOut(ctx, func(run int) string { return f.cases[run].Family })
+// crossValidate predicts each run without its model, and without its GPU generation as well.
+func (f *Fit) crossValidate(ctx context.Context) (err error) {
+	model := func(run int) string { return f.cases[run].Family }
+	generation := func(run int) string { return f.cases[run].Config.Serve.GPU.Generation }
+	if f.ModelsHeldOut, err = f.leaveOut(ctx, model); err != nil {
+		return err
+	}
+	f.GPUsHeldOut, err = f.leaveOut(ctx, model, generation)
+	return err
 }
 
-// addEvidence records the held-out error of each kind of deployment.
+// addEvidence records the held-out errors in the calibration, and tests its ranges if there are the runs for that.
 func (f *Fit) addEvidence() {
-	var kinds []calibration.Kind
-	byKind := map[calibration.Kind][]validate.Outcome{}
-	counted := validate.Counted(f.HeldOut)
-	for _, o := range counted {
-		kind := o.Config.Kind()
-		if byKind[kind] = append(byKind[kind], o); !slices.Contains(kinds, kind) {
-			kinds = append(kinds, kind)
-		}
-	}
-	fraction := func(percent float64) float64 { return math.Round(10*percent) / 1000 }
-	for _, kind := range kinds {
-		errors := validate.Score("", byKind[kind]).Errors
-		if tpot, ttft := errors[validate.TPOT], errors[validate.TTFT]; min(tpot.Runs, ttft.Runs) >= leastEvidence {
-			f.Calibration.Evidence = append(f.Calibration.Evidence, calibration.Evidence{
-				Kind: kind, Runs: tpot.Runs, TPOTError: fraction(tpot.Median), TTFTError: fraction(ttft.Median),
-			})
-		}
-	}
-	if ordering := validate.Order(counted); ordering.GapError != nil && ordering.Pairs >= leastPairs {
-		f.Calibration.RankingError = fraction(100 * *ordering.GapError)
+	h := heldOut{f.Fitted, f.HeldOut, f.ModelsHeldOut, f.GPUsHeldOut}
+	ranges := h.ranges()
+	f.Calibration.Evidence, f.Calibration.Extrapolations = ranges.Evidence, ranges.Extrapolations
+	f.Calibration.Margins, f.Calibration.UnvalidatedMargins = h.margins()
+	if f.ModelsHeldOut != nil {
+		f.Coverage = h.coverage()
 	}
 }

@@ -9,6 +9,14 @@ import (
 	"moesim/sim/calibration"
 )
 
+func TestOneColdStartIsNoSlipOfUnits(t *testing.T) {
+	cases := measure(t, func(*calibration.Terms) {}, 2, 4, 8)
+	cases[0].Measured[validate.TTFT] *= 700
+	if _, err := Run(t.Context(), cases, Options{Base: calibration.Shipped()}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestImplausibleRunsAreRefusedWithTheCause(t *testing.T) {
 	for name, c := range map[string]struct {
 		figure string

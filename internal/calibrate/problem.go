@@ -66,6 +66,9 @@ func newProblem(cases []validate.Case, o Options) *problem {
 	})
 	const plainPasses = 4
 	p.estimated = float64(plainPasses * len(cases))
+	if o.CrossValidate {
+		p.estimated += float64(len(cases))
+	}
 	for _, runs := range passes(p.all()) {
 		p.estimated += float64(len(runs) * (len(p.terms) + refinements))
 	}

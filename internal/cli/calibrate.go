@@ -50,8 +50,8 @@ calibration.toml, which a scenario names with its calibration key.`,
 		RunE: c.run,
 	}
 	c.measured, c.out = addMeasuredFlags(c.cmd), addOutputFlags(c.cmd, true)
-	c.cmd.Flags().BoolVar(&c.crossValidate, "cross-validate", false, "fit from the priors, and report in full on groups and on models left out")
-	c.cmd.Flags().StringVar(&c.ship, "ship", "", "fit from the priors, and replace the built-in coefficients in this `checkout` of moesim")
+	c.cmd.Flags().BoolVar(&c.crossValidate, "cross-validate", false, "fit from the priors, and report in full on groups, models and GPUs left out")
+	c.cmd.Flags().StringVar(&c.ship, "ship", "", "cross-validate, and replace the built-in coefficients in this `checkout` of moesim")
 	return c.cmd
 }
 
@@ -139,7 +139,8 @@ func (c *calibrateCommand) writeShipped(kernels *kernelfit.Result, terms *calibr
 func (c *calibrateCommand) fitTerms(m *measured, base *calibration.Calibration) (*calibration.Calibration, error) {
 	bar := newProgress(c.cmd, "Fitting runs")
 	defer bar.clear()
-	fit, err := calibrate.Run(c.cmd.Context(), m.cases, calibrate.Options{Base: base, Progress: bar.set})
+	options := calibrate.Options{Base: base, CrossValidate: c.crossValidate || c.ship != "", Progress: bar.set}
+	fit, err := calibrate.Run(c.cmd.Context(), m.cases, options)
 	if err != nil {
 		return nil, err
 	}
@@ -152,12 +153,9 @@ func (c *calibrateCommand) fitTerms(m *measured, base *calibration.Calibration) 
 		return fit.Calibration, nil
 	}
 	c.doc.HeldOut, c.doc.LeftOut, c.figures = summarize(fit.HeldOut), fit.LeftOut, validate.Draw(fit.HeldOut)
-	if c.crossValidate {
-		outcomes, err := fit.LeaveOutModels(c.cmd.Context())
-		if err != nil {
-			return nil, err
-		}
-		c.doc.ModelsHeldOut = summarize(outcomes)
+	if fit.ModelsHeldOut != nil {
+		c.doc.ModelsHeldOut, c.doc.GPUsHeldOut = summarize(fit.ModelsHeldOut), summarize(fit.GPUsHeldOut)
+		c.doc.Coverage = fit.Coverage
 	}
 	return fit.Calibration, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"moesim/internal/trials"
 	"moesim/sim"
+	"moesim/sim/calibration"
 )
 
 // A Metric is a figure of a run, named as in the JSON and the CSV.
@@ -83,7 +84,7 @@ func (c *Cell) judge() {
 		best := ranked[0]
 		v := &Verdict{Best: []string{best.Layout}, First: best}
 		for _, rival := range ranked[1:] {
-			modelError := trials.ModelError(best.Result, rival.Result)
+			modelError := trials.ModelError(calibration.Figure(m), best.Result, rival.Result)
 			if v.Second == nil {
 				v.Second, v.Lead, v.ModelError = rival, math.Expm1(m.cost(rival)-m.cost(best)), modelError
 			}

@@ -13,7 +13,7 @@ import (
 // trust is how far the results can be relied on.
 type trust struct {
 	Validated bool // measured runs were like every result, in all that it uses
-	Partly    bool // they were like some result, in kind
+	Partly    bool // they were like some result
 	Summaries []string
 	Warnings  []string
 }
@@ -21,9 +21,12 @@ type trust struct {
 func newTrust(warnings []string, results ...*sim.Result) trust {
 	t := trust{Validated: len(results) > 0, Warnings: warnings}
 	for _, r := range results {
-		t.Validated = t.Validated && r.Trust.Validated && len(r.Trust.Unvalidated) == 0
+		t.Validated = t.Validated && r.Trust.Validated
 		t.Partly = t.Partly || r.Trust.Validated
-		t.Summaries = appendNew(t.Summaries, r.Trust.Summary)
+		t.Summaries = appendNew(t.Summaries, r.Trust.Likeness)
+	}
+	if len(results) == 1 { // among several, what counts is the margin between them
+		t.Summaries = []string{results[0].Trust.Summary}
 	}
 	return t
 }

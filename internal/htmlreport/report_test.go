@@ -121,7 +121,7 @@ func TestPlanWithAndWithoutAPick(t *testing.T) {
 
 func TestBadgeNeedsEveryResultValidated(t *testing.T) {
 	measured := &sim.Result{Trust: sim.Trust{Validated: true}}
-	partly := &sim.Result{Trust: sim.Trust{Validated: true, Unvalidated: []string{"faults"}}}
+	partly := &sim.Result{Trust: sim.Trust{Unvalidated: []string{"faults"}}}
 	for want, results := range map[string][]*sim.Result{"yes": {measured}, "partly": {measured, partly}, "one of two": {{}, measured}, "none": nil} {
 		if got := newTrust(nil, results...).Validated; got != (want == "yes") {
 			t.Errorf("%s: validated is %v", want, got)

@@ -22,6 +22,7 @@ import (
 	"moesim/internal/trials"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/sim/calibration"
 )
 
 // Limits on a search, and its defaults.
@@ -239,5 +240,6 @@ func (p *planner) setAgainst(best, c *Candidate) {
 		return trials.Of(c.HighestRate.Samples, func(rate float64) *float64 { return new(p.cost(c) * c.HighestRate.Mean / rate) })
 	}
 	c.CostOverBest = p.cost(c) / p.cost(best)
-	c.TiesBest = c != best && !trials.Differ(costs(best), costs(c), trials.ModelError(best.Result, c.Result))
+	modelError := trials.ModelError(calibration.Throughput, best.Result, c.Result) // cost goes as its inverse
+	c.TiesBest = c != best && !trials.Differ(costs(best), costs(c), modelError)
 }

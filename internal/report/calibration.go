@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"moesim/internal/calibrate"
 	"moesim/internal/kernelfit"
 	"moesim/internal/validate"
+	"moesim/sim/calibration"
 )
 
 // Calibration is the document of a fit. Each summary is nil if it was not made.
@@ -22,6 +24,9 @@ type Calibration struct {
 	HeldOut       *validate.Summary `json:"held_out"`
 	LeftOut       string            `json:"left_out,omitempty"`
 	ModelsHeldOut *validate.Summary `json:"models_held_out,omitempty"`
+	// GPUsHeldOut has each run's model and GPU generation both left out.
+	GPUsHeldOut *validate.Summary    `json:"gpus_held_out,omitempty"`
+	Coverage    []calibrate.Coverage `json:"coverage,omitempty"`
 }
 
 // Summary returns the errors before and after the fit.
@@ -55,11 +60,15 @@ func (c *Calibration) Summary() string {
 
 func (c *Calibration) endToEnd(t *Text) {
 	t.Line("%s of %s runs have a prediction. %s", Count(c.Fitted.Predicted), Count(c.Fitted.Runs), errorLegend)
+	names := []string{
+		"Before", "After, on the runs fitted to", "After, each " + c.LeftOut + " left out",
+		"After, each model left out", "After, model and GPU generation left out",
+	}
 	var lines []validate.Line
-	for i, s := range []*validate.Summary{c.Before, c.Fitted, c.HeldOut, c.ModelsHeldOut} {
+	for i, s := range []*validate.Summary{c.Before, c.Fitted, c.HeldOut, c.ModelsHeldOut, c.GPUsHeldOut} {
 		if s != nil && len(s.Overall) > 0 {
 			line := s.Overall[0]
-			line.Name = []string{"Before", "After, on the runs fitted to", "After, each " + c.LeftOut + " left out", "After, each model left out"}[i]
+			line.Name = names[i]
 			lines = append(lines, line)
 		}
 	}
@@ -70,4 +79,27 @@ func (c *Calibration) endToEnd(t *Text) {
 	overall(t, "Each "+strings.TrimPrefix(c.LeftOut, "(model, GPU, engine) ")+" left out", c.HeldOut)
 	breakdowns(t, c.HeldOut)
 	overall(t, "Each model left out", c.ModelsHeldOut)
+	c.coverageTable(t)
+}
+
+// coverageTable adds the share of held-out runs that the ranges held.
+func (c *Calibration) coverageTable(t *Text) {
+	header := []string{"Held, of runs or pairs left out", "trials"}
+	for _, figure := range validate.Headline() {
+		header = append(header, figureNames[figure])
+	}
+	var rows [][]string
+	for _, coverage := range c.Coverage {
+		row := []string{coverage.Name, Count(coverage.Trials[calibration.MeanTPOT])}
+		for _, name := range validate.Headline() {
+			cell, figure := "-", calibration.Figure(name)
+			if trials := coverage.Trials[figure]; trials > 0 {
+				cell = Percent(float64(coverage.Held[figure]) / float64(trials))
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, row)
+	}
+	t.Gap()
+	t.Table("lr", header, rows)
 }

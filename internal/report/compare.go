@@ -201,17 +201,17 @@ func (c *Compare) Caveat() string {
 	if c.Seeds > 1 {
 		reading = fmt.Sprintf("Figures are means over %d seeds, with %s intervals where those pass 0.5%%.", c.Seeds, Percent(trials.Confidence))
 	}
-	modelError, uneven := 0.0, false
+	uneven := false
 	for _, cell := range c.Cells {
 		gpus := 0
 		for _, p := range cell.Points {
 			if r := p.Result; r != nil {
-				modelError, uneven, gpus = max(modelError, trials.ModelError(r)), uneven || gpus > 0 && gpus != r.GPUs, r.GPUs
+				uneven, gpus = uneven || gpus > 0 && gpus != r.GPUs, r.GPUs
 			}
 		}
 	}
 	if len(c.Layouts) > 1 {
-		reading += fmt.Sprintf(" A lead (*) must exceed chance and the model's own error of %s; otherwise it is a tie (=).", Percent(modelError))
+		reading += " A lead (*) must exceed chance and the model's own error" + c.modelErrors() + "; otherwise it is a tie (=)."
 	}
 	if uneven {
 		reading += " GPU counts differ under the same load: throughput is for each GPU, and latency favours the larger deployment."
@@ -219,12 +219,41 @@ func (c *Compare) Caveat() string {
 	return reading
 }
 
-// trust says how far each kind of deployment among the points was validated.
-func (c *Compare) trust() (lines []string) {
-	for _, p := range c.Points {
-		if p.Result != nil && !slices.Contains(lines, p.Result.Trust.Summary) {
-			lines = append(lines, p.Result.Trust.Summary)
+// modelErrors gives the greatest margin that each headline metric's winners had to clear.
+func (c *Compare) modelErrors() string {
+	var parts []string
+	for _, m := range HeadlineMetrics() {
+		margin := 0.0
+		for _, cell := range c.Cells {
+			if v := cell.Verdicts[m]; v != nil {
+				margin = max(margin, v.ModelError)
+			}
 		}
+		if name := metricNames[m].short; margin > 0 {
+			parts = append(parts, fmt.Sprintf("%.2fx in %s", 1+margin, strings.ToLower(name[:1])+name[1:]))
+		}
+	}
+	if parts == nil {
+		return ""
+	}
+	return " (" + sentenceList(parts) + ", which held 80% of measured pairs)"
+}
+
+// trust says how far each layout was validated, at the setting where measured runs lack most.
+func (c *Compare) trust() (lines []string) {
+	for _, layout := range c.Layouts {
+		other := func(p *compare.Point) bool { return p.Layout != layout || p.Result == nil }
+		points := slices.DeleteFunc(slices.Clone(c.Points), other)
+		if len(points) == 0 {
+			continue
+		}
+		lacks := func(p *compare.Point) int { return len(p.Result.Trust.Unvalidated) }
+		worst := slices.MaxFunc(points, func(a, b *compare.Point) int { return cmp.Compare(lacks(a), lacks(b)) })
+		differs := func(p *compare.Point) bool { return p.Result.Trust.Likeness != worst.Result.Trust.Likeness }
+		if slices.ContainsFunc(points, differs) {
+			layout = c.Name(worst)
+		}
+		lines = append(lines, layout+". "+worst.Result.Trust.Likeness)
 	}
 	return lines
 }

@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"moesim/sim"
+	"moesim/sim/calibration"
 )
 
 // Confidence is the level of every interval.
@@ -63,10 +64,8 @@ func Differ(a, b *Estimate, modelError float64) bool {
 	return math.Abs(gap) > math.Hypot(chance, math.Log1p(modelError))
 }
 
-// ModelError returns the relative gap below which the model cannot order these results.
-func ModelError(results ...*sim.Result) (gap float64) {
-	for _, r := range results {
-		gap = max(gap, r.Trust.RankingError())
-	}
-	return gap
+// ModelError returns the lead in a figure below which the model cannot order two
+// results: in 80% of such pairs of measured runs, the error in their ratio was smaller.
+func ModelError(figure calibration.Figure, a, b *sim.Result) float64 {
+	return a.Trust.Margin(figure, &b.Trust)
 }

@@ -74,7 +74,8 @@ func (c *Case) TOML(cal *calibration.Calibration, calibrationFile string) (strin
 // A Prediction is what the simulator gives for a case, or why it gives nothing.
 type Prediction struct {
 	Figures Figures
-	Samples *plots.Latencies // only for a case that has measured ones
+	Samples *plots.Latencies  // only for a case that has measured ones
+	Case    *calibration.Case // what its likeness to other runs is judged by
 	Err     error
 }
 
@@ -145,7 +146,7 @@ func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
 	case result.Requests.Rejected > 0:
 		return Prediction{Err: input.Problemf("", "%d of its %d requests would not fit the model's context or the KV space", result.Requests.Rejected, result.Requests.Offered)}
 	}
-	prediction := Prediction{Figures: figuresOf(result, job.chunked)}
+	prediction := Prediction{Figures: figuresOf(result, job.chunked), Case: new(result.Trust.Case)}
 	if job.Samples != nil {
 		prediction.Samples = &plots.Latencies{TTFT: result.TTFT, TPOT: result.TPOT, ITL: result.ITL, E2E: result.E2E}
 	}

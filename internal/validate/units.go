@@ -7,27 +7,30 @@ import (
 	"moesim/input"
 )
 
-// How many times larger or smaller than its prediction a figure must be before
-// a slip of units is likelier than a slow cluster. Cold starts and queues make
-// real TTFTs far longer than predicted, and never far shorter.
-const (
-	slipFactor      = 20
-	slowStartFactor = 300
-)
+// slipFactor is how many times larger or smaller than its prediction a figure
+// must be before a slip of units is likelier than an unusual cluster.
+const slipFactor = 20
 
 // CheckUnits returns a problem if a measured figure is so far from its
 // prediction that it must be in another unit.
 func CheckUnits(outcomes []Outcome) error {
+	outcomes = Counted(outcomes)
 	for _, figure := range Headline() {
-		most := float64(slipFactor)
-		if figure == TTFT || figure == TTFTP99 {
-			most = slowStartFactor
+		within := func(low, high float64) []Outcome {
+			return filter(outcomes, func(o Outcome) bool {
+				ratio, ok := o.Ratio(figure)
+				return ok && 1/ratio >= low && 1/ratio < high
+			})
 		}
-		slipped := filter(Counted(outcomes), func(o Outcome) bool {
-			ratio, ok := o.Ratio(figure)
-			return ok && (ratio > slipFactor || 1/ratio > most)
-		})
-		if len(slipped) > 0 {
+		small, large := within(0, 1.0/slipFactor), within(slipFactor, math.Inf(1))
+		// A cold start can make any TTFT this long, so it takes most of the runs, and a wider gap.
+		if figure == TTFT || figure == TTFTP99 {
+			large = within(slipFactor*slipFactor, math.Inf(1))
+			if 2*len(large) <= len(within(0, math.Inf(1))) {
+				large = nil
+			}
+		}
+		if slipped := append(small, large...); len(slipped) > 0 {
 			return unitsProblem(figure, slipped)
 		}
 	}

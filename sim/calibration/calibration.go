@@ -30,11 +30,17 @@ const maxFileBytes = 4 << 20
 // A Calibration is a set of coefficients, and the evidence for them.
 type Calibration struct {
 	FormatVersion int `toml:"format_version"`
-	// RankingError is the gap in TPOT below which two layouts were not ordered reliably.
+	// RankingError is the median error in the ratio of two layouts' TPOT. The
+	// first files of format 1 have it in place of Margins.
 	RankingError float64 `toml:"ranking_error,omitzero"`
 
-	Profiles    []Profile         `toml:"terms,omitempty"`
-	Evidence    []Evidence        `toml:"validated,omitempty"`
+	Profiles       []Profile       `toml:"terms,omitempty"`
+	Evidence       []Evidence      `toml:"validated,omitempty"`
+	Extrapolations []Extrapolation `toml:"extrapolated,omitempty"`
+	// Margins are for two validated cases, and UnvalidatedMargins for any other two.
+	Margins            Margins `toml:"margins,omitempty"`
+	UnvalidatedMargins Margins `toml:"unvalidated_margins,omitempty"`
+
 	Kernels     *kernel.Table     `toml:"kernels,omitempty"`
 	Collectives *collective.Table `toml:"collectives,omitempty"`
 }
@@ -45,26 +51,6 @@ type Profile struct {
 	Engine     string `toml:"engine"`
 	Generation string `toml:"generation,omitempty"`
 	Terms
-}
-
-// A Kind is a class of deployments that are alike enough to share an error.
-type Kind struct {
-	Engine        string `toml:"engine"`
-	Generation    string `toml:"generation"`
-	MoE           bool   `toml:"moe"`
-	Disaggregated bool   `toml:"disaggregated"`
-	AttentionDP   bool   `toml:"attention_dp"`
-	Speculative   bool   `toml:"speculative"`
-}
-
-// Evidence is how well the measured runs of one kind were predicted while they
-// were left out of the fit. Errors are median absolute fractions, which a few
-// mislabelled runs do not move.
-type Evidence struct {
-	Kind
-	Runs      int     `toml:"runs"`
-	TPOTError float64 `toml:"tpot_error"`
-	TTFTError float64 `toml:"ttft_error"`
 }
 
 //go:embed shipped.toml
@@ -92,10 +78,21 @@ func (c *Calibration) Terms(engineName, generation string) Terms {
 }
 
 // With returns a calibration in which whatever own contains comes before c's.
+// It drops c's evidence for the terms that own replaces, which was gathered under others.
 func (c *Calibration) With(own *Calibration) *Calibration {
 	merged := *c
 	merged.RankingError = cmp.Or(own.RankingError, c.RankingError)
-	merged.Profiles, merged.Evidence = slices.Concat(own.Profiles, c.Profiles), slices.Concat(own.Evidence, c.Evidence)
+	merged.Profiles = slices.Concat(own.Profiles, c.Profiles)
+	merged.Evidence = slices.Clone(own.Evidence)
+	for _, e := range c.Evidence {
+		replaces := func(p Profile) bool { return p.Engine == e.Engine && p.Generation == e.Generation }
+		if !slices.ContainsFunc(own.Profiles, replaces) {
+			merged.Evidence = append(merged.Evidence, e)
+		}
+	}
+	merged.Extrapolations = slices.Concat(own.Extrapolations, c.Extrapolations)
+	merged.Margins = own.Margins.over(marginsFromMedian(own.RankingError)).over(c.Margins)
+	merged.UnvalidatedMargins = own.UnvalidatedMargins.over(c.UnvalidatedMargins)
 	merged.Kernels, merged.Collectives = c.Kernels.With(own.Kernels), c.Collectives.With(own.Collectives)
 	return &merged
 }
@@ -130,20 +127,6 @@ func Read(path string) (*Calibration, error) {
 		return nil, err
 	}
 	return Shipped().With(&own), nil
-}
-
-// checkErrors refuses recorded errors that are not fractions.
-func (c *Calibration) checkErrors() error {
-	recorded := []float64{c.RankingError}
-	for _, e := range c.Evidence {
-		recorded = append(recorded, e.TPOTError, e.TTFTError)
-	}
-	for _, value := range recorded {
-		if !(value >= 0 && value < 1e6) {
-			return input.Problemf("", "the error %g is not a fraction such as 0.12", value)
-		}
-	}
-	return nil
 }
 
 // complete checks a user's profile, and takes the terms that it leaves out from the shipped one.

@@ -64,17 +64,19 @@ func TestEveryEngineHasFittedTermsOnAnUnmeasuredGeneration(t *testing.T) {
 func TestBadFiles(t *testing.T) {
 	const profile = "format_version = 1\n[[terms]]\n"
 	for text, want := range map[string]string{
-		"[model]\nname = 'x'":                                 "no format_version",
-		"format_version = 2":                                  "newer",
-		"format_version = ":                                   "line 1",
-		profile + "engine = 'vlm'":                            `did you mean "vllm"`,
-		profile + "engine = 'vllm'\ngeneration = 'hoper'":     `did you mean "hopper"`,
-		profile + "engine = 'vllm'\nstep_gap = 3":             "unknown key",
-		profile + "engine = 'vllm'\nstep_gap_us = -3":         "step_gap_us",
-		profile + "engine = 'vllm'\nkernel_floor = nan":       "kernel_floor",
-		"format_version = 1\n[kernels.sets]\ngemm = 'fast'":   "misnamed",
-		"format_version = 1\nranking_error = nan":             "fraction",
-		"format_version = 1\n[[validated]]\ntpot_error = inf": "fraction",
+		"[model]\nname = 'x'":                                                            "no format_version",
+		"format_version = 2":                                                             "newer",
+		"format_version = ":                                                              "line 1",
+		profile + "engine = 'vlm'":                                                       `did you mean "vllm"`,
+		profile + "engine = 'vllm'\ngeneration = 'hoper'":                                `did you mean "hopper"`,
+		profile + "engine = 'vllm'\nstep_gap = 3":                                        "unknown key",
+		profile + "engine = 'vllm'\nstep_gap_us = -3":                                    "step_gap_us",
+		profile + "engine = 'vllm'\nkernel_floor = nan":                                  "kernel_floor",
+		"format_version = 1\n[kernels.sets]\ngemm = 'fast'":                              "misnamed",
+		"format_version = 1\n[margins.tpot]\nlayouts = 0.1":                              "unknown figure",
+		"format_version = 1\n[[validated]]\nranges.tpot_mean_ms = 'low=2 high=1 bias=1'": "not a range",
+		"format_version = 1\nranking_error = nan":                                        "fraction",
+		"format_version = 1\n[[validated]]\ntpot_error = inf":                            "fraction",
 	} {
 		if _, err := readText(t, text); !input.IsProblem(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

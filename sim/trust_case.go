@@ -1,0 +1,123 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+
+	"moesim/sim/calibration"
+	"moesim/topology"
+	"moesim/workload/model"
+)
+
+// Kind returns the class of deployments whose measured error applies to this one.
+func (c *Config) Kind() calibration.Kind {
+	gpu := gpuIdentity(c.Serve.GPU)
+	if c.Prefill != nil && gpuIdentity(c.Prefill.GPU) != gpu {
+		gpu = gpuIdentity(c.Prefill.GPU) + LayoutSeparator + gpu
+	}
+	arrivals := "open-loop"
+	if c.Workload.Trace != "" {
+		arrivals = "trace"
+	} else if c.Workload.Closed() {
+		arrivals = "closed-loop"
+	}
+	return calibration.Kind{
+		Engine: c.Serve.Engine.Name, Generation: c.Serve.GPU.Generation, GPU: gpu,
+		Attention: attentionKind(&c.Model), MoE: c.Model.Experts > 0, Arrivals: arrivals,
+		Disaggregated: c.Prefill != nil, AttentionDP: c.Serve.Layout.DP > 1, ExpertParallel: c.Serve.Layout.EP > 1,
+		Speculative: c.Serve.Engine.DraftTokens > 0,
+	}
+}
+
+// gpuIdentity is a preset's name, or for any other data sheet a name with a
+// digest of it, so that only runs on that same sheet can vouch for it.
+func gpuIdentity(g topology.GPU) string {
+	sheet := func(g topology.GPU) string {
+		g = g.WithDefaults()
+		rates := []float64{
+			float64(g.HBM), float64(g.HBMBandwidth), float64(g.BF16), float64(g.FP8), float64(g.FP4),
+			float64(g.ScaleUpBandwidth), float64(g.NICBandwidth), float64(g.RackBandwidth), float64(g.HostBandwidth),
+		}
+		return fmt.Sprint(g.Generation, rates, string(g.ScaleUp), g.SMs, g.Domain(), g.GPUsPerNode, g.GPUsPerRack)
+	}
+	if preset, ok := topology.Preset(g.Name); ok && sheet(preset) == sheet(g) {
+		return preset.Name
+	}
+	return fmt.Sprintf("%s (own data sheet %08x)", g.Name, crc32.ChecksumIEEE([]byte(sheet(g))))
+}
+
+func attentionKind(m *model.Model) string {
+	switch {
+	case m.LinearValueHeads > 0:
+		return "linear"
+	case m.Sparse():
+		return "sparse"
+	case m.Window > 0 && m.Chunked:
+		return "chunked"
+	case m.Window > 0:
+		return "sliding-window"
+	case m.Latent():
+		return "MLA"
+	}
+	return "GQA"
+}
+
+// architecture tells models apart by their sizes, so that a checkpoint under another name or precision is the same.
+func architecture(m *model.Model) string {
+	text := fmt.Sprintf("%d layers of %d, %d/%d heads of %d", m.Layers, m.Hidden, m.Heads, m.KVHeads, m.HeadDim)
+	if m.Experts == 0 {
+		return fmt.Sprintf("%s, MLPs of %d, %s", text, m.DenseWidth, attentionKind(m))
+	}
+	return fmt.Sprintf("%s, %d/%d experts of %d, %s", text, m.TopK, m.Experts, m.ExpertWidth, attentionKind(m))
+}
+
+// invented reports whether no preset has a model's architecture. The preset of
+// its name is tried first, which mostly saves reading the others.
+func invented(m *model.Model) bool {
+	own := architecture(m)
+	matches := func(name string) bool {
+		preset, ok := model.Preset(name)
+		return ok && architecture(&preset) == own
+	}
+	return !matches(m.Name) && !slices.ContainsFunc(model.Presets(), matches)
+}
+
+// trustCase describes a run for comparison with measured ones.
+func (d *deployment) trustCase(r *Result) calibration.Case {
+	inFlight := float64(d.Workload.Concurrency)
+	if d.Workload.Requests > 0 {
+		inFlight = min(inFlight, float64(d.Workload.Requests))
+	}
+	if !d.Workload.Closed() && r.RequestsPerS != nil && r.E2E.Mean != nil { // Little's law
+		inFlight = *r.RequestsPerS * *r.E2E.Mean / 1000
+	}
+	l := d.Serve.Layout.WithDefaults()
+	return calibration.Case{
+		Kind: d.Kind(), Architecture: architecture(&d.Model), Invented: invented(&d.Model), Features: d.rareFeatures(),
+		PromptTokens: math.Round(d.meanInput), ContextTokens: math.Round(d.meanInput + d.meanOutput),
+		Load: max(math.Round(inFlight/float64(l.Replicas)), 1), ReplicaGPUs: float64(l.GPUs() / l.Replicas),
+		PrefixHitRate: math.Round(100**cmp.Or(r.PrefixHitRate, new(0.0))) / 100,
+	}
+}
+
+// rareFeatures names what a deployment uses that benchmarks seldom do.
+func (d *deployment) rareFeatures() (features []string) {
+	add := func(name string, used func(*side) bool) {
+		if slices.ContainsFunc(d.sides(), used) {
+			features = append(features, name)
+		}
+	}
+	add("pipeline stages", func(s *side) bool { return s.Plan.PP > 1 })
+	add("decode context parallelism", func(s *side) bool { return s.Plan.DCP > 1 })
+	add("offloading", func(s *side) bool { return s.Plan.Offload > 0 })
+	add("micro-batch overlap", func(s *side) bool { return s.Plan.Overlap })
+	add("periodic EPLB", func(s *side) bool { return s.Balance.EPLB == PeriodicEPLB })
+	add("a capacity factor", func(s *side) bool { return s.Balance.CapacityFactor > 0 })
+	add("links between racks", func(s *side) bool { return s.Plan.ExpertGroup.Racks > 1 })
+	add("faults", func(*side) bool { return len(d.Faults) > 0 })
+	add("one phase alone", func(s *side) bool { return d.Prefill == nil && s.role != Aggregated })
+	return features
+}
