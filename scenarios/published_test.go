@@ -26,7 +26,7 @@ func TestPublishedThroughput(t *testing.T) {
 	}{
 		{"deepseek-decode", 1850, 0.2}, {"deepseek-prefill", 7839, 0.2},
 		{"lmsys-prefill", 6288, 0.2},
-		// These miss the 20% that the others keep to, as docs/accuracy.md says. They must not get worse.
+		// These are at or past the 20% that the others keep to, as docs/accuracy.md says. They must not get worse.
 		{"lmsys-decode", 2785, 0.22}, {"vllm-decode", 2180, 0.45}, {"vllm-prefill", 7000, 0.35},
 	} {
 		if got := tokensPerGPU(t, c.name); math.Abs(got/c.published-1) > c.within {

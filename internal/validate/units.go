@@ -3,6 +3,7 @@ package validate
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"moesim/input"
 )
@@ -30,7 +31,7 @@ func CheckUnits(outcomes []Outcome) error {
 				large = nil
 			}
 		}
-		if slipped := append(small, large...); len(slipped) > 0 {
+		if slipped := slices.Concat(small, large); len(slipped) > 0 {
 			return unitsProblem(figure, slipped)
 		}
 	}
