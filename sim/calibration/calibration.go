@@ -78,7 +78,7 @@ func (c *Calibration) Terms(engineName, generation string) Terms {
 }
 
 // With returns a calibration in which whatever own contains comes before c's.
-// It drops c's evidence for the terms that own replaces, which was gathered under others.
+// Evidence for the terms that own replaces was gathered under others, and no longer validates a case.
 func (c *Calibration) With(own *Calibration) *Calibration {
 	merged := *c
 	merged.RankingError = cmp.Or(own.RankingError, c.RankingError)
@@ -86,9 +86,8 @@ func (c *Calibration) With(own *Calibration) *Calibration {
 	merged.Evidence = slices.Clone(own.Evidence)
 	for _, e := range c.Evidence {
 		replaces := func(p Profile) bool { return p.Engine == e.Engine && p.Generation == e.Generation }
-		if !slices.ContainsFunc(own.Profiles, replaces) {
-			merged.Evidence = append(merged.Evidence, e)
-		}
+		e.otherTerms = e.otherTerms || slices.ContainsFunc(own.Profiles, replaces)
+		merged.Evidence = append(merged.Evidence, e)
 	}
 	merged.Extrapolations = slices.Concat(own.Extrapolations, c.Extrapolations)
 	merged.Margins = own.Margins.over(marginsFromMedian(own.RankingError)).over(c.Margins)

@@ -89,6 +89,8 @@ type Evidence struct {
 	PrefixHitRate Span     `toml:"prefix_hit_rate"`
 
 	Ranges Ranges `toml:"ranges"`
+
+	otherTerms bool // the runs were predicted under terms that a user's have replaced
 }
 
 // Include extends what the evidence covers to one more run of its kind.

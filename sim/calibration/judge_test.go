@@ -99,11 +99,16 @@ func TestAnOldFileVouchesForNothingThatItDidNotRecord(t *testing.T) {
 		len(j.Ranges) != len(Figures()) {
 		t.Errorf("judged as %+v", j)
 	}
-	// The shipped runs were predicted under the terms that the file replaces.
-	if slices.ContainsFunc(c.Evidence[1:], func(e Evidence) bool { return e.Engine == "vllm" && e.Generation == "hopper" }) {
-		t.Error("the shipped evidence for the replaced terms is still there")
-	}
 	if got := c.Margins[MeanTPOT].Layouts; math.Abs(got-0.076) > 1e-9 {
 		t.Errorf("a median of 4%% gives a margin of %g", got)
+	}
+}
+
+func TestEvidenceDoesNotVouchForOtherTerms(t *testing.T) {
+	for engine, want := range map[string][]string{"vllm": {"this calibration's terms"}, "sglang": nil} {
+		own := &Calibration{Profiles: []Profile{{engine, "hopper", Prior()}}}
+		if got := withEvidence().With(own).Judge(new(measuredCase())).Lacks; !slices.Equal(got, want) {
+			t.Errorf("with terms for %s, the runs lack %q", engine, got)
+		}
 	}
 }

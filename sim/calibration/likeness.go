@@ -93,6 +93,7 @@ func (e *Evidence) gaps(c *Case) []gap {
 		}
 	}
 	add(c.Invented && !slices.Contains(e.Architectures, c.Architecture), "this model (no preset has its architecture)")
+	add(e.otherTerms, "this calibration's terms")
 	for _, feature := range c.Features {
 		add(!slices.Contains(e.Features, feature), "%s", feature)
 	}
