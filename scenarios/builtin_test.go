@@ -123,7 +123,7 @@ func TestCapacityDropsTheHotExpertsExcess(t *testing.T) {
 func TestASlowRankSlowsItsOwnReplicaOnly(t *testing.T) {
 	// tpot returns the mean of each DP rank or replica, under the same arrivals whatever their speed.
 	tpot := func(changes ...string) map[int]float64 {
-		r := mustResolve(t, "slow-rank", append(changes, "workload.rate=12 engine.request_router=round-robin")...)
+		r := mustResolve(t, "slow-rank", append(changes, "workload.rate=12 workload.requests=2000 engine.request_router=round-robin")...)
 		sums := map[int]float64{}
 		r.Config.OnRequest = func(record sim.Record) { sums[record.Replica+record.DPRank] += record.TPOT.Seconds() }
 		if _, err := r.Run(t.Context()); err != nil {

@@ -37,6 +37,8 @@ func choiceOf(key string) choice {
 		return choice{shares, append(generated, "skew.prefill_file")}
 	case "skew.file":
 		return choice{shares, generated}
+	case "balance.eplb":
+		return choice{[]string{key}, keysIn("balance", "counts", "interval", "window", "blocking")}
 	case "engine.reserve", "engine.memory_fraction":
 		return choice{rivals: keysIn("engine", "reserve", "memory_fraction")}
 	case "compare.rate", "compare.concurrency":

@@ -97,7 +97,7 @@ func keyCases() []keyCase {
 		{"balance.policy", "global", latent + " " + twoNodes + " " + static}, {"balance.redundant_experts", "16", static}, {"balance.counts", "counts.json", static},
 		{"balance.interval", "12", periodic}, {"balance.window", "2", periodic}, {"balance.blocking", "true", periodic}, {"balance.capacity_factor", "1", ""},
 
-		{"measure.phase", "decode", ""}, {"measure.steady", "true", ""}, {"measure.from", "50ms", ""}, {"measure.until", "50ms", ""},
+		{"measure.phase", "decode", ""}, {"measure.steady", "false", "workload.requests=200"}, {"measure.from", "50ms", ""}, {"measure.until", "50ms", ""},
 
 		{"faults.0.rank", "0", slowed}, {"faults.0.at", "30ms", slowed}, {"faults.0.slowdown", "9", slowed}, {"faults.0.link_slowdown", "9", slowed},
 		{"faults.0.for", "30ms", slowed}, {"faults.0.down_for", "2s", "faults.0.at=20ms faults.0.down_for=1s"}, {"faults.0.retry", "true", "faults.0.at=20ms faults.0.down_for=1s"},

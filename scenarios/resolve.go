@@ -25,10 +25,12 @@ const (
 	DefaultGPU         = "h100"
 	DefaultEngine      = "vllm"
 	defaultConcurrency = 64
-	defaultRequests    = 2000
-	requestsPerClient  = 4 // by default a closed loop has at least this many
-	defaultInput       = 1024
-	defaultOutput      = 256
+	// A run that is measured whole has this many requests, and in a closed loop this many for each client.
+	defaultRequests   = 2000
+	requestsPerClient = 4
+	// Lengths are uniform, from half of these means to one and a half times.
+	defaultInput  = 1024
+	defaultOutput = 256
 )
 
 // Resolved is a scenario with its presets and defaults filled in.
@@ -203,7 +205,7 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 	return &side, nil
 }
 
-// defaultWorkload fills in a closed loop, and lengths that fit the model's context.
+// defaultWorkload fills in a closed loop in its steady state, and lengths that fit the model's context.
 func (r *Resolved) defaultWorkload() {
 	w := &r.Spec.Workload
 	if w.Trace != "" {
@@ -212,7 +214,10 @@ func (r *Resolved) defaultWorkload() {
 	if !r.Scenario.Has("workload.concurrency") && !r.Scenario.Has("workload.rate") && w.Schedule == nil {
 		w.Concurrency = defaultConcurrency
 	}
-	if !r.Scenario.Has("workload.requests") {
+	if measure := &r.Spec.Measure; !r.Scenario.Has("measure.steady") {
+		measure.Steady = measure.From+measure.Until == 0
+	}
+	if !r.Scenario.Has("workload.requests") && !r.Spec.Measure.Steady {
 		w.Requests = min(max(defaultRequests, requestsPerClient*w.Concurrency), workload.MaxRequests)
 	}
 	var unset workload.Length
@@ -226,15 +231,21 @@ func (r *Resolved) defaultWorkload() {
 		if w.Input != unset {
 			room = context - w.Input.Greatest()
 		}
-		w.Output = workload.Fixed(max(min(defaultOutput, room), 1))
+		w.Output = varied(0, defaultOutput, room)
 	}
 	if needInput {
 		room := context
 		if w.Output != unset {
 			room -= w.Output.Greatest()
 		}
-		w.Input = workload.Fixed(max(min(w.PrefixTokens+defaultInput, room), 1))
+		w.Input = varied(w.PrefixTokens, defaultInput, room)
 	}
+}
+
+// varied returns lengths around a mean after a fixed part, or shorter ones if there is no room for those.
+func varied(fixed, mean, room int) workload.Length {
+	most := max(min(fixed+mean*3/2, room), 1)
+	return workload.Uniform(max(min(fixed+(most-fixed)/3, most), 1), most)
 }
 
 // chooseLayouts gives a side with no layout the smallest legal TP that fits.

@@ -27,6 +27,9 @@ func (r *Resolved) checkZeros() error {
 	if r.Spec.Workload.Schedule == nil && r.Spec.Workload.Concurrency == 0 && r.Spec.Workload.Trace == "" {
 		refuse("give requests a second, or a concurrency", "workload.rate")
 	}
+	if r.Spec.Workload.Trace == "" {
+		refuse("give a number, or remove it to run until the figures converge", "workload.requests")
+	}
 	if _, cluster := r.Spec.Model.Skew(); cluster > 0 && (given.Skew.Kind == "" || given.Skew.Kind == "model") {
 		refuse(`for hot experts that do not cluster as the model's do, set skew.kind = "lognormal"`, "skew.cluster")
 	}

@@ -53,12 +53,19 @@ type Config struct {
 	// Pools, if set, is shared with other runs.
 	Pools *Pools
 
+	// SkipCapacity saves the further run that finds an open loop's capacity.
+	// Overload is then judged by the backlog alone, which a short run can hide.
+	SkipCapacity bool
 	// TimelineSteps, counted from 1, are laid out in [Result.Timeline].
 	TimelineSteps []int64
 	// OnRequest, if set, sees each request as it ends.
 	OnRequest func(Record)
 	// OnProgress, if set, is told the share of the workload done, now and then.
 	OnProgress func(fraction float64)
+
+	// What [Config.Without] can take away, and no setting can.
+	evenBatches, freeRebalancing bool
+	script                       *script // of the run that this one repeats
 }
 
 // A Side is a set of identical replicas.
@@ -67,18 +74,6 @@ type Side struct {
 	Layout  layout.Layout
 	Engine  engine.Profile
 	Balance Balance
-}
-
-// SLO holds limits on latency. Zero means no limit.
-type SLO struct {
-	TTFTP50 units.Duration `toml:"ttft_p50" help:"Limit on the median time to first token"`
-	TTFTP90 units.Duration `toml:"ttft_p90" help:"Limit on its 90th percentile"`
-	TTFTP99 units.Duration `toml:"ttft_p99" help:"Limit on its 99th percentile"`
-	TPOTP50 units.Duration `toml:"tpot_p50" help:"Limit on the median time per output token"`
-	TPOTP90 units.Duration `toml:"tpot_p90" help:"Limit on its 90th percentile"`
-	TPOTP99 units.Duration `toml:"tpot_p99" help:"Limit on its 99th percentile"`
-	ITLP99  units.Duration `toml:"itl_p99" help:"Limit on the 99th percentile of gaps between tokens"`
-	E2EP99  units.Duration `toml:"e2e_p99" help:"Limit on the 99th percentile of a request's whole time"`
 }
 
 // Phase is the part of each request that is simulated.
@@ -91,14 +86,17 @@ const (
 	DecodeOnly  Phase = "decode"  // requests arrive with their prompts computed
 )
 
-// Measure says what a run covers. Latency and throughput count only what ends
-// inside the window; counts of requests and the ranks' accounts cover the whole run.
+// Measure says what a run covers. Latency, throughput, skew and the ranks'
+// accounts cover the window; counts of requests cover the whole run.
 type Measure struct {
 	Phase  Phase          `toml:"phase" choices:"both,prefill,decode" help:"Simulate whole requests, or one phase with the other unlimited"`
-	Steady bool           `toml:"steady" help:"Leave out the ramp-up and the drain"`
+	Steady bool           `toml:"steady" help:"Measure the steady state, which is the default for a generated load; false measures the whole run, as vllm bench serve does"`
 	From   units.Duration `toml:"from" help:"Start of the measuring window"`
 	Until  units.Duration `toml:"until" help:"End of the measuring window; 0 is the end of the run"`
 }
+
+// timed reports whether the window has set times.
+func (m *Measure) timed() bool { return m.From+m.Until > 0 }
 
 // Validate reports the settings that are wrong in themselves or cannot apply
 // together. Whether the layout is legal and fits is found when it is used.
@@ -117,7 +115,8 @@ func (c *Config) Validate() error {
 	refuse(c.Model.Experts == 0 && c.Fidelity == Exact, "fidelity", "a dense model routes no tokens", "remove the key")
 	refuse(onePhase && c.Prefill != nil, "measure.phase", "one phase runs on one side", "remove [prefill] and give that side's layout in [layout]")
 	refuse(c.Measure.Until > 0 && c.Measure.Until <= c.Measure.From, "measure.until", "the window ends before it starts", "raise it above measure.from")
-	refuse(c.Measure.Steady && c.Measure.From+c.Measure.Until > 0, "measure.steady", "it chooses the window itself", "remove it, or measure.from and measure.until")
+	refuse(c.Workload.Endless() && !c.Measure.Steady, "workload.requests", "there are no requests", "give a number, or a trace")
+	refuse(c.Measure.Steady && c.Measure.timed(), "measure.steady", "it chooses the window itself", "remove it, or measure.from and measure.until")
 	refuse(c.Measure.Phase == PrefillOnly && c.Serve.Engine.DraftTokens > 0, "engine.draft_tokens", "a prefill-only run drafts nothing", "remove the key")
 	refuse(len(c.Faults) > MaxFaults, "faults", fmt.Sprintf("%d faults are over the limit of %d", len(c.Faults), MaxFaults), "list fewer")
 	for i, f := range c.Faults {

@@ -101,13 +101,22 @@ func (b *books) crashes() bool {
 	return slices.ContainsFunc(b.config.Faults, func(f sim.Fault) bool { return f.DownFor > 0 })
 }
 
+// windowed reports whether part of the run was left out.
+func (b *books) windowed() bool {
+	return b.Window.FromS > 0 || b.Startup != nil || b.config.Measure.Until > 0
+}
+
 func (b *books) sides() []*sim.Side {
 	return []*sim.Side{&b.config.Serve, b.config.Prefill}[:len(b.Sides)]
 }
 
 func (b *books) requests(t *testing.T) {
 	fates, seen, retries, preemptions := map[sim.Fate]int64{}, map[int64]bool{}, 0, 0
+	var tooLong int64
 	for _, r := range b.records {
+		if r.Input+r.Output > b.config.Model.MaxContext {
+			tooLong++
+		}
 		fates[r.Fate]++
 		seen[r.ID], retries, preemptions = true, retries+r.Retries, preemptions+r.Preemptions
 		if r.Queue < 0 || r.TTFT < r.Queue || r.E2E < r.TTFT || r.Cached >= r.Input {
@@ -116,6 +125,7 @@ func (b *books) requests(t *testing.T) {
 	}
 	equal(t, "the count of requests", b.Requests, sim.Requests{
 		Offered: int64(len(seen)), Completed: fates[sim.Completed], Rejected: fates[sim.Rejected], Failed: fates[sim.Failed], Retried: int64(retries),
+		TooLong: tooLong,
 	})
 	equal(t, "the number of records", len(b.records), len(seen))
 	if n := b.config.Workload.Requests; n > 0 {
@@ -148,18 +158,18 @@ func (b *books) tokens(t *testing.T) {
 	for _, tokens := range b.audit.Tokens {
 		computed += tokens
 	}
-	plain := !b.crashes() && b.config.Serve.Engine.DraftTokens == 0
-	if plain && b.Preemptions == 0 {
-		equal(t, "the number of tokens computed", computed, needed)
-	} else if computed < needed {
-		t.Errorf("%d tokens were computed, and the requests need %d", computed, needed)
-	}
-	if m := b.config.Measure; m.Steady || m.From+m.Until > 0 {
+	if b.windowed() {
 		between(t, "the window's input", float64(b.InputTokens), 0, float64(input))
 		if !b.crashes() {
 			between(t, "the window's output", float64(b.OutputTokens), 0, float64(output))
 		}
 		return
+	}
+	plain := !b.crashes() && b.config.Serve.Engine.DraftTokens == 0
+	if plain && b.Preemptions == 0 {
+		equal(t, "the number of tokens computed", computed, needed)
+	} else if computed < needed {
+		t.Errorf("%d tokens were computed, and the requests need %d", computed, needed)
 	}
 	equal(t, "the tokens in and out", [2]int64{b.InputTokens, b.OutputTokens}, [2]int64{input, output})
 	equal(t, "the number of latencies", b.E2E.Count, b.Requests.Completed)
@@ -239,7 +249,7 @@ func (b *books) time(t *testing.T) {
 	for resource, share := range b.Limit.StepShares {
 		between(t, fmt.Sprint("the share of steps limited by ", resource), share, -1e-9, 1+1e-9)
 	}
-	if !b.crashes() { // a step that a crash cuts short is charged in full
+	if !b.crashes() && !b.windowed() { // a step that a crash or the window cuts short is charged in full
 		between(t, "the time busy beyond the run", b.audit.Overrun, 0, 1e-9*float64(b.Steps))
 	}
 }

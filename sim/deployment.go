@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"moesim/input"
+	"moesim/sim/engine"
 	"moesim/sim/step"
 	"moesim/skew"
 )
@@ -16,8 +17,8 @@ type deployment struct {
 	serve      *side
 	prefill    *side // nil unless disaggregated
 
-	meanInput, meanOutput float64
-	longest               int
+	meanInput, meanOutput  float64
+	longest, longestOutput int
 }
 
 // A side is a set of identical replicas, and the costs that they share.
@@ -46,11 +47,12 @@ func deploy(c *Config) (*deployment, error) {
 		return nil, err
 	}
 	d := &deployment{Config: c}
-	var err error
-	if d.meanInput, d.meanOutput, d.longest, err = c.Workload.Lengths(); err != nil {
+	lengths, err := c.Workload.Lengths()
+	if err != nil {
 		return nil, err
 	}
-	d.longest = min(d.longest, c.Model.MaxContext)
+	d.meanInput, d.meanOutput = lengths.MeanInput, lengths.MeanOutput
+	d.longest, d.longestOutput = min(lengths.Longest, c.Model.MaxContext), lengths.LongestOutput
 	if c.Model.Experts > 0 {
 		if d.pool, err = c.Pools.pool(c); err != nil {
 			return nil, err
@@ -113,6 +115,16 @@ func (d *deployment) fileNotes() []string {
 	}
 	slices.Sort(notes)
 	return slices.Compact(notes)
+}
+
+func (d *deployment) routesByPrefix() bool { return d.Serve.Engine.RequestRouter == engine.PrefixAware }
+
+// outputSpread returns how many times the mean output the longest is, or more.
+func (d *deployment) outputSpread() float64 {
+	if d.Measure.Phase == PrefillOnly {
+		return 1
+	}
+	return float64(min(d.longestOutput, d.longest)) / d.meanOutput
 }
 
 // checkRoom returns a problem if the weights leave no room for any request, or

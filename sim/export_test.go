@@ -32,7 +32,7 @@ func RunWithRoom(ctx context.Context, c Config, room int) (*Result, *Audit, erro
 		return nil, nil, err
 	}
 	defer stream.Close()
-	s := newSimulation(d, stream)
+	s := newSimulation(d, stream, 0)
 	s.room = room
 	if err := s.run(ctx); err != nil {
 		return nil, nil, err
@@ -42,10 +42,8 @@ func RunWithRoom(ctx context.Context, c Config, room int) (*Result, *Audit, erro
 
 func (s *simulation) audit() *Audit {
 	a := &Audit{Leftovers: map[string]int{"transfers": len(s.transfers.pending)}}
-	for _, side := range s.sides() {
-		var tokens int64
+	for i, side := range s.sides() {
 		for _, r := range side.replicas {
-			tokens += r.tokens
 			for _, memory := range r.memories {
 				a.Leftovers["blocks"] += max(memory.Used(), -memory.Used())
 			}
@@ -57,7 +55,7 @@ func (s *simulation) audit() *Audit {
 			a.Leftovers["running requests"] += t.scheduler.Running()
 			a.Leftovers["router load"] += int(t.requests*t.requests + t.tokens*t.tokens)
 		}
-		a.Tokens = append(a.Tokens, tokens)
+		a.Tokens = append(a.Tokens, s.books.sides[i].tokens)
 	}
 	return a
 }

@@ -49,6 +49,24 @@ func (f *Fault) validate(index, gpus int) error {
 	return nil
 }
 
+// Is reports whether a fault is of a kind: [SlowRank], [Links] or [Outage].
+func (f *Fault) Is(kind Resource) bool {
+	return kind == SlowRank && f.Slowdown > 1 || kind == Links && f.LinkSlowdown > 1 || kind == Outage && f.DownFor > 0
+}
+
+// FaultyRanks returns the ranks that have a kind of fault.
+func (c *Config) FaultyRanks(kind Resource) (ranks []int) {
+	for _, f := range c.Faults {
+		if f.Is(kind) && !slices.Contains(ranks, f.Rank) {
+			ranks = append(ranks, f.Rank)
+		}
+	}
+	return ranks
+}
+
+// lasting reports whether a fault stays to the end of the run.
+func (f *Fault) lasting() bool { return f.For+f.DownFor == 0 }
+
 func (s *simulation) scheduleFaults() {
 	for i, f := range s.Faults {
 		at := max(f.At.Std(), 1) // as with wake-ups, no replica acts at time 0

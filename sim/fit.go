@@ -124,6 +124,6 @@ func (s *Side) checkRoom(m *model.Model, f *Fitting, longest int) error {
 
 // Longest returns the longest request of the workload that the model accepts.
 func (c *Config) Longest() (int, error) {
-	_, _, longest, err := c.Workload.Lengths()
-	return min(longest, cmp.Or(c.Model.MaxContext, longest)), err
+	lengths, err := c.Workload.Lengths()
+	return min(lengths.Longest, cmp.Or(c.Model.MaxContext, lengths.Longest)), err
 }

@@ -99,7 +99,7 @@ func (g *generator) engine() {
 	if !g.prefill {
 		g.sometimes(6, "measure.phase=%s", pick(g, "decode", "decode", "prefill"))
 	}
-	g.sometimes(5, "%s", pick(g, "measure.steady=true", "measure.from=50ms", "measure.until=100ms", "measure.from=30ms measure.until=200ms"))
+	g.sometimes(2, "%s", pick(g, "measure.steady=false", "measure.steady=false", "measure.from=50ms", "measure.until=100ms", "measure.from=30ms measure.until=200ms"))
 	g.sometimes(5, "slo.ttft_p99=50ms slo.tpot_p50=2ms")
 }
 

@@ -21,7 +21,7 @@ type routing struct {
 }
 
 func (s *side) routing() routing {
-	sum := routing{Loads: s.experts.Loads}
+	sum := routing{Loads: step.Loads{Experts: metrics.CloneGrid(s.experts.Loads.Experts), Ranks: s.experts.Loads.Ranks}}
 	sum.Waits = make([]units.Micros, len(sum.Experts))
 	for _, r := range s.replicas {
 		t := &r.forward.Routing
@@ -34,7 +34,8 @@ func (s *side) routing() routing {
 	return sum
 }
 
-func (s *simulation) skewResult() *SkewResult {
+// skewResult describes the routing so far. Skew takes the given share of the time of steps.
+func (s *simulation) skewResult(stepShare float64) *SkewResult {
 	served, first := s.serve.routing(), s.serve.replicas[0]
 	loads, tokens, dropped := served.Experts, served.Tokens, served.Dropped
 	if s.prefill != nil {
@@ -50,9 +51,6 @@ func (s *simulation) skewResult() *SkewResult {
 		OverloadedAbove:     s.overloadedAbove(), OverloadedExperts: []OverloadedExpert{}, Layers: []LayerSkew{},
 		Placement: first.forward.Placement(),
 	}
-	if first.rebalancer != nil {
-		r.Rebalances = first.rebalancer.log
-	}
 	if tokens > 0 {
 		r.ExpertLoads, r.ExpertMaxOverMean = loads, meanMaxOverMean(loads)
 		s.addOverloaded(r, float64(tokens)*float64(s.Model.TopK)/float64(s.Model.Experts))
@@ -61,6 +59,7 @@ func (s *simulation) skewResult() *SkewResult {
 		r.RankMaxOverMean = meanMaxOverMean(served.Ranks)
 		s.addLayers(r, &served)
 		s.addHottest(r, &served)
+		s.addCosts(r, &served, stepShare)
 	}
 	return r
 }
@@ -83,8 +82,8 @@ func (s *simulation) addOverloaded(r *SkewResult, mean float64) {
 	for layer, index := range s.Model.MoELayers() {
 		for expert, n := range r.ExpertLoads[layer] {
 			if over := float64(n) / mean; over > r.OverloadedAbove {
-				rank, _ := slices.BinarySearch(r.Placement.First, int(r.Placement.Copies(layer, expert)[0])+1)
-				r.OverloadedExperts = append(r.OverloadedExperts, OverloadedExpert{index, expert, s.serve.gpuOf(layer, rank-1), over})
+				gpu := s.serve.gpuOf(layer, rankOfSlot(r.Placement, r.Placement.Copies(layer, expert)[0]))
+				r.OverloadedExperts = append(r.OverloadedExperts, OverloadedExpert{Layer: index, Expert: expert, Rank: gpu, LoadOverMean: over})
 			}
 		}
 	}
@@ -111,6 +110,32 @@ func (s *simulation) addLayers(r *SkewResult, served *routing) {
 		}
 		r.Layers = append(r.Layers, l)
 	}
+}
+
+// addCosts orders the overloaded experts by what they cost. A layer waits for its
+// busiest rank, so an expert costs as much as that rank's lead would shrink if it had the mean load.
+func (s *simulation) addCosts(r *SkewResult, served *routing, stepShare float64) {
+	indices, plan := s.Model.MoELayers(), s.serve.Plan
+	for i := range r.OverloadedExperts {
+		e := &r.OverloadedExperts[i]
+		layer, _ := slices.BinarySearch(indices, e.Layer)
+		ranks := overSum(served.Ranks[layer], plan.EP)
+		busiest, copies := slices.Max(ranks), r.Placement.Copies(layer, e.Expert)
+		if busiest <= 1 {
+			continue
+		}
+		excess := (e.LoadOverMean - 1) * float64(plan.EP) / float64(s.Model.Experts)
+		for _, slot := range copies {
+			ranks[rankOfSlot(r.Placement, slot)] -= excess / float64(len(copies))
+		}
+		e.Cost = stepShare * r.Layers[layer].WaitShare * (busiest - max(slices.Max(ranks), 1)) / (busiest - 1)
+	}
+	slices.SortStableFunc(r.OverloadedExperts, func(a, b OverloadedExpert) int { return cmp.Compare(b.Cost, a.Cost) })
+}
+
+func rankOfSlot(p *skew.Placement, slot int32) int {
+	after, _ := slices.BinarySearch(p.First, int(slot)+1)
+	return after - 1
 }
 
 // addHottest describes the layer that skew costs most in.

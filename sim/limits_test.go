@@ -44,7 +44,7 @@ func TestReplicasShareTheirTablesOfExperts(t *testing.T) {
 
 // A queue is first in, first out, so it hardly matters where its far end waits.
 func TestABacklogPastTheLimitWaitsOutside(t *testing.T) {
-	c := configure(t, smallMixtral, "layout=tp1 engine.max_running_requests=16 workload.rate=2000 workload.requests=3000", lengths(200, 40))
+	c := configure(t, smallMixtral, "layout=tp1 engine.max_running_requests=16 workload.rate=2000 workload.requests=3000 measure.steady=false", lengths(200, 40))
 	want := simulate(t, c)
 	got, _, err := sim.RunWithRoom(t.Context(), c, 100)
 	if err != nil {
@@ -67,7 +67,7 @@ func TestALaunchBoundStepIsBlamedOnTheHost(t *testing.T) {
 	gain := 1 - *faster.TPOT.Mean / *r.TPOT.Mean
 	shares := r.Limit.StepShares
 	equal(t, "the limit", r.Limit.Resource, sim.Host)
-	if blamed := shares[sim.HBM] + shares[sim.Compute]; gain > blamed+0.01 {
+	if blamed := shares[sim.HBM] + shares[sim.Compute] + shares[sim.KernelLatency]; gain > blamed+0.01 {
 		t.Errorf("a far faster GPU saves %.2f of a step, and is blamed for only %.2f", gain, blamed)
 	}
 }

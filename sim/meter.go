@@ -1,33 +1,42 @@
 package sim
 
 import (
+	"math"
 	"time"
 
 	"moesim/sim/engine"
 	"moesim/sim/metrics"
-	"moesim/workload"
 )
 
-// rampShare is the part of an open-loop workload that a steady window leaves out at the start.
-const rampShare = 0.1
-
-// A meter measures a run as a benchmark client would.
+// A meter measures a run as a benchmark client would. It starts by measuring
+// everything; a window that opens later discards what came before.
 type meter struct {
-	config      *Config
-	from, until time.Duration // the window; a steady one finds its ends as the run goes
+	config   *Config
+	requests Requests // of the whole run, like all before the window
+	series   *metrics.Series
 
-	requests    Requests
-	lastArrival time.Duration
+	lastArrival, longestQueue time.Duration
+	completedByLastArrival    int64
 
+	// The window. Tokens count if they come within its times. A steady window
+	// takes the requests from firstID up to endID, whenever they end; any other
+	// takes those that end within it.
+	from, until    time.Duration
+	firstID, endID int64
+	tally
+
+	slo struct{ ttft, tpot, e2e time.Duration } // what one request may take
+}
+
+// A tally is what was measured within the window.
+type tally struct {
 	all     latencies
 	classes []latencies
 	itl     *metrics.Histogram
-	series  *metrics.Series
 
-	// Within the window.
-	completed, good       int64
-	input, cached, output int64
-	slo                   struct{ ttft, tpot, e2e time.Duration } // what one request may take
+	ended, completed, good int64
+	input, cached, output  int64
+	queuedMS               float64 // summed over requests
 }
 
 type latencies struct {
@@ -46,16 +55,15 @@ func (l *latencies) add(r *Record) {
 	}
 }
 
+func (l *latencies) named(name string) ClassResult {
+	return ClassResult{name, l.ttft.Distribution(), l.tpot.Distribution(), l.e2e.Distribution()}
+}
+
 func newMeter(c *Config) *meter {
-	m := &meter{config: c, from: c.Measure.From.Std(), until: horizon, all: newLatencies(), itl: metrics.NewHistogram(), series: metrics.NewSeries()}
+	m := &meter{config: c, until: horizon, endID: math.MaxInt64, series: metrics.NewSeries()}
+	m.restart(c.Measure.From.Std())
 	if c.Measure.Until > 0 {
 		m.until = c.Measure.Until.Std()
-	}
-	if c.Measure.Steady {
-		m.from = horizon
-	}
-	for range c.Workload.Classes {
-		m.classes = append(m.classes, newLatencies())
 	}
 	m.slo.ttft = max(c.SLO.TTFTP50, c.SLO.TTFTP90, c.SLO.TTFTP99).Std()
 	m.slo.tpot = max(c.SLO.TPOTP50, c.SLO.TPOTP90, c.SLO.TPOTP99).Std()
@@ -63,27 +71,29 @@ func newMeter(c *Config) *meter {
 	return m
 }
 
-func (m *meter) measures(now time.Duration) bool { return now > m.from && now <= m.until }
+// restart forgets what was measured, and measures from a time and from the next request.
+func (m *meter) restart(from time.Duration) {
+	m.from, m.firstID = from, m.requests.Offered
+	m.tally = tally{all: newLatencies(), itl: metrics.NewHistogram()}
+	for range m.config.Workload.Classes {
+		m.classes = append(m.classes, newLatencies())
+	}
+}
 
-// offered counts a request. A steady window opens once a closed loop has
-// replaced its first requests, or a tenth of an open loop's have arrived, and
-// closes when the last is sent.
-func (m *meter) offered(now time.Duration, stream *workload.Stream, more bool) {
+func (m *meter) covers(now time.Duration) bool { return now > m.from && now <= m.until }
+
+// takes reports whether a request that ends now is measured.
+func (m *meter) takes(now time.Duration, r *Record) bool {
+	if m.config.Measure.timed() {
+		return m.covers(now)
+	}
+	return r.ID >= m.firstID && r.ID < m.endID
+}
+
+// offered counts a request that is sent.
+func (m *meter) offered(now time.Duration) {
 	m.requests.Offered++
-	m.lastArrival = now
-	if !m.config.Measure.Steady {
-		return
-	}
-	ramped := stream.Progress() >= rampShare
-	if load := &m.config.Workload; load.Closed() {
-		ramped = m.requests.Offered >= 2*int64(load.Concurrency)
-	}
-	if ramped {
-		m.from = min(m.from, now)
-	}
-	if !more {
-		m.until = now
-	}
+	m.lastArrival, m.completedByLastArrival = now, m.requests.Completed
 }
 
 // emitted counts the tokens of a step.
@@ -92,7 +102,7 @@ func (m *meter) emitted(now time.Duration, out *engine.Outcome) {
 		return
 	}
 	m.series.Sample(metrics.Tokens, now-1, float64(out.Tokens), 1)
-	inside := m.measures(now)
+	inside := m.covers(now)
 	if inside {
 		m.output += out.Tokens
 	}
@@ -111,22 +121,31 @@ func (m *meter) lost(tokens int, first, now time.Duration) {
 	m.output = max(0, m.output-int64(float64(counted)/float64(now-first+1)*float64(tokens)))
 }
 
-func (m *meter) ended(now time.Duration, r *Record) {
+// record counts a request that has ended.
+func (m *meter) record(now time.Duration, r *Record) {
 	switch r.Fate {
 	case Rejected:
 		m.requests.Rejected++
-		return
+		if r.Input+r.Output > m.config.Model.MaxContext {
+			m.requests.TooLong++
+		}
 	case Failed:
 		m.requests.Failed++
+	case Completed:
+		m.requests.Completed++
+		m.longestQueue = max(m.longestQueue, r.Queue)
+		m.series.Sample(metrics.TTFT, r.Arrival+r.TTFT, metrics.Milliseconds(r.TTFT), 1)
+	}
+	if !m.takes(now, r) {
 		return
 	}
-	m.requests.Completed++
-	m.series.Sample(metrics.TTFT, r.Arrival+r.TTFT, metrics.Milliseconds(r.TTFT), 1)
-	if !m.measures(now) {
+	m.ended++
+	if r.Fate != Completed {
 		return
 	}
 	m.completed++
 	m.input, m.cached = m.input+int64(r.Input), m.cached+int64(r.Cached)
+	m.queuedMS += metrics.Milliseconds(r.Queue)
 	m.all.add(r)
 	if m.classes != nil {
 		m.classes[r.Class].add(r)

@@ -28,6 +28,7 @@ type Pools struct {
 	sides  []*keptSide // least recently used first
 
 	placements map[string]*skew.Placement // many layouts and GPUs have the same
+	capacities sync.Map                   // of keptCapacity
 }
 
 type keyedPool struct {
@@ -118,6 +119,29 @@ func (p *Pools) placement(d *deployment, s *side, promptShare float64) (_ *skew.
 	}
 	p.placements[key] = placement
 	return placement, nil
+}
+
+// A keptCapacity is the result of a probe, which runs at other rates can use.
+type keptCapacity struct {
+	under        *calibration.Calibration // keeps alive the address that is in the key
+	requestsPerS float64
+}
+
+func (p *Pools) capacity(c Config, probe func() (float64, error)) (float64, error) {
+	if p == nil {
+		return probe()
+	}
+	keyed := c
+	keyed.Prefill, keyed.Calibration, keyed.Pools = nil, nil, nil
+	key := fmt.Sprintf("%#v %#v %p", keyed, c.Prefill, c.Calibration)
+	if kept, ok := p.capacities.Load(key); ok {
+		return kept.(keptCapacity).requestsPerS, nil
+	}
+	found, err := probe()
+	if err == nil {
+		p.capacities.Store(key, keptCapacity{c.Calibration, found})
+	}
+	return found, err
 }
 
 // takeSide removes and returns the side that is kept under a key, if there is one.

@@ -18,14 +18,16 @@ type rebalancer struct {
 
 	moving    *skew.Placement // being copied in the background
 	doneAt    time.Duration
+	free      bool  // moves take no time
 	doneAfter int64 // the step before which it cannot take effect
 
-	log []Rebalance
+	placed int // placements that have taken effect
+	log    []Rebalance
 }
 
-func newRebalancer(b *Balance) *rebalancer {
+func newRebalancer(b *Balance, free bool) *rebalancer {
 	first := max(b.interval()/4, 1)
-	return &rebalancer{next: first, nextWindow: first - b.window()}
+	return &rebalancer{next: first, nextWindow: first - b.window(), free: free}
 }
 
 // rebalance does what is due before a replica's next step.
@@ -33,16 +35,12 @@ func (r *replica) rebalance(now time.Duration) {
 	b, settings := r.rebalancer, &r.side.Balance
 	if b.moving != nil && now >= b.doneAt && r.steps >= b.doneAfter {
 		r.forward.Place(b.moving)
+		b.placed++
 		b.moving, b.log[len(b.log)-1].DoneS = nil, now.Seconds()
 	}
 	for ; b.nextWindow <= r.steps; b.nextWindow += settings.interval() {
 		r.forward.Settle()
-		seen := r.forward.Seen
-		opening := metrics.Grid[int64](len(seen), len(seen[0]))
-		for layer := range seen {
-			copy(opening[layer], seen[layer])
-		}
-		b.openings = append(b.openings, opening)
+		b.openings = append(b.openings, metrics.CloneGrid(r.forward.Seen))
 	}
 	if r.steps < b.next {
 		return
@@ -71,10 +69,14 @@ func (r *replica) startMove(now time.Duration, to *skew.Placement) {
 	b := r.rebalancer
 	transfer, moved := r.side.moveTime(r.forward.Placement(), to)
 	transfer *= units.Micros(r.linkSlowdown)
+	if b.free {
+		transfer = 0
+	}
 	done := now + 2*transfer.Duration()
 	if r.side.Balance.Blocking {
 		r.forward.Stall(transfer)
 		r.forward.Place(to)
+		b.placed++
 		done = max(now, slices.Max(r.stageFree)) + transfer.Duration()
 		for stage := range r.stageFree {
 			r.stageFree[stage] = done

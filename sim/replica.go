@@ -31,9 +31,15 @@ type replica struct {
 	sharedLinks  time.Duration // time in which other traffic takes half of its links, not yet charged
 
 	running, blocks int // as last added to the simulation's levels
-	peakBlocks      int
-	tokens          int64
-	stalled         [engine.Stalls]time.Duration // summed over schedulers
+	usage
+}
+
+// usage is what a replica has done within the measuring window.
+type usage struct {
+	windowSteps, tokens int64
+	decodes, context    float64 // summed over steps
+	peakBlocks          int
+	stalled             [engine.Stalls]time.Duration // summed over schedulers
 }
 
 // A lane is one batch in flight for each DP rank. A pipeline has a lane for
@@ -60,6 +66,7 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 			lanes: make([]lane, plan.PP), stageFree: make([]time.Duration, plan.PP), portFree: make([]time.Duration, plan.DP),
 		}
 		r.forward, r.frontEnds.count = step.NewForward(s.timer, s.experts, r.index), s.Profile.FrontEnds
+		r.forward.EvenBatches = d.evenBatches
 		for range plan.DP {
 			r.memories = append(r.memories, engine.NewMemory(space, s.Profile.PrefixCaching))
 		}
@@ -74,7 +81,7 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 			}
 		}
 		if s.Balance.EPLB == PeriodicEPLB {
-			r.rebalancer = newRebalancer(&s.Balance)
+			r.rebalancer = newRebalancer(&s.Balance, d.freeRebalancing)
 			r.forward.Seen = metrics.Grid[int64](len(s.placement.Slots), d.Model.Experts)
 		}
 		s.replicas = append(s.replicas, r)

@@ -19,7 +19,21 @@ type Result struct {
 	Steps     int64    `json:"steps"`
 
 	Preemptions int64 `json:"preemptions"`
-	Overloaded  bool  `json:"overloaded"` // an open-loop backlog grew until arrivals ended
+
+	Window Window `json:"window"`
+	// Startup has the latencies that a steady window leaves out: of each client's
+	// first request in a closed loop, and of the warm-up in an open one.
+	Startup *ClassResult `json:"startup,omitempty"`
+
+	// Overloaded means that arrivals outrun the capacity or, in a trace or a
+	// schedule, that the backlog kept growing or passed a minute.
+	Overloaded bool `json:"overloaded"`
+	// KeepsUp is false for a closed loop, and for a run that is too short to tell.
+	KeepsUp bool `json:"keeps_up"`
+	// CapacityPerS is the requests a second that are served when the queue is
+	// never empty. It is found only for arrivals at a rate.
+	CapacityPerS  *float64 `json:"capacity_per_s"`
+	LongestQueueS float64  `json:"longest_queue_s"`
 
 	InputTokens            int64    `json:"input_tokens"`
 	OutputTokens           int64    `json:"output_tokens"`
@@ -52,21 +66,68 @@ type Result struct {
 	Warnings []string `json:"-"`
 	// Timeline has the steps that [Config.TimelineSteps] chose.
 	Timeline []TimedStep `json:"-"`
+
+	script *script
 }
 
+// Window is the part of a run that was measured.
+type Window struct {
+	Steady bool    `json:"steady"`
+	FromS  float64 `json:"from_s"`
+	UntilS float64 `json:"until_s"`
+	// Converged means that throughput and TPOT are known to 2%, and p99 TTFT to 4%.
+	Converged bool `json:"converged"`
+	// Precision is nil unless a steady window had enough requests to estimate it.
+	Precision *metrics.Precision `json:"precision,omitempty"`
+	// Unsteady says why a steady state that was asked for was not measured.
+	Unsteady Unsteady `json:"unsteady,omitempty"`
+}
+
+// Unsteady is a reason why a run has no steady state.
+type Unsteady string
+
+// The reasons.
+const (
+	TooFewRequests Unsteady = "too-few-requests"
+	Overload       Unsteady = "overloaded"
+	Changing       Unsteady = "changing" // a fault, a new rate or a shift of popularity comes at a set time
+)
+
 // Requests counts what became of the requests of the whole run. Offered is the
-// sum of the next three.
+// sum of Completed, Rejected and Failed.
 type Requests struct {
 	Offered   int64 `json:"offered"`
 	Completed int64 `json:"completed"`
 	Rejected  int64 `json:"rejected"` // could never fit
+	TooLong   int64 `json:"too_long"` // those of the rejected that exceed the model's context, which no layout could serve
 	Failed    int64 `json:"failed"`   // lost to a fault
 	Retried   int64 `json:"retried"`  // attempts that a fault ended and that were sent again
 }
 
+// Add adds another run's counts.
+func (r *Requests) Add(o Requests) {
+	r.Offered, r.Completed, r.Retried = r.Offered+o.Offered, r.Completed+o.Completed, r.Retried+o.Retried
+	r.Rejected, r.TooLong, r.Failed = r.Rejected+o.Rejected, r.TooLong+o.TooLong, r.Failed+o.Failed
+}
+
+// LosesMoreThan reports whether a run loses requests that another of the same workload
+// serves. Runs of different lengths must differ by a fifth, as chance alone parts their shares.
+func (r Requests) LosesMoreThan(o Requests) bool {
+	avoidable := func(r Requests) float64 { return float64(r.Rejected-r.TooLong+r.Failed) / float64(max(r.Offered, 1)) }
+	if r.Offered == o.Offered {
+		return r.Lost() > o.Lost()
+	}
+	return avoidable(r) > 1.2*avoidable(o)
+}
+
+// Lost returns the share of the requests that were rejected or failed.
+func (r Requests) Lost() float64 { return float64(r.Rejected+r.Failed) / float64(max(r.Offered, 1)) }
+
 // Attainment compares a run with its SLO.
 type Attainment struct {
-	Met bool `json:"met"` // every percentile is within its limit, and the run is not overloaded
+	Met bool `json:"met"`
+	// Misses has every reason why it is not met.
+	Misses []Miss `json:"misses"`
 	// Margin is the greatest ratio of a percentile to its limit, and Binding names that limit.
 	Margin  float64 `json:"margin"`
 	Binding string  `json:"binding"`
@@ -75,42 +136,23 @@ type Attainment struct {
 	GoodFraction *float64 `json:"good_fraction"`
 }
 
+// A Miss is a reason why an SLO is not met.
+type Miss string
+
+// The reasons.
+const (
+	MissedLatency    Miss = "latency" // a percentile is beyond its limit
+	MissedOverloaded Miss = "overloaded"
+	MissedLost       Miss = "lost-requests"    // over 1% were rejected or failed
+	MissedTooShort   Miss = "too-few-requests" // the run cannot show that it is met
+)
+
 // ClassResult is the latency of one class of requests.
 type ClassResult struct {
 	Name string               `json:"name"`
 	TTFT metrics.Distribution `json:"ttft_ms"`
 	TPOT metrics.Distribution `json:"tpot_ms"`
 	E2E  metrics.Distribution `json:"e2e_ms"`
-}
-
-// Resource is something that can limit a deployment.
-type Resource string
-
-// The resources.
-const (
-	HBM         Resource = "hbm"
-	Compute     Resource = "compute"
-	Links       Resource = "links"
-	Skew        Resource = "skew"
-	Host        Resource = "host"
-	KVSpace     Resource = "kv-space"
-	BatchLimit  Resource = "batch-limit" // max_running_requests
-	OfferedLoad Resource = "offered-load"
-)
-
-// Limit says what holds a deployment back, on its busiest side.
-type Limit struct {
-	Resource Resource `json:"resource"`
-	Side     Role     `json:"side"`
-	// StepShares divide the time of steps among HBM, compute, links, skew and host.
-	StepShares map[Resource]float64 `json:"step_shares"`
-	// Shares of the run in which a DP rank held requests back for want of
-	// blocks or slots, and in which the side had no step to run.
-	KVStalled    float64 `json:"kv_stalled"`
-	SlotsStalled float64 `json:"slots_stalled"`
-	NoWork       float64 `json:"no_work"`
-	// FrontEndBusy is the share of the run in which requests were being taken in and tokenised.
-	FrontEndBusy float64 `json:"front_end_busy"`
 }
 
 // Role is the part of each request that a side serves.
@@ -139,7 +181,7 @@ type SideResult struct {
 	StepShares map[Resource]float64 `json:"step_shares"` // as in [Limit]
 }
 
-// Rank is one GPU over the whole run.
+// Rank is one GPU within the measuring window.
 type Rank struct {
 	Rank           int            `json:"rank"`
 	Replica        int            `json:"replica"`
@@ -159,7 +201,7 @@ type SkewResult struct {
 	DroppedFraction     *float64 `json:"dropped_fraction"`
 
 	OverloadedAbove   float64            `json:"overloaded_above"`
-	OverloadedExperts []OverloadedExpert `json:"overloaded_experts"` // hottest first
+	OverloadedExperts []OverloadedExpert `json:"overloaded_experts"` // costliest first, then hottest
 	Layers            []LayerSkew        `json:"layers"`
 	Rebalances        []Rebalance        `json:"rebalances,omitempty"` // of the first replica
 
@@ -182,6 +224,8 @@ type OverloadedExpert struct {
 	Expert       int     `json:"expert"`
 	Rank         int     `json:"rank"` // the first GPU that holds it at the end
 	LoadOverMean float64 `json:"load_over_mean"`
+	// Cost is the share of the time of steps that would be saved if it had the mean load.
+	Cost float64 `json:"cost"`
 }
 
 // LayerSkew is one MoE layer's imbalance.

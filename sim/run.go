@@ -33,6 +33,8 @@ const (
 	transferEnds
 	faultStarts
 	faultEnds
+	windowOpens
+	windowCloses
 )
 
 // A simulation is the state of one run.
@@ -41,6 +43,14 @@ type simulation struct {
 	now    time.Duration
 	events event.Queue[time.Duration, happening]
 	meter  *meter
+	steady *steadyState // nil unless the steady state is measured
+	books  books
+
+	capacity         float64 // requests a second, or 0 if unknown
+	probing, stopped bool    // a run that finds a capacity stops as soon as its window closes
+	swamped          bool    // a run of open length was ended by its backlog
+	stepped          int64   // the effort of all steps
+	backlog          backlog
 
 	stream  *workload.Stream
 	next    workload.Request // the next to be sent
@@ -65,6 +75,10 @@ type simulation struct {
 // Run simulates a workload to its end. An error is either a fault in the
 // configuration, which [input.IsProblem] reports, or the context's.
 func Run(ctx context.Context, c Config) (*Result, error) {
+	probes := !c.SkipCapacity && (c.Workload.Rate > 0 || c.Workload.Schedule != nil)
+	if probes && c.Workload.Endless() && c.Pools == nil { // the two runs share their routed samples
+		c.Pools = new(Pools)
+	}
 	d, err := deploy(&c)
 	if err != nil {
 		return nil, err
@@ -77,17 +91,28 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 		return nil, err
 	}
 	defer stream.Close()
-	s := newSimulation(d, stream)
+	var capacity float64
+	if probes && c.Workload.Endless() { // it decides how long the run is
+		if capacity, err = d.findCapacity(ctx); err != nil {
+			return nil, err
+		}
+	}
+	s := newSimulation(d, stream, capacity)
 	if err := s.run(ctx); err != nil {
 		return nil, err
+	}
+	if probes && !c.Workload.Endless() {
+		if s.capacity, err = s.capacityAfterRun(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return s.result(), nil
 }
 
-func newSimulation(d *deployment, stream *workload.Stream) *simulation {
+func newSimulation(d *deployment, stream *workload.Stream, capacity float64) *simulation {
 	const acceptanceStream = 0x6d7470
 	s := &simulation{
-		deployment: d, stream: stream, meter: newMeter(d.Config), room: workload.MaxInFlight,
+		deployment: d, stream: stream, meter: newMeter(d.Config), room: workload.MaxInFlight, capacity: capacity,
 		active: make([]bool, len(d.Faults)), acceptance: rand.New(rand.NewPCG(d.Seed, acceptanceStream)),
 	}
 	replicas, gpus := 0, 0
@@ -100,6 +125,7 @@ func newSimulation(d *deployment, stream *workload.Stream) *simulation {
 		s.transfers = newTransfers(d)
 	}
 	s.scheduleFaults()
+	s.scheduleWindow()
 	s.more = stream.Next(&s.next)
 	if d.Workload.Closed() {
 		s.clients = d.Workload.Concurrency
@@ -114,7 +140,7 @@ func (s *simulation) run(ctx context.Context) error {
 	if s.Fidelity == Exact {
 		poll = 1
 	}
-	for n := 0; s.more || s.inFlight > 0; n++ {
+	for n := 0; (s.more || s.inFlight > 0) && !s.stopped; n++ {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -147,7 +173,12 @@ func (s *simulation) run(ctx context.Context) error {
 }
 
 func (s *simulation) reportProgress() {
-	if offered := s.meter.requests.Offered; s.OnProgress != nil && offered > 0 {
+	offered := s.meter.requests.Offered
+	switch {
+	case s.OnProgress == nil || offered == 0:
+	case s.Workload.Endless(): // its length is not known, but its effort seldom passes the limit by much
+		s.OnProgress(float64(s.effort()) / float64(s.effort()+maxEffort))
+	default:
 		s.OnProgress(s.stream.Progress() * (1 - float64(s.inFlight)/float64(offered)))
 	}
 }
@@ -170,16 +201,22 @@ func (s *simulation) handle(e *happening) {
 		s.endTransfer(e)
 	case faultStarts, faultEnds:
 		s.switchFault(int(e.index), e.kind == faultStarts)
+	case windowOpens:
+		s.openAccounts()
+	case windowCloses:
+		s.closeAccounts()
 	}
 }
 
 // arrive sends an open loop's next request, if there is room for it.
 func (s *simulation) arrive() {
-	if s.outside = s.inFlight >= s.room; s.outside {
-		s.spilled = true
+	s.outside = s.more && s.inFlight >= s.room
+	s.spilled = s.spilled || s.outside
+	if s.outside || !s.more {
 		return
 	}
-	if s.send(); s.more {
+	s.send()
+	if s.more {
 		s.events.Schedule(max(s.next.Arrival, s.now), happening{kind: requestArrives})
 	}
 }
@@ -198,8 +235,13 @@ func (s *simulation) send() {
 	req.Reset(s.meter.requests.Offered, s.next)
 	s.inFlight++
 	s.more = s.stream.Next(&s.next)
-	s.meter.offered(s.now, s.stream, s.more)
-	if s.accepts(req) {
+	s.meter.offered(s.now)
+	s.backlog.note(s)
+	accepted := s.accepts(req)
+	if s.steady != nil {
+		s.steady.sent(req, accepted)
+	}
+	if accepted {
 		s.submit(req)
 	} else {
 		s.end(req, Rejected, nil)
@@ -258,11 +300,15 @@ func (s *simulation) end(req *engine.Request, fate Fate, at *target) {
 			record.TPOT = (s.now - req.FirstToken) / time.Duration(req.Output-1)
 		}
 	}
-	s.meter.ended(s.now, &record)
+	s.meter.record(s.now, &record)
+	if s.steady != nil {
+		s.steady.ended(&record)
+	}
 	if s.OnRequest != nil {
 		s.OnRequest(record)
 	}
-	if s.inFlight--; s.Workload.Closed() {
+	s.inFlight--
+	if s.Workload.Closed() {
 		s.clients++
 	}
 	s.spare = append(s.spare, req)

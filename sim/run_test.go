@@ -41,7 +41,7 @@ func TestQueueMatchesMD1(t *testing.T) {
 
 // Little's law: requests in the system, averaged over time, are throughput times latency.
 func TestSeriesObeysLittlesLaw(t *testing.T) {
-	r := run(t, smallMixtral, "layout=dp2+ep engine.max_batched_tokens=256 engine.max_running_requests=8 workload.rate=60 workload.requests=2000", lengths(1000, 30))
+	r := run(t, smallMixtral, "layout=dp2+ep engine.max_batched_tokens=256 engine.max_running_requests=8 workload.rate=60 workload.requests=2000 measure.steady=false", lengths(1000, 30))
 	var requestSeconds, start float64
 	for _, p := range r.Series {
 		length := 2 * (p.Seconds - start)

@@ -56,9 +56,13 @@ func (s *simulation) launchLane(r *replica, l *lane, index int) {
 	if l.unpolled++; prompts > 0 {
 		l.unpolled = 0
 	}
+	r.windowSteps++
 	r.tokens += int64(tokens)
+	s.stepped += int64(stepEffort + len(l.batches))
 	end := s.runStep(r, l, composed)
-	for _, scheduler := range l.schedulers {
+	for dp, scheduler := range l.schedulers {
+		r.decodes += float64(l.batches[dp].Decodes)
+		r.context += float64(l.batches[dp].Context)
 		r.stalled[scheduler.Stall] += end - s.now
 		scheduler.Stall = engine.NoStall
 	}
@@ -96,6 +100,7 @@ func (s *simulation) runStep(r *replica, l *lane, composed bool) time.Duration {
 		work.LinkSlowdown *= 1 + float64(shared)/float64(length)
 	}
 	if r.forward.Exact() {
+		s.stepped += exactEffort
 		for _, scheduler := range l.schedulers {
 			work.Runs = slices.AppendSeq(work.Runs, scheduler.Runs())
 		}
@@ -137,7 +142,7 @@ func (s *simulation) endStep(r *replica, l *lane) {
 // distribution as it is and keeps the step's cost apart from its size.
 func (s *simulation) gained(p *engine.Profile) int {
 	accepted := 0
-	for accepted < p.DraftTokens && s.acceptance.Float64() < p.Acceptance[min(accepted, len(p.Acceptance)-1)] {
+	for accepted < p.DraftTokens && s.acceptance.Float64() < p.DraftChance(accepted) {
 		accepted++
 	}
 	return 1 + accepted

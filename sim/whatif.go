@@ -2,8 +2,7 @@ package sim
 
 import (
 	"context"
-
-	"moesim/skew"
+	"math"
 )
 
 // Headline is a run's main figures, for setting two runs side by side.
@@ -28,31 +27,38 @@ type Effect struct {
 	Ratio   Headline `json:"ratio"`
 }
 
+// Gain sums up how much better a run is without the thing: the geometric mean of
+// how many times higher its throughput is, and how many times lower its p99 TPOT and TTFT.
+func (e *Effect) Gain() float64 {
+	gain := 1.0
+	for _, r := range []*float64{e.Ratio.TPOTP99, e.Ratio.TTFTP99} {
+		if r != nil && *r > 0 {
+			gain *= *r
+		}
+	}
+	if r := e.Ratio.OutputTokensPerS; r != nil && *r > 0 {
+		gain /= *r
+	}
+	return math.Cbrt(gain)
+}
+
 // CostOfSkew repeats a run's requests with every expert equally popular. At
 // small batches skew can help, since fewer experts' weights are read.
 func CostOfSkew(ctx context.Context, c Config, r *Result) (*Effect, error) {
-	c.Skew = skew.Config{Kind: "uniform"}
-	return effect(ctx, c, r, func(s *Side) {
-		balanced := Balance{CapacityFactor: s.Balance.CapacityFactor, RedundantExperts: s.Balance.RedundantExperts}
-		if f, err := s.Fit(&c.Model); err == nil && f.Plan.Slots > c.Model.Experts && f.Plan.CheckEvenSlots("") == nil {
-			// Spare slots keep their memory, and copies must not unbalance the ranks.
-			balanced.EPLB, balanced.Policy, balanced.RedundantExperts = StaticEPLB, "global", f.Plan.Slots-c.Model.Experts
-		}
-		s.Balance = balanced
-	})
+	balanced, _ := c.Repeating(r).Without(Skew)
+	return effect(ctx, balanced, r)
 }
 
 // GainOfDropping repeats a run's requests without its capacity factor.
 func GainOfDropping(ctx context.Context, c Config, r *Result) (*Effect, error) {
-	return effect(ctx, c, r, func(s *Side) { s.Balance.CapacityFactor = 0 })
+	c = c.Repeating(r)
+	for _, s := range c.ownSides() {
+		s.Balance.CapacityFactor = 0
+	}
+	return effect(ctx, c, r)
 }
 
-func effect(ctx context.Context, c Config, with *Result, change func(*Side)) (*Effect, error) {
-	c.OnRequest, c.TimelineSteps = nil, nil
-	if change(&c.Serve); c.Prefill != nil {
-		c.Prefill = new(*c.Prefill)
-		change(c.Prefill)
-	}
+func effect(ctx context.Context, c Config, with *Result) (*Effect, error) {
 	without, err := Run(ctx, c)
 	if err != nil {
 		return nil, err

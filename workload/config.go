@@ -2,13 +2,14 @@ package workload
 
 import (
 	"cmp"
+	"time"
 
 	"moesim/units"
 )
 
 // Config is a scenario's [workload] table.
 type Config struct {
-	Requests    int        `toml:"requests" help:"Number of requests; with a trace, 0 means all of it"`
+	Requests    int        `toml:"requests" help:"Number of requests; by default a whole trace, or as many as a steady state needs"`
 	Concurrency int        `toml:"concurrency" help:"Clients in a closed loop, each sending a request when its last one ends"`
 	Rate        float64    `toml:"rate" help:"Requests a second, in an open loop"`
 	Burstiness  float64    `toml:"burstiness" help:"Gamma shape of the gaps between arrivals: 1 is Poisson, and less is burstier"`
@@ -45,6 +46,20 @@ type Class struct {
 // Closed reports whether a fixed number of clients send the requests.
 func (c Config) Closed() bool { return c.Concurrency > 0 }
 
+// Endless reports whether requests are generated for as long as they are asked for.
+func (c Config) Endless() bool { return c.Requests == 0 && c.Trace == "" }
+
+// RateAt returns the requests a second that arrive at a time, or 0 if they do not come at a rate.
+func (c Config) RateAt(t time.Duration) float64 {
+	rate := c.Rate
+	for _, step := range c.Schedule {
+		if step.At.Std() <= t {
+			rate = step.Rate
+		}
+	}
+	return rate
+}
+
 // paced reports whether arrivals are drawn at a rate.
 func (c Config) paced() bool { return c.Rate > 0 || len(c.Schedule) > 0 }
 
@@ -64,38 +79,44 @@ func (c Config) classes() []Class {
 	return classes
 }
 
-// Lengths returns the mean input and output, and the greatest sum of the two.
-// An unbounded distribution counts as its [Length.Greatest], and a trace as the
-// first 100,000 requests of its window.
-func (c Config) Lengths() (meanInput, meanOutput float64, longest int, err error) {
+// Lengths sums up the sizes of a workload's requests, in tokens.
+type Lengths struct {
+	MeanInput, MeanOutput float64
+	Longest               int // an input and its output together
+	LongestOutput         int
+}
+
+// Lengths counts an unbounded distribution as its [Length.Greatest], and a
+// trace as the first 100,000 requests of its window.
+func (c Config) Lengths() (l Lengths, err error) {
 	if c.Trace != "" {
 		return c.traceLengths()
 	}
 	if err := join(c.checkContent()); err != nil {
-		return 0, 0, 0, err
+		return l, err
 	}
 	for _, k := range c.classes() {
-		meanInput += k.Share * k.Input.Average()
-		meanOutput += k.Share * k.Output.Average()
-		longest = max(longest, k.Input.Greatest()+k.Output.Greatest())
+		l.MeanInput += k.Share * k.Input.Average()
+		l.MeanOutput += k.Share * k.Output.Average()
+		l.Longest = max(l.Longest, k.Input.Greatest()+k.Output.Greatest())
+		l.LongestOutput = max(l.LongestOutput, k.Output.Greatest())
 	}
-	return meanInput, meanOutput, longest, nil
+	return l, nil
 }
 
-func (c Config) traceLengths() (meanInput, meanOutput float64, longest int, err error) {
+func (c Config) traceLengths() (l Lengths, err error) {
 	const sample = 100_000
 	source, err := openReplay(c)
 	if err != nil {
-		return 0, 0, 0, err
+		return l, err
 	}
 	defer source.Close()
 	var r Request
 	var n, inputs, outputs int
 	for ; n < min(sample, cmp.Or(c.Requests, sample)) && source.next(&r); n++ {
-		inputs, outputs, longest = inputs+r.Input, outputs+r.Output, max(longest, r.Input+r.Output)
+		inputs, outputs = inputs+r.Input, outputs+r.Output
+		l.Longest, l.LongestOutput = max(l.Longest, r.Input+r.Output), max(l.LongestOutput, r.Output)
 	}
-	if source.err != nil {
-		return 0, 0, 0, source.err
-	}
-	return float64(inputs) / float64(max(n, 1)), float64(outputs) / float64(max(n, 1)), longest, nil
+	l.MeanInput, l.MeanOutput = float64(inputs)/float64(max(n, 1)), float64(outputs)/float64(max(n, 1))
+	return l, source.err
 }

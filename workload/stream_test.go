@@ -145,8 +145,8 @@ func TestClassesAndPrefixes(t *testing.T) {
 	if got, want := hitRate(requests), (perClass[0]-400)*500/(perClass[0]*1000+perClass[1]*5000); !near(got, want, 1e-9) {
 		t.Errorf("hit rate %v, want %v", got, want)
 	}
-	if in, out, longest, err := c.Lengths(); in != 2000 || out != 20 || longest != 5050 || err != nil {
-		t.Errorf("Lengths gave %v, %v, %v, %v", in, out, longest, err)
+	if got, err := c.Lengths(); got != (Lengths{2000, 20, 5050, 50}) || err != nil {
+		t.Errorf("Lengths gave %v, %v", got, err)
 	}
 }
 
@@ -204,8 +204,8 @@ func TestReplay(t *testing.T) {
 			t.Errorf("case %d: got %v, %q; want %v, %q", i, got, message, test.want, test.message)
 		}
 	}
-	if in, out, longest, err := (Config{Trace: timed, Requests: 3}).Lengths(); in != 2 || out != 5 || longest != 8 || err != nil {
-		t.Errorf("Lengths gave %v, %v, %v, %v", in, out, longest, err)
+	if got, err := (Config{Trace: timed, Requests: 3}).Lengths(); got.MeanInput != 2 || got.MeanOutput != 5 || got.Longest != 8 || err != nil {
+		t.Errorf("Lengths gave %v, %v", got, err)
 	}
 }
 

@@ -83,9 +83,6 @@ func (c Config) checkArrivals() (p problems) {
 	if len(p) > 0 {
 		return p
 	}
-	if c.Requests == 0 && c.Trace == "" {
-		p.add(fault("requests", "there are no requests").Try("give a number, or a trace"))
-	}
 	switch {
 	case c.Closed() && c.paced():
 		p.add(fault("concurrency", "a closed loop has no rate or schedule").Try("give either a concurrency or a rate"))

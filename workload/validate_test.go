@@ -14,7 +14,6 @@ func TestRefusals(t *testing.T) {
 		key    string
 		change func(*Config)
 	}{
-		{"requests", func(c *Config) { c.Requests = 0 }},
 		{"requests", func(c *Config) { c.Requests = MaxRequests + 1 }},
 		{"concurrency", func(c *Config) { c.Concurrency = 4 }},
 		{"concurrency", func(c *Config) { c.Rate = 0 }},

@@ -21,7 +21,7 @@ import (
 const (
 	calibrationFile = "calibration.toml"
 	fitFile         = "fit.json"
-	shippedTerms    = "sim/calibration/shipped.toml"
+	shippedTerms    = "sim/calibration/shipped.json"
 )
 
 type calibrateCommand struct {
@@ -133,7 +133,11 @@ func (c *calibrateCommand) writeShipped(kernels *kernelfit.Result, terms *calibr
 	if terms == nil {
 		return nil
 	}
-	return outdir.Replace(filepath.Join(c.ship, shippedTerms), []byte(calibrationText(terms)))
+	text, err := terms.ShippedText()
+	if err != nil {
+		return err
+	}
+	return outdir.Replace(filepath.Join(c.ship, shippedTerms), text)
 }
 
 func (c *calibrateCommand) fitTerms(m *measured, base *calibration.Calibration) (*calibration.Calibration, error) {

@@ -78,6 +78,7 @@ cluster, before you buy or book the GPUs.`,
 	root.SetFlagErrorFunc(suggestFlag)
 	root.AddCommand(
 		newRun(),
+		newExplain(),
 		newPlace(),
 		newLayer(),
 		newCompare(),

@@ -61,6 +61,10 @@ type Point struct {
 	Result    *sim.Result                 `json:"result,omitempty"` // of the first seed
 	Estimates map[Metric]*trials.Estimate `json:"intervals,omitempty"`
 	Error     string                      `json:"error,omitempty"`
+	// Requests are summed over the seeds. A point forfeits every win if it loses
+	// requests that another layout serves, as its figures leave those out.
+	Requests sim.Requests `json:"requests"`
+	Forfeits bool         `json:"forfeits"`
 
 	Resolved *scenarios.Resolved `json:"-"` // nil if the scenario is at fault
 
@@ -70,6 +74,7 @@ type Point struct {
 // A run is what is kept of one simulation.
 type run struct {
 	figures  map[Metric]*float64
+	requests sim.Requests
 	warnings []string
 	err      error
 }
@@ -136,7 +141,7 @@ func (p *Point) simulate(ctx context.Context, repeat int, pools *sim.Pools) erro
 	if repeat == 0 {
 		p.Result = result
 	}
-	p.runs[repeat] = run{figures: figuresOf(result), warnings: result.Warnings}
+	p.runs[repeat] = run{figures: figuresOf(result), requests: result.Requests, warnings: result.Warnings}
 	return nil
 }
 
@@ -147,6 +152,9 @@ func (p *Point) settle() error {
 			p.Result, p.Error = nil, strings.ReplaceAll(r.err.Error(), "\n", "; ")
 			return r.err
 		}
+	}
+	for _, r := range p.runs {
+		p.Requests.Add(r.requests)
 	}
 	p.Estimates = map[Metric]*trials.Estimate{}
 	for _, m := range Metrics() {

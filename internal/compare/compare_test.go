@@ -169,3 +169,21 @@ func TestBadRequests(t *testing.T) {
 		}
 	}
 }
+
+// One GPU's KV cache is too small for the longer prompts, which are also the slowest.
+func TestALayoutThatRejectsRequestsCannotWin(t *testing.T) {
+	c := compare(t, "model.name=qwen3-30b-a3b model.max_context=262144 compare.layouts=tp2,2xtp1 workload.concurrency=2 workload.requests=60 "+
+		"workload.output_tokens=10 workload.input_tokens=1k..250k")
+	whole, rejecting := c.Points[0], c.Points[1]
+	if whole.Requests.Lost() > 0 || whole.Forfeits || rejecting.Requests.Rejected == 0 || !rejecting.Forfeits {
+		t.Fatalf("tp2 has %+v, and 2xtp1 %+v", whole.Requests, rejecting.Requests)
+	}
+	if rejecting.Estimates[P99TTFT].Mean > whole.Estimates[P99TTFT].Mean {
+		t.Error("rejecting the long prompts was meant to flatter the tail")
+	}
+	for m, v := range c.Cells[0].Verdicts {
+		if v.Winner() != "tp2" {
+			t.Errorf("%s goes to %v", m, v.Best)
+		}
+	}
+}

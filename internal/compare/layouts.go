@@ -39,7 +39,7 @@ func (c *Comparison) chooseLayouts(base *scenarios.Resolved) error {
 	if gpus == 1 { // one GPU has one layout
 		gpus = own.Config.Serve.GPU.GPUsPerNode
 	}
-	if c.Layouts, err = usualLayouts(&own.Config, gpus); err != nil {
+	if c.Layouts, err = UsualLayouts(&own.Config, gpus); err != nil {
 		return err
 	}
 	if len(c.Layouts) == 0 {
@@ -49,9 +49,9 @@ func (c *Comparison) chooseLayouts(base *scenarios.Resolved) error {
 	return nil
 }
 
-// usualLayouts returns those of the usual ways to use some GPUs that are legal
+// UsualLayouts returns those of the usual ways to use some GPUs that are legal
 // and fit: the widest TP, replicas of the narrowest, TP+EP, and DP+EP.
-func usualLayouts(c *sim.Config, gpus int) (names []string, err error) {
+func UsualLayouts(c *sim.Config, gpus int) (names []string, err error) {
 	longest, err := c.Longest()
 	if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ type Verdict struct {
 	// ModelError is the lead below which the model cannot order the two.
 	ModelError float64 `json:"model_error"`
 
-	First, Second *Point `json:"-"` // Second is nil if only one layout ran
+	First, Second *Point `json:"-"` // Second is nil if only one layout ran without forfeiting
 }
 
 // Winner returns the layout that is clearly best, or "" if there is none.
@@ -74,9 +74,14 @@ func (v *Verdict) Winner() string {
 }
 
 func (c *Cell) judge() {
+	for _, p := range c.Points {
+		p.Forfeits = p.Result != nil && slices.ContainsFunc(c.Points, func(rival *Point) bool {
+			return rival.Result != nil && p.Requests.LosesMoreThan(rival.Requests)
+		})
+	}
 	c.Verdicts = map[Metric]*Verdict{}
 	for _, m := range Metrics() {
-		ranked := slices.DeleteFunc(slices.Clone(c.Points), func(p *Point) bool { return math.IsNaN(m.cost(p)) })
+		ranked := slices.DeleteFunc(slices.Clone(c.Points), func(p *Point) bool { return p.Forfeits || math.IsNaN(m.cost(p)) })
 		if len(ranked) == 0 {
 			continue
 		}

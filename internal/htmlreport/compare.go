@@ -14,7 +14,7 @@ import (
 // Compare returns the report of a comparison.
 func Compare(doc *report.Compare) *Report {
 	title, subtitle, _ := strings.Cut(doc.Title(), ": ")
-	r := &Report{content: content{Command: "compare", Version: doc.Version, Title: title, Subtitle: subtitle, Failures: doc.Failures()}}
+	r := &Report{content: content{Command: "compare", Version: doc.Version, Title: title, Subtitle: subtitle, Failures: slices.Concat(doc.Failures(), doc.Losses())}}
 	c := &r.content
 	c.files = sweptFiles(doc)
 	for _, m := range report.HeadlineMetrics() {

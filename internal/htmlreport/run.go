@@ -2,7 +2,6 @@ package htmlreport
 
 import (
 	"slices"
-	"strings"
 
 	"moesim/internal/report"
 	"moesim/internal/sensitivity"
@@ -14,15 +13,13 @@ import (
 // Run returns the report of one simulation.
 func Run(doc *report.Run) *Report {
 	config := &doc.Resolved.Config
-	limit := strings.Split(report.Limit(doc.Result), "\n") // the last line is the conclusion
-	conclusion := len(limit) - 1
 	c := content{
 		Command: "run", Version: doc.Version,
-		Title: report.Deployment(config), Subtitle: report.Load(config),
-		Lead: limit[conclusion], Tiles: tiles(doc.Result),
+		Title: report.Deployment(config), Subtitle: report.Setting(config),
+		Lead: report.Verdict(config, doc.Result), Tiles: tiles(doc.Result),
 		Findings: []finding{
 			{"Requests", doc.Totals()},
-			{"Steps", limit[:conclusion]},
+			{"Steps", []string{report.StepTime(&doc.Limit)}},
 			{"Ranks", []string{doc.Idleness()}},
 			{"Experts", doc.SkewLines()},
 		},

@@ -11,9 +11,10 @@ func TestALimitIsBlamedOnTheSideThatSetsIt(t *testing.T) {
 	for binding, want := range map[string]sim.Resource{"tpot_p99": sim.HBM, "itl_p99": sim.HBM, "ttft_p99": sim.Compute} {
 		var c Candidate
 		c.setBinding(&sim.Result{
-			SLO:   &sim.Attainment{Binding: binding},
-			Limit: sim.Limit{Resource: sim.OfferedLoad, Side: sim.Prefill, StepShares: prefill},
-			Sides: []sim.SideResult{{StepShares: decode}, {StepShares: prefill}},
+			KeepsUp: true,
+			SLO:     &sim.Attainment{Binding: binding},
+			Limit:   sim.Limit{Resource: sim.OfferedLoad, Side: sim.Prefill, StepShares: prefill},
+			Sides:   []sim.SideResult{{StepShares: decode}, {StepShares: prefill}},
 		})
 		if c.Limit != want {
 			t.Errorf("%s is limited by %s, want %s", binding, c.Limit, want)

@@ -171,11 +171,7 @@ func (t *stepTimer) prefillCurve(f *sim.Fitting) []load {
 // decodeCurve raises the batch until memory, the batch limits or the SLO stop it.
 func (t *stepTimer) decodeCurve(f *sim.Fitting, role sim.Role, limit float64) []load {
 	profile, plan := &f.Profile, f.Plan
-	emitted, chance := 1.0, 1.0 // tokens a step, with drafts
-	for i := range profile.DraftTokens {
-		chance *= profile.Acceptance[min(i, len(profile.Acceptance)-1)]
-		emitted += chance
-	}
+	emitted := profile.TokensPerStep()
 	held := float64(f.KVTokens(int(t.context))) / (t.context - t.cached)
 	most := min(held/float64(plan.PP), float64(profile.MaxRunningRequests))
 	prompts := 0.0 // that each decoding request brings in a step

@@ -84,7 +84,7 @@ func (c *Candidate) setBinding(r *sim.Result) {
 	if c.Binding, c.Limit = r.SLO.Binding, r.Limit.Resource; r.Overloaded {
 		c.Binding = Overload
 	}
-	if c.Limit != sim.OfferedLoad {
+	if !r.KeepsUp {
 		return
 	}
 	shares := r.Limit.StepShares // it keeps up, so its latency is the time of its steps

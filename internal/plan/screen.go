@@ -225,7 +225,7 @@ func (s *search) probeConfig(p *probe) sim.Config {
 		copies = min(copies, math.Ceil(s.demand/p.rate))
 	}
 	c, rate := p.base.Config, copies*p.rate
-	c.Serve, c.SLO = p.side, s.slo
+	c.Serve, c.SLO, c.SkipCapacity = p.side, s.slo, true
 	c.Serve.Layout.Replicas = int(copies)
 	requests := shortRun.requests(p.entry, rate)
 	if p.role == sim.Prefill { // a queue needs time to reach the limit

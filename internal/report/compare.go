@@ -13,6 +13,8 @@ import (
 
 	"moesim/internal/compare"
 	"moesim/internal/trials"
+	"moesim/sim"
+	"moesim/sim/metrics"
 )
 
 // listedPoints is the most points that a summary of two keys tabulates.
@@ -53,7 +55,7 @@ func (c *Compare) Summary() string {
 		header, rows := c.PointTable()
 		t.Table(strings.Repeat("l", len(header)-len(compare.Metrics())-1)+"rrrrrl", header, rows)
 	}
-	for _, line := range c.Failures() {
+	for _, line := range slices.Concat(c.Failures(), c.Losses()) {
 		t.Line("%s", line)
 	}
 	for _, m := range HeadlineMetrics() {
@@ -94,6 +96,9 @@ func (c *Compare) Title() string {
 		if !part.varies {
 			parts = append(parts, part.text)
 		}
+	}
+	if phase := config.Measure.Phase; phase == sim.DecodeOnly || phase == sim.PrefillOnly {
+		parts = append(parts, string(phase)+" only")
 	}
 	return strings.Join(c.Layouts, " vs ") + ": " + strings.Join(parts, ", ")
 }
@@ -149,15 +154,24 @@ func mark(v *compare.Verdict, p *compare.Point) string {
 }
 
 func limitOf(p *compare.Point) string {
-	switch {
-	case p.Result == nil:
+	if p.Result == nil {
 		return "cannot run"
-	case p.Result.Overloaded:
-		return resourceName(p.Result.Limit.Resource) + ", overloaded"
-	default:
-		return resourceName(p.Result.Limit.Resource)
 	}
+	notes := []string{resourceName(p.Result.Limit.Resource)}
+	if p.Result.Overloaded {
+		notes = append(notes, "overloaded")
+	}
+	if p.Result.Window.Unsteady == sim.TooFewRequests {
+		notes = append(notes, "not steady")
+	}
+	if lost := p.Requests.Lost(); lost > 0 {
+		notes = append(notes, "loses "+lostShare(lost))
+	}
+	return strings.Join(notes, ", ")
 }
+
+// lostShare never rounds a loss down to nothing.
+func lostShare(share float64) string { return Number(100*share) + "%" }
 
 // WinnerTable returns who wins a metric at each pair of settings, when two keys vary.
 func (c *Compare) WinnerTable(m compare.Metric) (header []string, rows [][]string) {
@@ -175,6 +189,30 @@ func (c *Compare) WinnerTable(m compare.Metric) (header []string, rows [][]strin
 		rows = append(rows, row)
 	}
 	return header, rows
+}
+
+// Losses names the points that rejected requests or failed them, once for each layout.
+func (c *Compare) Losses() (lines []string) {
+	for i := range c.Layouts {
+		var worst *compare.Point
+		for _, cell := range c.Cells {
+			if p := cell.Points[i]; p.Requests.Lost() > 0 && (worst == nil || p.Requests.Lost() > worst.Requests.Lost()) {
+				worst = p
+			}
+		}
+		if worst == nil {
+			continue
+		}
+		line := fmt.Sprintf("%s has %s", c.Name(worst), Losses(worst.Requests))
+		if c.Seeds > 1 {
+			line += fmt.Sprintf(" over %d seeds", c.Seeds)
+		}
+		if worst.Forfeits {
+			line += ". Its figures leave those out, so it cannot win"
+		}
+		lines = append(lines, line+".")
+	}
+	return lines
 }
 
 // Failures says why points could not run, once for each reason.
@@ -199,7 +237,10 @@ func (c *Compare) Failures() (lines []string) {
 func (c *Compare) Caveat() string {
 	reading := "Figures are from one seed."
 	if c.Seeds > 1 {
-		reading = fmt.Sprintf("Figures are means over %d seeds, with %s intervals where those pass 0.5%%.", c.Seeds, Percent(trials.Confidence))
+		reading = fmt.Sprintf("Figures are means over %d seeds, with %s intervals where those pass 0.5%%.", c.Seeds, Percent(metrics.Confidence))
+	}
+	if slices.ContainsFunc(c.Points, func(p *compare.Point) bool { return p.Result != nil && !p.Result.Window.Steady }) {
+		reading += " Runs with no steady state are measured whole, ramp-up and drain included."
 	}
 	uneven := false
 	for _, cell := range c.Cells {
@@ -267,7 +308,7 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 	for _, m := range compare.Metrics() {
 		header = append(header, string(m), string(m)+"_low", string(m)+"_high", string(m)+"_best")
 	}
-	rows := [][]string{append(header, "gpus", "usd_per_million_output_tokens", "limit", "overloaded", "error", "price_source")}
+	rows := [][]string{append(header, "gpus", "usd_per_million_output_tokens", "limit", "overloaded", "error", "price_source", "lost_fraction", "steady")}
 	number := func(v float64) string { return strconv.FormatFloat(v, 'g', 7, 64) }
 	for _, cell := range c.Cells {
 		for _, p := range cell.Points {
@@ -283,9 +324,10 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 					row = append(row, "", "", "", "")
 				}
 			}
-			facts := []string{"", "", "", "", Cell(p.Error), ""}
+			facts := []string{"", "", "", "", Cell(p.Error), "", "", ""}
 			if r := p.Result; r != nil {
 				facts = []string{strconv.Itoa(r.GPUs), "", string(r.Limit.Resource), strconv.FormatBool(r.Overloaded), "", string(r.PriceSource)}
+				facts = append(facts, number(p.Requests.Lost()), strconv.FormatBool(r.Window.Steady))
 				if r.USDPerMillionOutputTokens != nil {
 					facts[1] = number(*r.USDPerMillionOutputTokens)
 				}

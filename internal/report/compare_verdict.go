@@ -122,6 +122,9 @@ func (c *Compare) claim(m compare.Metric, cells []*compare.Cell, where string) s
 	switch {
 	case v.Tie:
 		return best + " tie" + where + "."
+	case forfeiter(widest) != nil && v.Second == nil:
+		loser := forfeiter(widest)
+		return fmt.Sprintf("%s wins%s by forfeit: %s loses %s of the requests.", best, where, loser.Layout, lostShare(loser.Requests.Lost()))
 	case v.Second == nil:
 		return "Only " + best + " runs" + where + "."
 	}
@@ -137,11 +140,21 @@ func (c *Compare) claim(m compare.Metric, cells []*compare.Cell, where string) s
 	return fmt.Sprintf("%s wins%s, by %s: %s.", best, where, by, reason(m, v.First, v.Second))
 }
 
+// forfeiter returns a point that cannot win for the requests that it lost, or nil.
+func forfeiter(cell *compare.Cell) *compare.Point {
+	if i := slices.IndexFunc(cell.Points, func(p *compare.Point) bool { return p.Forfeits }); i >= 0 {
+		return cell.Points[i]
+	}
+	return nil
+}
+
 // reason says why one point beats another: a queue that only the loser has,
 // or else the account in which it loses most time.
 func reason(m compare.Metric, winner, loser *compare.Point) string {
 	w, l := winner.Result, loser.Result
-	held := func(r *sim.Result) bool { return r.Limit.Resource == sim.KVSpace || r.Limit.Resource == sim.BatchLimit }
+	held := func(r *sim.Result) bool {
+		return slices.Contains([]sim.Resource{sim.KVSpace, sim.BatchLimit, sim.TokenBudget}, r.Limit.Resource)
+	}
 	tpot, ttft := m == compare.MeanTPOT || m == compare.P99TPOT, m == compare.MeanTTFT || m == compare.P99TTFT
 	switch {
 	case tpot && held(w) && !held(l):

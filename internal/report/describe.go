@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"strings"
 
 	"moesim/sim"
 )
@@ -30,4 +31,69 @@ func Load(c *sim.Config) string {
 	default:
 		return "trace " + w.Trace
 	}
+}
+
+// Conditions names whatever else shapes a configuration's result: the phase, the
+// all-to-all, EPLB, speculation and faults. It returns "" if there is nothing.
+func Conditions(c *sim.Config) string {
+	var parts []string
+	add := func(when bool, format string, args ...any) {
+		if when {
+			parts = append(parts, fmt.Sprintf(format, args...))
+		}
+	}
+	serve, balance := &c.Serve, &c.Serve.Balance
+	add(c.Measure.Phase == sim.DecodeOnly || c.Measure.Phase == sim.PrefillOnly, "%s only", c.Measure.Phase)
+	add(serve.Layout.DP > 1, "%s backend", serve.Layout.AllToAll)
+	add(serve.Layout.Overlap, "micro-batch overlap")
+	if p := c.Prefill; p != nil {
+		add(p.Layout.DP > 1, "%s backend for prefill", p.Layout.AllToAll)
+		if serve.Layout.EP == 1 {
+			balance = &p.Balance
+		}
+	}
+	add(balance.EPLB == sim.StaticEPLB || balance.EPLB == sim.PeriodicEPLB, "%s EPLB", balance.EPLB)
+	add(balance.RedundantExperts > 0, "%d redundant experts", balance.RedundantExperts)
+	add(balance.CapacityFactor > 0, "capacity factor %g", balance.CapacityFactor)
+	add(serve.Engine.DraftTokens > 0, "speculation with %s", plural(serve.Engine.DraftTokens, "draft token"))
+	add(serve.Layout.Offload > 0, "%v of weights offloaded", serve.Layout.Offload)
+	const listedFaults = 3
+	for _, f := range c.Faults[:min(len(c.Faults), listedFaults)] {
+		parts = append(parts, describeFault(f))
+	}
+	add(len(c.Faults) > listedFaults, "%s", plural(len(c.Faults)-listedFaults, "more fault"))
+	return strings.Join(parts, "; ")
+}
+
+func describeFault(f sim.Fault) string {
+	if f.Is(sim.Outage) {
+		return fmt.Sprintf("outage of rank %d's replica at %v, for %v", f.Rank, f.At, f.DownFor)
+	}
+	var slow []string
+	if f.Is(sim.SlowRank) || !f.Is(sim.Links) {
+		slow = append(slow, fmt.Sprintf("rank %d is %gx slower", f.Rank, max(f.Slowdown, 1)))
+	}
+	if f.Is(sim.Links) {
+		slow = append(slow, fmt.Sprintf("rank %d's links are %gx slower", f.Rank, f.LinkSlowdown))
+	}
+	text := sentenceList(slow)
+	if f.At > 0 {
+		text += fmt.Sprintf(" from %v", f.At)
+	}
+	if f.For > 0 {
+		text += fmt.Sprintf(" for %v", f.For)
+	}
+	return text
+}
+
+// Setting describes a configuration's load and its [Conditions].
+func Setting(c *sim.Config) string {
+	return strings.TrimSuffix(Load(c)+"; "+Conditions(c), "; ")
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return Count(n) + " " + noun + "s"
 }

@@ -31,7 +31,7 @@ func (l *Layer) Summary() string {
 	}
 	t.Table("lr", []string{"Rank", "assignments", "dispatch us", "experts us", "idle us", "combine us"}, rows)
 	t.Gap()
-	t.Line("Overloaded (above %gx the mean): %s", l.OverloadedAbove, expertList(l.OverloadedExperts))
+	t.Line("Overloaded (above %gx the mean): %s", l.OverloadedAbove, numbered("expert", l.OverloadedExperts))
 	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
 		t.Line("Rank %d is the straggler.", l.StragglerRank)
 	} else {
@@ -45,16 +45,16 @@ func (l *Layer) Summary() string {
 	return t.String()
 }
 
-// expertList names the first few of some experts.
-func expertList(ids []int) string {
+// numbered names the first few of some ranks or experts.
+func numbered(noun string, ids []int) string {
 	const most = 8
 	switch {
 	case len(ids) == 0:
-		return "no expert"
+		return "no " + noun
 	case len(ids) == 1:
-		return "expert " + list(ids)
+		return noun + " " + list(ids)
 	case len(ids) <= most:
-		return "experts " + list(ids)
+		return noun + "s " + list(ids)
 	}
-	return "experts " + list(ids[:most]) + " and " + Count(len(ids)-most) + " more"
+	return noun + "s " + list(ids[:most]) + " and " + Count(len(ids)-most) + " more"
 }

@@ -20,7 +20,7 @@ const (
 // Summary returns the run on one screen. It ends with what limits the deployment.
 func (r *Run) Summary() string {
 	var t Text
-	t.Line("%s; %s", Deployment(&r.Resolved.Config), Load(&r.Resolved.Config))
+	t.Line("%s; %s", Deployment(&r.Resolved.Config), Setting(&r.Resolved.Config))
 	for _, line := range r.Totals() {
 		t.Line("%s", line)
 	}
@@ -44,14 +44,24 @@ func (r *Run) Summary() string {
 	}
 	t.Gap()
 	t.Line("%s", r.Trust.Summary)
-	t.Line("%s", Limit(r.Result))
+	t.Line("%s", StepTime(&r.Limit))
+	t.Line("%s", Verdict(&r.Resolved.Config, r.Result))
 	return t.String()
 }
 
 // Totals returns sentences on requests, throughput, cost and the SLO.
 func (r *Run) Totals() []string {
-	lines := []string{r.requestsAndTime() + ": " + r.throughput()}
+	lines := []string{Measured(&r.Resolved.Config, r.Result) + ": " + r.throughput()}
 	var notes []string
+	if lost := Losses(r.Requests); lost != "" {
+		notes = append(notes, lost)
+	}
+	if n := r.Requests.Retried; n > 0 {
+		notes = append(notes, Count(n)+" requests retried")
+	}
+	if n := r.Preemptions; n > 0 {
+		notes = append(notes, Count(n)+" preemptions")
+	}
 	if len(r.Sides) > 1 {
 		notes = append(notes,
 			"decode gives "+Optional(r.Sides[0].OutputTokensPerSPerGPU)+" output tokens/s a GPU",
@@ -63,32 +73,10 @@ func (r *Run) Totals() []string {
 	if note := strings.Join(notes, "; "); note != "" {
 		lines = append(lines, strings.ToUpper(note[:1])+note[1:])
 	}
-	if a := r.SLO; a != nil && a.GoodFraction != nil {
-		verdict := map[bool]string{true: "met", false: "missed"}[a.Met]
-		if a.Binding != "" {
-			verdict += fmt.Sprintf(" (%s is at %s of its limit)", limitName(a.Binding), Percent(a.Margin))
-		}
-		lines = append(lines, fmt.Sprintf("SLO %s; goodput %s requests/s, %s of all", verdict, Optional(a.GoodputPerS), Percent(*a.GoodFraction)))
+	if r.SLO != nil {
+		lines = append(lines, attainment(r.Result))
 	}
-	return lines
-}
-
-// requestsAndTime keeps the counts, which cover the whole run, apart from a measuring window.
-func (r *Run) requestsAndTime() string {
-	counts := []string{Count(r.Requests.Completed) + " requests"}
-	for _, c := range []struct {
-		n    int64
-		what string
-	}{{r.Requests.Rejected, "rejected"}, {r.Requests.Failed, "failed"}, {r.Requests.Retried, "retried"}, {r.Preemptions, "preemptions"}} {
-		if c.n > 0 {
-			counts = append(counts, Count(c.n)+" "+c.what)
-		}
-	}
-	format := "%s in %s s"
-	if m := r.Resolved.Config.Measure; m.Steady || m.From > 0 || m.Until > 0 {
-		format = "%s; in a window of %s s"
-	}
-	return fmt.Sprintf(format, strings.Join(counts, ", "), Number(r.DurationS))
+	return append(lines, r.startup()...)
 }
 
 // throughput is of outputs, unless the run has only a prefill side.
@@ -150,27 +138,31 @@ func (r *Run) RankTable() (header []string, rows [][]string) {
 
 // Idleness says how much ranks idle, and why.
 func (r *Run) Idleness() string {
-	var wait, noWork, padding float64
+	var wait, noWork float64
 	for _, rank := range r.Ranks {
 		n := float64(len(r.Ranks))
-		wait, noWork, padding = wait+rank.Time.Wait/n, noWork+rank.Time.NoWork/n, padding+rank.Time.Padding/n
+		wait, noWork = wait+rank.Time.Wait/n, noWork+rank.Time.NoWork/n
 	}
-	straggler := slices.MaxFunc(r.Ranks, func(a, b sim.Rank) int { return cmp.Compare(a.StragglerShare, b.StragglerShare) })
-	idle, busiest := "Ranks idle "+Percent(wait+noWork)+" of the time, mostly ", r.Limit.StepShares[sim.Skew]
-	layout := r.Resolved.Config.Serve.Layout
+	c, shares := &r.Resolved.Config, r.Sides[0].StepShares
+	idle, layout := "Ranks idle "+Percent(wait+noWork)+" of the time, mostly ", c.Serve.Layout
+	last, regular := straggler(r.Result)
 	switch {
 	case wait+noWork < 0.02:
 		return "No rank idles much."
 	case noWork > wait && layout.PP > 1:
 		return idle + "in pipeline bubbles or with no request to run."
+	case noWork > wait && faultyRanks(c, sim.Outage) != "" && r.Limit.Bottleneck == sim.Outage:
+		return idle + "in the outage or with no request to run."
 	case noWork > wait:
 		return idle + "with no request to run."
-	case slices.ContainsFunc(r.Resolved.Config.Faults, func(f sim.Fault) bool { return f.Rank == straggler.Rank && f.Slowdown > 1 }):
-		return idle + fmt.Sprintf("waiting for rank %d, which a fault slows.", straggler.Rank)
-	case busiest < wait/2:
-		return idle + "waiting for a rank with a larger batch or a slower GPU."
-	case straggler.StragglerShare > 2/float64(layout.Ranks()):
-		return idle + fmt.Sprintf("waiting for rank %d's experts, the last in %s of layers.", straggler.Rank, Percent(straggler.StragglerShare))
+	case shares[sim.SlowRank] > wait/3:
+		return idle + "waiting for " + faultyRanks(c, sim.SlowRank) + ", which a fault slows."
+	case faultyRanks(c, sim.Links) != "" && r.Limit.Bottleneck == sim.Links:
+		return idle + "waiting for each other, and the slow links of " + faultyRanks(c, sim.Links) + " lengthen every exchange."
+	case shares[sim.DPImbalance] > wait/2:
+		return idle + "waiting for the DP rank with the largest batch."
+	case regular:
+		return idle + fmt.Sprintf("waiting for rank %d's experts, the last in %s of layers.", last.Rank, Percent(last.StragglerShare))
 	default:
 		return idle + "waiting for the busiest experts, whose rank varies by layer."
 	}

@@ -9,46 +9,160 @@ import (
 	"moesim/sim"
 )
 
-// resourceName returns a resource as a sentence names it.
-func resourceName(r sim.Resource) string {
-	names := map[sim.Resource]string{sim.HBM: "HBM", sim.KVSpace: "KV space", sim.BatchLimit: "the batch limit", sim.OfferedLoad: "offered load"}
-	return cmp.Or(names[r], string(r))
+var resourceNames = map[sim.Resource]string{
+	sim.HBM:                 "HBM",
+	sim.KernelLatency:       "kernel latency",
+	sim.DPImbalance:         "unequal DP batches",
+	sim.SlowRank:            "a slow GPU",
+	sim.Rebalancing:         "EPLB's weight moves",
+	sim.KVSpace:             "KV space",
+	sim.BatchLimit:          "the batch limit",
+	sim.TokenBudget:         "the token budget",
+	sim.PrefillInterference: "prompts stalling decodes",
+	sim.Outage:              "an outage",
+	sim.OfferedLoad:         "offered load",
 }
 
-// Limit says what limits a deployment, and what its steps go on.
-func Limit(r *sim.Result) string {
-	l := &r.Limit
-	if r.Steps == 0 {
-		return "Limited by KV space or context length: no request could run."
-	}
-	why := map[sim.Resource]string{
-		sim.HBM:         "reading weights and KV takes longest",
-		sim.Compute:     "arithmetic takes longest",
-		sim.Links:       "communication takes longest",
-		sim.Skew:        "waiting for the busiest experts takes longest",
-		sim.Host:        "the GPUs wait for scheduling and kernel launches",
-		sim.KVSpace:     "requests waited for blocks in " + Percent(l.KVStalled) + " of the run",
-		sim.BatchLimit:  "max_running_requests binds in " + Percent(l.SlotsStalled) + " of the run",
-		sim.OfferedLoad: "the deployment keeps up with it",
-	}[l.Resource]
-	if l.Resource == sim.OfferedLoad && r.SLO != nil && !r.SLO.Met {
-		why += " on average, but misses the SLO"
-	}
-	if l.Resource == sim.Host && l.FrontEndBound() {
-		why = "tokenising takes " + Percent(l.FrontEndBusy) + " of the run; see engine.front_ends"
-	}
+// resourceName returns a resource as a sentence names it.
+func resourceName(r sim.Resource) string { return cmp.Or(resourceNames[r], string(r)) }
+
+// StepTime says what a run's steps go on.
+func StepTime(l *sim.Limit) string {
+	const least = 0.005
 	resources := sim.StepResources()
 	slices.SortStableFunc(resources, func(a, b sim.Resource) int { return cmp.Compare(l.StepShares[b], l.StepShares[a]) })
 	var shares []string
 	for _, resource := range resources {
-		shares = append(shares, resourceName(resource)+" "+Percent(l.StepShares[resource]))
+		if share := l.StepShares[resource]; share >= least {
+			shares = append(shares, resourceName(resource)+" "+Percent(share))
+		}
 	}
-	opening := "Limited by " + resourceName(l.Resource)
-	if r.Overloaded {
-		opening = "Overloaded, and limited by " + resourceName(l.Resource)
+	if shares == nil {
+		return "No step was measured."
 	}
+	return "A step's time: " + strings.Join(shares, ", ") + "."
+}
+
+// Verdict says whether a deployment holds its load, and what limits it.
+func Verdict(c *sim.Config, r *sim.Result) string {
+	if r.Steps == 0 {
+		return "Limited by KV space or context length: no request could run."
+	}
+	l := &r.Limit
+	limit := resourceName(l.Bottleneck)
 	if len(r.Sides) > 1 {
-		opening += " on the " + string(l.Side) + " side"
+		limit += " on the " + string(l.Side) + " side"
 	}
-	return fmt.Sprintf("A step's time: %s.\n%s: %s.", strings.Join(shares, ", "), opening, why)
+	opening := "Limited by "
+	if r.KeepsUp {
+		opening = "Latency is limited by "
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s %s%s: %s.", holding(c, r), opening, limit, evidence(c, r, l.Bottleneck)))
+}
+
+// holding says whether an open loop is kept up with.
+func holding(c *sim.Config, r *sim.Result) string {
+	w, capacity := &c.Workload, ""
+	if r.CapacityPerS != nil {
+		capacity = "its capacity of about " + Number(*r.CapacityPerS) + " requests/s"
+		if w.Schedule == nil {
+			capacity = "the load is " + partOf(w.Rate / *r.CapacityPerS) + " " + capacity
+		}
+	}
+	constant := capacity != "" && w.Schedule == nil
+	switch lost := Losses(r.Requests); {
+	case r.Overloaded && constant:
+		return "Overloaded: " + capacity + "."
+	case r.Overloaded:
+		return fmt.Sprintf("Overloaded: requests queued for up to %s s.", Number(r.LongestQueueS))
+	case !r.KeepsUp && lost != "":
+		return "It does not serve the whole load: " + lost + "."
+	case w.Closed():
+		return ""
+	case !r.KeepsUp && constant:
+		return "The run is too short to show that it holds, though " + capacity + "."
+	case !r.KeepsUp:
+		return "The run is too short to show that it holds."
+	}
+	text := "It keeps up"
+	if r.SLO != nil && !r.SLO.Met {
+		text += " on average, but misses the SLO"
+	}
+	if constant {
+		return text + ": " + capacity + "."
+	}
+	return fmt.Sprintf("%s: requests queued for up to %s s.", text, Number(r.LongestQueueS))
+}
+
+// partOf writes a ratio as "85% of", or if it is large as "3.2 times".
+func partOf(ratio float64) string {
+	if ratio >= 2 {
+		return Number(ratio) + " times"
+	}
+	return Percent(ratio) + " of"
+}
+
+// evidence says what shows a resource to be a limit, and names the ranks behind it.
+func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
+	l := &r.Limit
+	share := " " + Percent(l.StepShares[resource]) + " of a step"
+	switch resource {
+	case sim.HBM:
+		return "reading weights and KV takes" + share
+	case sim.Compute:
+		return "arithmetic takes" + share
+	case sim.KernelLatency:
+		return "the fixed cost of small kernels takes" + share
+	case sim.Links:
+		if ranks := faultyRanks(c, sim.Links); ranks != "" {
+			return "communication takes" + share + ", as the links of " + ranks + " are slow"
+		}
+		return "communication takes" + share
+	case sim.Skew:
+		return "waiting for the busiest experts takes" + share + stragglerClause(c, r)
+	case sim.DPImbalance:
+		return "waiting for the DP rank with the largest batch takes" + share
+	case sim.SlowRank:
+		return "waiting for " + faultyRanks(c, sim.SlowRank) + " takes" + share
+	case sim.Rebalancing:
+		return "the stalls in which they move take" + share
+	case sim.Host:
+		if l.FrontEndBound() {
+			return "tokenising takes " + Percent(l.FrontEndBusy) + " of the time; see engine.front_ends"
+		}
+		return "scheduling and kernel launches take" + share + ", and the front end delays each prompt"
+	case sim.KVSpace:
+		return "requests wait for KV blocks " + Percent(l.KVStalled) + " of the time"
+	case sim.BatchLimit:
+		return "max_running_requests holds requests back " + Percent(l.SlotsStalled) + " of the time"
+	case sim.TokenBudget:
+		return "max_batched_tokens holds prompts back from small steps " + Percent(l.BudgetStalled) + " of the time"
+	case sim.PrefillInterference:
+		return fmt.Sprintf("without them a token would take about %s ms, against a p99 TPOT of %s", Number(l.DecodeOnlyMS), Optional(r.TPOT.P99))
+	case sim.Outage:
+		hit := r.Requests.Failed + r.Requests.Retried
+		return fmt.Sprintf("the loss of %s ends %s requests", faultyRanks(c, sim.Outage), Count(hit))
+	}
+	return ""
+}
+
+// faultyRanks names the ranks that have a kind of fault, or returns "".
+func faultyRanks(c *sim.Config, kind sim.Resource) string {
+	if ranks := c.FaultyRanks(kind); ranks != nil {
+		return numbered("rank", ranks)
+	}
+	return ""
+}
+
+// straggler returns the rank whose experts finish last in most layers, if there is one.
+func straggler(r *sim.Result) (sim.Rank, bool) {
+	rank := slices.MaxFunc(r.Ranks, func(a, b sim.Rank) int { return cmp.Compare(a.StragglerShare, b.StragglerShare) })
+	return rank, rank.StragglerShare > 0.5
+}
+
+func stragglerClause(c *sim.Config, r *sim.Result) string {
+	if rank, ok := straggler(r); ok && faultyRanks(c, sim.SlowRank) == "" {
+		return fmt.Sprintf(", mostly for those of rank %d", rank.Rank)
+	}
+	return ""
 }

@@ -17,7 +17,7 @@ func (r *Run) SkewLines() []string {
 	}
 	lines := []string{
 		fmt.Sprintf("Load max/mean: experts %s, ranks %s, ranks within a step %s", Optional(s.ExpertMaxOverMean), Optional(s.RankMaxOverMean), Optional(s.StepRankMaxOverMean)),
-		overloaded(s, r.Resolved.Config.Serve.Layout.EP > 1),
+		overloaded(r.Result, &r.Resolved.Config.Serve),
 	}
 	if n := len(s.Rebalances); n > 0 {
 		var moved, seconds float64
@@ -41,28 +41,42 @@ func changes(e *sim.Effect) string {
 		Change(e.Ratio.OutputTokensPerS), Change(e.Ratio.TPOTP50), Change(e.Ratio.TPOTP99), Change(e.Ratio.TTFTP50), Change(e.Ratio.TTFTP99))
 }
 
-// overloaded names the hottest experts. Only under EP does an expert have a rank of its own.
-func overloaded(s *sim.SkewResult, ep bool) string {
-	all := s.OverloadedExperts
+// A cost below this share of a step is reported as nothing.
+const negligibleShare = 0.02
+
+// overloaded names the overloaded experts that cost most, or says why none costs anything.
+func overloaded(r *sim.Result, side *sim.Side) string {
+	s := r.Skew
+	all, cost := s.OverloadedExperts, r.Sides[0].StepShares[sim.Skew]
 	if len(all) == 0 {
 		return fmt.Sprintf("No expert is overloaded (above %gx the mean).", s.OverloadedAbove)
 	}
 	opening := fmt.Sprintf("Overloaded (above %gx the mean): ", s.OverloadedAbove)
-	onRank := func(e sim.OverloadedExpert) string {
-		if !ep {
-			return ""
-		}
-		return fmt.Sprintf(" on rank %d", e.Rank)
+	top := all[0]
+	alone := !slices.ContainsFunc(all, func(e sim.OverloadedExpert) bool { return e.Expert != top.Expert || e.Rank != top.Rank })
+	which := fmt.Sprintf("%s of %s experts", Count(len(all)), Count(len(s.ExpertLoads)*len(s.ExpertLoads[0])))
+	if alone {
+		which = fmt.Sprintf("expert %d, at %.2fx, in %d of %d layers", top.Expert, top.LoadOverMean, len(all), len(s.ExpertLoads))
 	}
-	hottest := all[0]
-	if !slices.ContainsFunc(all, func(e sim.OverloadedExpert) bool { return e.Expert != hottest.Expert || e.Rank != hottest.Rank }) {
-		return opening + fmt.Sprintf("expert %d%s, at up to %.2fx, in %d of %d layers", hottest.Expert, onRank(hottest), hottest.LoadOverMean, len(all), len(s.ExpertLoads))
+	switch {
+	case side.Layout.EP == 1:
+		return opening + which + ". That costs nothing, as every GPU holds a slice of every expert"
+	case cost < negligibleShare && side.Balance.EPLB != "" && side.Balance.EPLB != sim.NoEPLB:
+		return opening + which + ". That costs next to nothing, as EPLB spreads their load"
+	case cost < negligibleShare:
+		return opening + which + ". That costs next to nothing at these batch sizes"
+	case alone:
+		return opening + which + fmt.Sprintf(". It is on rank %d, and costs %s of a step", top.Rank, Percent(cost))
 	}
+	return opening + which + fmt.Sprintf(". They cost %s of a step, led by %s", Percent(cost), costliestExperts(all))
+}
+
+func costliestExperts(all []sim.OverloadedExpert) string {
 	var worst []string
 	for _, e := range all[:min(len(all), listedExperts)] {
-		worst = append(worst, fmt.Sprintf("expert %d of layer %d%s (%.1fx)", e.Expert, e.Layer, onRank(e), e.LoadOverMean))
+		worst = append(worst, fmt.Sprintf("expert %d of layer %d on rank %d (%.1fx)", e.Expert, e.Layer, e.Rank, e.LoadOverMean))
 	}
-	return opening + fmt.Sprintf("%s of %s experts, led by %s", Count(len(all)), Count(len(s.ExpertLoads)*len(s.ExpertLoads[0])), strings.Join(worst, ", "))
+	return strings.Join(worst, ", ")
 }
 
 // costliest names the layers in which ranks wait longest for each other.
@@ -71,7 +85,7 @@ func costliest(s *sim.SkewResult) (lines []string) {
 	for _, l := range layers[:min(len(layers), listedExperts)] {
 		if l.WaitShare > 0 {
 			lines = append(lines, fmt.Sprintf("Layer %d causes %s of the waiting: rank %d has %.2fx the mean, mostly from %s",
-				l.Layer, Percent(l.WaitShare), l.BusiestRank, l.RankMaxOverMean, expertList(l.HotExperts)))
+				l.Layer, Percent(l.WaitShare), l.BusiestRank, l.RankMaxOverMean, numbered("expert", l.HotExperts)))
 		}
 	}
 	return lines

@@ -34,6 +34,11 @@ func (t *Text) Line(format string, args ...any) {
 	}
 }
 
+// Indented adds a sentence or two, wrapped, with a margin on every line.
+func (t *Text) Indented(margin, sentences string) {
+	t.Verbatim(margin + strings.ReplaceAll(text.WrapSoft(sentences, lineWidth-len(margin)), "\n", "\n"+margin))
+}
+
 // Verbatim adds text as it is, such as a command to copy.
 func (t *Text) Verbatim(lines string) {
 	for line := range strings.SplitSeq(Printable(lines), "\n") {

@@ -65,7 +65,7 @@ func Of(ctx context.Context, c sim.Config, base *sim.Result) ([]Gain, error) {
 	}
 	gains := make([]Gain, len(resources))
 	err := trials.Each(ctx, len(gains), func(ctx context.Context, i int) error {
-		result, err := sim.Run(ctx, resources[i].More(c))
+		result, err := sim.Run(ctx, resources[i].More(c.Repeating(base)))
 		if err == nil {
 			gains[i] = Gain{Resource: resources[i], Factor: Factor, Effect: sim.NewEffect(result, base)}
 		}

@@ -3,15 +3,10 @@ package trials
 import (
 	"math"
 
-	"gonum.org/v1/gonum/stat"
-	"gonum.org/v1/gonum/stat/distuv"
-
 	"moesim/sim"
 	"moesim/sim/calibration"
+	"moesim/sim/metrics"
 )
-
-// Confidence is the level of every interval.
-const Confidence = 0.95
 
 // An Estimate is a figure's mean over seeds, with Student's interval for that
 // mean. With one seed the interval is the figure itself.
@@ -36,19 +31,9 @@ func Of[T any](runs []T, figure func(T) *float64) *Estimate {
 		}
 		e.Samples = append(e.Samples, *value)
 	}
-	mean, half := interval(e.Samples)
+	mean, half := metrics.Interval(e.Samples)
 	e.Mean, e.Low, e.High = mean, max(mean-half, 0), mean+half
 	return e
-}
-
-func interval(samples []float64) (mean, half float64) {
-	n := float64(len(samples))
-	if n == 1 {
-		return samples[0], 0
-	}
-	mean, deviation := stat.MeanStdDev(samples, nil)
-	t := distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile((1 + Confidence) / 2)
-	return mean, t * stat.StdErr(deviation, n)
 }
 
 // Differ reports whether two estimates from the same seeds can be ordered.
@@ -60,7 +45,7 @@ func Differ(a, b *Estimate, modelError float64) bool {
 	for i := range logRatios {
 		logRatios[i] = math.Log((a.Samples[i] + tiny) / (b.Samples[i] + tiny))
 	}
-	gap, chance := interval(logRatios)
+	gap, chance := metrics.Interval(logRatios)
 	return math.Abs(gap) > math.Hypot(chance, math.Log1p(modelError))
 }
 

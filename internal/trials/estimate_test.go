@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"moesim/sim/metrics"
 )
 
 func of(samples ...float64) *Estimate {
@@ -18,7 +20,7 @@ func TestIntervalsCoverTheMeanAsOftenAsTheySay(t *testing.T) {
 			covered++
 		}
 	}
-	if share := covered / repeats; math.Abs(share-Confidence) > 0.01 {
+	if share := covered / repeats; math.Abs(share-metrics.Confidence) > 0.01 {
 		t.Errorf("%v of the intervals hold the mean", share)
 	}
 }

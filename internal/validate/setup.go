@@ -95,7 +95,7 @@ func (s *setup) scenario(origin string) scenarios.Scenario {
 		}
 		return workload.Fixed(most)
 	}
-	all = append(all, scenarios.Setting{Key: "workload.concurrency", Value: s.concurrency})
+	all = append(all, scenarios.Setting{Key: "workload.concurrency", Value: s.concurrency}, scenarios.Setting{Key: "measure.steady", Value: false})
 	all.set("workload.requests", cmp.Or(s.requests, requestsPerClient*s.concurrency))
 	all.set("workload.input_tokens", length(s.input))
 	all.set("workload.output_tokens", length(s.output))

@@ -7,6 +7,9 @@ import (
 	"moesim/workload"
 )
 
+// A workload without a number of requests is benchmarked with enough to outlast the ramp-up.
+const usualPrompts, promptsPerClient = 2000, 10
+
 // Benchmark returns the `vllm bench serve` command that offers a configuration's
 // workload, and saves every request's times in resultFile. Comments say where
 // the benchmark can only come near the workload. The text has no final newline.
@@ -16,7 +19,11 @@ func Benchmark(c *sim.Config, resultFile string) string {
 	s.line("vllm", "bench", "serve", "--model", checkpoint(&c.Model))
 	s.line("--port", dialectOf(c).port)
 	writeLengths(&s, w)
-	s.number("--num-prompts", w.Requests)
+	prompts := w.Requests
+	if w.Endless() {
+		prompts = max(usualPrompts, promptsPerClient*w.Concurrency)
+	}
+	s.number("--num-prompts", prompts)
 	s.number("--max-concurrency", w.Concurrency)
 	rate := w.Rate
 	if len(w.Schedule) > 0 {
@@ -34,11 +41,11 @@ func Benchmark(c *sim.Config, resultFile string) string {
 }
 
 func writeLengths(s *shell, w *workload.Config) {
-	meanInput, meanOutput, _, err := w.Lengths()
+	lengths, err := w.Lengths()
 	if err != nil {
 		s.comment("The workload's lengths are unknown: %v", err)
 	}
-	input, output := int(math.Round(meanInput))-w.PrefixTokens, int(math.Round(meanOutput))
+	input, output := int(math.Round(lengths.MeanInput))-w.PrefixTokens, int(math.Round(lengths.MeanOutput))
 	ratio := min(spread(w.Input), spread(w.Output))
 	exact := len(w.Classes) == 0 && ratio >= 0 && math.Abs(spread(w.Input)-spread(w.Output)) < 0.005
 	switch {

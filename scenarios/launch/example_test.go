@@ -29,6 +29,7 @@ func Example() {
 	// vllm bench serve --model Qwen/Qwen3-30B-A3B \
 	//   --port 30000 \
 	//   --dataset-name random --random-input-len 1024 --random-output-len 256 \
+	//   --random-range-ratio 0.5 \
 	//   --num-prompts 2000 \
 	//   --max-concurrency 64 \
 	//   --ignore-eos --seed 1 \

@@ -119,11 +119,11 @@ func TestUsersTextStaysText(t *testing.T) {
 
 func TestBenchmarkOffersTheWorkload(t *testing.T) {
 	for sets, want := range map[string]string{
-		"workload.rate=2.5 workload.burstiness=0.5":                      "--request-rate 2.5 --burstiness 0.5",
-		"workload.input_tokens=800..1200 workload.output_tokens=80..120": "--random-input-len 1000 --random-output-len 100 --random-range-ratio 0.2",
-		"workload.input_tokens=1000 workload.prefix_tokens=600":          "--random-input-len 400 --random-output-len 256 --random-prefix-len 600",
-		"workload.prefix_tokens=600 workload.prefixes=5":                 "--prefix-repetition-num-prefixes 5",
-		`workload.input_tokens={dist="normal",mean=500,sigma=50} seed=7`: "It has their means",
+		"workload.rate=2.5 workload.burstiness=0.5":                                                            "--request-rate 2.5 --burstiness 0.5",
+		"workload.input_tokens=800..1200 workload.output_tokens=80..120":                                       "--random-input-len 1000 --random-output-len 100 --random-range-ratio 0.2",
+		"workload.input_tokens=1000 workload.output_tokens=256 workload.prefix_tokens=600":                     "--random-input-len 400 --random-output-len 256 --random-prefix-len 600",
+		"workload.input_tokens=1000 workload.output_tokens=256 workload.prefix_tokens=600 workload.prefixes=5": "--prefix-repetition-num-prefixes 5",
+		`workload.input_tokens={dist="normal",mean=500,sigma=50} seed=7`:                                       "It has their means",
 	} {
 		r, err := resolve(scenarios.Scenario{}, strings.Fields(sets)...)
 		if err != nil {

@@ -7,11 +7,9 @@ package calibration
 
 import (
 	"cmp"
-	_ "embed"
 	"errors"
 	"io"
 	"slices"
-	"sync"
 
 	"github.com/BurntSushi/toml"
 
@@ -52,18 +50,6 @@ type Profile struct {
 	Generation string `toml:"generation,omitempty"`
 	Terms
 }
-
-//go:embed shipped.toml
-var shippedText string
-
-// Shipped returns the built-in calibration, which callers must not change.
-var Shipped = sync.OnceValue(func() *Calibration {
-	c := &Calibration{Kernels: kernel.Shipped(), Collectives: collective.Shipped()}
-	if _, err := toml.Decode(shippedText, c); err != nil {
-		panic(err)
-	}
-	return c
-})
 
 // Terms returns the terms of an engine on a generation of GPUs.
 func (c *Calibration) Terms(engineName, generation string) Terms {

@@ -93,3 +93,9 @@ func (t Terms) Bounded() Terms {
 	}
 	return TermsOf(values)
 }
+
+// RemoveHost makes scheduling, kernel launches and the front end take no time.
+func (t *Terms) RemoveHost() {
+	t.HostStep, t.HostRequest, t.StepGap, t.RequestGap, t.EagerLaunch, t.PiecewiseLaunch = 0, 0, 0, 0, 0, 0
+	t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0
+}

@@ -52,6 +52,15 @@ func (s *Scheduler) hasRoom(r *Request, paid int) bool {
 	return true
 }
 
+// hasBudget passes on whether the token budget has room, and notes a stall if
+// it has none while the step is still small.
+func (s *Scheduler) hasBudget(room bool, b *Batch) bool {
+	if !room && b.Tokens() < fullBatchTokens {
+		s.Stall = StalledOnBudget
+	}
+	return room
+}
+
 func (s *Scheduler) hasSlot() bool {
 	if s.decoders.len+len(s.chunks)+s.inFlight.len+s.arrived.len >= s.profile.MaxRunningRequests {
 		s.Stall = StalledOnSlots
@@ -60,13 +69,18 @@ func (s *Scheduler) hasSlot() bool {
 	return true
 }
 
+// fullBatchTokens is about where a step's arithmetic outlasts reading a MoE model's
+// weights. A queue behind a larger budget waits for the GPU, and not for the budget.
+const fullBatchTokens = 2048
+
 // admit starts waiting requests in order. One that cannot start holds back the rest.
 func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *Batch) {
-	for r := s.waiting.oldest; r != nil && r.Ready <= cutoff && budget > 0 && s.partial == nil && s.hasSlot(); r = s.waiting.oldest {
+	for r := s.waiting.oldest; r != nil && r.Ready <= cutoff && s.hasBudget(budget > 0 && s.partial == nil, b) && s.hasSlot(); r = s.waiting.oldest {
 		found, paid := s.memory.find(&r.Request)
 		cached := s.memory.reusable(&r.Request, found)
 		tokens := r.known() - cached
-		if tokens > budget && !s.profile.ChunkedPrefill && r.Preempted == 0 || !s.hasRoom(r, paid) {
+		mayChunk := s.profile.ChunkedPrefill || r.Preempted > 0
+		if !s.hasBudget(tokens <= budget || mayChunk, b) || !s.hasRoom(r, paid) {
 			return
 		}
 		tokens = min(tokens, budget)

@@ -128,6 +128,7 @@ type preset struct {
 		EP         int             `toml:"ep"`
 		Kernel     string          `toml:"kernel"`
 	} `toml:"moe_kernels"`
+	Refusals []Refusal `toml:"refuses"`
 }
 
 //go:embed profiles/*.toml
@@ -196,6 +197,21 @@ func (p Profile) For(plan *layout.Plan) Profile {
 		p.Acceptance = mtpAcceptance[:min(p.DraftTokens, len(mtpAcceptance))]
 	}
 	return p
+}
+
+// DraftChance returns the chance that a draft token is kept, given that those before it were.
+func (p *Profile) DraftChance(position int) float64 {
+	return p.Acceptance[min(position, len(p.Acceptance)-1)]
+}
+
+// TokensPerStep returns the mean tokens that a request gains in a step.
+func (p *Profile) TokensPerStep() float64 {
+	tokens, kept := 1.0, 1.0
+	for position := range p.DraftTokens {
+		kept *= p.DraftChance(position)
+		tokens += kept
+	}
+	return tokens
 }
 
 // decodeTokens returns the part of the token budget that a full set of decodes takes.

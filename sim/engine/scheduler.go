@@ -15,6 +15,7 @@ const (
 	NoStall Stall = iota
 	StalledOnKV
 	StalledOnSlots
+	StalledOnBudget
 	Stalls // the number of reasons
 )
 

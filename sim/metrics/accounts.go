@@ -52,30 +52,3 @@ func (a Accounts) Shares(busy, total units.Micros) Shares {
 func (s Shares) List() []float64 {
 	return []float64{s.Attention, s.Experts, s.Communication, s.Wait, s.Padding, s.Host, s.NoWork}
 }
-
-// A Path divides the time of steps by what held up the slowest rank.
-type Path struct {
-	HBM     units.Micros // kernels that wait on memory, or are too small to fill the GPU
-	Compute units.Micros
-	Links   units.Micros
-	Skew    units.Micros // the busiest experts' time beyond the average rank's
-	Host    units.Micros
-}
-
-// Add adds another path's times.
-func (p *Path) Add(o Path) {
-	p.HBM += o.HBM
-	p.Compute += o.Compute
-	p.Links += o.Links
-	p.Skew += o.Skew
-	p.Host += o.Host
-}
-
-// BlameHost moves a share of every other cause's time to the host.
-func (p *Path) BlameHost(share units.Micros) {
-	kept := 1 - share
-	*p = Path{kept * p.HBM, kept * p.Compute, kept * p.Links, kept * p.Skew, kept*p.Host + share*p.Total()}
-}
-
-// Total returns the time of all steps.
-func (p Path) Total() units.Micros { return p.HBM + p.Compute + p.Links + p.Skew + p.Host }

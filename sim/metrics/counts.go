@@ -9,6 +9,15 @@ func Grid[T any](rows, columns int) [][]T {
 	return grid
 }
 
+// CloneGrid returns a copy of a grid.
+func CloneGrid[T any](grid [][]T) [][]T {
+	clone := Grid[T](len(grid), len(grid[0]))
+	for i, row := range grid {
+		copy(clone[i], row)
+	}
+	return clone
+}
+
 // AddCounts adds counts to sums, element by element.
 func AddCounts(sums, counts []int64) {
 	for i, n := range counts {

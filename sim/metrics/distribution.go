@@ -40,6 +40,9 @@ func (h *Histogram) Add(latency time.Duration, count int) {
 	h.min, h.max = min(h.min, latency), max(h.max, latency)
 }
 
+// Count returns the samples so far.
+func (h *Histogram) Count() int64 { return h.bins.TotalCount() }
+
 // A Distribution is a summary of latencies in milliseconds. Its statistics are
 // nil if it has no samples.
 type Distribution struct {

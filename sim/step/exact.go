@@ -46,6 +46,9 @@ func (x *tokenRouter) route(v *view, m mode, runs []skew.Run, tokens, parts int,
 			}
 		}
 	}
+	for _, p := range x.passes[:parts] {
+		x.chargeSkew(p, m)
+	}
 	return out
 }
 

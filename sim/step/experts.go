@@ -21,6 +21,8 @@ type Routing struct {
 type Experts struct {
 	// Loads are up to date once every replica has been through [Forward.Settle].
 	Loads Loads
+	// Sampled counts the experts, over all layers, of the samples that the run has needed.
+	Sampled int64
 
 	timer   *Timer
 	pool    *Pool
@@ -29,6 +31,7 @@ type Experts struct {
 	exact   *tokenRouter // nil when pooled
 	kept    *Passes      // nil unless runs share them
 
+	balanced balancedLayer
 	scratch  *expertLayer
 	counts   []int64   // of one layer
 	drawn    [][]int64 // of all layers

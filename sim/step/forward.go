@@ -22,6 +22,9 @@ type Forward struct {
 	gpuSlowdown []float64      // nil while no GPU is slow
 	dpSlowdown  []units.Micros // for each stage and DP rank, likewise
 
+	// EvenBatches makes each step take the average DP rank's time, to show what unequal batches cost.
+	EvenBatches bool
+
 	// Imbalance is the last step's rank max/mean, averaged over layers.
 	Imbalance float64
 
@@ -44,7 +47,7 @@ func NewForward(t *Timer, experts *Experts, replica int) *Forward {
 type Step struct {
 	Start        time.Duration
 	Batches      []engine.Batch
-	Runs         []skew.Run // every token; needed only if the routing is exact
+	Runs         []skew.Run // every token, for exact routing; without them the step is pooled
 	LinkSlowdown float64    // 1 when the links are healthy and idle
 	Composed     bool       // the host composed it during the step before
 }
@@ -85,7 +88,7 @@ func (f *Forward) route(step *Step, s *shape) {
 		f.Settle()
 		f.view = f.experts.view(epoch, f.view.placement, f.gpuSlowdown)
 	}
-	if x := f.experts.exact; x != nil {
+	if x := f.experts.exact; x != nil && len(step.Runs) > 0 {
 		f.draws = x.route(f.view, s.mode, step.Runs, s.tokens, s.parts, f.draws[:0])
 		for layer, counts := range x.stepCounts {
 			metrics.AddCounts(f.unplaced[layer], counts)
@@ -141,7 +144,7 @@ type stageWork struct {
 func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stageWork) {
 	slowLinks, layers := units.Micros(step.LinkSlowdown), units.Micros(w.layers)
 	var slowest cost
-	var slowestTime units.Micros
+	var slowestTime, busiestTime, sum units.Micros // the last two as if every GPU were healthy
 	for dp := range batches {
 		b := &batches[dp]
 		var own, c cost
@@ -154,6 +157,7 @@ func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stage
 		f.chargeLocal(w.stage*len(batches)+dp, &c, padding)
 		c.attention += padding
 		work := c.work()
+		sum, busiestTime = sum+work+c.links, max(busiestTime, work+c.links)
 		if f.dpSlowdown != nil {
 			work *= f.dpSlowdown[w.stage*len(batches)+dp]
 		}
@@ -161,8 +165,16 @@ func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stage
 			slowest, slowestTime = c, work+c.links
 		}
 	}
-	path := metrics.Path{Compute: slowest.computeBound, Links: slowest.links, HBM: slowestTime - slowest.links - slowest.computeBound}
+	mean := sum / units.Micros(len(batches))
+	scale := mean / (slowest.work() + slowest.links)
+	path := metrics.Path{
+		Compute: scale * slowest.computeBound, Links: scale * slowest.links, HBM: scale * (slowest.work() - slowest.computeBound),
+		DPImbalance: busiestTime - mean, SlowRank: slowestTime - busiestTime,
+	}
 	total := slowestTime
+	if f.EvenBatches {
+		total, path.DPImbalance = total-path.DPImbalance, 0
+	}
 	if f.plan.Stages[w.stage].MoE > 0 {
 		total += f.runExperts(s, w, &slowest, slowLinks, &path)
 	}
@@ -171,10 +183,13 @@ func (f *Forward) runStage(step *Step, batches []engine.Batch, s *shape, w stage
 	launch := layers * f.launchTime(w.stage, s)
 	exposed := units.Micros(min(f.terms.LaunchExposed, 1))
 	f.addHost(w.stage, max(launch-total, 0)+exposed*min(launch, total))
+	counted := units.Micros(1)
 	if launch > total { // faster kernels would then shorten only their exposed part
-		path.BlameHost(1 - exposed)
+		counted = exposed
+		f.Path.Host += (1 - exposed) * total
+		f.Path.Covered += (1 - exposed) * total
 	}
-	f.Path.Add(path)
+	f.Path.Add(&path, counted)
 }
 
 // runExperts returns the time of a stage's dispatches, routed experts and
@@ -192,12 +207,14 @@ func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks unit
 	// the share of all communication that computation does not hide.
 	out, back := f.gather(s.handed)
 	common, exposed := calls*(out+back), slowLinks
+	var unequal units.Micros // the part of common that comes from the busiest sender
 	if f.allToAll() {
 		x := &f.exchanges[s.mode]
-		if uneven := float64(s.most*f.plan.DP) / float64(s.tokens); uneven > 1 {
+		if uneven := float64(s.most*f.plan.DP) / float64(s.tokens); uneven > 1 && !f.EvenBatches {
 			scale := uneven / float64(calls)
 			busiest := collective.Traffic{Copies: scale * load.sent.Copies, Remote: scale * load.sent.Remote}
-			common = max(0, calls*(x.Dispatch(busiest)+x.Combine(busiest))-load.links)
+			unequal = max(0, calls*(x.Dispatch(busiest)+x.Combine(busiest))-load.links)
+			common = unequal
 		}
 		links := (load.links + common) * slowLinks
 		exposed *= 1 - f.hidden(s, links-calls*x.Latency(), load.experts+overhead, beside)/links
@@ -205,12 +222,14 @@ func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks unit
 	f.chargeExperts(w, overhead, padding, common*exposed, float64(exposed))
 
 	links := (load.links + common) * exposed
-	routed := load.experts + load.links
-	behind := load.skew / routed // the share of the routed time that skew adds
-	path.Skew += behind * (load.experts + load.links*exposed)
-	path.Links += links - behind*load.links*exposed
+	healthy := load.experts - load.slow
+	behind := load.skew / (healthy + load.links) // the share of the routed time that skew adds
+	path.SlowRank += load.slow
+	path.DPImbalance += unequal * exposed
+	path.Skew += behind * (healthy + load.links*exposed)
+	path.Links += links - (unequal+behind*load.links)*exposed
 	path.Compute += (1 - behind) * load.computeBound
-	path.HBM += (1-behind)*(load.experts-load.computeBound) + overhead + padding
+	path.HBM += (1-behind)*(healthy-load.computeBound) + overhead + padding
 	return load.experts + overhead + padding + links
 }
 
@@ -256,7 +275,7 @@ func (f *Forward) Stall(t units.Micros) {
 	for stage := range f.Busy {
 		f.Busy[stage] += t
 		f.pending[stage][metrics.Communication] += t
-		f.Path.Links += t
+		f.Path.Rebalancing += t
 	}
 }
 

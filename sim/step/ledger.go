@@ -140,6 +140,27 @@ func (f *Forward) Settle() {
 	f.placeTotals()
 }
 
+// Restart empties the accounts, so that they cover only the steps to come.
+// The caller clears the [Experts.Loads] once every replica has restarted.
+func (f *Forward) Restart() {
+	if f.Seen == nil { // nothing else needs the totals
+		f.undrawn = [2]int64{}
+	}
+	f.Settle()
+	clear(f.Busy)
+	clear(f.GPUs)
+	clear(f.Routing.Waits)
+	f.Path, f.Routing, f.settledSteps = metrics.Path{}, RoutingTally{Waits: f.Routing.Waits}, 0
+}
+
+// Clear forgets every assignment.
+func (l *Loads) Clear() {
+	for layer := range l.Experts {
+		clear(l.Experts[layer])
+		clear(l.Ranks[layer])
+	}
+}
+
 func (f *Forward) settlePass(p *pass, stage int, u use) {
 	slices := f.plan.Slices()
 	for rank := range f.plan.Ranks() {

@@ -22,7 +22,8 @@ type pass struct {
 type stageLoad struct {
 	experts      units.Micros // the slowest rank's, in each layer
 	links        units.Micros // the slowest dispatch and combine
-	skew         units.Micros // how much of both is beyond the average rank's
+	slow         units.Micros // how much of the experts' time slow GPUs add
+	skew         units.Micros // how much of the rest is beyond that of uniform routing
 	computeBound units.Micros
 	sent         collective.Traffic // by the average rank
 }
@@ -31,6 +32,7 @@ func (s *stageLoad) add(o *stageLoad, weight float64) {
 	w := units.Micros(weight)
 	s.experts += w * o.experts
 	s.links += w * o.links
+	s.slow += w * o.slow
 	s.skew += w * o.skew
 	s.computeBound += w * o.computeBound
 	s.sent.Copies += weight * o.sent.Copies
@@ -61,7 +63,7 @@ func (p *pass) reset(tokens int64) {
 func (p *pass) add(e *expertLayer, stage, layer int, slowdown []units.Micros) {
 	n := len(e.ranks)
 	ranks, slowdown := p.ranks[stage*n:][:n], slowdown[stage*n:][:n]
-	var slowest, dispatch, combine, sum units.Micros
+	var slowest, healthy, dispatch, combine, sum units.Micros
 	var rows, mostRows int64
 	straggler, ties := 0, 0
 	for r := range e.ranks {
@@ -74,7 +76,8 @@ func (p *pass) add(e *expertLayer, stage, layer int, slowdown []units.Micros) {
 		case t == slowest:
 			ties++
 		}
-		sum += w.experts*slowdown[r] + w.dispatch + w.combine
+		sum += w.experts + w.dispatch + w.combine
+		healthy = max(healthy, w.experts)
 		dispatch, combine = max(dispatch, w.dispatch), max(combine, w.combine)
 		rows, mostRows = rows+w.rows, max(mostRows, w.rows)
 	}
@@ -83,13 +86,12 @@ func (p *pass) add(e *expertLayer, stage, layer int, slowdown []units.Micros) {
 			ranks[r].last += 1 / float64(ties)
 		}
 	}
-	load := stageLoad{experts: slowest, links: dispatch + combine, sent: e.sent}
-	load.skew = max(0, load.experts+load.links-sum/units.Micros(n))
+	load := stageLoad{experts: slowest, links: dispatch + combine, slow: slowest - healthy, sent: e.sent}
 	if w := &e.ranks[straggler]; e.expertKernel.ComputeBound(w.hit, w.paddedRows) {
-		load.computeBound = slowest
+		load.computeBound = healthy
 	}
 	p.stages[stage].add(&load, 1)
-	p.waits[layer] = load.skew
+	p.waits[layer] = max(0, healthy+load.links-sum/units.Micros(n))
 	p.imbalance += float64(mostRows) * float64(n) / float64(rows)
 	p.dropped += e.dropped
 }

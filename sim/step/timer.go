@@ -95,6 +95,25 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 	return t
 }
 
+// KernelLatency returns the part of a step that no bandwidth or FLOP rate would
+// shorten: the fixed cost of its kernels, on a GPU that is otherwise infinitely fast.
+func KernelLatency(plan layout.Plan, profile *engine.Profile, c *calibration.Calibration) (total units.Micros) {
+	const boundless = 1e6
+	gpu := &plan.GPU
+	gpu.HBMBandwidth, gpu.BF16, gpu.FP8, gpu.FP4 = boundless*gpu.HBMBandwidth, boundless*gpu.BF16, boundless*gpu.FP8, boundless*gpu.FP4
+	t := NewTimer(&plan, profile, c)
+	for i := range plan.Stages {
+		stage := &plan.Stages[i]
+		own := t.layersCost(stage, 1)
+		t.addAttention(stage, &engine.Batch{Decodes: 1, Width: 1, Context: 1, LocalContext: 1}, &own)
+		total += own.work()
+		if stage.MoE > 0 {
+			total += units.Micros(stage.MoE) * (t.expertKernel.Overhead(1) + t.expertKernel.Time(1, 1, 1))
+		}
+	}
+	return total
+}
+
 // Terms returns the end-to-end terms in use.
 func (t *Timer) Terms() *calibration.Terms { return &t.terms }
 

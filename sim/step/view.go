@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// maxSamples bounds the passes at one point of the grid.
-	maxSamples = 24
+	// A point of the grid has at most maxSamples passes, and no more once they
+	// hold enoughLayers, since a pass already averages over its layers.
+	maxSamples   = 24
+	enoughLayers = 320
 	// sampleCost weighs drawing against reuse: a point that n steps have used
 	// has about sqrt(n * sampleCost / experts in all layers) samples.
 	sampleCost = 1000
@@ -77,7 +79,7 @@ func (v *view) point(m mode, blend, at int) *point {
 func (v *view) pick(m mode, blend, at int) *pass {
 	p := v.point(m, blend, at)
 	p.uses++
-	if n := len(p.samples); n < maxSamples && n*n*v.layers*v.timer.model.Experts < p.uses*sampleCost {
+	if n := len(p.samples); n < maxSamples && n*v.layers < enoughLayers && n*n*v.layers*v.timer.model.Experts < p.uses*sampleCost {
 		p.samples = append(p.samples, v.sample(m, blend, at, n))
 		return p.samples[n]
 	}
@@ -91,6 +93,7 @@ func (v *view) sample(m mode, blend, at, number int) (p *pass) {
 	} else {
 		p = v.cost(key)
 	}
+	v.Sampled += int64(v.layers * v.timer.model.Experts)
 	p.id, v.passes = len(v.passes), append(v.passes, p)
 	return p
 }
@@ -107,6 +110,7 @@ func (v *view) cost(key passKey) *pass {
 			p.add(v.scratch, stage, layer, v.slowdown)
 		}
 	}
+	v.chargeSkew(p, m)
 	return p
 }
 

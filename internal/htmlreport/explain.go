@@ -1,0 +1,37 @@
+package htmlreport
+
+import (
+	"fmt"
+
+	"moesim/internal/report"
+	"moesim/plots"
+)
+
+// Explain returns the report of an explanation.
+func Explain(doc *report.Explain) *Report {
+	config := &doc.Resolved.Config
+	header, rows := doc.CauseTable()
+	causes := section{
+		Title: "Causes", Tables: []table{newTable("Each taken away in turn", header, rows)}, Figures: figures(doc.Figures()...),
+		Findings: []finding{{"Behind them", doc.Culprits()}},
+	}
+	remedies := section{Title: "Remedies", Findings: []finding{{"Not advised", doc.Fruitless()}}}
+	if header, rows := doc.RemedyTable(); rows != nil {
+		remedies.Tables = []table{newTable("Each run in full", header, rows)}
+	}
+	for i, r := range doc.Remedies {
+		title := fmt.Sprintf("%d. With %s. %s", i+1, r.Name, report.RemedyNote(r, doc.Result))
+		remedies.Listings = append(remedies.Listings, listing{title, report.Flags(r)})
+	}
+	now := section{Title: "As it runs now", Figures: figures(named(plots.Run(doc.Result), plots.LatencyTail, plots.RankTime)...)}
+	c := content{
+		Command: "explain", Version: doc.Version,
+		Title: report.Deployment(config), Subtitle: report.Setting(config),
+		Lead: doc.Verdict(), Tiles: tiles(doc.Result),
+		Findings:    []finding{{"Requests", doc.Totals()}, {"Steps", []string{report.StepTime(&doc.Limit)}}},
+		Sections:    []section{causes, remedies, now},
+		Trust:       newTrust(doc.Warnings, doc.Result),
+		Assumptions: newAssumptions("Scenario", doc.Resolved),
+	}
+	return &Report{c, []holder{{config: config}}}
+}
