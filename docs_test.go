@@ -13,9 +13,9 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"moesim/input"
+	"moesim/internal/calibration"
 	"moesim/internal/cli"
 	"moesim/scenarios"
-	"moesim/sim/calibration"
 )
 
 // A page is the text of a Markdown file.

@@ -7,14 +7,24 @@ import (
 	"testing"
 )
 
-// layers lists top-level folders, each of which may import only itself and those in rows above it.
+// layers lists packages, with those inside them. Each imports only from its own row and those above it.
 var layers = [][]string{
 	{"units", "input"},
-	{"topology", "workload", "skew"},
+	{"topology", "model", "workload", "skew", "internal/trace", "internal/recording"},
+	{"internal/fitted", "internal/kernel", "internal/collective"},
+	{"internal/layout", "engine", "internal/memory", "internal/calibration"},
 	{"sim"},
 	{"scenarios", "plots"},
+	{"study", "internal/trials", "internal/sensitivity"},
 	{"internal"},
-	{"cmd"},
+	{"cmd", "examples"},
+}
+
+// layerOf returns the first row that lists a package or a folder around it, or -1.
+func layerOf(path string) int {
+	return slices.IndexFunc(layers, func(row []string) bool {
+		return slices.ContainsFunc(row, func(folder string) bool { return strings.HasPrefix(path+"/", "moesim/"+folder+"/") })
+	})
 }
 
 func TestImportsRunOneWay(t *testing.T) {
@@ -22,18 +32,14 @@ func TestImportsRunOneWay(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	locate := func(path string) (folder string, layer int) {
-		folder, _, _ = strings.Cut(strings.TrimPrefix(path, "moesim/"), "/")
-		return folder, slices.IndexFunc(layers, func(row []string) bool { return slices.Contains(row, folder) })
-	}
 	for line := range strings.Lines(string(listing)) {
 		paths := strings.Fields(line)
-		folder, layer := locate(paths[0])
+		layer := layerOf(paths[0])
 		if layer < 0 && paths[0] != "moesim" {
 			t.Errorf("%s is in no layer", paths[0])
 		}
 		for _, imported := range paths[1:] {
-			if other, below := locate(imported); strings.HasPrefix(imported, "moesim/") && other != folder && below >= layer {
+			if layerOf(imported) > layer {
 				t.Errorf("%s imports %s", paths[0], imported)
 			}
 		}

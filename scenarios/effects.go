@@ -5,11 +5,11 @@ import (
 	"reflect"
 	"slices"
 
+	"moesim/engine"
 	"moesim/input"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
 	"moesim/sim"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
-	"moesim/topology/collective"
 )
 
 // A condition is what a key needs before it can act.

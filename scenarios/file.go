@@ -19,8 +19,8 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"moesim/input"
+	"moesim/model"
 	"moesim/topology"
-	"moesim/workload/model"
 )
 
 // Limits on a scenario file.

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	"moesim/engine"
 	"moesim/input"
+	"moesim/model"
 	"moesim/sim"
-	"moesim/sim/engine"
 	"moesim/topology"
-	"moesim/workload/model"
 )
 
 // loadPresets applies the settings once to learn which presets they name, and

@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/engine"
 	"moesim/input"
+	"moesim/internal/calibration"
+	"moesim/model"
 	"moesim/sim"
-	"moesim/sim/calibration"
-	"moesim/sim/engine"
 	"moesim/topology"
 	"moesim/workload"
-	"moesim/workload/model"
 )
 
 // Defaults that no preset gives.

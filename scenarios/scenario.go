@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/sim"
-	"moesim/sim/layout"
-	"moesim/workload/model"
 )
 
 // A Scenario is a list of settings, later ones overriding earlier ones. The

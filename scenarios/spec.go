@@ -6,13 +6,13 @@
 package scenarios
 
 import (
+	"moesim/engine"
+	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/sim"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
 	"moesim/skew"
 	"moesim/topology"
 	"moesim/workload"
-	"moesim/workload/model"
 )
 
 // FormatVersion is the version of the scenario format that this package reads and writes.

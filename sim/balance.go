@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"moesim/input"
-	"moesim/sim/layout"
+	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/skew"
-	"moesim/workload/model"
 )
 
 // EPLB is when experts are placed by their load.

@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"moesim/sim/engine"
+	"moesim/sim/internal/scheduler"
 	"moesim/sim/metrics"
 	"moesim/units"
 )
@@ -89,7 +89,7 @@ func (b *sideBook) add(r *replica) {
 }
 
 // stalledShare returns the part of the window in which the average DP rank held requests back for a reason.
-func (b *sideBook) stalledShare(reason engine.Stall) float64 {
+func (b *sideBook) stalledShare(reason scheduler.Stall) float64 {
 	return min(float64(b.stalled[reason])/float64(b.span), 1)
 }
 

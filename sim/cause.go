@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"moesim/sim/calibration"
-	"moesim/sim/engine"
+	"moesim/engine"
+	"moesim/internal/calibration"
 	"moesim/skew"
 )
 

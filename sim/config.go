@@ -14,15 +14,15 @@ import (
 	"strings"
 	"time"
 
+	"moesim/engine"
 	"moesim/input"
-	"moesim/sim/calibration"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
+	"moesim/internal/calibration"
+	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/skew"
 	"moesim/topology"
 	"moesim/units"
 	"moesim/workload"
-	"moesim/workload/model"
 )
 
 // Fidelity is how tokens are routed to experts.

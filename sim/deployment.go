@@ -3,9 +3,9 @@ package sim
 import (
 	"slices"
 
+	"moesim/engine"
 	"moesim/input"
-	"moesim/sim/engine"
-	"moesim/sim/step"
+	"moesim/sim/internal/step"
 	"moesim/skew"
 )
 

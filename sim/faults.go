@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"moesim/input"
-	"moesim/sim/engine"
+	"moesim/sim/internal/scheduler"
 	"moesim/units"
 )
 
@@ -117,14 +117,14 @@ func (s *simulation) switchFault(index int, on bool) {
 // crash fails every request on a replica, and those whose cache has yet to move from it.
 func (s *simulation) crash(r *replica, retry bool) {
 	stranded := s.strand(r)
-	var lost []*engine.Request
+	var lost []*scheduler.Request
 	for i := range r.lanes {
 		l := &r.lanes[i]
 		l.busy, l.ended = false, -1
 		l.number++
 		clear(l.batches)
-		for _, scheduler := range l.schedulers {
-			lost = scheduler.Abandon(lost)
+		for _, sched := range l.schedulers {
+			lost = sched.Abandon(lost)
 		}
 	}
 	for _, req := range lost {
@@ -136,7 +136,7 @@ func (s *simulation) crash(r *replica, retry bool) {
 }
 
 // fail ends the attempt of a request that no scheduler holds any more.
-func (s *simulation) fail(at *side, req *engine.Request, retry bool) {
+func (s *simulation) fail(at *side, req *scheduler.Request, retry bool) {
 	s.releaseSource(req)
 	s.meter.lost(req.Generated(), req.FirstToken, s.now)
 	if !retry {

@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"strings"
 
+	"moesim/engine"
 	"moesim/input"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
+	"moesim/internal/layout"
+	"moesim/internal/memory"
+	"moesim/model"
 	"moesim/skew"
-	"moesim/workload/model"
 )
 
 // A Fitting is a side laid out on its GPUs.
 type Fitting struct {
 	Plan    *layout.Plan
 	Profile engine.Profile // with the engine's defaults filled in
-	Budget  engine.Budget
+	Budget  memory.Budget
 
 	given *skew.Placement // read from a file
 }
@@ -39,7 +40,7 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 		return nil, err
 	}
 	f.Profile = s.Engine.For(f.Plan)
-	f.Budget = engine.NewBudget(f.Plan, &f.Profile)
+	f.Budget = memory.NewBudget(f.Plan, &f.Profile)
 	return f, nil
 }
 

@@ -3,8 +3,8 @@ package sim
 import (
 	"time"
 
-	"moesim/sim/calibration"
-	"moesim/sim/event"
+	"moesim/internal/calibration"
+	"moesim/sim/internal/event"
 	"moesim/units"
 )
 

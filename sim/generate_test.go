@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"moesim/sim/layout"
+	"moesim/internal/layout"
 )
 
 // A generator draws small scenarios that combine every feature. Most are legal.

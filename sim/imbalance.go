@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"moesim/sim/layout"
+	"moesim/internal/layout"
+	"moesim/sim/internal/step"
 	"moesim/sim/metrics"
-	"moesim/sim/step"
 	"moesim/skew"
 	"moesim/units"
 )

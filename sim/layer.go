@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"moesim/input"
-	"moesim/sim/step"
+	"moesim/sim/internal/step"
 	"moesim/skew"
 )
 

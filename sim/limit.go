@@ -5,9 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"moesim/sim/engine"
+	"moesim/model"
+	"moesim/sim/internal/scheduler"
+	"moesim/sim/internal/step"
 	"moesim/sim/metrics"
-	"moesim/sim/step"
 	"moesim/units"
 )
 
@@ -106,8 +107,8 @@ func (b *sideBook) shares(d *deployment) Limit {
 	latency := min(units.Micros(b.windowSteps)*step.KernelLatency(*b.Plan, &b.Profile, d.calibration()), p.HBM)
 	l := Limit{
 		Side: b.role, StepShares: map[Resource]float64{},
-		KVStalled: b.stalledShare(engine.StalledOnKV), SlotsStalled: b.stalledShare(engine.StalledOnSlots),
-		BudgetStalled: b.stalledShare(engine.StalledOnBudget),
+		KVStalled: b.stalledShare(scheduler.StalledOnKV), SlotsStalled: b.stalledShare(scheduler.StalledOnSlots),
+		BudgetStalled: b.stalledShare(scheduler.StalledOnBudget),
 		NoWork:        max(0, 1-float64(p.Total()/units.ToMicros(b.span))/float64(b.Plan.Replicas*b.Plan.PP)),
 		FrontEndBusy:  min(float64(b.frontEnd)/float64(b.span), 1),
 	}
@@ -193,15 +194,15 @@ func (s *simulation) outageGain(r *Result) float64 {
 // decodeOnlyMS returns the time for each token in a side's mean step, if that had no prompts.
 func (s *simulation) decodeOnlyMS(b *sideBook) float64 {
 	decodes := max(int(b.decodes/float64(b.windowSteps)+0.5), 1)
-	context, span := int64(b.context/b.decodes), engine.SpanOf(&s.Model)
+	context, span := int64(b.context/b.decodes), model.SpanOf(&s.Model)
 	local := context
 	if span.Limit > 0 {
 		local = min(context, int64(span.Limit))
 	}
-	batches := make([]engine.Batch, b.Plan.DP)
+	batches := make([]model.Batch, b.Plan.DP)
 	for dp := range batches {
 		n := (decodes + dp) / len(batches)
-		batches[dp] = engine.Batch{Decodes: n, Width: 1 + b.Profile.DraftTokens, Context: int64(n) * context, LocalContext: int64(n) * local}
+		batches[dp] = model.Batch{Decodes: n, Width: 1 + b.Profile.DraftTokens, Context: int64(n) * context, LocalContext: int64(n) * local}
 	}
 	r := b.replicas[0]
 	work := step.Step{Start: s.now, Batches: batches, LinkSlowdown: r.linkSlowdown, Composed: b.Profile.AsyncScheduling}

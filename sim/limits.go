@@ -2,7 +2,7 @@ package sim
 
 import (
 	"moesim/input"
-	"moesim/workload/model"
+	"moesim/model"
 )
 
 // Limits on what is simulated. The first two keep a run within about a gigabyte.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"moesim/sim/engine"
+	"moesim/sim/internal/scheduler"
 	"moesim/sim/metrics"
 )
 
@@ -97,7 +97,7 @@ func (m *meter) offered(now time.Duration) {
 }
 
 // emitted counts the tokens of a step.
-func (m *meter) emitted(now time.Duration, out *engine.Outcome) {
+func (m *meter) emitted(now time.Duration, out *scheduler.Outcome) {
 	if out.Tokens == 0 {
 		return
 	}

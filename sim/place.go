@@ -3,8 +3,8 @@ package sim
 import (
 	"slices"
 
-	"moesim/sim/step"
-	"moesim/topology/collective"
+	"moesim/internal/collective"
+	"moesim/sim/internal/step"
 	"moesim/units"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"moesim/sim/calibration"
-	"moesim/sim/step"
+	"moesim/internal/calibration"
+	"moesim/sim/internal/step"
 	"moesim/skew"
 	"moesim/units"
 )

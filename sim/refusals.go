@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/sim/engine"
+	"moesim/engine"
 )
 
 // Refusals returns why the real engine would not start this deployment, which can still be simulated.

@@ -3,9 +3,10 @@ package sim
 import (
 	"time"
 
-	"moesim/sim/engine"
+	"moesim/model"
+	"moesim/sim/internal/scheduler"
+	"moesim/sim/internal/step"
 	"moesim/sim/metrics"
-	"moesim/sim/step"
 )
 
 // A replica is GPUs that step together.
@@ -15,7 +16,7 @@ type replica struct {
 	firstGPU int
 
 	forward    *step.Forward
-	memories   []*engine.Memory // one for each DP rank
+	memories   []*scheduler.Memory // one for each DP rank
 	lanes      []lane
 	stageFree  []time.Duration // when each pipeline stage ends its last step
 	steps      int64
@@ -39,14 +40,14 @@ type usage struct {
 	windowSteps, tokens int64
 	decodes, context    float64 // summed over steps
 	peakBlocks          int
-	stalled             [engine.Stalls]time.Duration // summed over schedulers
+	stalled             [scheduler.Stalls]time.Duration // summed over schedulers
 }
 
 // A lane is one batch in flight for each DP rank. A pipeline has a lane for
 // each stage, since a request's next token needs its last.
 type lane struct {
-	schedulers []*engine.Scheduler
-	batches    []engine.Batch
+	schedulers []*scheduler.Scheduler
+	batches    []model.Batch
 
 	busy           bool
 	number         uint32 // of the step in flight; an event with another is void
@@ -59,7 +60,7 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 	if s.placement != nil {
 		s.experts = s.newExperts(d, d.Fidelity == Exact)
 	}
-	plan, space, span := s.Plan, s.Budget.Space(&s.Profile), engine.SpanOf(&d.Model)
+	plan, space, span := s.Plan, s.Budget.Space(&s.Profile), model.SpanOf(&d.Model)
 	for i := range plan.Replicas {
 		r := &replica{
 			side: s, index: firstReplica + i, firstGPU: firstGPU + i*plan.ReplicaGPUs(), linkSlowdown: 1,
@@ -68,16 +69,16 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 		r.forward, r.frontEnds.count = step.NewForward(s.timer, s.experts, r.index), s.Profile.FrontEnds
 		r.forward.EvenBatches = d.evenBatches
 		for range plan.DP {
-			r.memories = append(r.memories, engine.NewMemory(space, s.Profile.PrefixCaching))
+			r.memories = append(r.memories, scheduler.NewMemory(space, s.Profile.PrefixCaching))
 		}
 		for l := range r.lanes {
-			r.lanes[l] = lane{batches: make([]engine.Batch, plan.DP), ended: -1}
+			r.lanes[l] = lane{batches: make([]model.Batch, plan.DP), ended: -1}
 			profile := s.Profile // the lanes divide a DP rank's slots, and each has at least one
 			profile.MaxRunningRequests = max((profile.MaxRunningRequests+l)/plan.PP, 1)
 			for _, memory := range r.memories {
-				scheduler := engine.NewScheduler(&profile, memory, span)
-				scheduler.PrefillOnly = s == d.prefill
-				r.lanes[l].schedulers = append(r.lanes[l].schedulers, scheduler)
+				sched := scheduler.NewScheduler(&profile, memory, span)
+				sched.PrefillOnly = s == d.prefill
+				r.lanes[l].schedulers = append(r.lanes[l].schedulers, sched)
 			}
 		}
 		if s.Balance.EPLB == PeriodicEPLB {

@@ -1,7 +1,8 @@
 package sim
 
 import (
-	"moesim/sim/engine"
+	"moesim/engine"
+	"moesim/sim/internal/scheduler"
 )
 
 // Prefix-aware routing follows a prefix only to a target whose load is within
@@ -16,7 +17,7 @@ type target struct {
 	replica   *replica
 	lane      *lane
 	dpRank    int
-	scheduler *engine.Scheduler
+	scheduler *scheduler.Scheduler
 
 	requests, tokens int64 // unfinished, and their prompts' length
 	lastPicked       int64
@@ -97,7 +98,7 @@ func (r *router) replay(node int) {
 }
 
 // assign picks a target for a request and counts the request there.
-func (r *router) assign(req *engine.Request) *target {
+func (r *router) assign(req *scheduler.Request) *target {
 	best := r.ranking[1]
 	if r.policy == engine.PrefixAware && len(req.Prefix.Hashes) > 0 {
 		best = r.longestPrefix(req, best)
@@ -110,7 +111,7 @@ func (r *router) assign(req *engine.Request) *target {
 	return t
 }
 
-func (r *router) longestPrefix(req *engine.Request, least rank) rank {
+func (r *router) longestPrefix(req *scheduler.Request, least rank) rank {
 	best, longest := least, -1
 	limit := affinityRatio*float64(least.load) + affinitySlack
 	for _, candidate := range r.ranking[len(r.targets):] {
@@ -126,7 +127,7 @@ func (r *router) longestPrefix(req *engine.Request, least rank) rank {
 }
 
 // count adds a request to its target's load, or with -1 takes it off.
-func (r *router) count(req *engine.Request, sign int64) {
+func (r *router) count(req *scheduler.Request, sign int64) {
 	t := &r.targets[req.Target]
 	t.requests += sign
 	t.tokens += sign * int64(req.Input)

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"moesim/input"
-	"moesim/sim/engine"
-	"moesim/sim/event"
-	"moesim/sim/step"
+	"moesim/sim/internal/event"
+	"moesim/sim/internal/scheduler"
+	"moesim/sim/internal/step"
 	"moesim/workload"
 )
 
@@ -18,7 +18,7 @@ const pollEvents = 256
 // A happening is an event of the simulation.
 type happening struct {
 	replica *replica
-	request *engine.Request
+	request *scheduler.Request
 	number  uint32 // tells an event that a fault has voided
 	index   int32  // of a lane or a fault
 	kind    kind
@@ -59,7 +59,7 @@ type simulation struct {
 	room    int              // the most requests in flight; later arrivals wait outside, and keep their times
 	outside bool             // the next request has arrived, and waits for room
 	spilled bool             // some request has had to
-	spare   []*engine.Request
+	spare   []*scheduler.Request
 
 	inFlight, running, blocks, totalBlocks int
 
@@ -69,7 +69,7 @@ type simulation struct {
 	timeline   []TimedStep
 
 	step    step.Step
-	outcome engine.Outcome
+	outcome scheduler.Outcome
 }
 
 // Run simulates a workload to its end. An error is either a fault in the
@@ -223,11 +223,11 @@ func (s *simulation) arrive() {
 
 // send offers the next request of the workload.
 func (s *simulation) send() {
-	var req *engine.Request
+	var req *scheduler.Request
 	if n := len(s.spare); n > 0 {
 		req, s.spare = s.spare[n-1], s.spare[:n-1]
 	} else {
-		req = new(engine.Request)
+		req = new(scheduler.Request)
 	}
 	if s.Measure.Phase == PrefillOnly {
 		s.next.Output = 1
@@ -249,7 +249,7 @@ func (s *simulation) send() {
 }
 
 // accepts reports whether a request could run on an idle deployment.
-func (s *simulation) accepts(req *engine.Request) bool {
+func (s *simulation) accepts(req *scheduler.Request) bool {
 	if req.Input+req.Output > s.Model.MaxContext {
 		return false
 	}
@@ -260,7 +260,7 @@ func (s *simulation) accepts(req *engine.Request) bool {
 }
 
 // submit takes a request through a front end, to the queue of the DP rank that the router picks.
-func (s *simulation) submit(req *engine.Request) {
+func (s *simulation) submit(req *scheduler.Request) {
 	entry := s.serve
 	if s.prefill != nil {
 		entry = s.prefill
@@ -280,12 +280,12 @@ func (s *simulation) submit(req *engine.Request) {
 }
 
 // leave ends a request that a side's router had assigned.
-func (s *simulation) leave(from *side, req *engine.Request, fate Fate) {
+func (s *simulation) leave(from *side, req *scheduler.Request, fate Fate) {
 	from.router.count(req, -1)
 	s.end(req, fate, &from.router.targets[req.Target])
 }
 
-func (s *simulation) end(req *engine.Request, fate Fate, at *target) {
+func (s *simulation) end(req *scheduler.Request, fate Fate, at *target) {
 	record := Record{
 		ID: req.ID, Fate: fate, Arrival: req.Arrival, Input: req.Input, Output: req.Output, Class: req.Class,
 		Replica: -1, DPRank: -1, Preemptions: req.Preempted, Retries: int(req.Retries), Prefix: req.Prefix,

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"moesim/sim/engine"
+	"moesim/sim/internal/scheduler"
 	"moesim/sim/metrics"
 )
 
@@ -124,7 +124,7 @@ func (c *Config) changes() (first, last time.Duration) {
 }
 
 // sent moves the run on, after a request has been offered.
-func (st *steadyState) sent(r *engine.Request, accepted bool) {
+func (st *steadyState) sent(r *scheduler.Request, accepted bool) {
 	if r.ID < st.staggered && accepted {
 		// Clients that start together would finish together, and send their
 		// prompts in waves. So each one's first output is cut to a random part.

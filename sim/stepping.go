@@ -4,7 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"moesim/sim/engine"
+	"moesim/engine"
+	"moesim/sim/internal/scheduler"
 	"moesim/sim/metrics"
 	"moesim/units"
 )
@@ -46,8 +47,8 @@ func (s *simulation) launchLane(r *replica, l *lane, index int) {
 		tokens, prompts = s.schedule(r, l)
 	}
 	if tokens == 0 {
-		for _, scheduler := range l.schedulers {
-			if ready, ok := scheduler.NextReady(); ok && ready > s.now {
+		for _, sched := range l.schedulers {
+			if ready, ok := sched.NextReady(); ok && ready > s.now {
 				s.wake(r, ready)
 			}
 		}
@@ -60,11 +61,11 @@ func (s *simulation) launchLane(r *replica, l *lane, index int) {
 	r.tokens += int64(tokens)
 	s.stepped += int64(stepEffort + len(l.batches))
 	end := s.runStep(r, l, composed)
-	for dp, scheduler := range l.schedulers {
+	for dp, sched := range l.schedulers {
 		r.decodes += float64(l.batches[dp].Decodes)
 		r.context += float64(l.batches[dp].Context)
-		r.stalled[scheduler.Stall] += end - s.now
-		scheduler.Stall = engine.NoStall
+		r.stalled[sched.Stall] += end - s.now
+		sched.Stall = scheduler.NoStall
 	}
 	l.busy, l.started, l.ended = true, s.now, end
 	s.events.Schedule(end, happening{kind: stepEnds, replica: r, index: int32(index), number: l.number})
@@ -73,12 +74,12 @@ func (s *simulation) launchLane(r *replica, l *lane, index int) {
 // schedule forms a lane's batches, and returns their tokens and prompt chunks.
 func (s *simulation) schedule(r *replica, l *lane) (tokens, prompts int) {
 	s.outcome.Reset()
-	for dp, scheduler := range l.schedulers {
+	for dp, sched := range l.schedulers {
 		if r.side.role == Decode {
-			s.pull(r, dp, scheduler)
+			s.pull(r, dp, sched)
 		}
 		b := &l.batches[dp]
-		scheduler.Schedule(s.now, l.cutoff, b, &s.outcome)
+		sched.Schedule(s.now, l.cutoff, b, &s.outcome)
 		tokens, prompts = tokens+b.Tokens(), prompts+b.Chunks
 	}
 	s.meter.emitted(s.now, &s.outcome)
@@ -101,8 +102,8 @@ func (s *simulation) runStep(r *replica, l *lane, composed bool) time.Duration {
 	}
 	if r.forward.Exact() {
 		s.stepped += exactEffort
-		for _, scheduler := range l.schedulers {
-			work.Runs = slices.AppendSeq(work.Runs, scheduler.Runs())
+		for _, sched := range l.schedulers {
+			work.Runs = slices.AppendSeq(work.Runs, sched.Runs())
 		}
 	}
 	times, end := r.forward.Run(work), s.now
@@ -125,8 +126,8 @@ func (s *simulation) endStep(r *replica, l *lane) {
 	l.busy = false
 	out := &s.outcome
 	out.Reset()
-	for _, scheduler := range l.schedulers {
-		scheduler.Complete(s.now, s.gained(&r.side.Profile), out)
+	for _, sched := range l.schedulers {
+		sched.Complete(s.now, s.gained(&r.side.Profile), out)
 	}
 	s.meter.emitted(s.now, out)
 	for _, req := range out.Finished {
@@ -158,8 +159,8 @@ func (s *simulation) wake(r *replica, at time.Duration) {
 
 // allHavePrompts reports whether every DP rank has a new request ready.
 func (l *lane) allHavePrompts(now time.Duration) bool {
-	for _, scheduler := range l.schedulers {
-		if ready, ok := scheduler.NextReady(); !ok || ready > now {
+	for _, sched := range l.schedulers {
+		if ready, ok := sched.NextReady(); !ok || ready > now {
 			return false
 		}
 	}

@@ -3,7 +3,7 @@ package sim
 import (
 	"slices"
 
-	"moesim/sim/step"
+	"moesim/sim/internal/step"
 	"moesim/units"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"moesim/sim"
-	"moesim/sim/step"
+	"moesim/sim/internal/step"
 	"moesim/units"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"moesim/sim/engine"
+	"moesim/sim/internal/scheduler"
 	"moesim/topology"
 	"moesim/units"
 )
@@ -16,19 +16,19 @@ import (
 type transfers struct {
 	bandwidth units.Bandwidth // of one GPU
 	network   bool            // they cross the NICs, and not scale-up links
-	pending   map[*engine.Request]transfer
+	pending   map[*scheduler.Request]transfer
 	count     uint32
 }
 
 // A transfer is a prefilled request's cache, from the hand-off until it has moved.
 type transfer struct {
-	hold   engine.Hold
+	hold   scheduler.Hold
 	from   *target
 	number uint32
 }
 
 func newTransfers(d *deployment) transfers {
-	t := transfers{pending: map[*engine.Request]transfer{}}
+	t := transfers{pending: map[*scheduler.Request]transfer{}}
 	all := d.Serve.GPU.Group(0, d.GPUs(), 1)
 	if d.Prefill.GPU.Name != d.Serve.GPU.Name {
 		all = topology.Group{GPUs: all.GPUs, Domains: max(all.Domains, 2), Racks: all.Racks}
@@ -40,7 +40,7 @@ func newTransfers(d *deployment) transfers {
 }
 
 // handOff sends a prefilled request to the decode side's queue.
-func (s *simulation) handOff(req *engine.Request) {
+func (s *simulation) handOff(req *scheduler.Request) {
 	from := &s.prefill.router.targets[req.Target]
 	s.prefill.router.count(req, -1)
 	s.transfers.count++
@@ -52,10 +52,10 @@ func (s *simulation) handOff(req *engine.Request) {
 }
 
 // pull starts the transfer of each request that a decode rank now has room for.
-func (s *simulation) pull(r *replica, dpRank int, scheduler *engine.Scheduler) {
-	for req := scheduler.Reserve(); req != nil; req = scheduler.Reserve() {
+func (s *simulation) pull(r *replica, dpRank int, sched *scheduler.Scheduler) {
+	for req := sched.Reserve(); req != nil; req = sched.Reserve() {
 		if s.prefill == nil { // a decode-only run
-			scheduler.Arrive(req)
+			sched.Arrive(req)
 			continue
 		}
 		t := s.transfers.pending[req]
@@ -91,7 +91,7 @@ func (s *simulation) endTransfer(e *happening) {
 }
 
 // releaseSource frees the blocks that a request still holds on the prefill side, if any.
-func (s *simulation) releaseSource(req *engine.Request) {
+func (s *simulation) releaseSource(req *scheduler.Request) {
 	if t, ok := s.transfers.pending[req]; ok {
 		delete(s.transfers.pending, req)
 		t.hold.Release()
@@ -100,14 +100,14 @@ func (s *simulation) releaseSource(req *engine.Request) {
 }
 
 // strand calls off the transfers from a replica that has gone down, and returns their requests.
-func (s *simulation) strand(from *replica) []*engine.Request {
-	var stranded []*engine.Request
+func (s *simulation) strand(from *replica) []*scheduler.Request {
+	var stranded []*scheduler.Request
 	for req, t := range s.transfers.pending {
 		if t.from.replica == from {
 			stranded = append(stranded, req)
 		}
 	}
-	slices.SortFunc(stranded, func(a, b *engine.Request) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(stranded, func(a, b *scheduler.Request) int { return cmp.Compare(a.ID, b.ID) })
 	for _, req := range stranded {
 		s.releaseSource(req)
 		to := &s.serve.router.targets[req.Target]

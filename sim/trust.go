@@ -3,7 +3,7 @@ package sim
 import (
 	"cmp"
 
-	"moesim/sim/calibration"
+	"moesim/internal/calibration"
 )
 
 // Trust says how far a result can be relied on, from the measured runs most like it.

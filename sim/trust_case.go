@@ -7,9 +7,9 @@ import (
 	"math"
 	"slices"
 
-	"moesim/sim/calibration"
+	"moesim/internal/calibration"
+	"moesim/model"
 	"moesim/topology"
-	"moesim/workload/model"
 )
 
 // Kind returns the class of deployments whose measured error applies to this one.

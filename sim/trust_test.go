@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"moesim/internal/calibration"
 	"moesim/sim"
-	"moesim/sim/calibration"
 )
 
 // benchmarked is like runs that the shipped calibration was fitted to.

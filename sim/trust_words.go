@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"moesim/sim/calibration"
+	"moesim/internal/calibration"
 )
 
 // spokenFigures are those that a summary has room for.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"moesim/input"
-	"moesim/skew/recording"
+	"moesim/internal/recording"
 )
 
 // placementFile is the form that SGLang's --init-expert-location reads.

@@ -13,7 +13,7 @@ import (
 	"gonum.org/v1/gonum/mathext"
 
 	"moesim/input"
-	"moesim/skew/recording"
+	"moesim/internal/recording"
 )
 
 // epochsPerDrift is the number of steps in which popularity covers one drift time.

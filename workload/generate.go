@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"moesim/internal/trace"
 	"moesim/units"
-	"moesim/workload/trace"
 )
 
 // randomStream returns the named stream of a seed. Each kind of draw has its

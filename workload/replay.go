@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"moesim/workload/trace"
+	"moesim/internal/trace"
 )
 
 // A replay yields the requests in a window of a trace.

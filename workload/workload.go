@@ -9,7 +9,7 @@ package workload
 import (
 	"time"
 
-	"moesim/workload/trace"
+	"moesim/internal/trace"
 )
 
 // Limits on a workload.

@@ -15,8 +15,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"moesim/input"
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
-	"moesim/sim/calibration"
 )
 
 const (

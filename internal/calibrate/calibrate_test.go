@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"moesim/input"
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
 	"moesim/scenarios"
-	"moesim/sim/calibration"
 )
 
 // measure makes runs at several loads, as a cluster with other terms would give them.

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
-	"moesim/sim/calibration"
 )
 
 // sweepFolds is how many parts the sweeps are dealt into.

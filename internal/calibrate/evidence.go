@@ -8,8 +8,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
-	"moesim/sim/calibration"
 )
 
 const (

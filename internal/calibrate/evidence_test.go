@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
-	"moesim/sim/calibration"
 )
 
 func TestARangeHoldsFourInFiveNewRuns(t *testing.T) {

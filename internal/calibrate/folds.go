@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
-	"moesim/sim/calibration"
 )
 
 const (

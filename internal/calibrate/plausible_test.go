@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"moesim/input"
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
-	"moesim/sim/calibration"
 )
 
 func TestOneColdStartIsNoSlipOfUnits(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 
+	"moesim/engine"
+	"moesim/internal/calibration"
 	"moesim/internal/validate"
 	"moesim/sim"
-	"moesim/sim/calibration"
-	"moesim/sim/engine"
 )
 
 // nudge is the change in a term's logarithm that measures a run's sensitivity

@@ -10,18 +10,18 @@ import (
 
 	"moesim/input"
 	"moesim/internal/calibrate"
+	"moesim/internal/calibration"
 	"moesim/internal/kernelfit"
 	"moesim/internal/outdir"
 	"moesim/internal/report"
 	"moesim/internal/validate"
 	"moesim/plots"
-	"moesim/sim/calibration"
 )
 
 const (
 	calibrationFile = "calibration.toml"
 	fitFile         = "fit.json"
-	shippedTerms    = "sim/calibration/shipped.json"
+	shippedTerms    = "internal/calibration/shipped.json"
 )
 
 type calibrateCommand struct {

@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/report"
+	"moesim/model"
 	"moesim/scenarios"
-	"moesim/sim/engine"
 	"moesim/topology"
-	"moesim/workload/model"
 )
 
 func newList() *cobra.Command {

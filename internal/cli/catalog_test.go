@@ -10,11 +10,11 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
+	"moesim/engine"
 	"moesim/internal/cli"
+	"moesim/model"
 	"moesim/scenarios"
-	"moesim/sim/engine"
 	"moesim/topology"
-	"moesim/workload/model"
 )
 
 // answer returns what a command prints, and fails the test unless it succeeds.

@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
-	"moesim/internal/compare"
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
 	"moesim/internal/trials"
 	"moesim/scenarios"
+	"moesim/study/compare"
 )
 
 // The files of a comparison.

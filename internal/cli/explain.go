@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"moesim/internal/explain"
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
 	"moesim/plots"
+	"moesim/study/explain"
 )
 
 func newExplain() *cobra.Command {

@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/report"
 	"moesim/sim"
-	"moesim/sim/engine"
 )
 
 func newPlace() *cobra.Command {

@@ -10,10 +10,10 @@ import (
 
 	"moesim/input"
 	"moesim/internal/htmlreport"
-	"moesim/internal/plan"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/scenarios"
+	"moesim/study/plan"
 	"moesim/topology"
 )
 

@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"moesim/engine"
 	"moesim/input"
+	"moesim/model"
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
-	"moesim/sim/engine"
 	"moesim/topology"
-	"moesim/workload/model"
 )
 
 // A shortFlag stands for a scenario key.

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
+	"moesim/internal/calibration"
 	"moesim/internal/report"
 	"moesim/internal/validate"
 	"moesim/scenarios"
-	"moesim/sim/calibration"
 )
 
 // measuredFlags read the runs that validate and calibrate take.

@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/internal/compare"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/study/compare"
 )
 
 // Compare returns the report of a comparison.

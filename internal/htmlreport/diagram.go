@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"moesim/internal/layout"
 	"moesim/internal/report"
 	"moesim/sim"
-	"moesim/sim/layout"
 )
 
 // drawnGPUs is how many GPUs a diagram has room for: one row of a page.

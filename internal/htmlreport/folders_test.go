@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"moesim/internal/compare"
-	"moesim/internal/plan"
 	"moesim/internal/report"
 	"moesim/scenarios"
+	"moesim/study/compare"
+	"moesim/study/plan"
 )
 
 func TestPathsAreCutToNames(t *testing.T) {

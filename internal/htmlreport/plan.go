@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/internal/plan"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/study/plan"
 )
 
 // Plan returns the report of a search. Without a pick, it shows the nearest miss.

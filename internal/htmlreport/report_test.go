@@ -12,14 +12,14 @@ import (
 
 	"pgregory.net/rapid"
 
-	"moesim/internal/compare"
-	"moesim/internal/plan"
+	"moesim/internal/layout"
 	"moesim/internal/report"
 	"moesim/internal/sensitivity"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
-	"moesim/sim/layout"
+	"moesim/study/compare"
+	"moesim/study/plan"
 )
 
 func must[T any](value T, err error) T {

@@ -3,10 +3,10 @@ package kernelfit
 import (
 	"math/bits"
 
+	"moesim/internal/collective"
+	"moesim/internal/fitted"
+	"moesim/internal/kernel"
 	"moesim/topology"
-	"moesim/topology/collective"
-	"moesim/topology/fitted"
-	"moesim/topology/kernel"
 	"moesim/units"
 )
 

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"moesim/input"
-	"moesim/topology/collective"
-	"moesim/topology/fitted"
-	"moesim/topology/kernel"
+	"moesim/internal/collective"
+	"moesim/internal/fitted"
+	"moesim/internal/kernel"
 )
 
 // MinRows is the fewest measurements that a set of coefficients is fitted to.

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"moesim/input"
-	"moesim/topology/collective"
-	"moesim/topology/kernel"
+	"moesim/internal/collective"
+	"moesim/internal/kernel"
 )
 
 func write(t testing.TB, dir, name, text string) string {
@@ -87,8 +87,8 @@ func TestFitRecoversKnownCoefficientsAndShipsThem(t *testing.T) {
 	if err := r.WriteShipped(dir); !input.IsProblem(err) {
 		t.Errorf("shipping outside a checkout gave %v", err)
 	}
-	shipped := write(t, dir, "topology/kernel/shipped.toml", "")
-	write(t, dir, "topology/collective/shipped.toml", "")
+	shipped := write(t, dir, "internal/kernel/shipped.toml", "")
+	write(t, dir, "internal/collective/shipped.toml", "")
 	if err := r.WriteShipped(dir); err != nil {
 		t.Fatal(err)
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/topology/fitted"
-	"moesim/topology/kernel"
+	"moesim/internal/fitted"
+	"moesim/internal/kernel"
 	"moesim/units"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/internal/fitted"
 	"moesim/topology"
-	"moesim/topology/fitted"
 )
 
 // MaxRows limits the measurements of one fit.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"moesim/input"
-	"moesim/topology/collective"
-	"moesim/topology/kernel"
+	"moesim/internal/collective"
+	"moesim/internal/kernel"
 	"moesim/units"
 )
 

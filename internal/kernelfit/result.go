@@ -12,10 +12,10 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"moesim/input"
+	"moesim/internal/collective"
+	"moesim/internal/fitted"
+	"moesim/internal/kernel"
 	"moesim/internal/outdir"
-	"moesim/topology/collective"
-	"moesim/topology/fitted"
-	"moesim/topology/kernel"
 )
 
 // A Result holds the sets that were fitted, and no others.
@@ -96,8 +96,8 @@ const shippedHeader = `# Written by "moesim calibrate KERNEL_DIR --ship ."; do n
 
 // WriteShipped replaces the built-in coefficients in a checkout of this project.
 func (r *Result) WriteShipped(repoRoot string) error {
-	kernels := filepath.Join(repoRoot, "topology", "kernel", "shipped.toml")
-	collectives := filepath.Join(repoRoot, "topology", "collective", "shipped.toml")
+	kernels := filepath.Join(repoRoot, "internal", "kernel", "shipped.toml")
+	collectives := filepath.Join(repoRoot, "internal", "collective", "shipped.toml")
 	if _, err := os.Stat(kernels); err != nil {
 		return input.Problemf("", "is not a checkout of moesim").At(repoRoot, 0).Try("name the folder that holds go.mod")
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/internal/fitted"
+	"moesim/internal/kernel"
 	"moesim/topology"
-	"moesim/topology/fitted"
-	"moesim/topology/kernel"
 	"moesim/units"
 )
 

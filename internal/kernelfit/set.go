@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"moesim/topology/collective"
-	"moesim/topology/fitted"
-	"moesim/topology/kernel"
+	"moesim/internal/collective"
+	"moesim/internal/fitted"
+	"moesim/internal/kernel"
 	"moesim/units"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"moesim/topology/fitted"
+	"moesim/internal/fitted"
 )
 
 const (

@@ -3,7 +3,7 @@ package kernelfit
 import (
 	"strings"
 
-	"moesim/topology/kernel"
+	"moesim/internal/kernel"
 	"moesim/units"
 )
 

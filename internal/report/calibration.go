@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"moesim/internal/calibrate"
+	"moesim/internal/calibration"
 	"moesim/internal/kernelfit"
 	"moesim/internal/validate"
-	"moesim/sim/calibration"
 )
 
 // Calibration is the document of a fit. Each summary is nil if it was not made.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/text"
 
+	"moesim/engine"
+	"moesim/model"
 	"moesim/scenarios"
-	"moesim/sim/engine"
 	"moesim/topology"
-	"moesim/workload/model"
 )
 
 // A Catalog lists what is built in.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/text"
 
-	"moesim/internal/compare"
 	"moesim/internal/trials"
 	"moesim/sim"
 	"moesim/sim/metrics"
+	"moesim/study/compare"
 )
 
 // listedPoints is the most points that a summary of two keys tabulates.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/internal/compare"
 	"moesim/internal/trials"
 	"moesim/plots"
 	"moesim/sim"
+	"moesim/study/compare"
 )
 
 const sweepFigure = "sweep"

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/internal/compare"
 	"moesim/sim"
 	"moesim/sim/metrics"
+	"moesim/study/compare"
 )
 
 const unmeasured = "No run measured it."

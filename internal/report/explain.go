@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/internal/explain"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/study/explain"
 )
 
 // Explain is the document of an explanation.

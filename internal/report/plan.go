@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/internal/plan"
 	"moesim/sim"
+	"moesim/study/plan"
 	"moesim/units"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/internal/plan"
 	"moesim/plots"
+	"moesim/study/plan"
 )
 
 // MeasureFile holds the lines of [MeasureScript] in a plan's folder.

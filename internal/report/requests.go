@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"moesim/internal/trace"
 	"moesim/sim"
 	"moesim/sim/metrics"
 	"moesim/workload"
-	"moesim/workload/trace"
 )
 
 // Cell returns text that a spreadsheet will not take for a formula.

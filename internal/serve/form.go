@@ -12,9 +12,9 @@ import (
 
 	"moesim/input"
 	"moesim/internal/report"
+	"moesim/model"
 	"moesim/scenarios"
 	"moesim/workload"
-	"moesim/workload/model"
 )
 
 // DefaultStart is the built-in scenario that the page opens with.

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"moesim/internal/compare"
 	"moesim/internal/htmlreport"
+	"moesim/internal/layout"
 	"moesim/internal/report"
 	"moesim/scenarios"
 	"moesim/sim"
-	"moesim/sim/layout"
+	"moesim/study/compare"
 )
 
 // Limits on the work of the page.

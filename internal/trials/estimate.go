@@ -3,8 +3,8 @@ package trials
 import (
 	"math"
 
+	"moesim/internal/calibration"
 	"moesim/sim"
-	"moesim/sim/calibration"
 	"moesim/sim/metrics"
 )
 

@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 
 	"moesim/input"
+	"moesim/internal/calibration"
 	"moesim/internal/trials"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
-	"moesim/sim/calibration"
 )
 
 const lognormal = "lognormal"

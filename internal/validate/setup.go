@@ -5,14 +5,14 @@ import (
 	"math"
 	"strings"
 
+	"moesim/engine"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/scenarios"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
 	"moesim/topology"
-	"moesim/topology/collective"
 	"moesim/units"
 	"moesim/workload"
-	"moesim/workload/model"
 )
 
 // What is assumed where a row does not say.

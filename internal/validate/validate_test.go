@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"moesim/input"
+	"moesim/internal/calibration"
 	"moesim/scenarios"
-	"moesim/sim/calibration"
 	"moesim/workload"
 )
 

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/engine"
+	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/sim"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
 	"moesim/units"
-	"moesim/workload/model"
 )
 
 // Command returns the shell text that starts a configuration on its engine,

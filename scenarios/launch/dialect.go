@@ -8,8 +8,8 @@ package launch
 import (
 	"regexp"
 
-	"moesim/sim/layout"
-	"moesim/topology/collective"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
 )
 
 // A dialect is one engine's command line.

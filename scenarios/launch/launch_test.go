@@ -7,10 +7,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"moesim/internal/layout"
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
 	"moesim/sim"
-	"moesim/sim/layout"
 )
 
 func resolve(s scenarios.Scenario, sets ...string) (_ *scenarios.Resolved, err error) {

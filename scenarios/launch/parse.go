@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/model"
 	"moesim/scenarios"
 	"moesim/sim"
-	"moesim/workload/model"
 )
 
 // Origin names a pasted command in problems.

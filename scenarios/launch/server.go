@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/scenarios"
 	"moesim/sim"
-	"moesim/sim/layout"
 	"moesim/units"
-	"moesim/workload/model"
 )
 
 // A server is one launch command, being read into settings.

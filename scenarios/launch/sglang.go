@@ -5,10 +5,10 @@ import (
 	"regexp"
 	"strconv"
 
+	"moesim/engine"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
 	"moesim/sim"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
-	"moesim/topology/collective"
 )
 
 // sglangInterval is the steps between SGLang's rebalances, unless it is told otherwise.

@@ -8,10 +8,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"moesim/engine"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
 	"moesim/sim"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
-	"moesim/topology/collective"
 )
 
 // In TensorRT-LLM tp is the whole group, and attention DP makes each of its GPUs

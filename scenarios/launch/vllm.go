@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"regexp"
 
+	"moesim/engine"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
 	"moesim/sim"
-	"moesim/sim/engine"
-	"moesim/sim/layout"
-	"moesim/topology/collective"
 )
 
 // In vLLM a replica has tp x dp x pp GPUs, EP is a switch, and limits are for one DP rank.

@@ -1,0 +1,277 @@
+// Package engine describes vLLM, SGLang and TensorRT-LLM: their defaults, their
+// limits and what they refuse. What differs between them is a setting of a [Profile].
+package engine
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"moesim/input"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
+	"moesim/units"
+)
+
+// Limits on a profile's settings.
+const (
+	MaxBatchTokens = 1 << 24
+	MaxDraftTokens = 16
+	MaxBlockTokens = 1 << 13
+)
+
+// UsualPrefillWait is TensorRT-LLM's [Profile.DPPrefillWait] once its balancing is turned on.
+const UsualPrefillWait = 50
+
+// Order is how prompts and decodes share steps.
+type Order string
+
+// The orders.
+const (
+	Mixed        Order = "mixed"         // decodes first, then prompts, in one batch
+	PrefillFirst Order = "prefill-first" // decodes wait while any prompt can run
+)
+
+// Admission is the KV space that a request needs before it starts.
+type Admission string
+
+// The admission rules.
+const (
+	AdmitPrompt   Admission = "prompt"   // its prompt
+	AdmitExpected Admission = "expected" // its whole length, and a share of what running requests will add
+	AdmitFull     Admission = "full"     // its whole length, taken at once, so nothing is preempted
+)
+
+// Graphs says which batches replay a captured graph.
+type Graphs string
+
+// The graph modes.
+const (
+	NoGraphs     Graphs = "off"
+	DecodeGraphs Graphs = "decode"
+	MixedGraphs  Graphs = "mixed" // batches with prompts too, in pieces around attention
+)
+
+// Accounting is what an engine's memory fraction is a fraction of.
+type Accounting string
+
+// The ways of accounting for memory.
+const (
+	TotalMemory  Accounting = "total"  // weights, runtime and KV take the fraction of HBM
+	StaticMemory Accounting = "static" // weights and KV take the fraction of what is free at start
+	FreeMemory   Accounting = "free"   // KV takes the fraction of what weights and runtime leave
+)
+
+// Router is how requests are spread over replicas and DP ranks.
+type Router string
+
+// The request routers.
+const (
+	RoundRobin  Router = "round-robin"
+	LeastLoaded Router = "least-loaded" // fewest unfinished requests
+	LeastTokens Router = "least-tokens" // fewest prompt tokens in unfinished requests
+	PrefixAware Router = "prefix-aware" // longest cached prefix, among ranks that are not much busier
+)
+
+// Profile is an engine's settings. Limits are for one DP rank. Its keys are
+// those of a scenario's [engine] table.
+type Profile struct {
+	Name   string `toml:"name" help:"The engine whose defaults and coefficients apply"`
+	Source string `toml:"source" help:"Where the defaults come from"`
+
+	MaxBatchedTokens   int       `toml:"max_batched_tokens" help:"Tokens in one step of a DP rank; 0 takes the engine's default for the GPU"`
+	MaxRunningRequests int       `toml:"max_running_requests" help:"Requests that a DP rank runs at once; 0 takes the engine's default"`
+	Order              Order     `toml:"order" choices:"mixed,prefill-first" help:"Whether prompts share steps with decodes or go before them"`
+	ChunkedPrefill     bool      `toml:"chunked_prefill" help:"Split prompts over steps; without it a prompt above the token budget is rejected"`
+	Admission          Admission `toml:"admission" choices:"prompt,expected,full" help:"The KV space that a request needs before it starts"`
+	AdmitInterval      int       `toml:"admit_interval" help:"Decode steps between looks for new requests; 0 is every step"`
+	DPPrefillWait      int       `toml:"dp_prefill_wait" help:"Decode steps that new prompts wait for every DP rank to have one, so that ranks prefill together"`
+	FrontEnds          int       `toml:"front_ends" help:"Processes that take in and tokenise a replica's requests; by default one for each DP rank in vLLM, else for each host"`
+	AsyncScheduling    bool      `toml:"async_scheduling" help:"Compose the next step while this one runs"`
+	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,prefix-aware" help:"How requests are spread over replicas and DP ranks"`
+	FirstToken         string    `toml:"first_token" choices:"prefill,decode" help:"Which side of a disaggregated deployment samples the first token"`
+
+	MemoryAccounting Accounting  `toml:"memory_accounting" choices:"total,static,free" help:"What memory_fraction is a fraction of"`
+	MemoryFraction   float64     `toml:"memory_fraction" help:"The engine's share of HBM, in that engine's meaning; 0 takes its default"`
+	Reserve          units.Bytes `toml:"reserve" help:"Memory for KV and runtime together, in place of memory_fraction"`
+	KVTokens         int         `toml:"kv_tokens" help:"KV capacity of a DP rank as the engine logs it, in place of the estimate"`
+	BlockTokens      int         `toml:"block_tokens" help:"Tokens in a KV block"`
+	PrefixCaching    bool        `toml:"prefix_caching" help:"Keep finished prompts' blocks for reuse until space is needed"`
+
+	Graphs               Graphs `toml:"graphs" choices:"mixed,decode,off" help:"Which batches replay a captured graph"`
+	MaxGraphTokens       int    `toml:"max_graph_tokens" help:"The largest captured batch; 0 takes the engine's default"`
+	DPPadding            bool   `toml:"dp_padding" help:"Pad every DP rank to the largest batch while graphs are in use"`
+	LowLatencyTokens     int    `toml:"low_latency_tokens" help:"Tokens that a rank sends in one low-latency DeepEP call"`
+	OverlapTokens        int    `toml:"overlap_tokens" help:"Decode tokens that every DP rank needs for two micro-batches; 16 times that with prompts"`
+	OverlapSharedExperts bool   `toml:"overlap_shared_experts" help:"Run shared experts beside the all-to-all, or beside small batches' routed experts"`
+	MoEKernel            string `toml:"moe_kernel" choices:"auto,triton,cutlass,trtllm,deepgemm,marlin" help:"The grouped GEMM kernel; auto is the engine's usual one"`
+
+	DraftTokens int       `toml:"draft_tokens" help:"Tokens drafted for each request and step (MTP)"`
+	Acceptance  []float64 `toml:"acceptance" help:"The chance that each draft token is kept, given that those before it were; the last repeats"`
+}
+
+// preset is a profile with the rules that give its limits.
+type preset struct {
+	Profile
+	DPDividesBudget  bool `toml:"dp_divides_budget"`
+	FrontEndEachRank bool `toml:"front_end_each_rank"`
+	LowLatencyLimits bool `toml:"low_latency_limits"` // low-latency DeepEP lowers both limits to its token cap
+	Defaults         []struct {
+		MinHBM             units.Bytes `toml:"min_hbm"`
+		ExceptGeneration   string      `toml:"except_generation"`
+		MaxBatchedTokens   int         `toml:"max_batched_tokens"`
+		MaxRunningRequests int         `toml:"max_running_requests"`
+		MaxGraphTokens     int         `toml:"max_graph_tokens"`
+	} `toml:"defaults"`
+	// MoEKernels name the kernel that the engine picks in place of its usual
+	// one. A rule applies if all that it sets matches the plan.
+	MoEKernels []struct {
+		Generation string          `toml:"generation"`
+		Weights    units.Precision `toml:"weights"`
+		DP         int             `toml:"dp"`
+		EP         int             `toml:"ep"`
+		Kernel     string          `toml:"kernel"`
+	} `toml:"moe_kernels"`
+	Refusals []Refusal `toml:"refuses"`
+}
+
+//go:embed profiles/*.toml
+var profileFiles embed.FS
+
+var presets = func() map[string]preset {
+	all := map[string]preset{}
+	for _, name := range Presets() {
+		var p preset
+		if _, err := toml.DecodeFS(profileFiles, "profiles/"+name+".toml", &p); err != nil {
+			panic(err)
+		}
+		all[name] = p
+	}
+	return all
+}()
+
+// Presets returns the names of the engines.
+func Presets() []string { return []string{"vllm", "sglang", "trtllm"} }
+
+// Preset returns an engine's profile. Its limits are unset until [Profile.For] knows the GPU.
+func Preset(name string) (Profile, bool) {
+	p, ok := presets[strings.ToLower(name)]
+	return p.Profile, ok
+}
+
+// mtpAcceptance reproduces the 1.92, 2.58, 2.82 and 2.99 tokens a step that
+// TensorRT-LLM reports for DeepSeek-R1 with one to four draft tokens.
+var mtpAcceptance = []float64{0.92, 0.717, 0.364, 0.708}
+
+// For fills in the limits that the engine would choose for a plan.
+func (p Profile) For(plan *layout.Plan) Profile {
+	rules := presets[p.Name]
+	var budget, running, graph int
+	for _, d := range rules.Defaults {
+		if plan.GPU.HBM >= d.MinHBM && plan.GPU.Generation != d.ExceptGeneration {
+			budget, running, graph = d.MaxBatchedTokens, d.MaxRunningRequests, d.MaxGraphTokens
+		}
+	}
+	for _, k := range rules.MoEKernels {
+		applies := cmp.Or(k.DP, plan.DP) == plan.DP && cmp.Or(k.EP, plan.EP) == plan.EP && cmp.Or(k.Weights, plan.Model.Weights) == plan.Model.Weights
+		if applies && k.Generation == plan.GPU.Generation && plan.Model.Experts > 0 && cmp.Or(p.MoEKernel, "auto") == "auto" {
+			p.MoEKernel = k.Kernel
+		}
+	}
+	frontEnds := plan.DP
+	if !rules.FrontEndEachRank {
+		frontEnds = max(min(plan.DP, plan.ReplicaGPUs()/plan.GPU.GPUsPerNode), 1)
+	}
+	p.FrontEnds = cmp.Or(p.FrontEnds, frontEnds)
+	if rules.DPDividesBudget {
+		budget = max(budget/plan.DP, 256)
+	}
+	if rules.LowLatencyLimits && plan.AllToAll == collective.DeepEPLL {
+		budget, running = p.LowLatencyTokens, p.LowLatencyTokens
+	}
+	p.MaxBatchedTokens = cmp.Or(p.MaxBatchedTokens, max(budget, p.DecodeTokens()))
+	if p.Order == Mixed {
+		running = min(running, p.MaxBatchedTokens/(1+p.DraftTokens))
+	}
+	p.MaxRunningRequests = cmp.Or(p.MaxRunningRequests, max(running, 1))
+	if p.Graphs != NoGraphs {
+		p.MaxGraphTokens = cmp.Or(p.MaxGraphTokens, graph*(1+p.DraftTokens))
+	}
+	if p.DraftTokens > 0 && p.Acceptance == nil {
+		p.Acceptance = mtpAcceptance[:min(p.DraftTokens, len(mtpAcceptance))]
+	}
+	return p
+}
+
+// DraftChance returns the chance that a draft token is kept, given that those before it were.
+func (p *Profile) DraftChance(position int) float64 {
+	return p.Acceptance[min(position, len(p.Acceptance)-1)]
+}
+
+// TokensPerStep returns the mean tokens that a request gains in a step.
+func (p *Profile) TokensPerStep() float64 {
+	tokens, kept := 1.0, 1.0
+	for position := range p.DraftTokens {
+		kept *= p.DraftChance(position)
+		tokens += kept
+	}
+	return tokens
+}
+
+// DecodeTokens returns the part of the token budget that a full set of decodes takes.
+func (p *Profile) DecodeTokens() int {
+	if p.Order == PrefillFirst {
+		return 0
+	}
+	return max(p.MaxRunningRequests, 1) * (1 + p.DraftTokens)
+}
+
+// Validate refuses settings that are out of range or cannot apply.
+func (p Profile) Validate() error {
+	var problems []error
+	refuse := func(bad bool, key, format string, args ...any) {
+		if bad {
+			problems = append(problems, input.Problemf("engine."+key, format, args...))
+		}
+	}
+	_, known := presets[p.Name]
+	refuse(!known, "name", "unknown engine %q; %s", p.Name, input.Suggest(p.Name, Presets()))
+	refuse(p.MaxBatchedTokens > MaxBatchTokens, "max_batched_tokens", "%d is above the limit of %d", p.MaxBatchedTokens, MaxBatchTokens)
+	refuse(p.MaxRunningRequests > MaxBatchTokens, "max_running_requests", "%d is above the limit of %d", p.MaxRunningRequests, MaxBatchTokens)
+	refuse(p.FrontEnds > layout.MaxGPUs, "front_ends", "%d is above the limit of %d", p.FrontEnds, layout.MaxGPUs)
+	refuse(p.DraftTokens > MaxDraftTokens, "draft_tokens", "%d is above the limit of %d", p.DraftTokens, MaxDraftTokens)
+	refuse(p.BlockTokens < 1 || p.BlockTokens > MaxBlockTokens, "block_tokens", "%d is outside 1 to %d", p.BlockTokens, MaxBlockTokens)
+	refuse(p.LowLatencyTokens < 16, "low_latency_tokens", "%d is below the least of 16", p.LowLatencyTokens)
+	refuse(p.MaxBatchedTokens > 0 && p.MaxBatchedTokens < p.DecodeTokens(), "max_batched_tokens",
+		"%d is less than the %d tokens that the running requests decode in a step; raise it or lower max_running_requests", p.MaxBatchedTokens, p.DecodeTokens())
+	refuse(p.MemoryFraction > 1, "memory_fraction", "%g is above 1; write 90%% as 0.9", p.MemoryFraction)
+	refuse(p.Graphs == NoGraphs && p.MaxGraphTokens > 0, "max_graph_tokens", "it has no effect with graphs off; remove it")
+	refuse(p.RequestRouter == PrefixAware && !p.PrefixCaching, "request_router", "prefix-aware routing needs prefix_caching")
+	refuse(len(p.Acceptance) > p.DraftTokens, "acceptance", "%d chances for %d draft tokens; raise draft_tokens", len(p.Acceptance), p.DraftTokens)
+	for _, chance := range p.Acceptance {
+		refuse(chance > 1, "acceptance", "%g is above 1; give the chance for each position, like [0.9, 0.7]", chance)
+	}
+	return errors.Join(problems...)
+}
+
+// GraphTokens rounds a batch up to a captured size: 1, 2, 4, then multiples of
+// 8 up to 256, then of 16. With drafts, sizes count requests.
+func (p *Profile) GraphTokens(tokens int) int {
+	n, width := tokens, 1+p.DraftTokens
+	if width > 1 { // a division is dear, for every rank in every step
+		n = units.CeilDiv(tokens, width)
+	}
+	switch {
+	case n <= 2:
+	case n <= 4:
+		n = 4
+	case n <= 256:
+		n = (n + 7) &^ 7
+	default:
+		n = (n + 15) &^ 15
+	}
+	return n * width
+}

@@ -1,0 +1,166 @@
+// Package memory divides a GPU's memory as an engine would.
+package memory
+
+import (
+	"fmt"
+
+	"moesim/engine"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
+	"moesim/model"
+	"moesim/units"
+)
+
+const (
+	driverBytes     = 600 * units.MiB  // the CUDA context and libraries
+	collectiveBytes = 2000 * units.MiB // NCCL's buffers, with more than one GPU; vLLM logs 2.53 GiB for both at TP8
+	graphBytes      = 512 * units.MiB
+	samplerBytes    = 32    // for each logit: several FP32 copies, and the indices of a sort
+	moeChunkTokens  = 16384 // gathered tokens pass through the experts in chunks
+)
+
+// A Budget is how one GPU's memory is spent, on the stage that has least room for KV.
+type Budget struct {
+	Usable  units.Bytes // the part of HBM that the engine takes
+	Weights units.Bytes // without those offloaded
+	Runtime units.Bytes // driver, activations and buffers, as far as they count against Usable
+	KV      units.Bytes // negative if the rest does not fit
+	Reserve units.Bytes // runtime and KV together, if the profile fixes them
+
+	FullBytes  units.Bytes // for each token, in layers that attend to all of them
+	LocalBytes units.Bytes // for each token inside the window of the other layers
+	StateBytes units.Bytes // for each request
+	window     int
+}
+
+// NewBudget divides a GPU's memory as the engine would.
+func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
+	var tightest Budget
+	for i := range plan.Stages {
+		s := &plan.Stages[i]
+		b := Budget{
+			Weights:    max(s.Weights-plan.Offload, 0),
+			FullBytes:  plan.KVBytes(s, model.Full),
+			LocalBytes: plan.KVBytes(s, model.Local),
+			StateBytes: plan.StateBytes(s),
+			window:     plan.Model.Window + p.BlockTokens,
+		}
+		b.divide(plan, p)
+		const typicalTokens = 4096
+		if i == 0 || float64(b.KV)*float64(tightest.RequestBytes(typicalTokens)) < float64(tightest.KV)*float64(b.RequestBytes(typicalTokens)) {
+			tightest = b
+		}
+	}
+	return tightest
+}
+
+func (b *Budget) divide(plan *layout.Plan, p *engine.Profile) {
+	hbm := plan.GPU.HBM
+	share := func(fraction float64, of units.Bytes) units.Bytes { return units.Bytes(fraction * float64(of)) }
+	fixed := driverBytes
+	if plan.ReplicaGPUs() > 1 {
+		fixed += collectiveBytes
+	}
+	b.Runtime = fixed + workingBytes(plan, p)
+	fraction := p.MemoryFraction
+	if fraction == 0 {
+		fraction = 1 - float64(staticHeadroom(plan, p))/float64(hbm)
+	}
+	switch {
+	case p.Reserve > 0:
+		b.Usable, b.Reserve = hbm, p.Reserve
+		b.KV = p.Reserve - b.Runtime
+		return
+	case p.MemoryAccounting == engine.StaticMemory:
+		b.Usable, b.Runtime = share(fraction, hbm), share(fraction, fixed)
+	case p.MemoryAccounting == engine.FreeMemory:
+		b.Usable = hbm - share(1-fraction, max(hbm-b.Weights-b.Runtime, 0))
+	default:
+		b.Usable = share(fraction, hbm)
+	}
+	b.KV = b.Usable - b.Weights - b.Runtime
+}
+
+// workingBytes estimates the peak of a step at the engine's limits. The
+// forward pass and the sampler peak at different times.
+func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
+	m := &plan.Model
+	const activationBytes, liveTensors = 2, 8
+	routed := min(p.MaxBatchedTokens*plan.DP, max(p.MaxBatchedTokens, moeChunkTokens))
+	forward := activationBytes * (p.MaxBatchedTokens*(liveTensors*m.Hidden+3*m.DenseWidth/plan.TP) +
+		routed*m.TopK*(m.Hidden+2*m.ExpertWidth/plan.Slices()))
+	bytes := units.Bytes(max(forward, samplerBytes*m.Vocab*min(p.MaxRunningRequests, 1024)))
+	if p.Graphs != engine.NoGraphs {
+		bytes += graphBytes
+	}
+	if plan.AllToAll == collective.DeepEPLL || plan.AllToAll == layout.DeepEP {
+		bytes += units.Bytes(4 * plan.Slots * p.LowLatencyTokens * activationBytes * m.Hidden)
+	}
+	return bytes
+}
+
+// staticHeadroom is what SGLang leaves outside its fraction when none is given.
+func staticHeadroom(plan *layout.Plan, p *engine.Profile) units.Bytes {
+	graph := float64(p.MaxGraphTokens / (1 + p.DraftTokens))
+	mib := 512 + 1.5*float64(max(min(p.MaxBatchedTokens*plan.DP, moeChunkTokens), 2048)) + 128*float64(min(plan.ReplicaGPUs(), 16)) + 2*graph
+	if plan.DP > 1 {
+		mib += 3 * graph * float64(min(plan.DP, 8))
+	}
+	headroom := units.Bytes(mib) * units.MiB
+	if plan.GPU.HBM > 60*units.GiB {
+		headroom = max(headroom, 10*units.GiB)
+	}
+	return min(headroom, plan.GPU.HBM/2)
+}
+
+// RequestBytes returns the cache that one request of the given length holds.
+func (b *Budget) RequestBytes(tokens int) units.Bytes {
+	return b.FullBytes*units.Bytes(tokens) + b.boundedBytes(tokens)
+}
+
+// boundedBytes is the part of a request's cache that stops growing.
+func (b *Budget) boundedBytes(tokens int) units.Bytes {
+	return b.LocalBytes*units.Bytes(min(tokens, b.window)) + b.StateBytes
+}
+
+// Required returns the memory needed to serve one request of the given length.
+func (b *Budget) Required(tokens int) units.Bytes {
+	if b.Reserve > 0 {
+		return b.Weights + b.Reserve
+	}
+	return b.Weights + b.Runtime + b.RequestBytes(tokens)
+}
+
+// Fits reports whether one request of the given length can be served.
+func (b *Budget) Fits(tokens int) bool { return b.Required(tokens) <= b.Usable }
+
+// Sum spells out the comparison behind [Budget.Fits].
+func (b *Budget) Sum(tokens int) string {
+	parts := fmt.Sprintf("runtime %.2f + KV for one request of %d tokens %.2f", b.Runtime.GiB(), tokens, b.RequestBytes(tokens).GiB())
+	if b.Reserve > 0 {
+		parts = fmt.Sprintf("reserve %.2f", b.Reserve.GiB())
+	}
+	return fmt.Sprintf("weights %.2f + %s = %.2f GiB a GPU, of %.2f GiB usable", b.Weights.GiB(), parts, b.Required(tokens).GiB(), b.Usable.GiB())
+}
+
+// tokenBytes is the unit in which capacity is counted: a token in the layers
+// whose cache grows, or failing those in the windowed ones.
+func (b *Budget) tokenBytes() units.Bytes {
+	if b.FullBytes > 0 {
+		return b.FullBytes
+	}
+	return max(b.LocalBytes, 1)
+}
+
+// Space returns the KV cache of one DP rank, in blocks.
+func (b *Budget) Space(p *engine.Profile) Space {
+	blockBytes := b.tokenBytes() * units.Bytes(p.BlockTokens)
+	s := Space{Blocks: int(max(b.KV, 0) / blockBytes), BlockTokens: p.BlockTokens, Windowed: b.FullBytes == 0}
+	if p.KVTokens > 0 {
+		s.Blocks = p.KVTokens / p.BlockTokens
+	}
+	if b.LocalBytes+b.StateBytes > 0 {
+		s.Bounded = func(tokens int) int { return int(units.CeilDiv(b.boundedBytes(tokens), blockBytes)) }
+	}
+	return s
+}

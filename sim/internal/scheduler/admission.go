@@ -1,0 +1,149 @@
+package scheduler
+
+import (
+	"time"
+
+	"moesim/engine"
+	"moesim/model"
+)
+
+// SGLang expects running requests to use only a share of their remaining
+// output. The share decays while nothing is preempted.
+const (
+	initialCaution = 0.7
+	leastCaution   = 0.14 * initialCaution
+	cautionDecay   = (initialCaution - leastCaution) / 600
+	cautionTokens  = 4096 // the most output that it reckons with for one request
+)
+
+// Accepts reports whether a request could run with the rank to itself. If
+// computed is set, its prompt arrives from elsewhere.
+func (s *Scheduler) Accepts(r *Request, computed bool) bool {
+	if !computed && !s.profile.ChunkedPrefill && r.Input > s.profile.MaxBatchedTokens {
+		return false
+	}
+	return s.memory.blocks(r, s.finalTokens(r)) <= s.memory.Blocks
+}
+
+// finalTokens returns the most that a request will hold here.
+func (s *Scheduler) finalTokens(r *Request) int {
+	if s.PrefillOnly {
+		return r.Input + s.profile.DraftTokens
+	}
+	return r.Input + r.Output - 1 + s.profile.DraftTokens
+}
+
+// blocksFor returns what a request must hold to compute its first tokens, with room for drafts.
+func (s *Scheduler) blocksFor(r *Request, tokens int) int {
+	if s.profile.Admission == engine.AdmitFull {
+		return s.memory.blocks(r, s.finalTokens(r))
+	}
+	return s.memory.blocks(r, tokens+s.profile.DraftTokens)
+}
+
+// hasRoom applies the admission rule. Of the request's blocks, paid are
+// already held by others.
+func (s *Scheduler) hasRoom(r *Request, paid int) bool {
+	need := s.blocksFor(r, r.known())
+	if s.profile.Admission == engine.AdmitExpected && s.memory.used > 0 && !s.PrefillOnly && !s.memory.Windowed {
+		running := min(s.decoders.remaining(), int64(s.decoders.len)*cautionTokens)
+		starting := (1 + len(s.chunks) + s.inFlight.len + s.arrived.len) * min(r.Output-r.generated, cautionTokens)
+		need += (int(s.caution*float64(running)) + starting) / s.memory.BlockTokens
+	}
+	if need-paid > s.memory.free() {
+		s.Stall = StalledOnKV
+		return false
+	}
+	return true
+}
+
+// hasBudget passes on whether the token budget has room, and notes a stall if
+// it has none while the step is still small.
+func (s *Scheduler) hasBudget(room bool, b *model.Batch) bool {
+	if !room && b.Tokens() < fullBatchTokens {
+		s.Stall = StalledOnBudget
+	}
+	return room
+}
+
+func (s *Scheduler) hasSlot() bool {
+	if s.decoders.len+len(s.chunks)+s.inFlight.len+s.arrived.len >= s.profile.MaxRunningRequests {
+		s.Stall = StalledOnSlots
+		return false
+	}
+	return true
+}
+
+// fullBatchTokens is about where a step's arithmetic outlasts reading a MoE model's
+// weights. A queue behind a larger budget waits for the GPU, and not for the budget.
+const fullBatchTokens = 2048
+
+// admit starts waiting requests in order. One that cannot start holds back the rest.
+func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *model.Batch) {
+	for r := s.waiting.oldest; r != nil && r.Ready <= cutoff && s.hasBudget(budget > 0 && s.partial == nil, b) && s.hasSlot(); r = s.waiting.oldest {
+		found, paid := s.memory.find(&r.Request)
+		cached := s.memory.reusable(&r.Request, found)
+		tokens := r.known() - cached
+		mayChunk := s.profile.ChunkedPrefill || r.Preempted > 0
+		if !s.hasBudget(tokens <= budget || mayChunk, b) || !s.hasRoom(r, paid) {
+			return
+		}
+		tokens = min(tokens, budget)
+		s.waiting.remove(r)
+		s.memory.admit(r, s.blocksFor(r, cached+tokens), max(found, cached+tokens))
+		if r.computed = cached; !r.started {
+			r.started, r.Started, r.Cached = true, now, cached
+		}
+		s.addChunk(r, tokens, b)
+		budget -= tokens
+	}
+}
+
+// Expect queues a request whose prompt was computed elsewhere.
+func (s *Scheduler) Expect(r *Request) { s.incoming.pushBack(r) }
+
+// Reserve gives blocks to the next expected request and returns it, so that
+// its transfer can start. It returns nil if none can have them yet.
+func (s *Scheduler) Reserve() *Request {
+	r := s.incoming.oldest
+	if r == nil || s.waiting.len > 0 || s.partial != nil || !s.hasSlot() || !s.hasRoom(r, 0) {
+		return nil
+	}
+	s.incoming.remove(r)
+	s.inFlight.pushBack(r)
+	s.memory.admit(r, s.blocksFor(r, r.Input), 0)
+	return r
+}
+
+// Arrive ends the transfer of a reserved request.
+func (s *Scheduler) Arrive(r *Request) {
+	s.inFlight.remove(r)
+	s.arrived.pushBack(r)
+}
+
+// Withdraw removes an expected request whose cache will never come.
+func (s *Scheduler) Withdraw(r *Request) {
+	if r.held == 0 {
+		s.incoming.remove(r)
+		return
+	}
+	s.inFlight.remove(r)
+	s.memory.Release(r)
+}
+
+// startArrived moves transferred requests to the decoders. The first token
+// either came with the cache, or comes from computing the last prompt token again.
+func (s *Scheduler) startArrived(now time.Duration, out *Outcome) {
+	for r := s.arrived.oldest; r != nil; r = s.arrived.oldest {
+		s.arrived.remove(r)
+		if !r.started {
+			r.started, r.Started = true, now
+		}
+		r.computed = r.Input - 1
+		if s.profile.FirstToken == "prefill" && r.Output > 1 {
+			r.computed++
+			s.emit(r, now, out)
+		}
+		s.startDecoding(r)
+	}
+}

@@ -1,0 +1,354 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"moesim/engine"
+	"moesim/internal/memory"
+	"moesim/model"
+	"moesim/workload"
+)
+
+// An oracle is the plain scheduler that the fast one must agree with. It walks
+// every request in every step, and counts blocks and keys from scratch.
+type oracle struct {
+	engine.Profile
+	space       memory.Space
+	span        model.Span
+	prefillOnly bool
+
+	waiting, running            []*plain // running is in order of admission
+	incoming, inFlight, arrived []*plain
+	prefilled                   []*plain    // holding blocks until their transfers end
+	idle                        []segmentOf // cached and not held, least recently used first
+
+	slack       int // draft slots that the last decode step left unused
+	caution     float64
+	preemptions int64
+	evictions   int
+}
+
+type plain struct {
+	workload.Request
+	id                          int64
+	ready, started, first, last time.Duration
+	computed, generated         int
+	cached, preempted           int
+	begun, decoding             bool
+
+	room     int // tokens that it holds blocks for
+	segments int // leading prefix segments that it holds in common
+	turn     int // tokens that it computes in this step
+}
+
+type segmentOf struct {
+	hash   uint64
+	blocks int
+}
+
+// A report is what one step produced.
+type report struct {
+	tokens              int64
+	gaps                []time.Duration
+	finished, prefilled []*plain
+}
+
+func (o *oracle) segment(r *plain, i int) segmentOf {
+	size, block := r.Prefix.Tokens, o.space.BlockTokens
+	return segmentOf{r.Prefix.Hashes[i], (i+1)*size/block - i*size/block}
+}
+
+// shareable counts the segments that lie within a prompt's first tokens.
+func (o *oracle) shareable(r *plain, tokens int) (n int) {
+	for o.PrefixCaching && !o.space.Windowed && n < len(r.Prefix.Hashes) && (n+1)*r.Prefix.Tokens <= min(tokens, r.Input) {
+		n++
+	}
+	return n
+}
+
+func (o *oracle) blocks(r *plain, tokens int) int {
+	if o.Admission == engine.AdmitFull {
+		if tokens = r.Input + o.DraftTokens; !o.prefillOnly {
+			tokens += r.Output - 1
+		}
+	}
+	return o.space.BlocksFor(tokens, r.Input+r.Output)
+}
+
+// held returns the segments that requests hold, and all blocks in use.
+func (o *oracle) held() (segments []segmentOf, used int) {
+	for _, list := range [][]*plain{o.running, o.inFlight, o.arrived, o.prefilled} {
+		for _, r := range list {
+			used += o.blocks(r, r.room)
+			for i := range r.segments {
+				if s := o.segment(r, i); slices.Contains(segments, s) {
+					used -= s.blocks
+				} else {
+					segments = append(segments, s)
+				}
+			}
+		}
+	}
+	return segments, used
+}
+
+func (o *oracle) free() int {
+	_, used := o.held()
+	return o.space.Blocks - used
+}
+
+func (o *oracle) evict() {
+	excess := -o.free()
+	for _, s := range o.idle {
+		excess += s.blocks
+	}
+	for ; excess > 0 && len(o.idle) > 0; o.idle = o.idle[1:] {
+		excess -= o.idle[0].blocks
+		o.evictions++
+	}
+}
+
+func (o *oracle) share(r *plain, segments int) {
+	for ; r.segments < segments; r.segments++ {
+		o.idle = without(o.idle, o.segment(r, r.segments))
+	}
+}
+
+// release takes a request off a list, and leaves in the cache what only it held.
+func (o *oracle) release(list *[]*plain, r *plain) {
+	*list = without(*list, r)
+	held, _ := o.held()
+	for ; r.segments > 0; r.segments-- {
+		if s := o.segment(r, r.segments-1); !slices.Contains(held, s) {
+			o.idle = append(o.idle, s)
+		}
+	}
+}
+
+func without[T comparable](list []T, x T) []T {
+	return slices.DeleteFunc(list, func(y T) bool { return y == x })
+}
+
+func (o *oracle) preemptNewest() {
+	r := o.running[len(o.running)-1]
+	o.release(&o.running, r)
+	r.computed, r.decoding, r.turn = 0, false, 0
+	r.preempted++
+	o.waiting = slices.Insert(o.waiting, 0, r)
+	o.preemptions++
+	o.caution = initialCaution
+}
+
+func (o *oracle) prompting() *plain {
+	for _, r := range o.running {
+		if !r.decoding && r.computed+r.turn < r.Input+r.generated {
+			return r
+		}
+	}
+	return nil
+}
+
+// admissible applies the limit on requests and the admission rule.
+func (o *oracle) admissible(r *plain, paid int) bool {
+	others := len(o.running) + len(o.inFlight) + len(o.arrived)
+	need := o.blocks(r, r.Input+r.generated+o.DraftTokens)
+	if o.Admission == engine.AdmitExpected && o.free() < o.space.Blocks && !o.prefillOnly && !o.space.Windowed {
+		owed, starting := 0, 1+others
+		for _, other := range o.running {
+			if other.decoding {
+				owed, starting = owed+other.Output-other.generated, starting-1
+			}
+		}
+		need += (int(o.caution*float64(owed)) + starting*(r.Output-r.generated)) / o.space.BlockTokens
+	}
+	return o.prompting() == nil && others < o.MaxRunningRequests && need-paid <= o.free()
+}
+
+func (o *oracle) reserve() *plain {
+	if len(o.incoming) == 0 || len(o.waiting) > 0 || !o.admissible(o.incoming[0], 0) {
+		return nil
+	}
+	r := o.incoming[0]
+	o.incoming, o.inFlight, r.room = o.incoming[1:], append(o.inFlight, r), r.Input+o.DraftTokens
+	o.evict()
+	return r
+}
+
+func (o *oracle) startDecoding(r *plain) {
+	if !slices.ContainsFunc(o.running, func(r *plain) bool { return r.decoding }) {
+		o.slack = 0
+	}
+	r.decoding, r.room = true, r.computed+o.slack
+}
+
+func (o *oracle) schedule(now, cutoff time.Duration, out *report) model.Batch {
+	for _, r := range o.arrived {
+		r.begun, r.started, r.computed = true, now, r.Input-1
+		if o.FirstToken == "prefill" && r.Output > 1 {
+			r.computed++
+			r.emit(now, 1, out)
+		}
+		o.startDecoding(r)
+		at := len(o.running)
+		if o.prompting() != nil { // admitted while this one was in flight
+			at--
+		}
+		o.running = slices.Insert(o.running, at, r)
+	}
+	o.arrived = nil
+	budget, before := o.MaxBatchedTokens, o.preemptions
+	if o.Order == engine.Mixed {
+		budget -= o.decode()
+	}
+	budget -= o.continuePrompt(budget)
+	for o.preemptions == before && len(o.waiting) > 0 && o.waiting[0].ready <= cutoff && budget > 0 && o.admit(o.waiting[0], now, &budget) {
+		o.waiting = o.waiting[1:]
+	}
+	if o.Order == engine.PrefillFirst && budget == o.MaxBatchedTokens {
+		o.decode()
+	}
+	return o.batch()
+}
+
+// decode gives each decoding request its blocks in turn, and returns their tokens.
+func (o *oracle) decode() (tokens int) {
+	for i := 0; i < len(o.running) && o.running[i].decoding; i++ {
+		r := o.running[i]
+		r.turn = 1 + o.DraftTokens
+		for r.room = r.computed + r.turn; o.free() < 0; {
+			o.preemptNewest()
+		}
+		tokens += r.turn
+	}
+	if o.evict(); tokens > 0 {
+		o.caution = max(o.caution-cautionDecay, leastCaution)
+	}
+	return tokens
+}
+
+func (o *oracle) continuePrompt(budget int) int {
+	r := o.prompting()
+	if r == nil || budget <= 0 {
+		return 0
+	}
+	r.turn = min(r.Input+r.generated-r.computed, budget)
+	if r.room = r.computed + r.turn + o.DraftTokens; o.free() < 0 {
+		o.preemptNewest()
+		return 0
+	}
+	o.evict()
+	o.share(r, o.shareable(r, r.computed+r.turn))
+	return r.turn
+}
+
+func (o *oracle) admit(r *plain, now time.Duration, budget *int) bool {
+	held, _ := o.held()
+	hits, paid := 0, 0
+	for ; hits < o.shareable(r, r.Input); hits++ {
+		if s := o.segment(r, hits); slices.Contains(held, s) {
+			paid += s.blocks
+		} else if !slices.Contains(o.idle, s) {
+			break
+		}
+	}
+	cached := min(hits*r.Prefix.Tokens, r.Input-1) / o.space.BlockTokens * o.space.BlockTokens
+	left := r.Input + r.generated - cached
+	if left > *budget && !o.ChunkedPrefill && r.preempted == 0 || !o.admissible(r, paid) {
+		return false
+	}
+	r.computed, r.turn = cached, min(left, *budget)
+	r.room, *budget = cached+r.turn+o.DraftTokens, *budget-r.turn
+	o.running = append(o.running, r)
+	o.share(r, max(hits, o.shareable(r, cached+r.turn)))
+	if o.evict(); !r.begun {
+		r.begun, r.started, r.cached = true, now, cached
+	}
+	return true
+}
+
+// batch adds up the step query by query.
+func (o *oracle) batch() model.Batch {
+	local := func(position int) int {
+		switch {
+		case o.span.Limit == 0:
+			return position + 1
+		case o.span.Resets:
+			return position%o.span.Limit + 1
+		}
+		return min(position+1, o.span.Limit)
+	}
+	b := model.Batch{Width: 1 + o.DraftTokens}
+	for _, r := range o.running {
+		switch {
+		case r.turn == 0:
+		case r.decoding:
+			b.Decodes++
+			b.Context += int64(r.computed + 1)
+			b.LocalContext += int64(local(r.computed))
+		default:
+			b.Chunks++
+			b.PastTokens += r.computed
+			for position := r.computed; position < r.computed+r.turn; position++ {
+				b.PromptTokens++
+				b.Pairs += float64(position + 1)
+				b.LocalPairs += float64(local(position))
+				b.Longest = max(b.Longest, position+1)
+			}
+		}
+	}
+	return b
+}
+
+func (r *plain) emit(now time.Duration, tokens int, out *report) {
+	if r.generated == 0 {
+		r.first = now
+	} else {
+		out.gaps = append(out.gaps, now-r.last)
+	}
+	tokens = min(tokens, r.Output-r.generated)
+	r.generated, r.last = r.generated+tokens, now
+	out.tokens += int64(tokens)
+}
+
+func (o *oracle) complete(now time.Duration, gained int, out *report) {
+	for _, r := range o.running {
+		if r.decoding && r.turn > 0 {
+			r.computed, r.turn, o.slack = r.computed+gained, 0, r.turn-gained
+			if r.emit(now, gained, out); r.generated == r.Output {
+				out.finished = append(out.finished, r)
+			}
+		}
+	}
+	// Those that needed fewer of the step's tokens finish first.
+	slices.SortStableFunc(out.finished, func(a, b *plain) int { return (b.computed - b.Input - b.Output) - (a.computed - a.Input - a.Output) })
+	for _, r := range out.finished {
+		o.release(&o.running, r)
+	}
+	for _, r := range slices.Clone(o.running) {
+		if r.computed, r.turn = r.computed+r.turn, 0; r.decoding || r.computed < r.Input+r.generated {
+			continue
+		}
+		if o.prefillOnly && r.Output > 1 {
+			o.running, o.prefilled, out.prefilled = without(o.running, r), append(o.prefilled, r), append(out.prefilled, r)
+		} else if r.emit(now, 1, out); r.generated < r.Output {
+			o.startDecoding(r)
+		} else {
+			o.release(&o.running, r)
+			out.finished = append(out.finished, r)
+		}
+	}
+}
+
+// crash loses every request and the cache, and returns the tokens that each had emitted.
+func (o *oracle) crash() map[int64]int {
+	lost := map[int64]int{}
+	for _, list := range []*[]*plain{&o.waiting, &o.running, &o.incoming, &o.inFlight, &o.arrived} {
+		for _, r := range *list {
+			lost[r.id] = r.generated
+		}
+		*list = nil
+	}
+	o.idle = nil
+	return lost
+}

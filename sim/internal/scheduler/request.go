@@ -1,0 +1,88 @@
+package scheduler
+
+import (
+	"time"
+
+	"moesim/workload"
+)
+
+// A Request is a request inside an engine.
+type Request struct {
+	workload.Request
+	ID int64
+
+	Ready      time.Duration // when the scheduler can first see it
+	Started    time.Duration // when it was first scheduled
+	FirstToken time.Duration
+	Cached     int // prompt tokens that the prefix cache served
+	Preempted  int // times that it lost its blocks
+
+	// Where the caller sent it. The scheduler does not read these.
+	Target  int32
+	Retries int32
+
+	// ticket changes whenever the request stops decoding, which voids the
+	// entries that it left in the decoders' queues.
+	ticket    uint32
+	started   bool
+	generated int           // tokens emitted, as of when it last began or stopped decoding
+	computed  int           // tokens in its KV cache, likewise
+	offset    int64         // while decoding, computed is the decoders' clock plus this
+	lastToken time.Duration // when it last emitted, until its first decode step
+	spanStart int64         // the clock at which its local span was empty, while that span grows
+	spanFull  bool
+
+	held           int // blocks, shared ones included
+	sharedSegments int // leading prefix segments that it holds in the cache
+	sharedBlocks   int
+
+	older, newer *Request // neighbours in the one list that holds it
+}
+
+// Reset prepares a new or finished request to carry w.
+func (r *Request) Reset(id int64, w workload.Request) {
+	*r = Request{Request: w, ID: id, ticket: r.ticket + 1}
+}
+
+// Generated returns the tokens that a request outside any scheduler had emitted.
+func (r *Request) Generated() int { return r.generated }
+
+// known returns the tokens that must be computed before the next can be sampled.
+func (r *Request) known() int { return r.Input + r.generated }
+
+// A list holds requests in order, and removes any of them in constant time.
+type list struct {
+	oldest, newest *Request
+	len            int
+}
+
+func (l *list) insert(r, older, newer *Request) {
+	r.older, r.newer = older, newer
+	*l.after(older), *l.before(newer) = r, r
+	l.len++
+}
+
+func (l *list) pushBack(r *Request)  { l.insert(r, l.newest, nil) }
+func (l *list) pushFront(r *Request) { l.insert(r, nil, l.oldest) }
+
+func (l *list) remove(r *Request) {
+	*l.after(r.older), *l.before(r.newer) = r.newer, r.older
+	r.older, r.newer = nil, nil
+	l.len--
+}
+
+// after returns the link to whatever follows r, or to the first if r is nil.
+func (l *list) after(r *Request) **Request {
+	if r == nil {
+		return &l.oldest
+	}
+	return &r.newer
+}
+
+// before returns the link to whatever precedes r, or to the last if r is nil.
+func (l *list) before(r *Request) **Request {
+	if r == nil {
+		return &l.newest
+	}
+	return &r.older
+}

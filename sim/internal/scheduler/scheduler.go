@@ -1,0 +1,250 @@
+// Package scheduler batches the requests of one DP rank as a serving engine does.
+//
+// There is one [Scheduler]. What differs between engines is a setting of its [engine.Profile].
+package scheduler
+
+import (
+	"iter"
+	"time"
+
+	"moesim/engine"
+	"moesim/model"
+	"moesim/skew"
+)
+
+// Stall is why waiting requests were left out of a step.
+type Stall uint8
+
+// The reasons.
+const (
+	NoStall Stall = iota
+	StalledOnKV
+	StalledOnSlots
+	StalledOnBudget
+	Stalls // the number of reasons
+)
+
+// A Scheduler forms the batches of one DP rank. Calls to [Scheduler.Schedule]
+// and [Scheduler.Complete] alternate.
+type Scheduler struct {
+	// PrefillOnly makes a request leave once its prompt is computed. It then
+	// keeps its blocks until the caller releases them.
+	PrefillOnly bool
+	// Stall says what has held back the queue, since the caller last cleared it.
+	Stall Stall
+	// Preemptions counts the times that a request lost its blocks.
+	Preemptions int64
+
+	profile *engine.Profile
+	memory  *Memory
+
+	waiting  list     // hold no blocks; the preempted come first
+	partial  *Request // the one prompt that is under way, which is the newest admitted
+	decoders decoders
+	incoming list // prompts computed elsewhere, waiting for blocks
+	inFlight list // those being transferred
+	arrived  list // those that can start decoding
+
+	chunks    []chunk  // the prompts in the current step
+	decoding  bool     // whether the decoders are in it
+	fresh     []ticket // decoders yet to make their first step
+	lastToken time.Duration
+	caution   float64 // see AdmitExpected
+}
+
+type chunk struct {
+	r      *Request
+	tokens int
+}
+
+// NewScheduler returns an idle scheduler. Those of a pipeline's micro-batches
+// share one memory.
+func NewScheduler(p *engine.Profile, memory *Memory, span model.Span) *Scheduler {
+	s := &Scheduler{profile: p, memory: memory, caution: initialCaution}
+	s.decoders.span = span
+	if p.Admission != engine.AdmitFull && !memory.Windowed {
+		s.decoders.phases = make([]int, memory.BlockTokens)
+	}
+	return s
+}
+
+// Memory returns the scheduler's KV cache.
+func (s *Scheduler) Memory() *Memory { return s.memory }
+
+// Running returns the requests that have started and not finished.
+func (s *Scheduler) Running() int {
+	n := len(s.chunks)
+	if s.partial != nil && (n == 0 || s.chunks[n-1].r != s.partial) {
+		n++
+	}
+	return s.decoders.len + n
+}
+
+// Add queues a request behind those that are ready no later.
+func (s *Scheduler) Add(r *Request) {
+	older := s.waiting.newest
+	for older != nil && older.Ready > r.Ready {
+		older = older.older
+	}
+	s.waiting.insert(r, older, *s.waiting.after(older))
+}
+
+// NextReady returns when the request at the head of the queue becomes visible.
+func (s *Scheduler) NextReady() (time.Duration, bool) {
+	if s.waiting.oldest == nil {
+		return 0, false
+	}
+	return s.waiting.oldest.Ready, true
+}
+
+// Schedule forms the step that starts now, from the running requests and
+// those that were ready by the cutoff. The batch is empty if nothing can run.
+func (s *Scheduler) Schedule(now, cutoff time.Duration, b *model.Batch, out *Outcome) {
+	*b = model.Batch{Width: 1 + s.profile.DraftTokens}
+	s.chunks, s.decoding = s.chunks[:0], false
+	s.startArrived(now, out)
+	budget, before := s.profile.MaxBatchedTokens, s.Preemptions
+	if s.profile.Order == engine.Mixed {
+		s.scheduleDecodes(b)
+		budget -= b.Tokens()
+	}
+	budget = s.continuePrompt(budget, b)
+	if s.Preemptions == before && s.waiting.oldest != nil {
+		s.admit(now, cutoff, budget, b)
+	}
+	if s.profile.Order == engine.PrefillFirst && b.Chunks == 0 {
+		s.scheduleDecodes(b)
+	}
+}
+
+// scheduleDecodes finds blocks for every decoder's next tokens, preempting the
+// most recently admitted requests until the rest fit.
+func (s *Scheduler) scheduleDecodes(b *model.Batch) {
+	d := &s.decoders
+	for target := d.clock + int64(b.Width); d.len > 0; {
+		if growth := d.growth(target); growth <= s.memory.free() {
+			s.memory.take(growth)
+			d.allocated = target
+			d.describe(b)
+			s.decoding = true
+			s.caution = max(s.caution-cautionDecay, leastCaution)
+			return
+		}
+		s.preemptNewest()
+	}
+}
+
+func (s *Scheduler) continuePrompt(budget int, b *model.Batch) int {
+	r := s.partial
+	if r == nil || budget <= 0 {
+		return budget
+	}
+	tokens := min(r.known()-r.computed, budget)
+	blocks := s.blocksFor(r, r.computed+tokens)
+	if blocks-r.held > s.memory.free() {
+		s.preemptNewest()
+		return budget
+	}
+	s.memory.resize(r, blocks)
+	s.addChunk(r, tokens, b)
+	return budget - tokens
+}
+
+func (s *Scheduler) addChunk(r *Request, tokens int, b *model.Batch) {
+	b.AddChunk(s.decoders.span, r.computed, tokens)
+	s.chunks = append(s.chunks, chunk{r, tokens})
+	s.memory.share(r, r.computed+tokens)
+	s.partial = nil
+	if r.computed+tokens < r.known() {
+		s.partial = r
+	}
+}
+
+// preemptNewest takes all blocks from the most recently admitted request. It
+// will compute its prompt and its output so far again.
+func (s *Scheduler) preemptNewest() {
+	r := s.takeNewest()
+	s.memory.Release(r)
+	r.computed = 0
+	r.Preempted++
+	s.waiting.pushFront(r)
+	s.Preemptions++
+	s.Stall, s.caution = StalledOnKV, initialCaution
+}
+
+func (s *Scheduler) takeNewest() *Request {
+	r := s.partial
+	if s.partial = nil; r == nil {
+		r = s.decoders.newest
+		s.stopDecoding(r)
+	}
+	return r
+}
+
+func (s *Scheduler) startDecoding(r *Request) {
+	d := &s.decoders
+	if d.len == 0 {
+		d.allocated = d.clock
+	}
+	d.add(r)
+	s.memory.resize(r, s.decoderBlocks(r))
+	s.fresh = append(s.fresh, ticket{r, r.ticket})
+}
+
+func (s *Scheduler) stopDecoding(r *Request) {
+	r.held = s.decoderBlocks(r)
+	before := r.computed
+	s.decoders.take(r)
+	if r.computed > before {
+		r.lastToken = s.lastToken
+	}
+}
+
+// decoderBlocks returns what a decoder holds, which its held field lags behind.
+func (s *Scheduler) decoderBlocks(r *Request) int {
+	if s.decoders.phases == nil {
+		return r.held
+	}
+	return s.memory.blocks(r, int(s.decoders.allocated+r.offset))
+}
+
+// Runs lists the tokens of the current step, request by request.
+func (s *Scheduler) Runs() iter.Seq[skew.Run] {
+	return func(yield func(skew.Run) bool) {
+		for r := s.decoders.oldest; r != nil && s.decoding; r = r.newer {
+			if !yield(skew.Run{Request: r.ID, Position: int(s.decoders.clock + r.offset), Tokens: 1 + s.profile.DraftTokens}) {
+				return
+			}
+		}
+		for _, c := range s.chunks {
+			if !yield(skew.Run{Request: c.r.ID, Position: c.r.computed, Tokens: c.tokens, Prefill: true}) {
+				return
+			}
+		}
+	}
+}
+
+// Abandon removes every request, as a crash does, and appends them to lost.
+func (s *Scheduler) Abandon(lost []*Request) []*Request {
+	first := len(lost)
+	for _, c := range s.chunks {
+		if c.r != s.partial {
+			lost = append(lost, c.r)
+		}
+	}
+	s.chunks, s.decoding, s.fresh = s.chunks[:0], false, s.fresh[:0]
+	for s.Running() > 0 {
+		lost = append(lost, s.takeNewest())
+	}
+	for _, l := range []*list{&s.arrived, &s.inFlight, &s.incoming, &s.waiting} {
+		for r := l.oldest; r != nil; r = l.oldest {
+			l.remove(r)
+			lost = append(lost, r)
+		}
+	}
+	for _, r := range lost[first:] {
+		s.memory.Release(r)
+	}
+	s.memory.forget()
+	return lost
+}

@@ -1,0 +1,306 @@
+package step
+
+import (
+	"time"
+
+	"moesim/internal/collective"
+	"moesim/model"
+	"moesim/sim/metrics"
+	"moesim/skew"
+	"moesim/units"
+)
+
+// A Forward runs the steps of one replica and keeps its ranks' accounts.
+type Forward struct {
+	*Timer
+	ledger
+
+	experts *Experts // nil for a dense model
+	view    *view
+	blended float64 // rounding left over from choosing blends
+
+	gpuSlowdown []float64      // nil while no GPU is slow
+	dpSlowdown  []units.Micros // for each stage and DP rank, likewise
+
+	// EvenBatches makes each step take the average DP rank's time, to show what unequal batches cost.
+	EvenBatches bool
+
+	// Imbalance is the last step's rank max/mean, averaged over layers.
+	Imbalance float64
+
+	times  []units.Micros
+	draws  []draw
+	drafts []model.Batch
+}
+
+// NewForward returns a replica's runner. experts is nil for a dense model.
+func NewForward(t *Timer, experts *Experts, replica int) *Forward {
+	f := &Forward{Timer: t, experts: experts, times: make([]units.Micros, t.plan.PP)}
+	f.ledger = newLedger(t.plan, experts, replica)
+	if experts != nil {
+		f.view = experts.view(0, experts.initial, nil)
+	}
+	return f
+}
+
+// A Step is one batch for each DP rank, and the conditions that it runs in.
+type Step struct {
+	Start        time.Duration
+	Batches      []model.Batch
+	Runs         []skew.Run // every token, for exact routing; without them the step is pooled
+	LinkSlowdown float64    // 1 when the links are healthy and idle
+	Composed     bool       // the host composed it during the step before
+}
+
+// Exact reports whether steps need their [Step.Runs].
+func (f *Forward) Exact() bool { return f.experts != nil && f.experts.exact != nil }
+
+// Run returns the time that each pipeline stage spends on a step, and charges
+// it to the ranks' accounts. The slice is valid until the next call.
+func (f *Forward) Run(step *Step) []units.Micros {
+	clear(f.times)
+	s := f.shapeOf(step.Batches)
+	if f.experts != nil {
+		f.route(step, &s)
+	}
+	last, layer := f.plan.PP-1, 1/float64(f.plan.Stages[f.plan.PP-1].Layers)
+	for stage := range f.times {
+		// The draft layer first runs over the whole batch, like one more layer.
+		work := stageWork{stage: stage, layers: 1}
+		if stage == last {
+			if work.heads = 1; f.profile.DraftTokens > 0 {
+				work.layers, work.heads = 1+layer, 2
+			}
+		}
+		f.runStage(step, step.Batches, &s, work)
+	}
+	if further := float64(f.profile.DraftTokens - 1); further > 0 {
+		f.runDrafts(step, stageWork{stage: last, layers: further * layer, heads: further})
+	}
+	f.addOverheads(step, &s)
+	return f.times
+}
+
+// route fills f.draws with the passes of a step.
+func (f *Forward) route(step *Step, s *shape) {
+	popularity := f.experts.pool.popularity
+	if epoch := popularity.Epoch(step.Start); epoch != f.view.epoch {
+		f.Settle()
+		f.view = f.experts.view(epoch, f.view.placement, f.gpuSlowdown)
+	}
+	if x := f.experts.exact; x != nil && len(step.Runs) > 0 {
+		f.draws = x.route(f.view, s.mode, step.Runs, s.tokens, s.parts, f.draws[:0])
+		for layer, counts := range x.stepCounts {
+			metrics.AddCounts(f.unplaced[layer], counts)
+		}
+	} else {
+		blend := 0
+		if popularity.Phased() {
+			f.blended += blends * float64(s.promptTokens) / float64(s.tokens)
+			blend = min(int(f.blended), blends) // a remainder just under 1 can round up
+			f.blended -= float64(blend)
+		}
+		f.draws = f.view.draws(s.mode, blend, s.tokens, s.parts, f.draws[:0])
+		f.undrawn[0] += int64(s.tokens - s.promptTokens)
+		f.undrawn[1] += int64(s.promptTokens)
+	}
+	f.Imbalance = 0
+	for _, d := range f.draws {
+		f.Imbalance += d.weight * d.imbalance / float64(s.parts*f.experts.layers)
+		f.Routing.Dropped += d.weight * float64(d.dropped)
+	}
+	f.Routing.Steps++
+	f.Routing.Tokens += int64(s.tokens)
+	f.Routing.Imbalance += f.Imbalance
+}
+
+// runDrafts runs the draft layer again for each further draft token, on one
+// token of each decoding request.
+func (f *Forward) runDrafts(step *Step, work stageWork) {
+	f.drafts = f.drafts[:0]
+	for _, b := range step.Batches {
+		f.drafts = append(f.drafts, model.Batch{Decodes: b.Decodes, Width: 1, Context: b.Context, LocalContext: b.LocalContext})
+	}
+	s := f.shapeOf(f.drafts)
+	if s.tokens == 0 {
+		return
+	}
+	if f.experts != nil {
+		f.draws = f.view.draws(s.mode, 0, s.tokens, s.parts, f.draws[:0])
+	}
+	work.draft = true
+	f.runStage(step, f.drafts, &s, work)
+}
+
+// stageWork says how many times a stage runs its layers and the output head.
+type stageWork struct {
+	stage         int
+	layers, heads float64
+	draft         bool
+}
+
+// runStage is the timeline of one stage: the slowest DP rank's own work, then
+// the slowest experts, then whatever communication nothing hides.
+func (f *Forward) runStage(step *Step, batches []model.Batch, s *shape, w stageWork) {
+	slowLinks, layers := units.Micros(step.LinkSlowdown), units.Micros(w.layers)
+	var slowest cost
+	var slowestTime, busiestTime, sum units.Micros // the last two as if every GPU were healthy
+	for dp := range batches {
+		b := &batches[dp]
+		var own, c cost
+		padding := f.local(w.stage, s, b, &own)
+		c.add(&own, layers)
+		if samples := b.Decodes*b.Width + b.Chunks; w.heads > 0 && samples > 0 {
+			c.add(f.headCost(samples), units.Micros(w.heads))
+		}
+		padding, c.links = padding*layers, c.links*slowLinks
+		f.chargeLocal(w.stage*len(batches)+dp, &c, padding)
+		c.attention += padding
+		work := c.work()
+		sum, busiestTime = sum+work+c.links, max(busiestTime, work+c.links)
+		if f.dpSlowdown != nil {
+			work *= f.dpSlowdown[w.stage*len(batches)+dp]
+		}
+		if work+c.links > slowestTime {
+			slowest, slowestTime = c, work+c.links
+		}
+	}
+	mean := sum / units.Micros(len(batches))
+	scale := mean / (slowest.work() + slowest.links)
+	path := metrics.Path{
+		Compute: scale * slowest.computeBound, Links: scale * slowest.links, HBM: scale * (slowest.work() - slowest.computeBound),
+		DPImbalance: busiestTime - mean, SlowRank: slowestTime - busiestTime,
+	}
+	total := slowestTime
+	if f.EvenBatches {
+		total, path.DPImbalance = total-path.DPImbalance, 0
+	}
+	if f.plan.Stages[w.stage].MoE > 0 {
+		total += f.runExperts(s, w, &slowest, slowLinks, &path)
+	}
+	// Without a graph, the GPU can go no faster than the host launches its kernels.
+	f.times[w.stage] += total
+	launch := layers * f.launchTime(w.stage, s)
+	exposed := units.Micros(min(f.terms.LaunchExposed, 1))
+	f.addHost(w.stage, max(launch-total, 0)+exposed*min(launch, total))
+	counted := units.Micros(1)
+	if launch > total { // faster kernels would then shorten only their exposed part
+		counted = exposed
+		f.Path.Host += (1 - exposed) * total
+		f.Path.Covered += (1 - exposed) * total
+	}
+	f.Path.Add(&path, counted)
+}
+
+// runExperts returns the time of a stage's dispatches, routed experts and
+// combines. beside is the work of the slowest DP rank, and path takes the causes.
+func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
+	var load stageLoad
+	for _, d := range f.draws {
+		load.add(&d.stages[w.stage], d.weight*w.layers)
+	}
+	calls := units.Micros(w.layers * float64(s.parts*f.plan.Stages[w.stage].MoE))
+	overhead := calls * f.expertKernel.Overhead(units.CeilDiv(s.tokens, s.parts))
+	padding := calls*f.expertKernel.Overhead(units.CeilDiv(s.handed, s.parts)) - overhead
+
+	// common is communication that every rank takes part in alike, and exposed
+	// the share of all communication that computation does not hide.
+	out, back := f.gather(s.handed)
+	common, exposed := calls*(out+back), slowLinks
+	var unequal units.Micros // the part of common that comes from the busiest sender
+	if f.allToAll() {
+		x := &f.exchanges[s.mode]
+		if uneven := float64(s.most*f.plan.DP) / float64(s.tokens); uneven > 1 && !f.EvenBatches {
+			scale := uneven / float64(calls)
+			busiest := collective.Traffic{Copies: scale * load.sent.Copies, Remote: scale * load.sent.Remote}
+			unequal = max(0, calls*(x.Dispatch(busiest)+x.Combine(busiest))-load.links)
+			common = unequal
+		}
+		links := (load.links + common) * slowLinks
+		exposed *= 1 - f.hidden(s, links-calls*x.Latency(), load.experts+overhead, beside)/links
+	}
+	f.chargeExperts(w, overhead, padding, common*exposed, float64(exposed))
+
+	links := (load.links + common) * exposed
+	healthy := load.experts - load.slow
+	behind := load.skew / (healthy + load.links) // the share of the routed time that skew adds
+	path.SlowRank += load.slow
+	path.DPImbalance += unequal * exposed
+	path.Skew += behind * (healthy + load.links*exposed)
+	path.Links += links - (unequal+behind*load.links)*exposed
+	path.Compute += (1 - behind) * load.computeBound
+	path.HBM += (1-behind)*(healthy-load.computeBound) + overhead + padding
+	return load.experts + overhead + padding + links
+}
+
+// addOverheads adds what surrounds the layers: the hand-over between stages,
+// offloaded weights, and the host.
+func (f *Forward) addOverheads(step *Step, s *shape) {
+	var gpu units.Micros
+	for stage := range f.times {
+		var links units.Micros
+		if stage+1 < len(f.times) { // the hidden state and the residual, a slice from each TP rank
+			hop := f.plan.GPU.Group(stage*f.plan.Ranks(), 2, f.plan.Ranks())
+			links = f.fabric.Send(hop, 2*f.hiddenBytes(s.most)/float64(f.plan.TP)) * units.Micros(step.LinkSlowdown)
+		}
+		if f.plan.Offload > 0 {
+			links += f.plan.GPU.HostBandwidth.Transfer(f.plan.Offload)
+		}
+		f.times[stage] += links
+		f.pending[stage][metrics.Communication] += links
+		f.Path.Links += links
+		gpu += f.times[stage]
+	}
+	requests := units.Micros(s.sequences)
+	gap, host := f.terms.StepGap+requests*f.terms.RequestGap, f.terms.HostStep+requests*f.terms.HostRequest
+	if step.Composed {
+		host = max(0, host-gpu-gap)
+	}
+	f.addHost(0, gap+host)
+	for stage, t := range f.times {
+		f.Busy[stage] += t
+	}
+}
+
+func (f *Forward) addHost(stage int, t units.Micros) {
+	if t > 0 {
+		f.times[stage] += t
+		f.pending[stage][metrics.Host] += t
+		f.Path.Host += t
+	}
+}
+
+// Stall charges every rank for a pause in which weights move between them.
+func (f *Forward) Stall(t units.Micros) {
+	for stage := range f.Busy {
+		f.Busy[stage] += t
+		f.pending[stage][metrics.Communication] += t
+		f.Path.Rebalancing += t
+	}
+}
+
+// Placement returns where the experts are.
+func (f *Forward) Placement() *skew.Placement { return f.view.placement }
+
+// Place moves the experts.
+func (f *Forward) Place(placement *skew.Placement) {
+	f.Settle()
+	f.view = f.experts.view(f.view.epoch, placement, f.gpuSlowdown)
+}
+
+// Slow sets how many times longer each of the replica's GPUs takes to
+// compute. nil makes them all healthy.
+func (f *Forward) Slow(gpuSlowdown []float64) {
+	f.Settle()
+	f.gpuSlowdown, f.dpSlowdown = gpuSlowdown, nil
+	if gpuSlowdown != nil {
+		f.dpSlowdown = make([]units.Micros, f.plan.PP*f.plan.DP)
+		for gpu, factor := range gpuSlowdown {
+			slowest := &f.dpSlowdown[gpu/f.plan.TP]
+			*slowest = max(*slowest, units.Micros(factor))
+		}
+	}
+	if f.experts != nil {
+		f.view = f.experts.view(f.view.epoch, f.view.placement, gpuSlowdown)
+	}
+}

@@ -1,0 +1,220 @@
+package step
+
+import (
+	"math/rand/v2"
+
+	"moesim/internal/layout"
+	"moesim/sim/metrics"
+	"moesim/units"
+)
+
+// A ledger keeps a replica's accounts. A step only adds to sums that whole
+// groups of ranks share; [Forward.Settle] deals them out to the GPUs.
+type ledger struct {
+	// Busy is each stage's time inside steps.
+	Busy []units.Micros
+	// Path is what the time of the steps went on.
+	Path metrics.Path
+	// GPUs and Routing are up to date after [Forward.Settle].
+	GPUs    []GPUTally
+	Routing RoutingTally
+	// Seen, if the caller provides it, also takes this replica's part of [Loads.Experts].
+	Seen [][]int64
+
+	pending   []metrics.Accounts // for each stage: what all its GPUs have spent
+	pendingDP []metrics.Accounts // for each stage and DP rank
+	uses      []use              // for each pass of the view, and stage
+
+	undrawn  [2]int64  // decode and prefill tokens whose experts are not yet in the totals
+	unplaced [][]int64 // assignments that exact routing has made since the last settling
+	totals   *rand.Rand
+
+	settledSteps int64
+}
+
+// GPUTally is what one GPU has done. Its waits and time without work are not
+// recorded, since they are what remains.
+type GPUTally struct {
+	Time        metrics.Accounts
+	Assignments int64
+	Last        float64 // layer-steps in which its experts finished last
+}
+
+// RoutingTally is where a replica's tokens have gone.
+type RoutingTally struct {
+	Steps, Tokens int64
+	Imbalance     float64 // the sum over steps of [Forward.Imbalance]
+	Dropped       float64 // assignments beyond the experts' capacity
+	Waits         []units.Micros
+}
+
+// Loads are the assignments of all the replicas of a layout.
+type Loads struct {
+	Experts [][]int64 // [layer][logical expert]
+	Ranks   [][]int64 // [layer][EP rank]
+}
+
+// use is how many times a pass has counted toward each account of a stage.
+type use struct {
+	experts, links, steps float64
+}
+
+func newLedger(plan *layout.Plan, experts *Experts, replica int) ledger {
+	l := ledger{
+		Busy: make([]units.Micros, plan.PP), GPUs: make([]GPUTally, plan.ReplicaGPUs()),
+		pending: make([]metrics.Accounts, plan.PP), pendingDP: make([]metrics.Accounts, plan.PP*plan.DP),
+	}
+	if experts != nil {
+		l.Routing.Waits, l.totals = make([]units.Micros, experts.layers), experts.pool.stream(replica)
+		if l.unplaced = experts.unplaced; experts.exact != nil {
+			l.unplaced = metrics.Grid[int64](experts.layers, plan.Model.Experts)
+		}
+	}
+	return l
+}
+
+func (l *ledger) chargeLocal(group int, c *cost, padding units.Micros) {
+	a := &l.pendingDP[group]
+	a[metrics.Attention] += c.attention
+	a[metrics.Experts] += c.mlp + c.shared
+	a[metrics.Communication] += c.links
+	a[metrics.Padding] += padding
+}
+
+// chargeExperts records a stage's MoE layers: the times that all ranks share,
+// and the use of each pass. exposed scales the passes' communication.
+func (f *Forward) chargeExperts(w stageWork, overhead, padding, links units.Micros, exposed float64) {
+	a := &f.pending[w.stage]
+	a[metrics.Experts] += overhead
+	a[metrics.Padding] += padding
+	a[metrics.Communication] += links
+	for _, d := range f.draws {
+		u := use{experts: d.weight * w.layers, links: d.weight * w.layers * exposed}
+		if !w.draft {
+			u.steps = d.weight
+		}
+		if f.Exact() && !w.draft {
+			f.settlePass(d.pass, w.stage, u)
+			continue
+		}
+		at := d.id*f.plan.PP + w.stage
+		if at >= len(f.uses) {
+			f.uses = append(f.uses, make([]use, at+1-len(f.uses))...)
+		}
+		sum := &f.uses[at]
+		sum.experts, sum.links, sum.steps = sum.experts+u.experts, sum.links+u.links, sum.steps+u.steps
+	}
+}
+
+func (f *Forward) slowdown(gpu int) units.Micros {
+	if f.gpuSlowdown == nil {
+		return 1
+	}
+	return units.Micros(f.gpuSlowdown[gpu])
+}
+
+// Settle brings the tallies up to date.
+func (f *Forward) Settle() {
+	for gpu := range f.GPUs {
+		own, common := f.pendingDP[gpu/f.plan.TP], &f.pending[gpu/f.plan.Ranks()]
+		for account := range own {
+			if metrics.Account(account) != metrics.Communication {
+				own[account] *= f.slowdown(gpu)
+			}
+			f.GPUs[gpu].Time[account] += own[account] + common[account]
+		}
+	}
+	clear(f.pending)
+	clear(f.pendingDP)
+	if f.experts == nil || f.Routing.Steps == f.settledSteps {
+		return
+	}
+	f.settledSteps = f.Routing.Steps
+	for at, u := range f.uses {
+		if u.experts > 0 {
+			f.settlePass(f.view.passes[at/f.plan.PP], at%f.plan.PP, u)
+		}
+	}
+	f.uses = f.uses[:0]
+	f.drawTotals()
+	f.placeTotals()
+}
+
+// Restart empties the accounts, so that they cover only the steps to come.
+// The caller clears the [Experts.Loads] once every replica has restarted.
+func (f *Forward) Restart() {
+	if f.Seen == nil { // nothing else needs the totals
+		f.undrawn = [2]int64{}
+	}
+	f.Settle()
+	clear(f.Busy)
+	clear(f.GPUs)
+	clear(f.Routing.Waits)
+	f.Path, f.Routing, f.settledSteps = metrics.Path{}, RoutingTally{Waits: f.Routing.Waits}, 0
+}
+
+// Clear forgets every assignment.
+func (l *Loads) Clear() {
+	for layer := range l.Experts {
+		clear(l.Experts[layer])
+		clear(l.Ranks[layer])
+	}
+}
+
+func (f *Forward) settlePass(p *pass, stage int, u use) {
+	slices := f.plan.Slices()
+	for rank := range f.plan.Ranks() {
+		gpu, ep := stage*f.plan.Ranks()+rank, stage*f.plan.EP+rank/slices
+		load, tally := &p.ranks[ep], &f.GPUs[gpu]
+		tally.Time[metrics.Experts] += units.Micros(u.experts) * load.experts * f.slowdown(gpu)
+		tally.Time[metrics.Communication] += units.Micros(u.links) * load.links
+		if f.slowdown(gpu) == f.view.slowdown[ep] {
+			tally.Last += u.steps * load.last / f.view.laggards[ep]
+		}
+	}
+	s := &f.plan.Stages[stage]
+	for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
+		f.Routing.Waits[layer] += units.Micros(u.steps) * p.waits[layer]
+	}
+}
+
+// drawTotals routes the pooled steps' tokens afresh. Totals from the pool's
+// few samples would repeat their noise, and show hot experts where there are none.
+func (f *Forward) drawTotals() {
+	pool := f.experts.pool
+	if !pool.popularity.Phased() {
+		f.undrawn = [2]int64{f.undrawn[0] + f.undrawn[1]}
+	}
+	for phase, tokens := range f.undrawn {
+		if tokens == 0 {
+			continue
+		}
+		for layer, drawer := range pool.layers(f.view.epoch, phase*blends) {
+			drawer.Draw(f.totals, tokens, f.experts.counts)
+			metrics.AddCounts(f.unplaced[layer], f.experts.counts)
+		}
+	}
+	f.undrawn = [2]int64{}
+}
+
+// placeTotals credits the assignments since the last call to the ranks that held their experts.
+func (f *Forward) placeTotals() {
+	placement, slotRows, slices := f.view.placement, f.experts.scratch.slotRows, f.plan.Slices()
+	rankRows := make([]int64, f.plan.EP)
+	for stage, s := range f.plan.Stages {
+		for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
+			counts := f.unplaced[layer]
+			for rank, rows := range placement.RankRows(layer, counts, slotRows, rankRows) {
+				f.experts.Loads.Ranks[layer][rank] += rows
+				for slice := range slices {
+					f.GPUs[stage*f.plan.Ranks()+rank*slices+slice].Assignments += rows
+				}
+			}
+			metrics.AddCounts(f.experts.Loads.Experts[layer], counts)
+			if f.Seen != nil {
+				metrics.AddCounts(f.Seen[layer], counts)
+			}
+			clear(counts)
+		}
+	}
+}

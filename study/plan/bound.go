@@ -1,0 +1,233 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"moesim/engine"
+	"moesim/model"
+	"moesim/sim"
+	"moesim/units"
+	"moesim/workload"
+)
+
+// slack widens a bound for the noise in the few routed samples that it rests on.
+const slack = 1.04
+
+// negligible is a share of steps that is not worth timing.
+const negligible = 0.01
+
+// A bound is the best that one replica could do: with requests spread evenly
+// over its ranks, no queue, no preemption, and every latency at its mean.
+type bound struct {
+	curve  []load  // by rising batch, from a lone request
+	tokens float64 // how many latencies of the curve a request lasts
+	decode bool    // the curve's latency is a TPOT, and not a TTFT
+	// floor is a lone request's latency over its limit. Above 1, no load meets the SLO.
+	floor float64
+}
+
+// A load is a number of requests in a replica, and their latency in seconds.
+type load struct{ requests, latency float64 }
+
+// tightest returns the least of the limits that are set, in seconds.
+func tightest(limits ...units.Duration) float64 {
+	least := math.Inf(1)
+	for _, limit := range limits {
+		if limit > 0 {
+			least = min(least, limit.Std().Seconds())
+		}
+	}
+	return least
+}
+
+// limit returns the most that the curve's latency may be.
+func (b *bound) limit(slo sim.SLO) float64 {
+	if b.decode {
+		return slack * min(tightest(slo.TPOTP50, slo.TPOTP90, slo.TPOTP99, slo.ITLP99), tightest(slo.E2EP99)/b.tokens)
+	}
+	return slack * tightest(slo.TTFTP50, slo.TTFTP90, slo.TTFTP99, slo.E2EP99)
+}
+
+// best returns the load with the highest rate that an SLO allows. It has no requests if none does.
+func (b *bound) best(slo sim.SLO) load {
+	best, limit := b.curve[0], b.limit(slo)
+	if b.floor > slack || best.latency > limit {
+		return best
+	}
+	for i, l := range b.curve[1:] {
+		if below := b.curve[i]; l.latency > limit && below.latency <= limit {
+			l = load{below.requests + (l.requests-below.requests)*(limit-below.latency)/(l.latency-below.latency), limit}
+		}
+		if l.latency <= limit && l.requests/l.latency > best.requests/best.latency {
+			best = l
+		}
+	}
+	return best
+}
+
+// ceiling returns the requests a second that one replica cannot exceed, by Little's law.
+func (b *bound) ceiling(slo sim.SLO) float64 {
+	l := b.best(slo)
+	return slack * l.requests / (l.latency * b.tokens)
+}
+
+// A stepTimer times typical steps of one layout.
+type stepTimer struct {
+	*traffic
+	watch   *sim.Stopwatch
+	span    model.Span
+	width   int // tokens that a decode computes
+	batches []model.Batch
+	times   map[work]timing
+}
+
+// work is a step of a replica: decodes spread over all DP ranks, and prompt tokens over some.
+type work struct {
+	decodes       int
+	ranks, tokens int // tokens for each of those ranks
+	chunk, past   int // in chunks of this size, each after this many tokens
+}
+
+// A timing is a step's latency, and its period when every pipeline stage is kept busy, in seconds.
+type timing struct{ latency, period float64 }
+
+func (p *planner) newStepTimer(m *market, side sim.Side) (*stepTimer, error) {
+	c, t := m.base.Config, p.traffic
+	c.Serve, c.Pools = side, p.pools
+	c.Workload = workload.Config{Requests: 1, Concurrency: 1, Input: workload.Fixed(int(t.input)), Output: workload.Fixed(int(t.output))}
+	watch, err := sim.NewStopwatch(c)
+	return &stepTimer{
+		traffic: t, watch: watch, span: model.SpanOf(&c.Model), width: 1 + side.Engine.DraftTokens,
+		batches: make([]model.Batch, side.Layout.DP), times: map[work]timing{},
+	}, err
+}
+
+func (t *stepTimer) time(w work) timing {
+	if known, ok := t.times[w]; ok {
+		return known
+	}
+	local := t.context
+	if t.span.Limit > 0 {
+		local = min(local, float64(t.span.Limit)/2)
+	}
+	for dp := range t.batches {
+		n := (w.decodes + dp) / len(t.batches) // the last ranks take the remainder, and the first the prompts
+		b := model.Batch{Decodes: n, Width: t.width, Context: int64(float64(n) * t.context), LocalContext: int64(float64(n) * local)}
+		for left := w.tokens; dp < w.ranks && left > 0; left -= w.chunk {
+			b.AddChunk(t.span, w.past, min(left, w.chunk))
+		}
+		t.batches[dp] = b
+	}
+	stages := t.watch.Time(t.batches)
+	measured := timing{period: float64(slices.Max(stages)) * float64(len(stages)) / 1e6}
+	for _, stage := range stages {
+		measured.latency += float64(stage) / 1e6
+	}
+	t.times[w] = measured
+	return measured
+}
+
+// chunks returns the steps that a prompt takes under a token budget, and its mean step.
+func (t *stepTimer) chunks(prompt float64, room int) (steps float64, w work) {
+	steps = math.Ceil(prompt / float64(room))
+	chunk := int(math.Ceil(prompt / steps))
+	return steps, work{ranks: 1, tokens: chunk, chunk: chunk, past: int(t.cached + (prompt-float64(chunk))/2)}
+}
+
+func (t *stepTimer) bound(f *sim.Fitting, role sim.Role, slo sim.SLO) bound {
+	b := bound{tokens: 1, decode: role != sim.Prefill}
+	if role != sim.Decode {
+		for _, limit := range []struct {
+			quantile float64
+			ttft     units.Duration
+		}{{0.5, slo.TTFTP50}, {0.9, slo.TTFTP90}, {0.99, slo.TTFTP99}} {
+			if limit.ttft > 0 {
+				steps, w := t.chunks(t.promptAt(limit.quantile), f.Profile.MaxBatchedTokens)
+				b.floor = max(b.floor, steps*t.time(w).latency/tightest(limit.ttft))
+			}
+		}
+	}
+	if b.decode {
+		b.tokens = t.gaps()
+		b.curve = t.decodeCurve(f, role, b.limit(slo))
+	} else {
+		b.curve = t.prefillCurve(f)
+	}
+	b.floor = max(b.floor, slack*b.curve[0].latency/b.limit(slo))
+	return b
+}
+
+// prefillCurve has a lone prompt, a prompt on every rank, and every rank's budget full.
+func (t *stepTimer) prefillCurve(f *sim.Fitting) []load {
+	budget, queues := f.Profile.MaxBatchedTokens, float64(f.Plan.DP*f.Plan.PP)
+	steps, w := t.chunks(t.prompt(), budget)
+	curve := []load{{0, steps * t.time(w).latency}}
+	w.ranks = f.Plan.DP
+	curve = append(curve, load{queues, steps * t.time(w).period})
+	w.tokens = budget
+	return append(curve, load{queues * steps * float64(budget) / t.prompt(), steps * t.time(w).period})
+}
+
+// decodeCurve raises the batch until memory, the batch limits or the SLO stop it.
+func (t *stepTimer) decodeCurve(f *sim.Fitting, role sim.Role, limit float64) []load {
+	profile, plan := &f.Profile, f.Plan
+	emitted := profile.TokensPerStep()
+	held := float64(f.KVTokens(int(t.context))) / (t.context - t.cached)
+	most := min(held/float64(plan.PP), float64(profile.MaxRunningRequests))
+	prompts := 0.0 // that each decoding request brings in a step
+	if role == sim.Aggregated {
+		prompts = emitted / t.gaps()
+		if profile.Order == engine.Mixed {
+			most = min(most, float64(profile.MaxBatchedTokens)/(float64(t.width)+prompts*t.prompt()))
+		}
+	}
+	curve, last := []load{{0, t.time(work{decodes: 1}).latency / emitted}}, max(int(most*float64(plan.DP)), 1)
+	for n := 1; curve[len(curve)-1].latency <= limit; n = min(nextBatch(n), last) {
+		period := t.meanStep(f, n, float64(n)*prompts)
+		if curve = append(curve, load{float64(n * plan.PP), period / emitted}); n == last {
+			break
+		}
+	}
+	return curve
+}
+
+// nextBatch takes long strides while a step's time is nearly flat.
+func nextBatch(n int) int {
+	if n < 16 {
+		return 4 * n
+	}
+	return 2 * n
+}
+
+// meanStep returns the mean time between a batch's tokens, when some prompts
+// arrive for each step as a Poisson stream. The rank with the longest chunk holds
+// up the rest, so a step costs what that chunk does, and shorter ones ride along
+// on other ranks.
+func (t *stepTimer) meanStep(f *sim.Fitting, decodes int, prompts float64) float64 {
+	alone := t.time(work{decodes: decodes}).period
+	room, beside, ranks := float64(f.Profile.MaxBatchedTokens), 0, float64(f.Plan.DP)
+	if f.Profile.Order == engine.Mixed {
+		room, beside = max(room-float64(decodes*t.width)/ranks, 1), decodes
+	}
+	// left is the share of steps not yet given to longer chunks, and tokens the prompt tokens for each step.
+	mean, left, tokens := 0.0, 1.0, prompts*t.prompt()
+	for _, class := range t.classes(room) {
+		if prompts == 0 || left < negligible {
+			break
+		}
+		size := min(class.tokens, room)
+		chunks := prompts * class.share * math.Floor(class.tokens/size)
+		own := prompts * class.share * class.tokens
+		share := min(max(-math.Expm1(-chunks), own/(room*ranks)), 1)
+		tokens = max(tokens-own, 0)
+		total := own/share + tokens
+		w := work{decodes: beside, ranks: int(min(max(total/size, 1), ranks)), chunk: int(size), past: int(t.cached + (class.tokens-size)/2)}
+		w.tokens = int(min(max(total/ranks, size), room))
+		mean, left = mean+left*share*t.time(w).period, left*(1-share)
+	}
+	if beside == 0 { // decodes wait for the prompts' steps
+		left = 1
+	}
+	return mean + left*alone
+}

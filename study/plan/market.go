@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"moesim/input"
+	"moesim/internal/layout"
+	"moesim/scenarios"
+	"moesim/sim"
+)
+
+// The SLO of a scenario that has none, on the 99th percentiles.
+const (
+	DefaultTTFT = 2 * time.Second
+	DefaultTPOT = 50 * time.Millisecond
+)
+
+// unusedKeys describe one deployment or one kind of run, and so cannot carry over to the candidates.
+var unusedKeys = []string{
+	"prefill", "faults", "measure", "fidelity", "engine.kv_tokens", "engine.first_token",
+	"engine.low_latency_tokens", "engine.overlap_tokens", "balance.map",
+}
+
+// A market is one type of GPU, with the scenario on it.
+type market struct {
+	base  *scenarios.Resolved // on a layout that keeps every setting
+	price float64             // of one GPU; 1 if candidates are ranked by their GPUs
+
+	tooLarge int // legal layouts that do not fit in memory
+}
+
+// fixes reports whether the scenario sets any of these keys, which the search then leaves alone.
+func (m *market) fixes(keys ...string) bool { return slices.ContainsFunc(keys, m.base.Scenario.Has) }
+
+func newPlanner(ctx context.Context, r Request) (*planner, error) {
+	switch {
+	case r.MaxGPUs < 1 || r.MaxGPUs > layout.MaxGPUs:
+		return nil, input.Problemf("", "%d is outside 1 to %d", r.MaxGPUs, layout.MaxGPUs).At("--max-gpus", 0)
+	case r.MaxPP < 1:
+		return nil, input.Problemf("", "it must be at least 1, which is no pipeline").At("--max-pp", 0)
+	case len(r.Scenarios) == 0 || len(r.Scenarios) > MaxGPUTypes:
+		return nil, input.Problemf("", "%d types of GPU are outside 1 to %d", len(r.Scenarios), MaxGPUTypes).At("--gpus", 0)
+	}
+	p := &planner{Request: r, pools: new(sim.Pools)}
+	for _, s := range r.Scenarios {
+		if err := p.addMarket(s); err != nil {
+			return nil, err
+		}
+	}
+	p.choosePrices()
+	base := p.markets[0].base
+	p.slo = base.Config.SLO
+	var err error
+	if p.traffic, err = describeTraffic(ctx, &base.Config); err != nil {
+		return nil, base.Scenario.Locate(err)
+	}
+	if p.traffic.rate == 0 && base.Scenario.Has("workload.concurrency") {
+		p.note("workload.concurrency is not used: plan finds the highest rate, or carries the one in --rate")
+	}
+	return p, nil
+}
+
+func (p *planner) addMarket(s scenarios.Scenario) error {
+	if unused := slices.DeleteFunc(slices.Clone(unusedKeys), func(key string) bool { return !s.Has(key) }); len(unused) > 0 {
+		p.note("plan chooses the deployment and its runs, and does not use %s", strings.Join(unused, ", "))
+	}
+	s = s.Without(unusedKeys...).Without("compare", "description")
+	if !s.Has("slo") {
+		s = s.With(origin, scenarios.Setting{Key: "slo.ttft_p99", Value: DefaultTTFT.String()}, scenarios.Setting{Key: "slo.tpot_p99", Value: DefaultTPOT.String()})
+		p.note("no SLO given: assuming a p99 TTFT of %v and a p99 TPOT of %v; set yours with --ttft and --tpot", DefaultTTFT, DefaultTPOT)
+	}
+	s, err := s.WithLayout(origin, "dp2+ep")
+	if err != nil {
+		return err
+	}
+	base, err := s.Resolve()
+	if err != nil {
+		return err
+	}
+	if base.Config.Model.CountsOnly() {
+		return s.Locate(input.Problemf("model", "parameter counts give no kernels to time").Try("use place, or give the model's sizes"))
+	}
+	if base.Config.SLO == (sim.SLO{}) {
+		return s.Locate(input.Problemf("slo", "it sets no limit").Try("give one above 0, like --tpot 50ms"))
+	}
+	for _, note := range base.Notes {
+		p.note("%s", note)
+	}
+	if !slices.ContainsFunc(p.markets, func(m *market) bool { return m.base.Config.Serve.GPU == base.Config.Serve.GPU }) {
+		p.markets = append(p.markets, &market{base: base})
+	}
+	return nil
+}
+
+// choosePrices ranks by dollars if every GPU has a price, and otherwise by GPUs.
+func (p *planner) choosePrices() {
+	var unpriced []string
+	for _, m := range p.markets {
+		if gpu := &m.base.Config.Serve.GPU; gpu.PricePerHour == 0 {
+			unpriced = append(unpriced, gpu.Name)
+		}
+	}
+	for _, m := range p.markets {
+		if m.price = m.base.Config.Serve.GPU.PricePerHour; unpriced != nil {
+			m.price = 1
+		}
+	}
+	if p.priced = unpriced == nil; !p.priced {
+		p.note("no price for %s, so candidates are ranked by their GPUs; give dollars an hour like --gpus %s=2.50", strings.Join(unpriced, ", "), unpriced[0])
+	}
+}
+
+// note tells the user something, once.
+func (p *planner) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(p.notes, text) {
+		p.notes = append(p.notes, text)
+	}
+}
