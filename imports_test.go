@@ -9,12 +9,12 @@ import (
 
 // layers lists packages, with those inside them. Each imports only from its own row and those above it.
 var layers = [][]string{
-	{"units", "input"},
+	{"units", "input", "internal/order", "internal/spelling", "internal/splitmix", "internal/textfile"},
 	{"topology", "model", "workload", "skew", "internal/trace", "internal/recording"},
-	{"internal/fitted", "internal/kernel", "internal/collective"},
+	{"internal/gating", "internal/fitted", "internal/kernel", "internal/collective"},
 	{"internal/layout", "engine", "internal/memory", "internal/calibration"},
 	{"sim"},
-	{"scenarios", "plots"},
+	{"scenarios", "plots", "internal/chart"},
 	{"study", "internal/trials", "internal/sensitivity"},
 	{"internal"},
 	{"cmd", "examples"},

@@ -13,6 +13,7 @@ import (
 	"moesim/input"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
+	"moesim/internal/spelling"
 	"moesim/units"
 )
 
@@ -238,7 +239,7 @@ func (p Profile) Validate() error {
 		}
 	}
 	_, known := presets[p.Name]
-	refuse(!known, "name", "unknown engine %q; %s", p.Name, input.Suggest(p.Name, Presets()))
+	refuse(!known, "name", "unknown engine %q; %s", p.Name, spelling.Suggest(p.Name, Presets()))
 	refuse(p.MaxBatchedTokens > MaxBatchTokens, "max_batched_tokens", "%d is above the limit of %d", p.MaxBatchedTokens, MaxBatchTokens)
 	refuse(p.MaxRunningRequests > MaxBatchTokens, "max_running_requests", "%d is above the limit of %d", p.MaxRunningRequests, MaxBatchTokens)
 	refuse(p.FrontEnds > layout.MaxGPUs, "front_ends", "%d is above the limit of %d", p.FrontEnds, layout.MaxGPUs)

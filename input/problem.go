@@ -1,5 +1,4 @@
-// Package input reads the files that users bring, and describes what is wrong
-// with them.
+// Package input describes what is wrong with the settings and files that users bring.
 //
 // Every fault in a user's input is a [Problem], which says where it is, what
 // it is and what to try. Callers tell it from other failures with [IsProblem].
@@ -9,9 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // A Problem is input that cannot be simulated.
@@ -62,35 +58,6 @@ func (p *Problem) Error() string {
 func IsProblem(err error) bool {
 	_, ok := errors.AsType[*Problem](err)
 	return ok
-}
-
-// Nearest returns the known name that a mistyped one most likely means.
-func Nearest(name string, known []string) (string, bool) {
-	if len(name) > 200 {
-		return "", false
-	}
-	name = strings.ToLower(name)
-	letters := utf8.RuneCountInString(name)
-	best, bestDistance := "", min(max(2, letters/3), letters-1)+1
-	for _, k := range known {
-		lower := strings.ToLower(k)
-		d := levenshtein.ComputeDistance(name, lower)
-		if letters >= 4 && strings.Contains(lower, name) {
-			d = min(d, 2)
-		}
-		if d < bestDistance {
-			best, bestDistance = k, d
-		}
-	}
-	return best, best != ""
-}
-
-// Suggest returns a hint for an unknown name: the nearest known one, or else the choices.
-func Suggest(name string, known []string) string {
-	if best, ok := Nearest(name, known); ok {
-		return fmt.Sprintf("did you mean %q?", best)
-	}
-	return "use one of " + strings.Join(known, ", ")
 }
 
 // Problems returns every problem in err, which may wrap or join several.

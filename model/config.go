@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 	"moesim/units"
 )
 
@@ -65,7 +66,7 @@ func configName(path string) string {
 }
 
 func readObject(path string) (object, error) {
-	file, err := input.Open(path)
+	file, err := textfile.Open(path)
 	if err != nil {
 		return object{}, err
 	}

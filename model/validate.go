@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"moesim/input"
+	"moesim/internal/spelling"
 	"moesim/units"
 )
 
@@ -119,7 +120,7 @@ func (m Model) checkRanges() (errs []error) {
 	within("skew_sigma", m.SkewSigma, MaxSkewSigma)
 	within("skew_cluster", m.SkewCluster, 1)
 	if gates := []string{Softmax, Sigmoid, SigmoidBias}; m.Gate != "" && !slices.Contains(gates, m.Gate) {
-		errs = append(errs, problem("gate", "unknown gate %q", m.Gate).Try("%s", input.Suggest(m.Gate, gates)))
+		errs = append(errs, problem("gate", "unknown gate %q", m.Gate).Try("%s", spelling.Suggest(m.Gate, gates)))
 	}
 	if kv := cmp.Or(m.KV, units.BF16); kv != units.BF16 && kv != units.FP8 {
 		errs = append(errs, problem("kv", "a KV cache in %s is not modelled", kv).Try("use bf16 or fp8"))

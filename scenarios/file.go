@@ -19,6 +19,8 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"moesim/input"
+	"moesim/internal/spelling"
+	"moesim/internal/textfile"
 	"moesim/model"
 	"moesim/topology"
 )
@@ -59,7 +61,7 @@ func Load(name string) (Scenario, error) {
 			return Scenario{}, input.Problemf("", "%q is neither a file nor a built-in scenario", name).Try("%s", misplaced(name))
 		}
 	}
-	text, err := input.ReadFile(name, MaxFileBytes)
+	text, err := textfile.ReadFile(name, MaxFileBytes)
 	if err != nil {
 		return Scenario{}, err
 	}
@@ -80,7 +82,7 @@ func misplaced(name string) string {
 	if _, ok := topology.Preset(name); ok {
 		return "it is a GPU, so write --gpu " + name
 	}
-	if nearest, ok := input.Nearest(name, Builtins()); ok {
+	if nearest, ok := spelling.Nearest(name, Builtins()); ok {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return "moesim list scenarios shows the names"

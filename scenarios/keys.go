@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"moesim/input"
+	"moesim/internal/spelling"
 )
 
 // A Key is one setting of the schema, or a table of them.
@@ -124,5 +125,5 @@ func (k *Key) unknown(name string) *input.Problem {
 	if len(siblings) == 0 {
 		return p.Try("%s is a value, not a table", k.Name)
 	}
-	return p.Try("%s", input.Suggest(name, siblings))
+	return p.Try("%s", spelling.Suggest(name, siblings))
 }

@@ -8,6 +8,7 @@ import (
 
 	"moesim/engine"
 	"moesim/input"
+	"moesim/internal/spelling"
 	"moesim/model"
 	"moesim/sim"
 	"moesim/topology"
@@ -29,7 +30,7 @@ func (r *Resolved) loadPresets() error {
 	profile, known := engine.Preset(name)
 	var engineErr error
 	if !known {
-		engineErr = input.Problemf("engine.name", "unknown engine %q", name).Try("%s", input.Suggest(name, engine.Presets()))
+		engineErr = input.Problemf("engine.name", "unknown engine %q", name).Try("%s", spelling.Suggest(name, engine.Presets()))
 	}
 	if err := errors.Join(modelErr, gpuErr, engineErr); err != nil {
 		return err
@@ -67,7 +68,7 @@ func baseModel(given *ModelSpec) (m model.Model, err error) {
 		m = preset
 	default:
 		hint := "moesim list shows the presets"
-		if nearest, ok := input.Nearest(given.Name[strings.LastIndex(given.Name, "/")+1:], model.Presets()); ok {
+		if nearest, ok := spelling.Nearest(given.Name[strings.LastIndex(given.Name, "/")+1:], model.Presets()); ok {
 			hint = fmt.Sprintf("did you mean %q?", nearest)
 		}
 		return m, input.Problemf("model.name", "unknown model %q", given.Name).Try("%s (or give the path of its config.json)", hint)
@@ -89,5 +90,5 @@ func baseGPU(key string, given *topology.GPU) (topology.GPU, error) {
 		return preset, nil
 	}
 	return preset, input.Problemf(key, "unknown GPU %q", given.Name).
-		Try("%s (a GPU of your own needs hbm, hbm_bandwidth and bf16_flops in [cluster])", input.Suggest(given.Name, topology.Presets()))
+		Try("%s (a GPU of your own needs hbm, hbm_bandwidth and bf16_flops in [cluster])", spelling.Suggest(given.Name, topology.Presets()))
 }

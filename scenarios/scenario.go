@@ -10,6 +10,7 @@ import (
 
 	"moesim/input"
 	"moesim/internal/layout"
+	"moesim/internal/spelling"
 	"moesim/model"
 	"moesim/sim"
 )
@@ -106,7 +107,7 @@ func (s Scenario) Unset(keys ...string) (Scenario, error) {
 				table, _, _ := strings.Cut(one.key, ".")
 				set = append(set, one.key, table)
 			}
-			if nearest, ok := input.Nearest(key, set); ok {
+			if nearest, ok := spelling.Nearest(key, set); ok {
 				return s, problem.Try("did you mean %q?", nearest)
 			}
 			return s, problem

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"moesim/input"
+	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/model"
 	"moesim/skew"
@@ -119,7 +120,7 @@ func (s *side) balanced(loads [][]float64) *skew.Placement {
 }
 
 // firstPlacement returns where the experts are when the run starts.
-func (s *side) firstPlacement(popularity *skew.Popularity, promptShare float64) (*skew.Placement, error) {
+func (s *side) firstPlacement(popularity *gating.Popularity, promptShare float64) (*skew.Placement, error) {
 	m := &s.Plan.Model
 	layers := len(m.MoELayers())
 	switch {
@@ -130,8 +131,12 @@ func (s *side) firstPlacement(popularity *skew.Popularity, promptShare float64) 
 	case s.Balance.EPLB != StaticEPLB:
 		return skew.Linear(layers, m.Experts, s.Plan.EP, s.Plan.Slots-m.Experts), nil
 	case s.Balance.Counts != "":
-		var err error
-		if popularity, err = skew.New(skew.Config{File: s.Balance.Counts}, SkewShape(m), 0); err != nil {
+		counts := skew.Config{File: s.Balance.Counts}
+		recorded, err := gating.Read(counts, SkewShape(m))
+		if err == nil {
+			popularity, err = gating.New(counts, recorded, SkewShape(m), 0)
+		}
+		if err != nil {
 			for _, p := range input.Problems(err) {
 				p.Key = "balance.counts"
 			}

@@ -17,6 +17,7 @@ import (
 	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/calibration"
+	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/model"
 	"moesim/skew"
@@ -157,8 +158,8 @@ func (c *Config) calibration() *calibration.Calibration {
 }
 
 // SkewShape returns what routing needs to know of a model.
-func SkewShape(m *model.Model) skew.Shape {
-	s := skew.Shape{
+func SkewShape(m *model.Model) gating.Shape {
+	s := gating.Shape{
 		Layers: m.MoELayers(), ModelLayers: m.Layers, Experts: m.Experts, TopK: m.TopK,
 		Gate: m.Gate, Groups: m.ExpertGroups, GroupsPerToken: m.GroupsPerToken,
 	}

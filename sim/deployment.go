@@ -5,6 +5,7 @@ import (
 
 	"moesim/engine"
 	"moesim/input"
+	"moesim/internal/gating"
 	"moesim/sim/internal/step"
 	"moesim/skew"
 )
@@ -12,8 +13,8 @@ import (
 // A deployment is a configuration that has been checked and laid out.
 type deployment struct {
 	*Config
-	pool       *step.Pool       // nil for a dense model
-	popularity *skew.Popularity // likewise
+	pool       *step.Pool         // nil for a dense model
+	popularity *gating.Popularity // likewise
 	serve      *side
 	prefill    *side // nil unless disaggregated
 

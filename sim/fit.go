@@ -6,6 +6,7 @@ import (
 
 	"moesim/engine"
 	"moesim/input"
+	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/internal/memory"
 	"moesim/model"
@@ -28,7 +29,11 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Draft: s.Engine.DraftTokens > 0}
 	var err error
 	if s.Balance.Map != "" && s.Layout.EP > 1 {
-		if f.given, err = skew.ReadPlacement(s.Balance.Map, SkewShape(m), s.Layout.EP); err != nil {
+		file, err := gating.ReadMap(s.Balance.Map, SkewShape(m))
+		if err != nil {
+			return nil, err
+		}
+		if f.given, err = file.Place(s.Layout.EP); err != nil {
 			return nil, err
 		}
 		extras.SpareSlots = len(f.given.Slots[0]) - m.Experts

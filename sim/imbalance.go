@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/sim/internal/step"
 	"moesim/sim/metrics"
@@ -67,7 +68,7 @@ func (s *simulation) skewResult(stepShare float64) *SkewResult {
 func meanMaxOverMean(layers [][]int64) *float64 {
 	var sum float64
 	for _, loads := range layers {
-		sum += skew.MaxOverMean(loads)
+		sum += gating.MaxOverMean(loads)
 	}
 	return ratio(sum, len(layers))
 }
@@ -100,7 +101,7 @@ func (s *simulation) addLayers(r *SkewResult, served *routing) {
 		busiest := slices.Index(ranks, slices.Max(ranks))
 		held := slices.Clone(r.Placement.Slots[layer][r.Placement.First[busiest]:r.Placement.First[busiest+1]])
 		l := LayerSkew{
-			Layer: index, RankMaxOverMean: skew.MaxOverMean(ranks),
+			Layer: index, RankMaxOverMean: gating.MaxOverMean(ranks),
 			WaitShare: float64(served.Waits[layer]) / max(allWaits, 1e-9), BusiestRank: s.serve.gpuOf(layer, busiest),
 		}
 		for len(l.HotExperts) < hotExperts && len(held) > 0 {
@@ -143,7 +144,7 @@ func (s *simulation) addHottest(r *SkewResult, served *routing) {
 	cost := make([]float64, len(r.Layers))
 	for layer := range cost {
 		if cost[layer] = r.Layers[layer].WaitShare; s.serve.Plan.EP == 1 {
-			cost[layer] = skew.MaxOverMean(served.Experts[layer])
+			cost[layer] = gating.MaxOverMean(served.Experts[layer])
 		}
 	}
 	layer := sortedBy(cost)[0]

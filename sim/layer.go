@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"moesim/input"
+	"moesim/internal/gating"
 	"moesim/sim/internal/step"
 	"moesim/skew"
 )
@@ -42,9 +43,9 @@ func Layer(c Config, tokens int) (*LayerResult, error) {
 	shares := d.popularity.Shares(0, 0)
 	imbalance := make([]float64, len(shares))
 	for layer := range shares {
-		imbalance[layer] = skew.MaxOverMean(shares[layer])
+		imbalance[layer] = gating.MaxOverMean(shares[layer])
 		if d.serve.Plan.EP > 1 {
-			imbalance[layer] = skew.MaxOverMean(rankLoads(d.serve.placement, layer, apportion(shares[layer], 1<<24)))
+			imbalance[layer] = gating.MaxOverMean(rankLoads(d.serve.placement, layer, apportion(shares[layer], 1<<24)))
 		}
 	}
 	layer := sortedBy(imbalance)[0]
@@ -74,7 +75,7 @@ func (d *deployment) layer(placement *skew.Placement, layer int, shares []float6
 	m, side := &d.Model, d.serve
 	counts := apportion(shares, assignments)
 	if d.Skew.Loads == nil {
-		skew.NewDrawer(shares, m.TopK).Draw(rand.New(rand.NewPCG(d.Seed, uint64(layer))), assignments/int64(m.TopK), counts)
+		gating.NewDrawer(shares, m.TopK).Draw(rand.New(rand.NewPCG(d.Seed, uint64(layer))), assignments/int64(m.TopK), counts)
 	}
 	timed := side.timer.Layer(placement, layer, counts, side.Balance.CapacityFactor, slow)
 
@@ -86,7 +87,7 @@ func (d *deployment) layer(placement *skew.Placement, layer int, shares []float6
 
 	r := &LayerResult{
 		Layer: m.MoELayers()[layer], Tokens: timed.Tokens, Loads: counts,
-		MeanLoad: float64(assignments) / float64(m.Experts), MaxOverMean: skew.MaxOverMean(counts),
+		MeanLoad: float64(assignments) / float64(m.Experts), MaxOverMean: gating.MaxOverMean(counts),
 		StragglerRank: timed.Straggler, OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
 		LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM,
 	}
@@ -113,7 +114,7 @@ func layerRank(rank int, w step.LayerRank, l *step.Layer) LayerRank {
 }
 
 func (d *deployment) overloadedAbove() float64 {
-	return cmp.Or(d.Skew.Overloaded, skew.DefaultOverloaded)
+	return cmp.Or(d.Skew.Overloaded, gating.DefaultOverloaded)
 }
 
 // apportion divides a total by shares, giving what is left over to the largest remainders.

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"moesim/internal/calibration"
+	"moesim/internal/gating"
 	"moesim/sim/internal/step"
 	"moesim/skew"
 	"moesim/units"
@@ -54,7 +55,11 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 			return kept.pool, nil
 		}
 	}
-	popularity, err := skew.New(c.Skew, shape, c.Seed)
+	recorded, err := gating.Read(c.Skew, shape)
+	if err != nil {
+		return nil, err
+	}
+	popularity, err := gating.New(c.Skew, recorded, shape, c.Seed)
 	if err != nil {
 		return nil, err
 	}

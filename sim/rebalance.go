@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"moesim/internal/gating"
 	"moesim/sim/metrics"
 	"moesim/skew"
 	"moesim/units"
@@ -101,7 +102,7 @@ func (s *side) moveTime(from, to *skew.Placement) (total units.Micros, moved uni
 	for layer := range from.Slots {
 		clear(sending)
 		clear(receiving)
-		skew.Moves(from, to, layer, func(expert, target int) {
+		gating.Moves(from, to, layer, func(expert, target int) {
 			source, quickest := -1, units.Micros(0)
 			for _, slot := range from.Copies(layer, expert) {
 				holder := int(slot) / plan.ExpertsPerRank()

@@ -6,45 +6,9 @@ import (
 	"time"
 
 	"moesim/input"
+	"moesim/internal/spelling"
 	"moesim/units"
 )
-
-// Limits on a model's shape.
-const (
-	MaxExperts = 1 << 16
-	MaxTopK    = 64
-)
-
-// DefaultOverloaded is the load over the mean above which an expert is
-// overloaded, unless [Config.Overloaded] says otherwise.
-const DefaultOverloaded = 1.5
-
-// Shape is what routing needs to know of a model.
-type Shape struct {
-	Layers      []int // the model's index of each MoE layer
-	ModelLayers int   // dense layers included
-	Experts     int   // routed experts in a layer
-	TopK        int
-
-	Gate           string // "softmax" (also ""), "sigmoid" or "sigmoid-bias"
-	Groups         int    // groups of consecutive experts; 0 or 1 without groups
-	GroupsPerToken int    // groups that a token may use; 0 without a limit
-
-	Sigma, Cluster float64 // the model's default skew
-}
-
-func (s Shape) validate() error {
-	switch {
-	case s.Experts < 1 || s.Experts > MaxExperts:
-		return input.Problemf("model", "found %d experts, expected 1 to %d", s.Experts, MaxExperts)
-	case s.TopK < 1 || s.TopK > min(s.Experts, MaxTopK):
-		return input.Problemf("model", "found top-%d, expected 1 to %d", s.TopK, min(s.Experts, MaxTopK))
-	case !(s.Sigma >= 0 && s.Sigma <= maxSteepness && s.Cluster >= 0 && s.Cluster <= 1):
-		return input.Problemf("model", "found a default skew with sigma %g and cluster %g, expected 0 to %d and 0 to 1",
-			s.Sigma, s.Cluster, maxSteepness)
-	}
-	return nil
-}
 
 // Config is a scenario's [skew] table. Its zero value is the model's default skew.
 type Config struct {
@@ -94,8 +58,8 @@ func (c Config) Validate() error {
 	return errors.Join(c.checkRanges(), c.checkConflicts())
 }
 
-// given reports whether the shares come from the user and not from a distribution.
-func (c Config) given() bool { return len(c.Loads) > 0 || c.File != "" }
+// GivesShares reports whether the shares come from the user and not from a distribution.
+func (c Config) GivesShares() bool { return len(c.Loads) > 0 || c.File != "" }
 
 func (c Config) modelKind() bool { return c.Kind == "" || c.Kind == kindModel }
 
@@ -115,7 +79,7 @@ func (c Config) checkRanges() error {
 		{"strength", c.Strength, 0, maxSteepness},
 		{"phase_shift", c.PhaseShift, 0, 1},
 		{"correlation", c.Correlation, 0, 1},
-		{"overloaded_above", c.Overloaded, 1, MaxExperts},
+		{"overloaded_above", c.Overloaded, 1, 1 << 16},
 	} {
 		if r.value != 0 && !(r.value >= r.low && r.value <= r.high) {
 			errs = append(errs, input.Problemf("skew."+r.key, "found %g, expected %g to %g", r.value, r.low, r.high))
@@ -134,7 +98,7 @@ func checkChoice(key, value string, choices ...string) error {
 	if value == "" || slices.Contains(choices, value) {
 		return nil
 	}
-	return input.Problemf(key, "unknown value %q", value).Try("%s", input.Suggest(value, choices))
+	return input.Problemf(key, "unknown value %q", value).Try("%s", spelling.Suggest(value, choices))
 }
 
 func (c Config) checkConflicts() error {
@@ -144,15 +108,15 @@ func (c Config) checkConflicts() error {
 			errs = append(errs, input.Problemf("skew."+key, "%s", why).Try("%s", hint))
 		}
 	}
-	logNormal := c.Kind == kindLogNormal || c.modelKind() && !c.given()
+	logNormal := c.Kind == kindLogNormal || c.modelKind() && !c.GivesShares()
 	uniform, replay := c.Kind == kindUniform, c.Routing == routeReplay
 
 	refuse(len(c.Loads) > 0 && c.File != "", "loads", "both loads and a file give the shares", "keep one")
-	refuse(c.given() && !c.modelKind(), "kind", "loads or a file already give the shares", "keep one")
+	refuse(c.GivesShares() && !c.modelKind(), "kind", "loads or a file already give the shares", "keep one")
 	refuse(c.Sigma != 0 && !logNormal, "sigma", "only a log-normal skew has a sigma", `remove it, or set kind = "lognormal"`)
 	refuse(c.Alpha != 0 && c.Kind != kindDirichlet, "alpha", "only a Dirichlet skew has an alpha", `remove it, or set kind = "dirichlet"`)
 	refuse(c.Exponent != 0 && c.Kind != kindZipf, "exponent", "only a Zipf skew has an exponent", `remove it, or set kind = "zipf"`)
-	refuse(c.Cluster != 0 && c.given(), "cluster", "loads or a file already say which ids are hot", "remove it")
+	refuse(c.Cluster != 0 && c.GivesShares(), "cluster", "loads or a file already say which ids are hot", "remove it")
 	refuse(c.Cluster != 0 && uniform, "cluster", "a uniform skew has no hot experts", "remove it, or choose another kind")
 	refuse(c.PhaseShift != 0 && c.PrefillFile != "", "phase_shift", "prefill_file already gives prefill's shares", "keep one")
 	refuse(replay && c.File == "", "routing", "there is no log to replay", "set skew.file to a per-token log")

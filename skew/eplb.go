@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+
+	"moesim/internal/order"
 )
 
 // Balance returns the placement that DeepSeek's expert-parallel load balancer
@@ -89,7 +91,7 @@ func pack(weights []float64, bins int) []int {
 	first := firstSlots(len(weights), bins)
 	next := slices.Clone(first)
 	binLoads := make([]float64, bins)
-	for _, item := range descending(weights) {
+	for _, item := range order.Descending(weights) {
 		bin := floats.MinIdx(binLoads)
 		packed[next[bin]] = item
 		binLoads[bin] += weights[item]

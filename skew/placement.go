@@ -1,9 +1,13 @@
 package skew
 
-import "slices"
+import (
+	"slices"
+
+	"moesim/internal/splitmix"
+)
 
 // A Placement says which expert each slot holds, and which rank each slot is on.
-// Get one from [Linear], [RoundRobin], [Balance] or [ReadPlacement], and do not
+// Get one from [Linear], [RoundRobin], [Balance] or [NewPlacement], and do not
 // change it. It is then safe for concurrent use.
 type Placement struct {
 	Ranks int
@@ -48,6 +52,12 @@ func firstSlots(slots, ranks int) []int {
 		first[r] = r*(slots/ranks) + min(r, slots%ranks)
 	}
 	return first
+}
+
+// NewPlacement returns the placement in which rows[layer][slot] is a slot's expert, with the slots divided
+// evenly among the ranks. Rows must be of one length, and each must hold every expert from 0 to experts-1.
+func NewPlacement(rows [][]int32, experts, ranks int) *Placement {
+	return newPlacement(rows, experts, len(rows[0]), ranks)
 }
 
 func newPlacement(rows [][]int32, experts, slots, ranks int) *Placement {
@@ -108,16 +118,16 @@ func (p *Placement) RankRows(layer int, counts, slotRows, rankRows []int64) []in
 func (p *Placement) Spread(layer int, counts, rows []int64) {
 	// Where the dealing starts is a hash of the batch, so that odd rows fall on
 	// every copy alike without a generator being passed in.
-	var turn stream
+	var turn uint64
 	for slot, e := range p.Slots[layer] {
 		rows[slot] = counts[e]
-		turn = turn*31 + stream(counts[e])
+		turn = turn*31 + uint64(counts[e])
 	}
 	for _, e := range p.copies[layer].copied {
 		slots := p.Copies(layer, int(e))
 		n := int64(len(slots))
 		each, odd := counts[e]/n, counts[e]%n
-		place := int64(turn.Uint64()>>32) * n >> 32
+		place := int64(splitmix.Next(&turn)>>32) * n >> 32
 		for _, slot := range slots {
 			rows[slot] = each
 			if place < odd {
@@ -128,26 +138,4 @@ func (p *Placement) Spread(layer int, counts, rows []int64) {
 			}
 		}
 	}
-}
-
-// Moves visits each expert of a layer whose weights must travel to a rank for
-// one placement to become another. A rank needs them once however many copies it
-// will hold, and not at all if it holds one already.
-func Moves(from, to *Placement, layer int, visit func(expert, toRank int)) {
-	for r := range to.Ranks {
-		var held []int32
-		if r < from.Ranks {
-			held = from.onRank(layer, r)
-		}
-		wanted := to.onRank(layer, r)
-		for i, e := range wanted {
-			if !slices.Contains(held, e) && !slices.Contains(wanted[:i], e) {
-				visit(int(e), r)
-			}
-		}
-	}
-}
-
-func (p *Placement) onRank(layer, rank int) []int32 {
-	return p.Slots[layer][p.First[rank]:p.First[rank+1]]
 }

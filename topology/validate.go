@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"moesim/input"
+	"moesim/internal/spelling"
 	"moesim/units"
 )
 
@@ -14,16 +15,16 @@ const defaultGPUsPerNode = 8
 // Limits on a data sheet. They lie far outside any real GPU, catch a slip of
 // the unit, and keep every time that derives from it finite.
 const (
-	MinHBM          units.Bytes     = units.MiB
-	MaxHBM          units.Bytes     = 1024 * units.TiB
-	MinHBMBandwidth units.Bandwidth = 1e9
-	MinLinkRate     units.Bandwidth = 1e7
-	MaxBandwidth    units.Bandwidth = 1e16
-	MinFLOPRate     units.FLOPRate  = 1e11
-	MaxFLOPRate     units.FLOPRate  = 1e19
-	MaxCount                        = 1 << 20 // SMs, or GPUs in a node, domain or rack
-	MaxPowerW                       = 1e6
-	MaxPricePerHour                 = 1e6
+	minHBM          units.Bytes     = units.MiB
+	maxHBM          units.Bytes     = 1 << 50
+	minHBMBandwidth units.Bandwidth = 1e9
+	minLinkRate     units.Bandwidth = 1e7
+	maxBandwidth    units.Bandwidth = 1e16
+	minFLOPRate     units.FLOPRate  = 1e11
+	maxFLOPRate     units.FLOPRate  = 1e19
+	maxCount                        = 1 << 20 // SMs, or GPUs in a node, domain or rack
+	maxPowerW                       = 1e6
+	maxPricePerHour                 = 1e6
 )
 
 // WithDefaults fills in what a data sheet leaves out. The generation follows
@@ -54,23 +55,23 @@ func (g GPU) WithDefaults() GPU {
 // effect. It expects the result of [GPU.WithDefaults].
 func (g GPU) Validate() error {
 	return errors.Join(
-		required("hbm", g.HBM, MinHBM, MaxHBM),
-		required("hbm_bandwidth", g.HBMBandwidth, MinHBMBandwidth, MaxBandwidth),
-		required("bf16_flops", g.BF16, MinFLOPRate, MaxFLOPRate),
-		optional("fp8_flops", g.FP8, MinFLOPRate, MaxFLOPRate),
-		optional("fp4_flops", g.FP4, MinFLOPRate, MaxFLOPRate),
-		required("sms", g.SMs, 1, MaxCount),
+		required("hbm", g.HBM, minHBM, maxHBM),
+		required("hbm_bandwidth", g.HBMBandwidth, minHBMBandwidth, maxBandwidth),
+		required("bf16_flops", g.BF16, minFLOPRate, maxFLOPRate),
+		optional("fp8_flops", g.FP8, minFLOPRate, maxFLOPRate),
+		optional("fp4_flops", g.FP4, minFLOPRate, maxFLOPRate),
+		required("sms", g.SMs, 1, maxCount),
 		oneOf("generation", g.Generation, Generations()),
 		oneOf("scale_up", string(g.ScaleUp), []string{string(Switched), string(Mesh), string(PCIe)}),
-		required("scale_up_bandwidth", g.ScaleUpBandwidth, MinLinkRate, MaxBandwidth),
-		required("nic_bandwidth", g.NICBandwidth, MinLinkRate, MaxBandwidth),
-		required("host_bandwidth", g.HostBandwidth, MinLinkRate, MaxBandwidth),
-		optional("rack_bandwidth", g.RackBandwidth, MinLinkRate, MaxBandwidth),
-		required("gpus_per_node", g.GPUsPerNode, 1, MaxCount),
-		optional("domain_size", g.DomainSize, 1, MaxCount),
-		optional("gpus_per_rack", g.GPUsPerRack, 1, MaxCount),
-		optional("power_w", g.PowerW, 0, MaxPowerW),
-		optional("price_per_hour", g.PricePerHour, 0, MaxPricePerHour),
+		required("scale_up_bandwidth", g.ScaleUpBandwidth, minLinkRate, maxBandwidth),
+		required("nic_bandwidth", g.NICBandwidth, minLinkRate, maxBandwidth),
+		required("host_bandwidth", g.HostBandwidth, minLinkRate, maxBandwidth),
+		optional("rack_bandwidth", g.RackBandwidth, minLinkRate, maxBandwidth),
+		required("gpus_per_node", g.GPUsPerNode, 1, maxCount),
+		optional("domain_size", g.DomainSize, 1, maxCount),
+		optional("gpus_per_rack", g.GPUsPerRack, 1, maxCount),
+		optional("power_w", g.PowerW, 0, maxPowerW),
+		optional("price_per_hour", g.PricePerHour, 0, maxPricePerHour),
 		g.validateRacks(),
 	)
 }
@@ -107,5 +108,5 @@ func oneOf(key, v string, known []string) error {
 	if slices.Contains(known, v) {
 		return nil
 	}
-	return input.Problemf("cluster."+key, "unknown value %q", v).Try("%s", input.Suggest(v, known))
+	return input.Problemf("cluster."+key, "unknown value %q", v).Try("%s", spelling.Suggest(v, known))
 }

@@ -15,10 +15,8 @@ type Bytes int64
 
 // Binary sizes.
 const (
-	KiB Bytes = 1 << (10 * (iota + 1))
-	MiB
-	GiB
-	TiB
+	MiB Bytes = 1 << 20
+	GiB Bytes = 1 << 30
 )
 
 // GiB returns the size in units of 2^30 bytes.

@@ -35,15 +35,15 @@ func newPacer(c Config, seed uint64) *pacer {
 	return p
 }
 
-// next returns the next arrival, unless it is beyond MaxSpan.
+// next returns the next arrival, unless it is beyond maxSpan.
 func (p *pacer) next() (time.Duration, bool) {
 	p.sum += p.gaps.Rand()
 	return toDuration(1e9 * p.rates.seconds(p.sum*p.scale))
 }
 
-// toDuration rounds a time that is within MaxSpan.
+// toDuration rounds a time that is within maxSpan.
 func toDuration(nanoseconds float64) (time.Duration, bool) {
-	return time.Duration(math.Round(nanoseconds)), nanoseconds <= float64(MaxSpan)
+	return time.Duration(math.Round(nanoseconds)), nanoseconds <= float64(maxSpan)
 }
 
 // A rateCurve is a rate that is constant between steps.

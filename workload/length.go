@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"moesim/input"
+	"moesim/internal/spelling"
 )
 
 // A Length is a distribution of token counts. The zero value is unset.
@@ -108,7 +109,7 @@ func (l Length) check(p *problems, key string) {
 		}
 	default:
 		p.add(fault(key+".dist", "%.40q is not a distribution", l.Dist).
-			Try("%s", input.Suggest(l.Dist, []string{fixed, uniform, lognormal, exponential, normal})))
+			Try("%s", spelling.Suggest(l.Dist, []string{fixed, uniform, lognormal, exponential, normal})))
 		return
 	}
 	for _, f := range []struct {

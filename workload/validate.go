@@ -87,7 +87,7 @@ func (c Config) checkArrivals() (p problems) {
 	case c.Closed() && c.paced():
 		p.add(fault("concurrency", "a closed loop has no rate or schedule").Try("give either a concurrency or a rate"))
 	case c.paced():
-		if rates := newRateCurve(c); rates.seconds(float64(c.Requests)) > MaxSpan.Seconds() {
+		if rates := newRateCurve(c); rates.seconds(float64(c.Requests)) > maxSpan.Seconds() {
 			p.add(tooSlow("rate"))
 		}
 	case !c.Closed() && c.Trace == "":
@@ -125,8 +125,8 @@ func (c Config) checkContent() (p problems) {
 	if c.Trace != "" {
 		return nil
 	}
-	if len(c.Classes) > MaxClasses {
-		p.add(fault("classes", "%d classes are over the limit of %d", len(c.Classes), MaxClasses))
+	if len(c.Classes) > maxClasses {
+		p.add(fault("classes", "%d classes are over the limit of %d", len(c.Classes), maxClasses))
 		return p
 	}
 	p.checkClass("", Class{Input: c.Input, Output: c.Output, PrefixTokens: c.PrefixTokens, Prefixes: c.Prefixes})
@@ -159,7 +159,7 @@ func (p *problems) checkClass(table string, k Class) {
 	k.Input.check(p, table+"input_tokens")
 	k.Output.check(p, table+"output_tokens")
 	p.within(table+"prefix_tokens", float64(k.PrefixTokens), 1, MaxTokens)
-	p.within(table+"prefixes", float64(k.Prefixes), 1, MaxPrefixes)
+	p.within(table+"prefixes", float64(k.Prefixes), 1, maxPrefixes)
 	p.refuse("has no effect without prefix_tokens", setting{table + "prefixes", k.Prefixes > 0 && k.PrefixTokens == 0})
 }
 
@@ -182,8 +182,8 @@ func (c Config) checkMix() (p problems) {
 	if shares != 0 && shares != all {
 		p.add(fault("classes.share", "only %d of the %d classes have a share", shares, all).Try("give each a share above 0, or none for an even mix"))
 	}
-	if len(p) == 0 && prefixes > MaxPrefixes {
-		p.add(fault("classes.prefixes", "%d prefixes in all are over the limit of %d", prefixes, MaxPrefixes))
+	if len(p) == 0 && prefixes > maxPrefixes {
+		p.add(fault("classes.prefixes", "%d prefixes in all are over the limit of %d", prefixes, maxPrefixes))
 	}
 	p.refuse("has no effect, as every class has its own",
 		setting{"input_tokens", inputs == all && c.Input != Length{}},

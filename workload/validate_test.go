@@ -40,7 +40,7 @@ func TestRefusals(t *testing.T) {
 		{"prefixes", func(c *Config) { c.Prefixes = 2 }},
 		{"classes.share", func(c *Config) { c.Classes = []Class{{Share: 1}, {}} }},
 		{"classes.name", func(c *Config) { c.Classes = []Class{{Name: "a"}, {Name: "a"}} }},
-		{"classes", func(c *Config) { c.Classes = make([]Class, MaxClasses+1) }},
+		{"classes", func(c *Config) { c.Classes = make([]Class, maxClasses+1) }},
 	} {
 		c := poisson(100, 10)
 		test.change(&c)

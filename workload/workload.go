@@ -17,9 +17,9 @@ const (
 	MaxRequests = 100_000_000
 	MaxInFlight = 2_500_000       // sent and not ended, at about 300 bytes each
 	MaxTokens   = trace.MaxTokens // in an input or an output
-	MaxSpan     = trace.MaxSpan   // up to the last arrival
-	MaxClasses  = 256
-	MaxPrefixes = 100_000 // over all classes
+	maxSpan     = trace.MaxSpan   // up to the last arrival
+	maxClasses  = 256
+	maxPrefixes = 100_000 // over all classes
 )
 
 // A Request is one call to the model.

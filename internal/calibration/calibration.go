@@ -17,6 +17,8 @@ import (
 	"moesim/input"
 	"moesim/internal/collective"
 	"moesim/internal/kernel"
+	"moesim/internal/spelling"
+	"moesim/internal/textfile"
 	"moesim/topology"
 )
 
@@ -84,7 +86,7 @@ func (c *Calibration) With(own *Calibration) *Calibration {
 
 // Read returns the shipped calibration with a file's coefficients in place of its own.
 func Read(path string) (*Calibration, error) {
-	text, err := input.ReadFile(path, maxFileBytes)
+	text, err := textfile.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -117,10 +119,10 @@ func Read(path string) (*Calibration, error) {
 // complete checks a user's profile, and takes the terms that it leaves out from the shipped one.
 func (p *Profile) complete() error {
 	if !slices.Contains(engine.Presets(), p.Engine) {
-		return input.Problemf("terms.engine", "unknown engine %q", p.Engine).Try("%s", input.Suggest(p.Engine, engine.Presets()))
+		return input.Problemf("terms.engine", "unknown engine %q", p.Engine).Try("%s", spelling.Suggest(p.Engine, engine.Presets()))
 	}
 	if p.Generation != "" && !slices.Contains(topology.Generations(), p.Generation) {
-		return input.Problemf("terms.generation", "unknown generation %q", p.Generation).Try("%s", input.Suggest(p.Generation, topology.Generations()))
+		return input.Problemf("terms.generation", "unknown generation %q", p.Generation).Try("%s", spelling.Suggest(p.Generation, topology.Generations()))
 	}
 	values, bounded, shipped := p.Values(), p.Bounded().Values(), Shipped().Terms(p.Engine, p.Generation).Values()
 	for i, name := range TermNames() {

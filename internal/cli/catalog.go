@@ -10,6 +10,7 @@ import (
 	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/report"
+	"moesim/internal/spelling"
 	"moesim/model"
 	"moesim/scenarios"
 	"moesim/topology"
@@ -29,7 +30,7 @@ func newList() *cobra.Command {
 			} else if kind := strings.TrimSuffix(strings.ToLower(args[0]), "s") + "s"; slices.Contains(cmd.ValidArgs, kind) {
 				args = []string{kind}
 			} else {
-				return input.Problemf("", "there is no list of %q", args[0]).Try("%s", input.Suggest(args[0], cmd.ValidArgs))
+				return input.Problemf("", "there is no list of %q", args[0]).Try("%s", spelling.Suggest(args[0], cmd.ValidArgs))
 			}
 			return out.print(report.NewCatalog(args), nil)
 		},
@@ -91,7 +92,7 @@ func show(name string) (string, error) {
 		return scenarios.PresetTOML(spec), nil
 	}
 	problem := input.Problemf("", "nothing is called %q", name).Try("moesim list shows the names")
-	if nearest, ok := input.Nearest(name, showable()); ok {
+	if nearest, ok := spelling.Nearest(name, showable()); ok {
 		return "", problem.Try("did you mean %q?", nearest)
 	}
 	return "", problem

@@ -20,6 +20,7 @@ import (
 	"moesim/input"
 	"moesim/internal/buildinfo"
 	"moesim/internal/report"
+	"moesim/internal/spelling"
 	"moesim/scenarios"
 )
 
@@ -111,7 +112,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	if key := keyCalled(name); key != "" && slices.Contains(flags, "set") && !slices.Contains(flags, name) {
 		return problem.Try("did you mean --set %s=VALUE?", key)
 	}
-	if nearest, ok := input.Nearest(name, flags); ok && len(name) > 1 {
+	if nearest, ok := spelling.Nearest(name, flags); ok && len(name) > 1 {
 		return problem.Try("did you mean --%s?", nearest)
 	}
 	return problem

@@ -3,9 +3,9 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"moesim/internal/chart"
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
-	"moesim/plots"
 	"moesim/study/explain"
 )
 
@@ -26,7 +26,7 @@ allows on the same GPUs, and give each one's gain, its cost and the flags that r
 		if err != nil {
 			return err
 		}
-		if err := out.open([]string{explainFile, htmlreport.FileName}, []string{plots.GainsName}); err != nil {
+		if err := out.open([]string{explainFile, htmlreport.FileName}, []string{chart.GainsName}); err != nil {
 			return err
 		}
 		bar := newProgress(cmd, "Explaining")

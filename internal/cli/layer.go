@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"moesim/internal/chart"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/sim"
@@ -37,7 +38,7 @@ otherwise a batch is routed through the model's most uneven layer. With no scena
 		if err != nil {
 			return err
 		}
-		if err := out.open([]string{layerFile}, plots.LayerNames()); err != nil {
+		if err := out.open([]string{layerFile}, chart.LayerNames()); err != nil {
 			return err
 		}
 		layer, err := sim.Layer(resolved.Config, *tokens)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
+	"moesim/internal/chart"
 	"moesim/internal/htmlreport"
 	"moesim/internal/outdir"
 	"moesim/internal/report"
@@ -46,7 +47,7 @@ func addOutputFlags(cmd *cobra.Command, draws bool) *output {
 // open checks, before any work, that these files and figures can be written.
 func (o *output) open(files, figures []string) (err error) {
 	for _, name := range o.formats {
-		format, err := plots.ParseFormat(name)
+		format, err := chart.ParseFormat(name)
 		if err != nil {
 			return input.Problemf("", "unknown format %q", name).Try("use png, svg or pdf").At("--format", 0)
 		}
@@ -165,6 +166,6 @@ func (o *output) save(figures []plots.Figure, files ...file) error {
 // isStaleFigure reports whether an earlier file would pass for one of this
 // command's figures. A figure does not say which command or model it shows.
 func (o *output) isStaleFigure(name string) bool {
-	_, err := plots.ParseFormat(strings.TrimPrefix(filepath.Ext(name), "."))
+	_, err := chart.ParseFormat(strings.TrimPrefix(filepath.Ext(name), "."))
 	return err == nil && len(o.figures) > 0
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
+	"moesim/internal/chart"
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
-	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/study/plan"
 	"moesim/topology"
@@ -63,7 +63,7 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) (err error) {
 	for _, name := range plan.BenchmarkNames() {
 		names = append(names, name+".toml")
 	}
-	if err := c.out.open(names, []string{plots.FrontierName}); err != nil {
+	if err := c.out.open(names, []string{chart.FrontierName}); err != nil {
 		return err
 	}
 	bar := newProgress(cmd, "Searching")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
+	"moesim/internal/chart"
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
 	"moesim/internal/sensitivity"
@@ -78,7 +79,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	c.out.keepIfSame(scenarioFile, resolved.TOML())
 	names := []string{resultFile, requestsFile, scenarioFile, timelineFile, placementFile, htmlreport.FileName}
-	if err := errors.Join(c.out.needsFolder("timeline"), c.out.open(names, plots.RunNames())); err != nil {
+	if err := errors.Join(c.out.needsFolder("timeline"), c.out.open(names, chart.RunNames())); err != nil {
 		return err
 	}
 	bar := newProgress(cmd, "Simulating")
@@ -146,7 +147,7 @@ func runFiles(doc *report.Run) []file {
 		files = append(files, file{timelineFile, func(w io.Writer) error { return report.WriteTimeline(w, doc.Timeline) }})
 	}
 	if _, placed := config.Serve.Balance.NeedsEP(); placed {
-		files = append(files, file{placementFile, doc.Skew.Placement.WithDenseLayers(sim.SkewShape(&config.Model)).WriteJSON})
+		files = append(files, file{placementFile, doc.Skew.Placement.WithDenseLayers(config.Model.MoELayers(), config.Model.Layers).WriteJSON})
 	}
 	return files
 }

@@ -10,6 +10,7 @@ import (
 	"moesim/input"
 	"moesim/internal/calibration"
 	"moesim/internal/report"
+	"moesim/internal/spelling"
 	"moesim/internal/validate"
 	"moesim/scenarios"
 )
@@ -152,7 +153,7 @@ func printScenario(cmd *cobra.Command, m *measured, id, calibrationFile string) 
 		ids = append(ids, m.cases[i].ID)
 	}
 	problem := input.Problemf("", "no run has the id %q", id).Try("the first is %q", ids[0]).At("--scenario", 0)
-	if nearest, ok := input.Nearest(id, ids); ok {
+	if nearest, ok := spelling.Nearest(id, ids); ok {
 		return problem.Try("did you mean %q?", nearest)
 	}
 	return problem

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/internal/spelling"
 )
 
 // A Formula names a cost formula and its coefficients.
@@ -81,5 +82,5 @@ func (f *Formula) parse(text string) (Values, error) {
 
 // unknown describes a word of a set's key that is not among the known ones.
 func unknown(key, what, word string, known []string) error {
-	return input.Problemf("", "coefficient set %q: unknown %s %q", key, what, word).Try("%s", input.Suggest(word, known))
+	return input.Problemf("", "coefficient set %q: unknown %s %q", key, what, word).Try("%s", spelling.Suggest(word, known))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/internal/chart"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/scenarios"
@@ -103,8 +104,8 @@ func ranksSection(doc *report.Compare, points []*compare.Point) section {
 	for _, p := range points {
 		run, drawn := report.Run{Result: p.Result, Resolved: p.Resolved}, plots.Run(p.Result)
 		s.Findings = append(s.Findings, finding{doc.Name(p), []string{run.Idleness()}})
-		s.Figures = append(s.Figures, about(doc.Name(p), named(drawn, plots.RankTime))...)
-		experts = named(drawn, plots.ExpertLoad)
+		s.Figures = append(s.Figures, about(doc.Name(p), named(drawn, chart.RankTime))...)
+		experts = named(drawn, chart.ExpertLoad)
 	}
 	s.Figures = append(s.Figures, figures(experts...)...)
 	return s

@@ -3,6 +3,7 @@ package htmlreport
 import (
 	"fmt"
 
+	"moesim/internal/chart"
 	"moesim/internal/report"
 	"moesim/plots"
 )
@@ -23,7 +24,7 @@ func Explain(doc *report.Explain) *Report {
 		title := fmt.Sprintf("%d. With %s. %s", i+1, r.Name, report.RemedyNote(r, doc.Result))
 		remedies.Listings = append(remedies.Listings, listing{title, report.Flags(r)})
 	}
-	now := section{Title: "As it runs now", Figures: figures(named(plots.Run(doc.Result), plots.LatencyTail, plots.RankTime)...)}
+	now := section{Title: "As it runs now", Figures: figures(named(plots.Run(doc.Result), chart.LatencyTail, chart.RankTime)...)}
 	c := content{
 		Command: "explain", Version: doc.Version,
 		Title: report.Deployment(config), Subtitle: report.Setting(config),

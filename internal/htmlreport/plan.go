@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/internal/chart"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/scenarios"
@@ -61,7 +62,7 @@ func candidates(doc *report.Plan) section {
 		s.Tables = append(s.Tables, listed("Cost against latency", doc.Frontier))
 	}
 	if result := doc.Best.Result; result != nil {
-		s.Figures = append(s.Figures, about("The pick", named(plots.Run(result), plots.LatencyHistogram, plots.RankTime, plots.ExpertLoad))...)
+		s.Figures = append(s.Figures, about("The pick", named(plots.Run(result), chart.LatencyHistogram, chart.RankTime, chart.ExpertLoad))...)
 	}
 	return s
 }

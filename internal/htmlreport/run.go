@@ -3,6 +3,7 @@ package htmlreport
 import (
 	"slices"
 
+	"moesim/internal/chart"
 	"moesim/internal/report"
 	"moesim/internal/sensitivity"
 	"moesim/plots"
@@ -58,9 +59,9 @@ func runSections(doc *report.Run) []section {
 		rest = slices.DeleteFunc(rest, func(f plots.Figure) bool { return slices.Contains(names, f.Name) })
 		return figures(taken...)
 	}
-	glance := take(plots.LatencyHistogram, plots.RankTime, plots.ExpertLoad)
-	latency := take(plots.LatencyCDF, plots.LatencyTail)
-	overTime := take(plots.OverTime, plots.ImbalanceOverTime)
+	glance := take(chart.LatencyHistogram, chart.RankTime, chart.ExpertLoad)
+	latency := take(chart.LatencyCDF, chart.LatencyTail)
+	overTime := take(chart.OverTime, chart.ImbalanceOverTime)
 	latencyHeader, latencyRows := doc.LatencyTable()
 	rankHeader, rankRows := doc.RankTable()
 	return []section{

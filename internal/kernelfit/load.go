@@ -11,6 +11,7 @@ import (
 
 	"moesim/input"
 	"moesim/internal/fitted"
+	"moesim/internal/textfile"
 	"moesim/topology"
 )
 
@@ -41,7 +42,7 @@ var kinds = []kind{
 // kindOf returns the kind of table with this normalised header, or nil.
 func kindOf(header []string) *kind {
 	for i, k := range kinds {
-		missing := func(column string) bool { return !slices.Contains(header, input.Normalize(column)) }
+		missing := func(column string) bool { return !slices.Contains(header, textfile.Normalize(column)) }
 		if !slices.ContainsFunc(strings.Fields("gpu engine latency_us "+k.columns), missing) {
 			return &kinds[i]
 		}
@@ -49,9 +50,9 @@ func kindOf(header []string) *kind {
 	return nil
 }
 
-func openTable(path string) (*input.Table, error) {
-	t, err := input.OpenTable(path, func(header []string) bool { return kindOf(header) != nil })
-	if errors.Is(err, input.ErrNoHeader) {
+func openTable(path string) (*textfile.Table, error) {
+	t, err := textfile.OpenTable(path, func(header []string) bool { return kindOf(header) != nil })
+	if errors.Is(err, textfile.ErrNoHeader) {
 		return nil, input.Problemf("", "is not a table of kernel times").At(path, 0).
 			Try("it needs gpu, engine, latency_us and one kernel's shape columns, as docs/kernels.md lists them")
 	}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
-	"moesim/input"
 	"moesim/internal/collective"
 	"moesim/internal/kernel"
+	"moesim/internal/textfile"
 	"moesim/units"
 )
 
@@ -99,7 +99,7 @@ func sparseDecodeBlock(r *row) units.Micros {
 
 func TestUnseenMeasurements(t *testing.T) {
 	for _, c := range unseen {
-		table, err := input.OpenTable(filepath.Join(measuredDir(t), c.table+".csv.gz"), func([]string) bool { return true })
+		table, err := textfile.OpenTable(filepath.Join(measuredDir(t), c.table+".csv.gz"), func([]string) bool { return true })
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/input"
 	"moesim/internal/fitted"
 	"moesim/internal/kernel"
+	"moesim/internal/spelling"
+	"moesim/internal/textfile"
 	"moesim/topology"
 	"moesim/units"
 )
@@ -24,7 +25,7 @@ var engines = fitted.Engines()
 // harmless values after one, so that readers need not check each cell.
 type row struct {
 	*measurements
-	table   *input.Table
+	table   *textfile.Table
 	columns map[string]int
 	err     error
 
@@ -65,7 +66,7 @@ func (r *row) gpu() *topology.GPU {
 	name := strings.TrimSuffix(strings.ReplaceAll(cell, "_", "-"), "-sxm")
 	g, ok := topology.Preset(name)
 	if !ok {
-		r.err = r.table.BadCell(r.column("gpu"), "is not a GPU preset").Try("%s", input.Suggest(name, topology.Presets()))
+		r.err = r.table.BadCell(r.column("gpu"), "is not a GPU preset").Try("%s", spelling.Suggest(name, topology.Presets()))
 	}
 	r.gpus[cell] = &g
 	return &g
@@ -74,7 +75,7 @@ func (r *row) gpu() *topology.GPU {
 func (r *row) column(name string) int {
 	i, ok := r.columns[name]
 	if !ok {
-		i = r.table.Column(input.Normalize(name))
+		i = r.table.Column(textfile.Normalize(name))
 		r.columns[name] = i
 	}
 	return i

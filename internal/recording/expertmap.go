@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 const mapName = "physicaltologicalmap"
@@ -19,7 +19,7 @@ func ReadMap(path string, m Model) (slots [][]int32, notes []string, err error) 
 		return nil, nil, at(path, 0, err)
 	}
 	var rows [][]float64
-	var ignored input.Ignored
+	var ignored textfile.Ignored
 	err = eachValue(path, func(value json.RawMessage) error {
 		if value[0] == '{' {
 			o, err := parseObject(value)

@@ -14,9 +14,10 @@ import (
 	"unicode/utf8"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
-// Names are as input.Normalize gives them, the most specific first.
+// Names are as textfile.Normalize gives them, the most specific first.
 var (
 	countNames = []string{"logicalcount", "expertcounts", "expertcount", "expertloads", "expertload", "counts", "count", "loads", "load", "tokencount", "tokenscores", "frequency", "freq"}
 	// In JSON these would more likely be metadata.
@@ -31,7 +32,7 @@ const maxDepth = 8
 
 // eachValue visits a file's top-level JSON values: one document, or one a line.
 func eachValue(path string, visit func(json.RawMessage) error) error {
-	data, err := input.ReadFile(path, MaxJSONBytes)
+	data, err := textfile.ReadFile(path, MaxJSONBytes)
 	if err != nil {
 		return err
 	}

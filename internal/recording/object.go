@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 // An object is a JSON object whose keys are normalised.
@@ -25,7 +25,7 @@ func parseObject(value json.RawMessage) (object, error) {
 	}
 	o := make(object, len(fields))
 	for key, value := range fields {
-		name := input.Normalize(key)
+		name := textfile.Normalize(key)
 		if _, twice := o[name]; twice {
 			return nil, fmt.Errorf("found two keys that both mean %.40q, expected one", name)
 		}
@@ -52,7 +52,7 @@ func (o object) first(names []string) json.RawMessage {
 }
 
 // ignoreAllBut adds the object's other keys to those that a file's note names.
-func (o object) ignoreAllBut(ignored *input.Ignored, used ...string) {
+func (o object) ignoreAllBut(ignored *textfile.Ignored, used ...string) {
 	var keys []string
 	for name, f := range o {
 		if !slices.Contains(used, name) && !slices.Contains(*ignored, f.key) {

@@ -17,6 +17,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 // Limits on what is read.
@@ -77,10 +78,10 @@ func at(path string, line int, err error) error {
 // sniff reports whether a file is JSON, and refuses Python's binary forms.
 // Loading a pickle can run any code, so its owner converts it.
 func sniff(path string) (isJSON bool, err error) {
-	if err := input.CheckRereadable(path); err != nil {
+	if err := textfile.CheckRereadable(path); err != nil {
 		return false, err
 	}
-	f, err := input.Open(path)
+	f, err := textfile.Open(path)
 	if err != nil {
 		return false, err
 	}

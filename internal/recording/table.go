@@ -7,19 +7,19 @@ import (
 	"strconv"
 	"strings"
 
-	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 func (t *tally) readTable(path string) error {
-	table, err := input.OpenTable(path, func(cells []string) bool {
+	table, err := textfile.OpenTable(path, func(cells []string) bool {
 		has := func(names []string) bool {
 			return slices.ContainsFunc(cells, func(cell string) bool { return slices.Contains(names, cell) })
 		}
 		return has(expertNames) && has(countColumns)
 	})
 	read := t.readLong
-	if errors.Is(err, input.ErrNoHeader) {
-		table, err = input.OpenTable(path, nil)
+	if errors.Is(err, textfile.ErrNoHeader) {
+		table, err = textfile.OpenTable(path, nil)
 		read = t.readWide
 	}
 	if err != nil {
@@ -36,7 +36,7 @@ func (t *tally) readTable(path string) error {
 }
 
 // readLong reads a row for each layer and expert. Rows that repeat a pair add up.
-func (t *tally) readLong(table *input.Table) error {
+func (t *tally) readLong(table *textfile.Table) error {
 	layerCol, expertCol, countCol := table.Column(layerNames...), table.Column(expertNames...), table.Column(countColumns...)
 	if layerCol < 0 {
 		// Summing the layers of a column with an unknown name would hide their skew.
@@ -75,12 +75,12 @@ func (t *tally) readLong(table *input.Table) error {
 
 // readWide reads a row for each layer and a column for each expert. Titles and a
 // header may come first, and a header may show that the first column numbers the layers.
-func (t *tally) readWide(table *input.Table) error {
+func (t *tally) readWide(table *textfile.Table) error {
 	labelled := false
 	for table.Next() {
 		layer, from := int64(len(t.rows)), 0
 		if layer == 0 && isHeading(table) {
-			corner := input.Normalize(table.Text(0))
+			corner := textfile.Normalize(table.Text(0))
 			labelled = table.Len() == t.model.Experts+1 && (corner == "" || slices.Contains(layerNames, corner))
 			continue
 		}
@@ -105,7 +105,7 @@ func (t *tally) readWide(table *input.Table) error {
 }
 
 // isHeading reports whether a row has no numbers but the experts' ids, in order.
-func isHeading(table *input.Table) bool {
+func isHeading(table *textfile.Table) bool {
 	id := 0
 	for col := range table.Len() {
 		if _, err := table.Float(col); err != nil {

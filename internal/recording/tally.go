@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 // A tally sums what a file says of each layer, over however many steps or ranks.
@@ -17,7 +18,7 @@ type tally struct {
 	rows  map[int]*row // by the file's own layer number
 
 	additions int // to any row, so far
-	ignored   input.Ignored
+	ignored   textfile.Ignored
 
 	// Files that name experts by id need not mention them all, so their width has
 	// to be inferred.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/internal/chart"
 	"moesim/internal/trials"
 	"moesim/plots"
 	"moesim/sim"
@@ -19,7 +20,7 @@ func winnersFigure(m compare.Metric) string {
 
 // CompareFigureNames returns the name of every figure that [Compare.Figures] can give.
 func CompareFigureNames() []string {
-	names := []string{plots.LatencyThroughput, plots.LoadSweep, plots.CDFLowLoad, plots.CDFHighLoad, sweepFigure}
+	names := []string{chart.LatencyThroughput, chart.LoadSweep, chart.CDFLowLoad, chart.CDFHighLoad, sweepFigure}
 	for _, m := range HeadlineMetrics() {
 		names = append(names, winnersFigure(m))
 	}
@@ -34,13 +35,13 @@ func (c *Compare) Figures() (figures []plots.Figure) {
 	switch {
 	case len(varying) == 0:
 		var labels []string
-		var sets []plots.Latencies
+		var sets []chart.Latencies
 		for _, p := range c.Points {
 			if r := p.Result; r != nil {
-				labels, sets = append(labels, p.Layout), append(sets, plots.Latencies{TTFT: r.TTFT, TPOT: r.TPOT, ITL: r.ITL, E2E: r.E2E})
+				labels, sets = append(labels, p.Layout), append(sets, chart.Latencies{TTFT: r.TTFT, TPOT: r.TPOT, ITL: r.ITL, E2E: r.E2E})
 			}
 		}
-		return []plots.Figure{plots.Distributions(plots.CDFLowLoad, labels, sets)}
+		return []plots.Figure{chart.Distributions(chart.CDFLowLoad, labels, sets)}
 	case len(varying) == 1 && c.Axes[varying[0]].IsLoad():
 		return c.loadFigures()
 	case len(varying) == 1 || len(c.Layouts) == 1:
@@ -79,7 +80,7 @@ func (c *Compare) loadFigures() []plots.Figure {
 	}
 	figures := plots.Compare(axisLabel(c.Axes[0]), candidates)
 	for i, f := range figures {
-		if f.Name == plots.LoadSweep {
+		if f.Name == chart.LoadSweep {
 			figures[i] = c.sweep(f.Name, 0, c.Lines(0))
 			figures[i].Title, figures[i].Caption = f.Title, f.Caption+" Whiskers show the interval over seeds."
 		}
@@ -125,9 +126,9 @@ func (c *Compare) winnerMap(m compare.Metric) plots.Figure {
 		for _, cell := range line {
 			switch v := cell.Verdicts[m]; {
 			case v == nil:
-				row = append(row, plots.None)
+				row = append(row, chart.None)
 			case v.Tie:
-				row = append(row, plots.Tie)
+				row = append(row, chart.Tie)
 			default:
 				row = append(row, slices.Index(c.Layouts, v.Winner()))
 			}
@@ -135,7 +136,7 @@ func (c *Compare) winnerMap(m compare.Metric) plots.Figure {
 		winners = append(winners, row)
 	}
 	x, y := c.Axes[across], c.Axes[down]
-	f := plots.WinnerMap(winnersFigure(m), axisLabel(x), axisLabel(y), x.Values, y.Values, c.Layouts, winners)
+	f := chart.WinnerMap(winnersFigure(m), axisLabel(x), axisLabel(y), x.Values, y.Values, c.Layouts, winners)
 	f.Title = metricNames[m].short + ": which layout wins"
 	return f
 }

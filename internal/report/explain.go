@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/internal/chart"
 	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
@@ -194,10 +195,10 @@ func (e *Explain) Fruitless() (lines []string) {
 
 // Figures returns the bars of the causes and the remedies.
 func (e *Explain) Figures() []plots.Figure {
-	change := func(label string, r explain.Ratios) plots.Change {
-		return plots.Change{Label: label, Throughput: r.Throughput, TPOTP99: r.TPOTP99, TTFTP99: r.TTFTP99}
+	change := func(label string, r explain.Ratios) chart.Change {
+		return chart.Change{Label: label, Throughput: r.Throughput, TPOTP99: r.TPOTP99, TTFTP99: r.TTFTP99}
 	}
-	var causes, remedies []plots.Change
+	var causes, remedies []chart.Change
 	for _, c := range e.Causes {
 		if matters(c) {
 			causes = append(causes, change(causeLabel(c), c.Ratios))
@@ -209,5 +210,5 @@ func (e *Explain) Figures() []plots.Figure {
 	if causes == nil && remedies == nil {
 		return nil
 	}
-	return []plots.Figure{plots.Gains(causes, remedies)}
+	return []plots.Figure{chart.Gains(causes, remedies)}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/internal/chart"
 	"moesim/plots"
 	"moesim/study/plan"
 )
@@ -58,15 +59,15 @@ func (p *Plan) Figures() []plots.Figure {
 	} else if p.PriceNote() != "" {
 		label = "US dollars per million output tokens (cost model)"
 	}
-	dots := func(candidates ...*plan.Candidate) (dots []plots.Dot) {
+	dots := func(candidates ...*plan.Candidate) (dots []chart.Dot) {
 		for _, c := range candidates {
 			cost := 1e6 / 3600 / *c.Result.OutputTokensPerSPerGPU
 			if p.Priced {
 				cost *= c.Resolved.Config.Serve.GPU.PricePerHour
 			}
-			dots = append(dots, plots.Dot{X: *c.Result.TPOT.P99, Y: cost, Group: c.GPU, Label: c.Layout})
+			dots = append(dots, chart.Dot{X: *c.Result.TPOT.P99, Y: cost, Group: c.GPU, Label: c.Layout})
 		}
 		return dots
 	}
-	return []plots.Figure{plots.Frontier("p99 TPOT (ms)", label, dots(slices.Concat(p.Candidates, p.Frontier)...), dots(p.Frontier...), &dots(p.Best)[0])}
+	return []plots.Figure{chart.Frontier("p99 TPOT (ms)", label, dots(slices.Concat(p.Candidates, p.Frontier)...), dots(p.Frontier...), &dots(p.Best)[0])}
 }

@@ -12,6 +12,7 @@ import (
 
 	"moesim/input"
 	"moesim/internal/report"
+	"moesim/internal/spelling"
 	"moesim/model"
 	"moesim/scenarios"
 	"moesim/workload"
@@ -113,7 +114,7 @@ func (f field) check(value string) error {
 	case len(value) > maxFieldBytes:
 		return f.problemf("it is longer than %d characters", maxFieldBytes)
 	case known != nil && !slices.Contains(known, value):
-		return f.problemf("%q is not one of the choices", value).Try("%s", input.Suggest(value, known))
+		return f.problemf("%q is not one of the choices", value).Try("%s", spelling.Suggest(value, known))
 	}
 	return nil
 }

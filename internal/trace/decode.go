@@ -6,9 +6,10 @@ import (
 	"strconv"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
-// rows is what a delimited table and JSON Lines have in common. See [input.Table].
+// rows is what a delimited table and JSON Lines have in common. See [textfile.Table].
 type rows interface {
 	Header() []string
 	Next() bool
@@ -17,7 +18,7 @@ type rows interface {
 	Float(col int) (float64, error)
 	Int(col int) (int64, error)
 	BadCell(col int, fault string) *input.Problem
-	Unused(used ...int) input.Ignored
+	Unused(used ...int) textfile.Ignored
 	Err() error
 }
 
@@ -126,7 +127,7 @@ func (d *decoder) arrival(e *entry) (err error) {
 }
 
 // unused returns the columns that have had no effect so far.
-func (d *decoder) unused() input.Ignored {
+func (d *decoder) unused() textfile.Ignored {
 	p := &d.prefix
 	used := []int{d.input, d.output, d.time, d.failure, p.hashIDs, p.blockSize, p.group, p.length}
 	used = append(used, find(d.rows.Header(), bailianName)) // it settles the units

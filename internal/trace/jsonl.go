@@ -9,22 +9,23 @@ import (
 	"strconv"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 // jsonRows presents JSON Lines as a table whose columns are the first object's keys.
 type jsonRows struct {
 	path   string
-	lines  *input.Lines
+	lines  *textfile.Lines
 	line   int
 	keys   []string // as written
 	header []string // and normalised
 	object map[string]json.RawMessage
-	own    int           // how many of the keys the first object has
-	later  input.Ignored // keys that only later objects have
+	own    int              // how many of the keys the first object has
+	later  textfile.Ignored // keys that only later objects have
 	err    error
 }
 
-func newJSONRows(path string, lines *input.Lines, first []byte, line int) (*jsonRows, error) {
+func newJSONRows(path string, lines *textfile.Lines, first []byte, line int) (*jsonRows, error) {
 	j := &jsonRows{path: path, lines: lines, line: line}
 	if problem := j.parse(first); problem != nil {
 		return nil, problem
@@ -32,7 +33,7 @@ func newJSONRows(path string, lines *input.Lines, first []byte, line int) (*json
 	j.keys = slices.Sorted(maps.Keys(j.object))
 	j.own = len(j.keys)
 	for _, key := range j.keys {
-		j.header = append(j.header, input.Normalize(key))
+		j.header = append(j.header, textfile.Normalize(key))
 	}
 	if !namesLengths(j.header) {
 		return nil, j.problemf("the first object has no input and output lengths among its keys %.30q", j.keys[:min(len(j.keys), 12)]).
@@ -40,14 +41,14 @@ func newJSONRows(path string, lines *input.Lines, first []byte, line int) (*json
 	}
 	// These may be missing from the first request and present in others.
 	for _, key := range []string{"hash_ids", "block_size", "failed"} {
-		if name := input.Normalize(key); !slices.Contains(j.header, name) {
+		if name := textfile.Normalize(key); !slices.Contains(j.header, name) {
 			j.keys, j.header = append(j.keys, key), append(j.header, name)
 		}
 	}
 	return j, nil
 }
 
-func isBlankOrComment(line []byte) bool { return len(line) == 0 || input.IsComment(line) }
+func isBlankOrComment(line []byte) bool { return len(line) == 0 || textfile.IsComment(line) }
 
 func (j *jsonRows) parse(line []byte) *input.Problem {
 	clear(j.object)
@@ -90,7 +91,7 @@ func (j *jsonRows) noteLaterKeys() {
 }
 
 // Unused returns the keys read so far, other than those with the given indices.
-func (j *jsonRows) Unused(used ...int) (names input.Ignored) {
+func (j *jsonRows) Unused(used ...int) (names textfile.Ignored) {
 	for col, key := range j.keys[:j.own] {
 		if !slices.Contains(used, col) {
 			names.Add(key)

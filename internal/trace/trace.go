@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 const (
@@ -33,7 +34,7 @@ type Record struct {
 // A Reader yields a trace's requests, earliest first, in bounded memory.
 type Reader struct {
 	path    string
-	lines   *input.Lines
+	lines   *textfile.Lines
 	decoder *decoder
 	window  window
 	drained bool // the file has no more rows
@@ -47,10 +48,10 @@ type Reader struct {
 
 // Open opens a trace that has at least one request.
 func Open(path string) (*Reader, error) {
-	if err := input.CheckRereadable(path); err != nil {
+	if err := textfile.CheckRereadable(path); err != nil {
 		return nil, err
 	}
-	lines, err := input.OpenLines(path)
+	lines, err := textfile.OpenLines(path)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +66,7 @@ func Open(path string) (*Reader, error) {
 // start reads up to the first request, which settles the format.
 func (r *Reader) start() error {
 	rows, err := openRows(r.path, r.lines)
-	if errors.Is(err, input.ErrNoHeader) {
+	if errors.Is(err, textfile.ErrNoHeader) {
 		problem, _ := errors.AsType[*input.Problem](err)
 		return problem.Try(columnsHint)
 	}
@@ -81,7 +82,7 @@ func (r *Reader) start() error {
 	return r.err
 }
 
-func openRows(path string, lines *input.Lines) (rows, error) {
+func openRows(path string, lines *textfile.Lines) (rows, error) {
 	for i, line := range lines.Peek() {
 		line = bytes.TrimSpace(line)
 		if bytes.HasPrefix(line, []byte("{")) {
@@ -94,7 +95,7 @@ func openRows(path string, lines *input.Lines) (rows, error) {
 			break
 		}
 	}
-	return input.NewTable(lines, namesLengths)
+	return textfile.NewTable(lines, namesLengths)
 }
 
 // readRow moves one request from the file to the window.

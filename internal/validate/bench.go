@@ -17,7 +17,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"moesim/input"
-	"moesim/plots"
+	"moesim/internal/chart"
+	"moesim/internal/textfile"
 	"moesim/scenarios"
 	"moesim/sim/metrics"
 	"moesim/workload"
@@ -51,7 +52,7 @@ type benchTimes struct {
 
 // IsBenchResult reports whether a file holds JSON, and so is not a table.
 func IsBenchResult(path string) bool {
-	f, err := input.Open(path)
+	f, err := textfile.Open(path)
 	if err != nil {
 		return false
 	}
@@ -63,7 +64,7 @@ func IsBenchResult(path string) bool {
 // ReadBench reads the results that vllm bench serve saved or appended to a
 // file. The scenario describes the server, and each result its own load.
 func ReadBench(ctx context.Context, path string, server scenarios.Scenario) ([]Run, error) {
-	text, err := input.ReadFile(path, maxBenchBytes)
+	text, err := textfile.ReadFile(path, maxBenchBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +201,7 @@ func describe(given workload.Length, mean float64, lengths []float64) workload.L
 }
 
 // distributions returns nil unless each request's times were saved.
-func (b *benchTimes) distributions(outputs []float64) *plots.Latencies {
+func (b *benchTimes) distributions(outputs []float64) *chart.Latencies {
 	if len(b.TTFTs) == 0 || len(b.ITLs) != len(b.TTFTs) || len(outputs) != len(b.TTFTs) {
 		return nil
 	}
@@ -222,5 +223,5 @@ func (b *benchTimes) distributions(outputs []float64) *plots.Latencies {
 			tpot.Add(span(decoding/(outputs[i]-1)), 1)
 		}
 	}
-	return &plots.Latencies{TTFT: ttft.Distribution(), TPOT: tpot.Distribution(), ITL: itl.Distribution(), E2E: e2e.Distribution()}
+	return &chart.Latencies{TTFT: ttft.Distribution(), TPOT: tpot.Distribution(), ITL: itl.Distribution(), E2E: e2e.Distribution()}
 }

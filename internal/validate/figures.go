@@ -3,6 +3,7 @@ package validate
 import (
 	"fmt"
 
+	"moesim/internal/chart"
 	"moesim/plots"
 )
 
@@ -36,19 +37,19 @@ func Draw(outcomes []Outcome) []plots.Figure {
 	var figures []plots.Figure
 	outcomes = Counted(outcomes)
 	for _, p := range parities {
-		var dots []plots.Dot
+		var dots []chart.Dot
 		for _, o := range outcomes {
 			if _, ok := o.Ratio(p.figure); ok {
-				dots = append(dots, plots.Dot{X: o.Measured[p.figure], Y: o.Predicted.Figures[p.figure], Group: kindOf(o)})
+				dots = append(dots, chart.Dot{X: o.Measured[p.figure], Y: o.Predicted.Figures[p.figure], Group: kindOf(o)})
 			}
 		}
 		if dots != nil {
-			figures = append(figures, plots.Parity(p.name, p.quantity, dots))
+			figures = append(figures, chart.Parity(p.name, p.quantity, dots))
 		}
 	}
 	sampled := filter(outcomes, func(o Outcome) bool { return o.Samples != nil })
 	for i, o := range sampled[:min(len(sampled), maxOverlays)] {
-		figures = append(figures, plots.Distributions(overlayName(i), []string{"measured: " + o.ID, "predicted"}, []plots.Latencies{*o.Samples, *o.Predicted.Samples}))
+		figures = append(figures, chart.Distributions(overlayName(i), []string{"measured: " + o.ID, "predicted"}, []chart.Latencies{*o.Samples, *o.Predicted.Samples}))
 	}
 	return figures
 }

@@ -9,8 +9,8 @@ import (
 
 	"moesim/input"
 	"moesim/internal/calibration"
+	"moesim/internal/chart"
 	"moesim/internal/trials"
-	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
 )
@@ -74,7 +74,7 @@ func (c *Case) TOML(cal *calibration.Calibration, calibrationFile string) (strin
 // A Prediction is what the simulator gives for a case, or why it gives nothing.
 type Prediction struct {
 	Figures Figures
-	Samples *plots.Latencies  // only for a case that has measured ones
+	Samples *chart.Latencies  // only for a case that has measured ones
 	Case    *calibration.Case // what its likeness to other runs is judged by
 	Err     error
 }
@@ -148,7 +148,7 @@ func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
 	}
 	prediction := Prediction{Figures: figuresOf(result, job.chunked), Case: new(result.Trust.Case)}
 	if job.Samples != nil {
-		prediction.Samples = &plots.Latencies{TTFT: result.TTFT, TPOT: result.TPOT, ITL: result.ITL, E2E: result.E2E}
+		prediction.Samples = &chart.Latencies{TTFT: result.TTFT, TPOT: result.TPOT, ITL: result.ITL, E2E: result.E2E}
 	}
 	return prediction
 }

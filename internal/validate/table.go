@@ -10,7 +10,8 @@ import (
 	"strings"
 
 	"moesim/input"
-	"moesim/plots"
+	"moesim/internal/chart"
+	"moesim/internal/textfile"
 	"moesim/scenarios"
 )
 
@@ -22,7 +23,7 @@ type Run struct {
 	ID       string
 	Measured Figures
 	// Samples, if the benchmark kept them, are its whole distributions.
-	Samples *plots.Latencies
+	Samples *chart.Latencies
 	// Guessed means that its protocol was not published, so it is neither fitted to nor counted in the main figures.
 	Guessed bool
 
@@ -43,9 +44,9 @@ var required = []string{"model", "gpu", "input_tokens", "output_tokens", "concur
 
 // ReadTable reads measured runs, one a row. A row that makes no sense has its Err set.
 func ReadTable(path string) ([]Run, error) {
-	table, err := input.OpenTable(path, func(names []string) bool { return slices.Contains(names, "model") && slices.Contains(names, "gpu") })
+	table, err := textfile.OpenTable(path, func(names []string) bool { return slices.Contains(names, "model") && slices.Contains(names, "gpu") })
 	const hint = "docs/accuracy.md lists the columns; a vllm bench serve result needs --with SCENARIO"
-	if errors.Is(err, input.ErrNoHeader) {
+	if errors.Is(err, textfile.ErrNoHeader) {
 		return nil, input.Problemf("", "it has no header with the columns %s", strings.Join(required, ", ")).Try(hint).At(path, 0)
 	} else if err != nil {
 		return nil, err
@@ -79,13 +80,13 @@ func ReadTable(path string) ([]Run, error) {
 
 // A row reads the cells of a table's current row by name, and keeps the first fault.
 type row struct {
-	table  *input.Table
+	table  *textfile.Table
 	index  map[string]int // of the columns that have been asked for
 	filled []bool         // by column: some row has a value there
 	err    error
 }
 
-func newRow(table *input.Table) *row {
+func newRow(table *textfile.Table) *row {
 	return &row{table: table, index: map[string]int{}, filled: make([]bool, len(table.Titles()))}
 }
 
@@ -191,8 +192,8 @@ func (r *row) run(id, origin string) Run {
 
 // ReadBaseline reads another predictor's figures, by the id of the run. The notes name the columns that it ignores.
 func ReadBaseline(path string) (baseline map[string]Figures, notes []string, err error) {
-	table, err := input.OpenTable(path, func(names []string) bool { return slices.Contains(names, "id") })
-	if errors.Is(err, input.ErrNoHeader) {
+	table, err := textfile.OpenTable(path, func(names []string) bool { return slices.Contains(names, "id") })
+	if errors.Is(err, textfile.ErrNoHeader) {
 		return nil, nil, input.Problemf("", "it has no id column").Try("give id, and predictions under the measured columns' names").At(path, 0)
 	} else if err != nil {
 		return nil, nil, err

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 // An option is a flag, an environment variable, or one leaf of a JSON or YAML configuration.
@@ -92,7 +93,7 @@ func (s *script) addFile(to *options, spelled, path string) error {
 	if written {
 		return to.addYAML(path, "", []byte(text))
 	}
-	saved, err := input.ReadFile(path, MaxCommandBytes)
+	saved, err := textfile.ReadFile(path, MaxCommandBytes)
 	if err != nil {
 		return err
 	}

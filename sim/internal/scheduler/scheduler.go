@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"moesim/engine"
+	"moesim/internal/gating"
 	"moesim/model"
-	"moesim/skew"
 )
 
 // Stall is why waiting requests were left out of a step.
@@ -209,15 +209,15 @@ func (s *Scheduler) decoderBlocks(r *Request) int {
 }
 
 // Runs lists the tokens of the current step, request by request.
-func (s *Scheduler) Runs() iter.Seq[skew.Run] {
-	return func(yield func(skew.Run) bool) {
+func (s *Scheduler) Runs() iter.Seq[gating.Run] {
+	return func(yield func(gating.Run) bool) {
 		for r := s.decoders.oldest; r != nil && s.decoding; r = r.newer {
-			if !yield(skew.Run{Request: r.ID, Position: int(s.decoders.clock + r.offset), Tokens: 1 + s.profile.DraftTokens}) {
+			if !yield(gating.Run{Request: r.ID, Position: int(s.decoders.clock + r.offset), Tokens: 1 + s.profile.DraftTokens}) {
 				return
 			}
 		}
 		for _, c := range s.chunks {
-			if !yield(skew.Run{Request: c.r.ID, Position: c.r.computed, Tokens: c.tokens, Prefill: true}) {
+			if !yield(gating.Run{Request: c.r.ID, Position: c.r.computed, Tokens: c.tokens, Prefill: true}) {
 				return
 			}
 		}

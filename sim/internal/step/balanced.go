@@ -3,6 +3,7 @@ package step
 import (
 	"slices"
 
+	"moesim/internal/gating"
 	"moesim/skew"
 	"moesim/units"
 )
@@ -15,7 +16,7 @@ const balancedExperts = 512
 // popular. Chance still makes some rank the last, and that wait is no fault of skew.
 type balancedLayer struct {
 	placement *skew.Placement
-	drawer    *skew.Drawer
+	drawer    *gating.Drawer
 	known     [modes]map[int]units.Micros // by point of the fine grid
 }
 
@@ -24,7 +25,7 @@ func (e *Experts) balancedTime(m mode, tokens int64) units.Micros {
 	b, plan, experts := &e.balanced, e.timer.plan, e.timer.model.Experts
 	if b.drawer == nil {
 		even := slices.Repeat([]float64{1 / float64(experts)}, experts)
-		b.drawer, b.placement = skew.NewDrawer(even, e.timer.model.TopK), skew.Linear(1, experts, plan.EP, plan.Slots-experts)
+		b.drawer, b.placement = gating.NewDrawer(even, e.timer.model.TopK), skew.Linear(1, experts, plan.EP, plan.Slots-experts)
 		if plan.Slots > experts && plan.Slots%plan.EP == 0 {
 			b.placement = skew.Balance([][]float64{even}, plan.Slots, plan.EP, 1, 1)
 		}

@@ -3,6 +3,7 @@ package step
 import (
 	"slices"
 
+	"moesim/internal/gating"
 	"moesim/sim/metrics"
 	"moesim/skew"
 	"moesim/units"
@@ -11,7 +12,7 @@ import (
 // A tokenRouter makes a step's passes by routing every token in every layer.
 type tokenRouter struct {
 	*Experts
-	router *skew.Router
+	router *gating.Router
 
 	stepCounts [][]int64 // the last step's, by layer and expert
 	passes     []*pass
@@ -22,7 +23,7 @@ type tokenRouter struct {
 
 // route appends a pass for each part of a step. Part i has every parts-th
 // token.
-func (x *tokenRouter) route(v *view, m mode, runs []skew.Run, tokens, parts int, out []draw) []draw {
+func (x *tokenRouter) route(v *view, m mode, runs []gating.Run, tokens, parts int, out []draw) []draw {
 	for len(x.passes) < parts {
 		x.passes = append(x.passes, newPass(x.timer, x.layers))
 	}

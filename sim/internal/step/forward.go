@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"moesim/internal/collective"
+	"moesim/internal/gating"
 	"moesim/model"
 	"moesim/sim/metrics"
 	"moesim/skew"
@@ -47,9 +48,9 @@ func NewForward(t *Timer, experts *Experts, replica int) *Forward {
 type Step struct {
 	Start        time.Duration
 	Batches      []model.Batch
-	Runs         []skew.Run // every token, for exact routing; without them the step is pooled
-	LinkSlowdown float64    // 1 when the links are healthy and idle
-	Composed     bool       // the host composed it during the step before
+	Runs         []gating.Run // every token, for exact routing; without them the step is pooled
+	LinkSlowdown float64      // 1 when the links are healthy and idle
+	Composed     bool         // the host composed it during the step before
 }
 
 // Exact reports whether steps need their [Step.Runs].

@@ -9,6 +9,7 @@ import (
 	"moesim/engine"
 	"moesim/internal/calibration"
 	"moesim/internal/collective"
+	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/model"
 	"moesim/sim"
@@ -37,7 +38,7 @@ func newForward(modelName string, layers int, name string) (*step.Forward, *layo
 	profile, _ := engine.Preset("vllm")
 	timer := step.NewTimer(plan, new(profile.For(plan)), calibration.Shipped())
 	shape := sim.SkewShape(&m)
-	pool := step.NewPool(must(skew.New(skew.Config{PhaseShift: 0.5}, shape, 1)), shape, 1, 0)
+	pool := step.NewPool(must(gating.New(skew.Config{PhaseShift: 0.5}, nil, shape, 1)), shape, 1, 0)
 	routing := step.Routing{Pool: pool, Placement: skew.Linear(len(shape.Layers), m.Experts, plan.EP, 0)}
 	return step.NewForward(timer, step.NewExperts(timer, routing), 0), plan
 }

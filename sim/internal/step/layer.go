@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"moesim/internal/collective"
+	"moesim/internal/gating"
 	"moesim/internal/kernel"
 	"moesim/skew"
 	"moesim/units"
@@ -47,7 +48,7 @@ func (e *expertLayer) capacity(tokens int64) int64 {
 	if e.capacityFactor == 0 {
 		return tokens
 	}
-	return skew.Capacity(e.capacityFactor, int(tokens), e.model.TopK, e.model.Experts)
+	return gating.Capacity(e.capacityFactor, int(tokens), e.model.TopK, e.model.Experts)
 }
 
 // load puts a batch's assignments on the ranks and times their experts.

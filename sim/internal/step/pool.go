@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	"moesim/skew"
+	"moesim/internal/gating"
 )
 
 // blends is the number of steps from all decode to all prefill, where the two
@@ -17,14 +17,14 @@ const blends = 8
 // its key and the seed, never on the GPU or the placement, so runs that are
 // compared see the same ones, and can share a pool. It is safe for concurrent use.
 type Pool struct {
-	popularity *skew.Popularity
-	shape      skew.Shape
+	popularity *gating.Popularity
+	shape      gating.Shape
 	seed       uint64
 
 	mu      sync.Mutex
-	drawers map[blendKey][]*skew.Drawer // for each layer
-	samples map[sampleKey][]uint16      // by layer, then expert
-	room    int                         // how many samples it keeps
+	drawers map[blendKey][]*gating.Drawer // for each layer
+	samples map[sampleKey][]uint16        // by layer, then expert
+	room    int                           // how many samples it keeps
 }
 
 type blendKey struct{ epoch, blend int }
@@ -35,18 +35,18 @@ type sampleKey struct {
 }
 
 // NewPool returns a pool that keeps about keepBytes of samples for later runs.
-func NewPool(popularity *skew.Popularity, shape skew.Shape, seed uint64, keepBytes int) *Pool {
+func NewPool(popularity *gating.Popularity, shape gating.Shape, seed uint64, keepBytes int) *Pool {
 	return &Pool{
 		popularity: popularity, shape: shape, seed: seed, room: keepBytes / (2 * len(shape.Layers) * shape.Experts),
-		drawers: map[blendKey][]*skew.Drawer{}, samples: map[sampleKey][]uint16{},
+		drawers: map[blendKey][]*gating.Drawer{}, samples: map[sampleKey][]uint16{},
 	}
 }
 
 // Popularity returns the shares that the pool draws from.
-func (p *Pool) Popularity() *skew.Popularity { return p.popularity }
+func (p *Pool) Popularity() *gating.Popularity { return p.popularity }
 
 // layers returns a drawer for each layer.
-func (p *Pool) layers(epoch, blend int) []*skew.Drawer {
+func (p *Pool) layers(epoch, blend int) []*gating.Drawer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := blendKey{epoch, blend}
@@ -55,7 +55,7 @@ func (p *Pool) layers(epoch, blend int) []*skew.Drawer {
 			clear(p.drawers)
 		}
 		for _, shares := range p.popularity.Shares(epoch, float64(blend)/blends) {
-			p.drawers[key] = append(p.drawers[key], skew.NewDrawer(shares, p.shape.TopK))
+			p.drawers[key] = append(p.drawers[key], gating.NewDrawer(shares, p.shape.TopK))
 		}
 	}
 	return p.drawers[key]

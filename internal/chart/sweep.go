@@ -1,0 +1,74 @@
+package chart
+
+import "slices"
+
+// A Line is one candidate's values along a sweep. A NaN in Y leaves a gap.
+type Line struct {
+	Label     string
+	X, Y      []float64
+	Low, High []float64 // optional: the interval round each Y
+	Ticks     []string  // optional: names that stand in for X, when it is not a number
+}
+
+// A Panel is one quantity of a sweep.
+type Panel struct {
+	YLabel string
+	Lines  []Line
+}
+
+// Sweep plots each panel against the swept setting. Lines with the same label
+// look the same in every panel. An axis is logarithmic where its values lie far
+// apart, and one whose label ends in "(ms)" turns to seconds where they are long.
+func Sweep(name, xLabel string, panels []Panel) Figure {
+	var lines []Line
+	for _, p := range panels {
+		lines = append(lines, p.Lines...)
+	}
+	x := sweptAxis(xLabel, lines)
+	labels := distinct(column(lines, func(l Line) string { return l.Label }))
+	var charts []chart
+	for _, p := range panels {
+		c := chart{x: x}
+		var values []float64
+		for _, l := range p.Lines {
+			xs, pen := l.X, seriesPen(slices.Index(labels, l.Label))
+			if x.names != nil {
+				xs = column(l.Ticks, func(tick string) float64 { return float64(slices.Index(x.names, tick)) })
+			}
+			c.marks = append(c.marks, whiskers(pen.colour, xs, l.Low, l.High), curve(pen, inOrder(xs, xs), inOrder(xs, l.Y)))
+			values = slices.Concat(values, l.Y, l.Low, l.High)
+		}
+		if c.y = wideOr(zeroAxis, p.YLabel, values); anyShowable(values) {
+			charts = append(charts, c)
+		}
+	}
+	f := Figure{Name: name, Title: "Results against " + xLabel, Caption: "Each point is one simulated setting.", sheet: grid(charts, seriesKeys(labels)...)}
+	if slices.ContainsFunc(lines, func(l Line) bool { return len(l.Low) > 0 }) {
+		f.Caption += " Whiskers show its interval."
+	}
+	return f
+}
+
+// sweptAxis has its ticks at the values that were tried.
+func sweptAxis(label string, lines []Line) axis {
+	var names []string
+	var values []float64
+	for _, l := range lines {
+		names, values = append(names, l.Ticks...), append(values, l.X...)
+	}
+	if len(names) > 0 {
+		return namedAxis(label, distinct(names))
+	}
+	slices.Sort(values)
+	a := wideOr(linearAxis, label, values)
+	a.values = slices.Compact(values)
+	return a
+}
+
+func seriesKeys(labels []string) []key {
+	keys := make([]key, len(labels))
+	for i, label := range labels {
+		keys[i] = key{label, seriesPen(i)}
+	}
+	return keys
+}
