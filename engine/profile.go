@@ -1,27 +1,24 @@
-// Package engine describes vLLM, SGLang and TensorRT-LLM: their defaults, their
-// limits and what they refuse. What differs between them is a setting of a [Profile].
+// Package engine describes vLLM, SGLang and TensorRT-LLM by version: their defaults,
+// their limits and what they refuse. What differs between them is a setting of a [Profile].
 package engine
 
 import (
 	"cmp"
-	"embed"
 	"errors"
-	"strings"
-
-	"github.com/BurntSushi/toml"
 
 	"moesim/input"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
-	"moesim/internal/spelling"
 	"moesim/units"
 )
 
-// Limits on a profile's settings.
+// MaxBatchTokens is the most tokens or requests in a step. It is far above any engine's, and keeps sums from overflowing.
+const MaxBatchTokens = 1 << 24
+
+// Bounds well above what engines use, to catch slips.
 const (
-	MaxBatchTokens = 1 << 24
-	MaxDraftTokens = 16
-	MaxBlockTokens = 1 << 13
+	maxDraftTokens = 16
+	maxBlockTokens = 1 << 13
 )
 
 // UsualPrefillWait is TensorRT-LLM's [Profile.DPPrefillWait] once its balancing is turned on.
@@ -36,7 +33,7 @@ const (
 	PrefillFirst Order = "prefill-first" // decodes wait while any prompt can run
 )
 
-// Admission is the KV space that a request needs before it starts.
+// Admission is the KV cache space that a request needs before it starts.
 type Admission string
 
 // The admission rules.
@@ -46,7 +43,7 @@ const (
 	AdmitFull     Admission = "full"     // its whole length, taken at once, so nothing is preempted
 )
 
-// Graphs says which batches replay a captured graph.
+// Graphs says which batches replay a CUDA graph.
 type Graphs string
 
 // The graph modes.
@@ -80,14 +77,15 @@ const (
 // Profile is an engine's settings. Limits are for one DP rank. Its keys are
 // those of a scenario's [engine] table.
 type Profile struct {
-	Name   string `toml:"name" help:"The engine whose defaults and coefficients apply"`
-	Source string `toml:"source" help:"Where the defaults come from"`
+	Name    string `toml:"name" help:"The engine whose defaults and coefficients apply"`
+	Version string `toml:"version" help:"The engine's version, by default the newest that is known; an unknown one takes the nearest earlier"`
+	Source  string `toml:"source" help:"Where the defaults come from"`
 
 	MaxBatchedTokens   int       `toml:"max_batched_tokens" help:"Tokens in one step of a DP rank; 0 takes the engine's default for the GPU"`
 	MaxRunningRequests int       `toml:"max_running_requests" help:"Requests that a DP rank runs at once; 0 takes the engine's default"`
 	Order              Order     `toml:"order" choices:"mixed,prefill-first" help:"Whether prompts share steps with decodes or go before them"`
 	ChunkedPrefill     bool      `toml:"chunked_prefill" help:"Split prompts over steps; without it a prompt above the token budget is rejected"`
-	Admission          Admission `toml:"admission" choices:"prompt,expected,full" help:"The KV space that a request needs before it starts"`
+	Admission          Admission `toml:"admission" choices:"prompt,expected,full" help:"The KV cache space that a request needs before it starts"`
 	AdmitInterval      int       `toml:"admit_interval" help:"Decode steps between looks for new requests; 0 is every step"`
 	DPPrefillWait      int       `toml:"dp_prefill_wait" help:"Decode steps that new prompts wait for every DP rank to have one, so that ranks prefill together"`
 	FrontEnds          int       `toml:"front_ends" help:"Processes that take in and tokenise a replica's requests; by default one for each DP rank in vLLM, else for each host"`
@@ -102,9 +100,9 @@ type Profile struct {
 	BlockTokens      int         `toml:"block_tokens" help:"Tokens in a KV block"`
 	PrefixCaching    bool        `toml:"prefix_caching" help:"Keep finished prompts' blocks for reuse until space is needed"`
 
-	Graphs               Graphs `toml:"graphs" choices:"mixed,decode,off" help:"Which batches replay a captured graph"`
-	MaxGraphTokens       int    `toml:"max_graph_tokens" help:"The largest captured batch; 0 takes the engine's default"`
-	DPPadding            bool   `toml:"dp_padding" help:"Pad every DP rank to the largest batch while graphs are in use"`
+	Graphs               Graphs `toml:"graphs" choices:"mixed,decode,off" help:"Which batches replay a CUDA graph"`
+	MaxGraphTokens       int    `toml:"max_graph_tokens" help:"The largest batch with a CUDA graph; 0 takes the engine's default"`
+	DPPadding            bool   `toml:"dp_padding" help:"Pad every DP rank to the largest batch while CUDA graphs are in use"`
 	LowLatencyTokens     int    `toml:"low_latency_tokens" help:"Tokens that a rank sends in one low-latency DeepEP call"`
 	OverlapTokens        int    `toml:"overlap_tokens" help:"Decode tokens that every DP rank needs for two micro-batches; 16 times that with prompts"`
 	OverlapSharedExperts bool   `toml:"overlap_shared_experts" help:"Run shared experts beside the all-to-all, or beside small batches' routed experts"`
@@ -114,64 +112,15 @@ type Profile struct {
 	Acceptance  []float64 `toml:"acceptance" help:"The chance that each draft token is kept, given that those before it were; the last repeats"`
 }
 
-// preset is a profile with the rules that give its limits.
-type preset struct {
-	Profile
-	DPDividesBudget  bool `toml:"dp_divides_budget"`
-	FrontEndEachRank bool `toml:"front_end_each_rank"`
-	LowLatencyLimits bool `toml:"low_latency_limits"` // low-latency DeepEP lowers both limits to its token cap
-	Defaults         []struct {
-		MinHBM             units.Bytes `toml:"min_hbm"`
-		ExceptGeneration   string      `toml:"except_generation"`
-		MaxBatchedTokens   int         `toml:"max_batched_tokens"`
-		MaxRunningRequests int         `toml:"max_running_requests"`
-		MaxGraphTokens     int         `toml:"max_graph_tokens"`
-	} `toml:"defaults"`
-	// MoEKernels name the kernel that the engine picks in place of its usual
-	// one. A rule applies if all that it sets matches the plan.
-	MoEKernels []struct {
-		Generation string          `toml:"generation"`
-		Weights    units.Precision `toml:"weights"`
-		DP         int             `toml:"dp"`
-		EP         int             `toml:"ep"`
-		Kernel     string          `toml:"kernel"`
-	} `toml:"moe_kernels"`
-	Refusals []Refusal `toml:"refuses"`
-}
-
-//go:embed profiles/*.toml
-var profileFiles embed.FS
-
-var presets = func() map[string]preset {
-	all := map[string]preset{}
-	for _, name := range Presets() {
-		var p preset
-		if _, err := toml.DecodeFS(profileFiles, "profiles/"+name+".toml", &p); err != nil {
-			panic(err)
-		}
-		all[name] = p
-	}
-	return all
-}()
-
-// Presets returns the names of the engines.
-func Presets() []string { return []string{"vllm", "sglang", "trtllm"} }
-
-// Preset returns an engine's profile. Its limits are unset until [Profile.For] knows the GPU.
-func Preset(name string) (Profile, bool) {
-	p, ok := presets[strings.ToLower(name)]
-	return p.Profile, ok
-}
-
 // mtpAcceptance reproduces the 1.92, 2.58, 2.82 and 2.99 tokens a step that
 // TensorRT-LLM reports for DeepSeek-R1 with one to four draft tokens.
 var mtpAcceptance = []float64{0.92, 0.717, 0.364, 0.708}
 
 // For fills in the limits that the engine would choose for a plan.
 func (p Profile) For(plan *layout.Plan) Profile {
-	rules := presets[p.Name]
+	rules, _ := p.release() // Validate reports it
 	var budget, running, graph int
-	for _, d := range rules.Defaults {
+	for _, d := range rules.Tiers {
 		if plan.GPU.HBM >= d.MinHBM && plan.GPU.Generation != d.ExceptGeneration {
 			budget, running, graph = d.MaxBatchedTokens, d.MaxRunningRequests, d.MaxGraphTokens
 		}
@@ -188,7 +137,8 @@ func (p Profile) For(plan *layout.Plan) Profile {
 	}
 	p.FrontEnds = cmp.Or(p.FrontEnds, frontEnds)
 	if rules.DPDividesBudget {
-		budget = max(budget/plan.DP, 256)
+		const leastBudget = 256 // so that very wide DP still makes headway on a prompt
+		budget = max(budget/plan.DP, leastBudget)
 	}
 	if rules.LowLatencyLimits && plan.AllToAll == collective.DeepEPLL {
 		budget, running = p.LowLatencyTokens, p.LowLatencyTokens
@@ -232,19 +182,18 @@ func (p *Profile) DecodeTokens() int {
 
 // Validate refuses settings that are out of range or cannot apply.
 func (p Profile) Validate() error {
-	var problems []error
+	_, err := p.CheckVersion()
+	problems := []error{err}
 	refuse := func(bad bool, key, format string, args ...any) {
 		if bad {
 			problems = append(problems, input.Problemf("engine."+key, format, args...))
 		}
 	}
-	_, known := presets[p.Name]
-	refuse(!known, "name", "unknown engine %q; %s", p.Name, spelling.Suggest(p.Name, Presets()))
 	refuse(p.MaxBatchedTokens > MaxBatchTokens, "max_batched_tokens", "%d is above the limit of %d", p.MaxBatchedTokens, MaxBatchTokens)
 	refuse(p.MaxRunningRequests > MaxBatchTokens, "max_running_requests", "%d is above the limit of %d", p.MaxRunningRequests, MaxBatchTokens)
 	refuse(p.FrontEnds > layout.MaxGPUs, "front_ends", "%d is above the limit of %d", p.FrontEnds, layout.MaxGPUs)
-	refuse(p.DraftTokens > MaxDraftTokens, "draft_tokens", "%d is above the limit of %d", p.DraftTokens, MaxDraftTokens)
-	refuse(p.BlockTokens < 1 || p.BlockTokens > MaxBlockTokens, "block_tokens", "%d is outside 1 to %d", p.BlockTokens, MaxBlockTokens)
+	refuse(p.DraftTokens > maxDraftTokens, "draft_tokens", "%d is above the limit of %d", p.DraftTokens, maxDraftTokens)
+	refuse(p.BlockTokens < 1 || p.BlockTokens > maxBlockTokens, "block_tokens", "%d is outside 1 to %d", p.BlockTokens, maxBlockTokens)
 	refuse(p.LowLatencyTokens < 16, "low_latency_tokens", "%d is below the least of 16", p.LowLatencyTokens)
 	refuse(p.MaxBatchedTokens > 0 && p.MaxBatchedTokens < p.DecodeTokens(), "max_batched_tokens",
 		"%d is less than the %d tokens that the running requests decode in a step; raise it or lower max_running_requests", p.MaxBatchedTokens, p.DecodeTokens())

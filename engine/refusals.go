@@ -2,29 +2,63 @@ package engine
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// A Refusal is a combination of features that an engine does not start with.
-// A feature is a word such as "overlap", or a pair such as "backend=deepep-ll",
-// and a pattern that ends in * stands for all that begin with it.
+// A Refusal is something in a deployment that its engine does not allow.
 type Refusal struct {
-	When   []string `toml:"when"`   // it applies if the deployment has all of these,
-	Unless []string `toml:"unless"` // and none of these
-	Reason string   `toml:"reason"`
+	// Reason is a clause, such as "its load balancer needs attention DP".
+	Reason string `toml:"reason"`
+	// Starts says that the engine runs all the same, but not quite as simulated.
+	Starts bool `toml:"starts"`
+
+	engine string // with its version
 }
 
-// Refuses returns why an engine would not run a deployment that has some features.
-func Refuses(engine string, features []string) (reasons []string) {
+// String returns a sentence that names the engine, without a full stop.
+func (r Refusal) String() string {
+	if r.Starts {
+		return r.engine + " differs from the simulation: " + r.Reason
+	}
+	return r.engine + " would not start this deployment: " + r.Reason
+}
+
+// A rule is a row of the table of refusals.
+type rule struct {
+	span
+	When   []string `toml:"when"`   // it applies if the deployment has all of these,
+	Unless []string `toml:"unless"` // and none of these
+	Refusal
+}
+
+// Refusals returns what the engine, in the profile's version, has against a deployment with some features.
+// A feature is a word such as "overlap", or a pair such as "backend=deepep-ll" or "ep=16".
+func (p Profile) Refusals(features []string) (refusals []Refusal) {
 	has := func(pattern string) bool {
-		stem, open := strings.CutSuffix(pattern, "*")
-		return slices.ContainsFunc(features, func(f string) bool { return f == pattern || open && strings.HasPrefix(f, stem) })
+		return slices.ContainsFunc(features, func(feature string) bool { return matches(pattern, feature) })
 	}
 	lacks := func(pattern string) bool { return !has(pattern) }
-	for _, r := range presets[engine].Refusals {
-		if !slices.ContainsFunc(r.When, lacks) && !slices.ContainsFunc(r.Unless, has) {
-			reasons = append(reasons, r.Reason)
+	r, _ := p.release() // CheckVersion reports it
+	for _, rule := range r.Rules {
+		if !slices.ContainsFunc(rule.When, lacks) && !slices.ContainsFunc(rule.Unless, has) {
+			rule.engine = r.Title + " " + r.Version
+			refusals = append(refusals, rule.Refusal)
 		}
 	}
-	return reasons
+	return refusals
+}
+
+// matches reports whether a feature is the pattern itself, begins as "backend=deepep*" does, or is above "ep>160".
+func matches(pattern, feature string) bool {
+	if stem, open := strings.CutSuffix(pattern, "*"); open {
+		return strings.HasPrefix(feature, stem)
+	}
+	key, bound, numeric := strings.Cut(pattern, ">")
+	if name, value, _ := strings.Cut(feature, "="); numeric && name == key {
+		n, _ := strconv.Atoi(value)
+		limit, _ := strconv.Atoi(bound)
+		return n > limit
+	}
+	return feature == pattern
 }

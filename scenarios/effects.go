@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 
-	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
@@ -64,7 +63,7 @@ func (r *Resolved) softConditions() []condition {
 // idle returns the conditions that fail for keys that differ from their defaults.
 func (r *Resolved) idle() []condition {
 	var defaults Spec
-	defaults.Engine, _ = engine.Preset(r.Spec.Engine.Name)
+	defaults.Engine = r.Spec.Engine.Defaults()
 	return slices.DeleteFunc(r.conditions(), func(c condition) bool {
 		_, value := r.Spec.field(c.key)
 		_, usual := defaults.field(c.key)

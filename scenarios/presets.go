@@ -31,6 +31,8 @@ func (r *Resolved) loadPresets() error {
 	var engineErr error
 	if !known {
 		engineErr = input.Problemf("engine.name", "unknown engine %q", name).Try("%s", spelling.Suggest(name, engine.Presets()))
+	} else {
+		profile, engineErr = r.atVersion(profile, given.Engine.Version)
 	}
 	if err := errors.Join(modelErr, gpuErr, engineErr); err != nil {
 		return err
@@ -50,6 +52,16 @@ func (r *Resolved) loadPresets() error {
 		r.note("this skew needs every token routed, so the fidelity is exact, which is slow")
 	}
 	return nil
+}
+
+// atVersion returns an engine's defaults in some version, or in its newest if that is empty.
+func (r *Resolved) atVersion(profile engine.Profile, version string) (engine.Profile, error) {
+	profile.Version = version
+	note, err := profile.CheckVersion()
+	if note != "" {
+		r.note("%s", note)
+	}
+	return profile.Defaults(), err
 }
 
 // baseModel returns the model that overrides apply to: a config, a preset, or

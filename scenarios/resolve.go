@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/calibration"
 	"moesim/model"
@@ -101,7 +100,7 @@ func (r *Resolved) Run(ctx context.Context) (*sim.Result, error) {
 	if err != nil {
 		return nil, r.Scenario.Locate(err)
 	}
-	result.Warnings = append(append([]string{}, r.Notes...), result.Warnings...)
+	result.Warnings = append([]string{}, slices.Concat(r.Notes, r.Config.StartWarnings(), result.Warnings)...)
 	return result, nil
 }
 
@@ -187,7 +186,7 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 		e.MaxRunningRequests = given.MaxRunningRequests
 	}
 	if r.Scenario.Has("prefill.memory_fraction") {
-		usual, _ := engine.Preset(e.Name)
+		usual := e.Defaults()
 		e.MemoryFraction, e.Reserve = cmp.Or(given.MemoryFraction, usual.MemoryFraction), 0
 	}
 	// A map is for one number of ranks, and a side without EP has nothing to balance.

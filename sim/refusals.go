@@ -1,42 +1,114 @@
 package sim
 
 import (
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"moesim/engine"
+	"moesim/internal/collective"
+	"moesim/internal/layout"
+	"moesim/model"
+	"moesim/units"
 )
 
-// Refusals returns why the real engine would not start this deployment, which can still be simulated.
-func (c *Config) Refusals() []string {
-	if c.Prefill == nil {
-		return engine.Refuses(c.Serve.Engine.Name, c.features(&c.Serve, Aggregated))
-	}
-	reasons := slices.Concat(
-		engine.Refuses(c.Serve.Engine.Name, c.features(&c.Serve, Decode)),
-		engine.Refuses(c.Prefill.Engine.Name, c.features(c.Prefill, Prefill)))
-	slices.Sort(reasons)
-	return slices.Compact(reasons)
-}
-
-// features describes a side in the words of an [engine.Refusal].
-func (c *Config) features(s *Side, role Role) []string {
-	l := s.Layout.WithDefaults()
-	features := []string{
-		"role=" + string(role), "generation=" + s.GPU.Generation, "backend=" + string(l.AllToAll), "order=" + string(s.Engine.Order),
-		"model=" + strings.ToLower(c.Model.Name), "weights=" + string(c.Model.Weights),
-	}
-	add := func(has bool, feature string) {
-		if has {
-			features = append(features, feature)
+// Refusals returns what the real engine does not allow in this deployment, which can still be simulated.
+func (c *Config) Refusals() (refusals []engine.Refusal) {
+	for role, side := range c.Launched() {
+		for _, r := range side.Refusals(&c.Model, role) {
+			if !slices.Contains(refusals, r) {
+				refusals = append(refusals, r)
+			}
 		}
 	}
-	add(l.TP > 1, "tp")
-	add(l.DP > 1, "dp")
-	add(l.PP > 1, "pipeline")
-	add(l.Overlap, "overlap")
-	add(s.Balance.on(), "eplb="+string(s.Balance.EPLB))
-	add(s.Engine.DraftTokens > 0, "speculation")
-	add(c.Model.Latent(), "attention=latent")
-	return features
+	return refusals
+}
+
+// Launched yields each side with the role that its engine is started in, prefill first.
+// A run of one phase stands for that side of a disaggregated deployment.
+func (c *Config) Launched() func(yield func(Role, *Side) bool) {
+	return func(yield func(Role, *Side) bool) {
+		switch {
+		case c.Prefill != nil:
+			_ = yield(Prefill, c.Prefill) && yield(Decode, &c.Serve)
+		case c.Measure.Phase == PrefillOnly:
+			yield(Prefill, &c.Serve)
+		case c.Measure.Phase == DecodeOnly:
+			yield(Decode, &c.Serve)
+		default:
+			yield(Aggregated, &c.Serve)
+		}
+	}
+}
+
+// StartWarnings says why the real engine would not start this deployment, if it would not.
+func (c *Config) StartWarnings() (warnings []string) {
+	for _, r := range c.Refusals() {
+		if !r.Starts {
+			warnings = append(warnings, r.String())
+		}
+	}
+	return warnings
+}
+
+// Refusals returns what the real engine does not allow in a side that serves a model in some role.
+func (s *Side) Refusals(m *model.Model, role Role) []engine.Refusal {
+	features := s.features(m, role)
+	if f, err := s.Fit(m); err == nil { // an illegal layout has no limits, and is reported when it is used
+		features.addLimits(f, m, role)
+	}
+	return s.Engine.Refusals(features)
+}
+
+// features describe a side in the words of the engines' rules. docs/engines.md lists them.
+type features []string
+
+func (f *features) add(has bool, feature string) {
+	if has {
+		*f = append(*f, feature)
+	}
+}
+
+func (s *Side) features(m *model.Model, role Role) features {
+	const deepEPNode = 8 // DeepEP's high-throughput kernels are compiled for nodes of 8 GPUs
+	l, e, b := s.Layout.WithDefaults(), &s.Engine, &s.Balance
+	f := features{
+		"role=" + string(role), "generation=" + s.GPU.Generation, "backend=" + string(l.AllToAll), "order=" + string(e.Order),
+		"model=" + strings.ToLower(m.Name), "weights=" + string(m.Weights), "hidden=" + strconv.Itoa(m.Hidden),
+		"top_k=" + strconv.Itoa(m.TopK), "expert_groups=" + strconv.Itoa(m.ExpertGroups), "placement=" + b.Placement,
+		"tp=" + strconv.Itoa(l.TP), "dp=" + strconv.Itoa(l.DP), "ep=" + strconv.Itoa(l.EP),
+		"pp=" + strconv.Itoa(l.PP), "dcp=" + strconv.Itoa(l.DCP), "moe_kernel=" + e.MoEKernel,
+	}
+	f.add(m.Latent(), "attention=latent")
+	f.add(l.EP > 1 && l.EP < l.Ranks(), "partial-ep")
+	f.add(l.EP%deepEPNode == 0, "ep-multiple-of-8")
+	f.add(l.AllToAll == collective.DeepEPHT || l.AllToAll == layout.DeepEP && role != Decode, "high-throughput")
+	f.add(l.AllToAll == collective.DeepEPLL || l.AllToAll == layout.DeepEP && role != Prefill, "low-latency")
+	f.add(l.Overlap, "overlap")
+	f.add(l.Offload > 0, "offload")
+	f.add(b.on(), "eplb="+string(b.EPLB))
+	f.add(b.Map != "", "map")
+	f.add(b.Counts != "", "counts="+filepath.Ext(b.Counts))
+	f.add(b.CapacityFactor > 0, "capacity-factor")
+	f.add(e.DraftTokens > 0, "speculation")
+	f.add(e.AsyncScheduling, "async-scheduling")
+	f.add(e.Reserve > 0, "reserve")
+	f.add(e.LowLatencyTokens != e.Defaults().LowLatencyTokens, "low_latency_tokens="+strconv.Itoa(e.LowLatencyTokens))
+	return f
+}
+
+// addLimits adds the features that follow from a side's batch limits.
+func (f *features) addLimits(fit *Fitting, m *model.Model, role Role) {
+	// DeepEP's low-latency mode keeps two send and two receive buffers, with
+	// a BF16 token for each slot in each (csrc/legacy/config.hpp).
+	const bufferBytes = 4 * 2
+	e, plan := &fit.Profile, fit.Plan
+	batch := e.MaxRunningRequests * (1 + e.DraftTokens)
+	if plan.AllToAll == collective.DeepEPLL && role != Decode { // prompts go the same way
+		batch = max(batch, e.MaxBatchedTokens)
+	}
+	f.add(batch > e.LowLatencyTokens*plan.TP, "batch-above-cap")
+	f.add(units.Bytes(bufferBytes*plan.Slots*m.Hidden)*units.Bytes(e.MaxBatchedTokens) > fit.Budget.KV, "buffers-above-kv")
+	f.add(!e.ChunkedPrefill && e.MaxBatchedTokens < m.MaxContext, "unchunked-below-context")
 }

@@ -53,7 +53,6 @@ func TestIllegalLayoutNamesItsRule(t *testing.T) {
 		{"deepseek-v3", "dp72+ep deepep-ll", "redundant_experts = 32", "dp72+ep"},
 		{"deepseek-v3", "tp8+ep deepep", "no all-to-all", "tp4xdp2+ep deepep"},
 		{"deepseek-v3", "dp16+ep nvl-one-sided", "one scale-up domain", "dp8+ep nvl-one-sided"},
-		{"deepseek-v3", "dp256+ep deepep-ht", "at most 160", "dp256+ep deepep-ll"},
 		{"deepseek-v3", "tp128xdp131072", "limit", "tp128xdp2+ep"},
 		{"mixtral-8x7b", "131072xtp2", "limit", "65536xtp2"},
 	} {

@@ -10,8 +10,6 @@ import (
 
 const (
 	fp8Block        = 128 // block FP8 has one scale for each 128 x 128 weights
-	deepEPMaxTopK   = 11  // the low-latency kernels' limit
-	deepEPMaxRanks  = 160 // the high-throughput kernels' largest preset
 	maxSpareExperts = 4   // spare slots, as a multiple of the experts
 )
 
@@ -111,10 +109,6 @@ func (p *Plan) checkBackend() *input.Problem {
 		return input.Problemf(key, "%s needs scale-up links, and %s has only PCIe", p.AllToAll, p.GPU.Name).Try(`use all2all = "allgather"`)
 	case !deepEP && p.ExpertGroup.Domains > 1:
 		return input.Problemf(key, "%s needs each expert group inside one scale-up domain of %d GPUs", p.AllToAll, p.GPU.Domain()).Try(`use all2all = "deepep"`)
-	case deepEP && p.AllToAll != collective.DeepEPHT && p.Model.TopK > deepEPMaxTopK:
-		return input.Problemf(key, "DeepEP's low-latency mode takes a top-k of at most %d, not %d", deepEPMaxTopK, p.Model.TopK)
-	case deepEP && p.AllToAll != collective.DeepEPLL && p.EP > deepEPMaxRanks:
-		return input.Problemf(key, "DeepEP's high-throughput mode spans at most %d ranks, not %d", deepEPMaxRanks, p.EP).Try(`use all2all = "deepep-ll"`)
 	case deepEP:
 		return p.CheckEvenSlots("DeepEP")
 	}

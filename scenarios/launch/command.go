@@ -15,14 +15,17 @@ import (
 
 // Command returns the shell text that starts a configuration on its engine,
 // with a command for each side. Comments give the replicas and nodes, and say
-// what the engine's flags cannot. The text has no final newline.
+// what the engine does not allow. The text has no final newline.
 func Command(c *sim.Config) string {
-	if c.Prefill != nil {
-		return sideCommand(c, c.Prefill, sim.Prefill) + "\n\n" + sideCommand(c, &c.Serve, sim.Decode) +
-			"\n# Put the engine's prefill/decode proxy in front of the two sides."
+	var sides []string
+	for role, side := range c.Launched() {
+		sides = append(sides, sideCommand(c, side, role))
 	}
-	role := map[sim.Phase]sim.Role{sim.PrefillOnly: sim.Prefill, sim.DecodeOnly: sim.Decode}[c.Measure.Phase]
-	return sideCommand(c, &c.Serve, role)
+	text := strings.Join(sides, "\n\n")
+	if len(sides) > 1 {
+		text += "\n# Put the engine's prefill/decode proxy in front of the two sides."
+	}
+	return text
 }
 
 // A writer builds one side's command.
@@ -32,28 +35,17 @@ type writer struct {
 	dialect *dialect
 	model   *model.Model
 	side    *sim.Side
-	role    sim.Role       // empty unless disaggregated
+	role    sim.Role
 	engine  engine.Profile // with the limits that are simulated
 	context int
 	nodes   int
-	lacking []string
 }
 
 func dialectOf(c *sim.Config) *dialect {
 	return dialects[max(0, slices.IndexFunc(dialects, func(d *dialect) bool { return d.engine == c.Serve.Engine.Name }))]
 }
 
-// Lacks names what a side simulates that its engine's command cannot ask for.
-// The role is empty unless the deployment is disaggregated.
-func Lacks(c *sim.Config, side *sim.Side, role sim.Role) []string {
-	return writeSide(c, side, role).lacking
-}
-
 func sideCommand(c *sim.Config, side *sim.Side, role sim.Role) string {
-	return writeSide(c, side, role).shell.String()
-}
-
-func writeSide(c *sim.Config, side *sim.Side, role sim.Role) *writer {
 	w := &writer{
 		Layout: side.Layout.WithDefaults(), dialect: dialectOf(c),
 		model: &c.Model, side: side, role: role, engine: side.Engine, context: c.Model.MaxContext,
@@ -65,7 +57,7 @@ func writeSide(c *sim.Config, side *sim.Side, role sim.Role) *writer {
 	}
 	w.nodes = (w.ReplicaGPUs()-1)/max(side.GPU.GPUsPerNode, 1) + 1
 	head := ""
-	if role != "" {
+	if role != sim.Aggregated {
 		head = string(role) + ": "
 	}
 	if w.Replicas > 1 {
@@ -73,17 +65,11 @@ func writeSide(c *sim.Config, side *sim.Side, role sim.Role) *writer {
 	} else {
 		w.comment("%s1 replica of %d x %s.", head, w.ReplicaGPUs(), side.GPU.Name)
 	}
-	w.dialect.write(w)
-	w.lacks(side.Balance.CapacityFactor > 0, "a capacity factor")
-	return w
-}
-
-// lacks warns of something simulated that the command cannot ask for.
-func (w *writer) lacks(simulated bool, what string) {
-	if simulated {
-		w.lacking = append(w.lacking, what)
-		w.comment("Differs from the simulation: this command cannot ask for %s.", what)
+	for _, refusal := range side.Refusals(&c.Model, role) {
+		w.comment("%s.", refusal)
 	}
+	w.dialect.write(w)
+	return w.shell.String()
 }
 
 // checkpoint returns a model's Hugging Face name, or else the name that it was given.
@@ -118,24 +104,17 @@ func (w *writer) requantized(converts bool) bool {
 
 // capsTokens reports whether low-latency DeepEP runs with another cap than the engine's usual one.
 func (w *writer) capsTokens() bool {
-	return isLowLatency(w.AllToAll) && w.engine.LowLatencyTokens != w.usual().LowLatencyTokens
+	return isLowLatency(w.AllToAll) && w.engine.LowLatencyTokens != w.engine.Defaults().LowLatencyTokens
 }
 
 func (w *writer) fp8KV() bool { return w.model.KV.Bits() == 8 }
 
 // memoryFraction returns 0 where the engine should choose.
 func (w *writer) memoryFraction() float64 {
-	w.lacks(w.engine.Reserve > 0, "a fixed reserve of memory")
 	if w.engine.Reserve > 0 {
 		return 0
 	}
 	return w.engine.MemoryFraction
-}
-
-// usual returns the engine's defaults, which need no flag.
-func (w *writer) usual() engine.Profile {
-	p, _ := engine.Preset(w.engine.Name)
-	return p
 }
 
 // word returns the engine's word for a key's value, or "". Later flags refine earlier ones.

@@ -76,7 +76,7 @@ func TestCommandPastedBackIsTheSameDeployment(t *testing.T) {
 			t.Fatal(err)
 		}
 		command := launch.Command(&r.Config)
-		if strings.Contains(command, "Differs from the simulation") || strings.Contains(command, "Name a checkpoint") {
+		if len(r.Config.Refusals()) > 0 || strings.Contains(command, "Name a checkpoint") {
 			return
 		}
 		back, err := paste(command, "cluster.gpu=b200")

@@ -56,7 +56,10 @@ var sglang = dialect{
 func readSGLangLayout(s *server) {
 	const dpNames = "dp-size data-parallel-size dp"
 	group, dp := s.degree("tp-size tensor-parallel-size tp"), s.degree(dpNames)
-	s.layout = layout.Layout{TP: group, PP: s.degree("pp-size pipeline-parallel-size pp"), EP: s.degree("ep-size expert-parallel-size ep")}
+	s.layout = layout.Layout{
+		TP: group, PP: s.degree("pp-size pipeline-parallel-size pp"),
+		EP: s.degree("ep-size expert-parallel-size ep"), DCP: s.degree("dcp-size"),
+	}
 	switch attention := s.on("enable-dp-attention"); {
 	case attention && group%dp != 0:
 		s.refuse(dpNames, "with DP attention, dp (%d) must divide tp (%d), which is the whole group", dp, group)
@@ -100,13 +103,13 @@ func writeSGLang(w *writer) {
 	if w.nodes > 1 {
 		w.comment("A replica spans %[1]d nodes. On each, add --nnodes %[1]d --node-rank I --dist-init-addr HEAD:5000.", w.nodes)
 	}
-	e, usual := &w.engine, w.usual()
+	e, usual := &w.engine, w.engine.Defaults()
 	w.line("python3", "-m", "sglang.launch_server", "--model-path", checkpoint(w.model))
 	w.line("--tp-size", w.Ranks())
 	w.lineIf(w.DP > 1, "--dp-size", w.DP, "--enable-dp-attention")
 	w.lineIf(w.PP > 1, "--pp-size", w.PP)
 	w.lineIf(w.EP > 1, "--ep-size", w.EP)
-	w.lacks(w.DCP > 1, "decode context parallelism")
+	w.lineIf(w.DCP > 1, "--dcp-size", w.DCP)
 	switch w.AllToAll {
 	case collective.AllGather:
 	case collective.OneSided:
@@ -139,13 +142,12 @@ func writeSGLang(w *writer) {
 	w.lineIf(e.DraftTokens > 0, "--speculative-algorithm", "EAGLE", "--speculative-num-steps", e.DraftTokens,
 		"--speculative-eagle-topk", 1, "--speculative-num-draft-tokens", e.DraftTokens+1)
 	writeSGLangBalance(w)
-	w.lineIf(w.role != "", "--disaggregation-mode", w.role)
+	w.lineIf(w.role != sim.Aggregated, "--disaggregation-mode", w.role)
 }
 
 func writeSGLangBalance(w *writer) {
 	b := &w.side.Balance
 	w.number("--ep-num-redundant-experts", b.RedundantExperts)
-	w.lacks(b.Placement == "round-robin", "round-robin placement")
 	start := cmp.Or(b.Map, b.Counts)
 	if b.EPLB == sim.StaticEPLB && start == "" {
 		start = "expert_counts.json"

@@ -80,13 +80,6 @@ func writeTRTLLM(w *writer) {
 	if w.nodes > 1 {
 		w.comment("A replica spans %d nodes. Start it with srun or mpirun, one task a GPU, through trtllm-llmapi-launch.", w.nodes)
 	}
-	w.lacks(w.TP > 1 && w.DP > 1, "TP inside attention DP, so every GPU is a DP rank")
-	w.lacks(w.DCP > 1, "decode context parallelism")
-	w.lacks(w.Overlap, "two micro-batches")
-	w.lacks(w.capsTokens(), "another cap on low-latency tokens")
-	w.lacks(w.Offload > 0, "offloaded weights")
-	w.lacks(w.side.Balance.Map != "" || w.side.Balance.Placement == "round-robin", "this placement")
-	w.lacks(w.AllToAll == layout.DeepEP, "DeepEP's mode to change from step to step")
 	w.requantized(false)
 	method := w.word("layout.all2all", string(w.AllToAll))
 	w.exportIf(w.AllToAll != collective.AllGather && method != "", "TRTLLM_FORCE_COMM_METHOD", strings.ToUpper(method))
@@ -97,8 +90,11 @@ func writeTRTLLM(w *writer) {
 	w.number("--max_seq_len", w.context)
 	w.number("--max_num_tokens", w.engine.MaxBatchedTokens)
 	w.number("--max_batch_size", w.engine.MaxRunningRequests)
-	w.lineIf(w.role != "", "--server_role", map[sim.Role]string{sim.Prefill: "context", sim.Decode: "generation"}[w.role])
-	file := "trtllm-" + string(cmp.Or(w.role, "serve")) + ".yaml"
+	w.lineIf(w.role != sim.Aggregated, "--server_role", map[sim.Role]string{sim.Prefill: "context", sim.Decode: "generation"}[w.role])
+	file := "trtllm-serve.yaml"
+	if w.role != sim.Aggregated {
+		file = "trtllm-" + string(w.role) + ".yaml"
+	}
 	text, _ := yaml.Marshal(trtllmOptions(w)) // maps of numbers and words cannot fail
 	w.before = append(w.before, "cat > "+file+" <<'EOF'\n"+string(text)+"EOF")
 	w.line("--extra_llm_api_options", file)
@@ -106,7 +102,7 @@ func writeTRTLLM(w *writer) {
 
 // trtllmOptions returns the YAML file's tree. No text of the user's is in it.
 func trtllmOptions(w *writer) map[string]any {
-	e, b, usual := &w.engine, &w.side.Balance, w.usual()
+	e, b, usual := &w.engine, &w.side.Balance, w.engine.Defaults()
 	tree := map[string]any{}
 	set := func(wanted bool, path string, value any) {
 		if !wanted {
@@ -143,6 +139,6 @@ func trtllmOptions(w *writer) map[string]any {
 	if b.EPLB == sim.StaticEPLB {
 		w.comment("Add initial_global_assignments, made from your recorded counts, to the load balancer.")
 	}
-	set(w.role != "", "cache_transceiver_config.backend", "DEFAULT")
+	set(w.role != sim.Aggregated, "cache_transceiver_config.backend", "DEFAULT")
 	return tree
 }

@@ -79,18 +79,16 @@ func writeVLLM(w *writer) {
 	if w.nodes > 1 {
 		w.comment("A replica spans %[1]d nodes. On each, add --nnodes %[1]d --node-rank I --master-addr HEAD, and --headless on all but the first.", w.nodes)
 	}
-	e, usual := &w.engine, w.usual()
+	e, usual := &w.engine, w.engine.Defaults()
 	w.line("vllm", "serve", checkpoint(w.model))
 	w.line("--tensor-parallel-size", w.TP)
 	w.lineIf(w.DP > 1, "--data-parallel-size", w.DP)
 	w.lineIf(w.PP > 1, "--pipeline-parallel-size", w.PP)
 	w.lineIf(w.DCP > 1, "--decode-context-parallel-size", w.DCP)
 	w.lineIf(w.EP > 1, "--enable-expert-parallel")
-	w.lacks(w.EP > 1 && w.EP < w.Ranks(), fmt.Sprintf("%d expert groups, only for %d", w.EP, w.Ranks()))
 	backend := w.AllToAll
 	if backend == layout.DeepEP {
 		backend = cmp.Or(map[sim.Role]collective.Backend{sim.Decode: collective.DeepEPLL}[w.role], collective.DeepEPHT)
-		w.lacks(w.role == "", "DeepEP's mode to change from step to step")
 	}
 	w.lineIf(backend != collective.AllGather, "--all2all-backend", w.word("layout.all2all", string(backend)))
 	w.lineIf(w.Overlap, "--enable-dbo")
@@ -107,7 +105,8 @@ func writeVLLM(w *writer) {
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--block-size", e.BlockTokens)
 	w.lineIf(!e.PrefixCaching, "--no-enable-prefix-caching")
 	w.lineIf(!e.ChunkedPrefill, "--no-enable-chunked-prefill")
-	w.lineIf(!e.AsyncScheduling, "--no-async-scheduling")
+	w.lineIf(!e.AsyncScheduling && usual.AsyncScheduling, "--no-async-scheduling")
+	w.lineIf(e.AsyncScheduling && !usual.AsyncScheduling, "--async-scheduling")
 	w.lineIf(e.Graphs == engine.NoGraphs, "--enforce-eager")
 	w.lineIf(e.Graphs == engine.DecodeGraphs, "--compilation-config", `{"cudagraph_mode":"FULL_DECODE_ONLY"}`)
 	w.number("--max-cudagraph-capture-size", w.side.Engine.MaxGraphTokens)
@@ -121,8 +120,6 @@ func writeVLLM(w *writer) {
 func writeVLLMBalance(w *writer) {
 	b := &w.side.Balance
 	w.lineIf(b.Placement == "round-robin", "--expert-placement-strategy", "round_robin")
-	w.lacks(b.Map != "", "a given placement")
-	w.lacks(b.EPLB == sim.StaticEPLB, "a placement that is balanced once, so it rebalances as it runs")
 	if b.EPLB != sim.StaticEPLB && b.EPLB != sim.PeriodicEPLB {
 		return
 	}

@@ -175,7 +175,7 @@ func (p *proposer) memory() {
 func (p *proposer) host() {
 	const factor, mostGraphTokens = 4, 2048
 	e := &p.profile
-	usual, _ := engine.Preset(e.Name)
+	usual := e.Defaults()
 	p.add(e.Graphs == engine.NoGraphs, "graphs", "CUDA graphs", "a slower start", setting("engine.graphs", usual.Graphs))
 	p.add(e.Graphs != engine.NoGraphs && e.MaxGraphTokens < mostGraphTokens && p.share(sim.Host) > factor*noticeable, "graphs",
 		"CUDA graphs for larger batches", "a slower start, and memory for the graphs", setting("engine.max_graph_tokens", mostGraphTokens))

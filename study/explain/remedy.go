@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/engine"
 	"moesim/input"
 	"moesim/scenarios"
 	"moesim/sim"
@@ -85,7 +86,7 @@ func (r *Remedy) apply(base *scenarios.Resolved) (_ *scenarios.Resolved, err err
 		return nil, err
 	}
 	already := base.Config.Refusals()
-	fresh := slices.ContainsFunc(changed.Config.Refusals(), func(reason string) bool { return !slices.Contains(already, reason) })
+	fresh := slices.ContainsFunc(changed.Config.Refusals(), func(r engine.Refusal) bool { return !slices.Contains(already, r) })
 	if fresh || changed.Config.GPUs() != base.Config.GPUs() {
 		return nil, nil
 	}

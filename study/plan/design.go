@@ -131,7 +131,7 @@ func (c composer) designs(entries []*entry) (designs []design) {
 	}
 	for _, decode := range fastest {
 		for _, prefill := range fastest {
-			if decode.role == sim.Decode && prefill.role == sim.Prefill && decode.market == prefill.market {
+			if decode.role == sim.Decode && prefill.role == sim.Prefill && decode.pairsWith(prefill.shape) {
 				designs = c.appendSized(designs, design{serve: group{entry: decode}, prefill: group{entry: prefill}})
 			}
 		}

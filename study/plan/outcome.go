@@ -50,7 +50,7 @@ func (p *planner) finish(plan *Plan) {
 		}
 	}
 	if shown := cmp.Or(plan.Best, plan.NearestMiss); shown != nil && shown.Result != nil {
-		for _, warning := range shown.Result.Warnings {
+		for _, warning := range slices.Concat(shown.Resolved.Config.StartWarnings(), shown.Result.Warnings) {
 			p.note("%s", warning)
 		}
 	}

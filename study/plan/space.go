@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"moesim/engine"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/internal/trials"
-	"moesim/scenarios/launch"
 	"moesim/sim"
 	"moesim/topology"
 )
@@ -29,12 +29,19 @@ var roles = []sim.Role{sim.Aggregated, sim.Prefill, sim.Decode}
 // A shape is one replica with all its settings, in one role.
 type shape struct {
 	*market
-	role   sim.Role
-	side   sim.Side     // with its batch limits set only where they are the shape's own choice
-	fit    *sim.Fitting // with all of them
-	limits int          // which choice of batch limits it is
-	size   int          // GPUs, which sorting designs asks for again and again
+	role        sim.Role
+	side        sim.Side     // with its batch limits set only where they are the shape's own choice
+	fit         *sim.Fitting // with all of them
+	limits      int          // which choice of batch limits it is
+	size        int          // GPUs, which sorting designs asks for again and again
+	eplbAllowed bool         // it may have EPLB for the sake of the other side
 	bound
+}
+
+// pairsWith reports whether two shapes can be the sides of one deployment, which has one type of GPU and one EPLB mode.
+func (s *shape) pairsWith(other *shape) bool {
+	balanced := s.side.Balance.EPLB == sim.StaticEPLB || other.side.Balance.EPLB == sim.StaticEPLB
+	return s.market == other.market && (!balanced || s.eplbAllowed && other.eplbAllowed)
 }
 
 func (s *shape) gpus() int { return s.size }
@@ -167,35 +174,53 @@ func (m *market) batchLimits(side sim.Side, role sim.Role) []sim.Side {
 	return sides
 }
 
-// serves reports whether a side is worth trying in a role, and whether its
-// engine's command can ask for its layout and backend.
-func (p *planner) serves(m *market, side sim.Side, role sim.Role) bool {
-	l, launched := side.Layout, role
-	switch {
-	case role == sim.Aggregated:
-		launched = ""
-	case p.Aggregated || l.ReplicaGPUs() >= p.MaxGPUs || l.AllToAll == layout.DeepEP && !m.fixes("layout.all2all"):
-		return false
+// serves reports whether a layout is worth trying in a role.
+func (p *planner) serves(m *market, l layout.Layout, role sim.Role) bool {
+	if role == sim.Aggregated {
+		return true
 	}
-	plain := sim.Side{GPU: side.GPU, Engine: side.Engine}
-	chosen := plain
-	chosen.Layout = l
-	if plain.Layout.Offload = l.Offload; m.fixes("layout.all2all") {
-		chosen.Layout.AllToAll, chosen.Layout.Overlap = collective.AllGather, false
+	switchesMode := l.AllToAll == layout.DeepEP && !m.fixes("layout.all2all") // one phase needs only one of DeepEP's modes
+	return !p.Aggregated && l.ReplicaGPUs() < p.MaxGPUs && !switchesMode
+}
+
+// allows reports whether the engine would start a side in a role. What the scenario's
+// own settings make it refuse is let through, and the plan warns of that.
+func (m *market) allows(side sim.Side, role sim.Role) bool {
+	c := &m.base.Config
+	if role == sim.Prefill {
+		side.Engine.DraftTokens = 0
 	}
-	return len(launch.Lacks(&m.base.Config, &chosen, launched)) == len(launch.Lacks(&m.base.Config, &plain, launched))
+	return !slices.ContainsFunc(side.Refusals(&c.Model, role), func(r engine.Refusal) bool {
+		return !r.Starts && !slices.Contains(c.Serve.Refusals(&c.Model, role), r)
+	})
+}
+
+// withinCap keeps the decodes of a step within one call of low-latency DeepEP, where the engine cannot slice them.
+func (m *market) withinCap(side sim.Side, role sim.Role) sim.Side {
+	lowLatency := side.Layout.AllToAll == collective.DeepEPLL || side.Layout.AllToAll == layout.DeepEP
+	if e := &side.Engine; lowLatency && !m.fixes("engine.max_running_requests") && !m.allows(side, role) {
+		e.MaxRunningRequests = e.LowLatencyTokens * side.Layout.TP / (1 + e.DraftTokens)
+	}
+	return side
+}
+
+// takesEPLB reports whether a side can be paired with one that has EPLB, which both then have.
+func (m *market) takesEPLB(side sim.Side, role sim.Role) bool {
+	side.Balance.EPLB = sim.StaticEPLB
+	return side.Layout.EP == 1 || m.allows(side, role)
 }
 
 // shapesOf times a side's steps, and returns it in each role with each choice of batch limits.
 func (p *planner) shapesOf(m *market, side sim.Side, roles []sim.Role) (shapes []*shape, err error) {
 	var timer *stepTimer
 	for _, role := range roles {
-		if !p.serves(m, side, role) {
+		if !p.serves(m, side.Layout, role) {
 			continue
 		}
 		for i, limited := range m.batchLimits(side, role) {
+			limited = m.withinCap(limited, role)
 			f, err := limited.Fit(&m.base.Config.Model)
-			if err != nil || limited.Engine.Validate() != nil || !f.Budget.Fits(p.traffic.longest) {
+			if err != nil || limited.Engine.Validate() != nil || !f.Budget.Fits(p.traffic.longest) || !m.allows(limited, role) {
 				continue
 			}
 			if timer == nil {
@@ -203,7 +228,9 @@ func (p *planner) shapesOf(m *market, side sim.Side, roles []sim.Role) (shapes [
 					return nil, err
 				}
 			}
-			shapes = append(shapes, &shape{m, role, limited, f, i, f.Plan.ReplicaGPUs(), timer.bound(f, role, p.slo)})
+			shapes = append(shapes, &shape{
+				m, role, limited, f, i, f.Plan.ReplicaGPUs(), m.takesEPLB(limited, role), timer.bound(f, role, p.slo),
+			})
 		}
 	}
 	return shapes, nil

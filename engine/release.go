@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"embed"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"moesim/input"
+	"moesim/internal/spelling"
+	"moesim/units"
+)
+
+// A span is the versions that an entry of a profile's file holds for. An empty end is open.
+type span struct {
+	Since  string `toml:"since"`
+	Before string `toml:"before"`
+}
+
+func (s span) excludes(version []int) bool {
+	return slices.Compare(version, numbers(s.Since)) < 0 || s.Before != "" && slices.Compare(version, numbers(s.Before)) >= 0
+}
+
+// A tier is the limits that an engine gives GPUs of some size. The last that applies counts.
+type tier struct {
+	span
+	MinHBM             units.Bytes `toml:"min_hbm"`
+	ExceptGeneration   string      `toml:"except_generation"`
+	MaxBatchedTokens   int         `toml:"max_batched_tokens"`
+	MaxRunningRequests int         `toml:"max_running_requests"`
+	MaxGraphTokens     int         `toml:"max_graph_tokens"`
+}
+
+// A kernelChoice names the MoE kernel that an engine picks in place of its
+// usual one. It applies if all that it sets matches the deployment.
+type kernelChoice struct {
+	span
+	Generation string          `toml:"generation"`
+	Weights    units.Precision `toml:"weights"`
+	DP         int             `toml:"dp"`
+	EP         int             `toml:"ep"`
+	Kernel     string          `toml:"kernel"`
+}
+
+// A release is one version of an engine: its profile, and the rules that give its limits.
+type release struct {
+	Profile
+	Title            string         `toml:"title"`    // the engine's name in a sentence
+	Versions         []string       `toml:"versions"` // all that are known, oldest first
+	DPDividesBudget  bool           `toml:"dp_divides_budget"`
+	FrontEndEachRank bool           `toml:"front_end_each_rank"`
+	LowLatencyLimits bool           `toml:"low_latency_limits"` // low-latency DeepEP lowers both limits to its token cap
+	Tiers            []tier         `toml:"defaults"`
+	MoEKernels       []kernelChoice `toml:"moe_kernels"`
+	Rules            []rule         `toml:"refuses"`
+	// Overrides set any of the keys above, for a span of versions.
+	Overrides []toml.Primitive `toml:"overrides"`
+}
+
+//go:embed profiles/*.toml
+var profileFiles embed.FS
+
+// releases has each engine's known versions, oldest first.
+var releases = func() map[string][]*release {
+	all := map[string][]*release{}
+	shared, _ := readProfile("shared")
+	for _, name := range Presets() {
+		file, meta := readProfile(name)
+		file.Rules = append(file.Rules, shared.Rules...)
+		for _, version := range file.Versions {
+			all[name] = append(all[name], file.at(version, &meta))
+		}
+	}
+	return all
+}()
+
+func readProfile(name string) (file release, meta toml.MetaData) {
+	meta, err := toml.DecodeFS(profileFiles, "profiles/"+name+".toml", &file)
+	if err != nil {
+		panic(err) // the files are part of the program
+	}
+	return file, meta
+}
+
+// at returns what a profile's file says of one version.
+func (r release) at(version string, meta *toml.MetaData) *release {
+	decode := func(entry toml.Primitive, into any) {
+		if err := meta.PrimitiveDecode(entry, into); err != nil {
+			panic(err)
+		}
+	}
+	v := numbers(version)
+	r.Version, r.Tiers, r.MoEKernels, r.Rules = version, holding(r.Tiers, v), holding(r.MoEKernels, v), holding(r.Rules, v)
+	for _, override := range r.Overrides {
+		var s span
+		decode(override, &s)
+		if !s.excludes(v) {
+			decode(override, &r)
+		}
+	}
+	return &r
+}
+
+func holding[E interface{ excludes([]int) bool }](entries []E, version []int) []E {
+	return slices.DeleteFunc(slices.Clone(entries), func(e E) bool { return e.excludes(version) })
+}
+
+// versionPattern admits versions as the engines print them: 0.31, v0.5.8.post1, 1.2.0rc5, 0.11.0+cu128.
+var versionPattern = regexp.MustCompile(`^v?(\d{1,4}(?:\.\d{1,4}){1,3})(?:\.?(?:a|b|rc|post|dev)\d+)*(?:[+-][\w.]+)?$`)
+
+// numbers returns a version's leading numbers, or nil if it is no version.
+func numbers(version string) (parts []int) {
+	if match := versionPattern.FindStringSubmatch(version); match != nil {
+		for part := range strings.SplitSeq(match[1], ".") {
+			n, _ := strconv.Atoi(part) // the pattern admits only digits
+			parts = append(parts, n)
+		}
+	}
+	return parts
+}
+
+// release returns the latest known version that is not after the profile's.
+// With an error it returns an empty release.
+func (p *Profile) release() (*release, error) {
+	known := releases[p.Name]
+	if known == nil {
+		return &release{}, input.Problemf("engine.name", "unknown engine %q", p.Name).Try("%s", spelling.Suggest(p.Name, Presets()))
+	}
+	newest := known[len(known)-1]
+	if p.Version == "" || p.Version == newest.Version {
+		return newest, nil
+	}
+	wanted := numbers(p.Version)
+	if wanted == nil {
+		return &release{}, input.Problemf("engine.version", "%.40q is not a version", p.Version).Try("write it like %q", newest.Version)
+	}
+	for _, r := range slices.Backward(known) {
+		if slices.Compare(numbers(r.Version), wanted) <= 0 {
+			return r, nil
+		}
+	}
+	return &release{}, input.Problemf("engine.version", "%s is older than any %s that moesim knows", p.Version, newest.Title).
+		Try("use %s or later", known[0].Version)
+}
+
+// Presets returns the names of the engines.
+func Presets() []string { return []string{"vllm", "sglang", "trtllm"} }
+
+// Preset returns the profile of an engine's newest version. Its limits are unset until [Profile.For] knows the GPU.
+func Preset(name string) (Profile, bool) {
+	r, err := (&Profile{Name: strings.ToLower(name)}).release()
+	return r.Profile, err == nil
+}
+
+// Defaults returns the settings that a profile's engine has in its version when it is given no flags.
+// A version that is not known has those of the nearest earlier one, which the result names.
+func (p Profile) Defaults() Profile {
+	r, _ := p.release() // CheckVersion reports it
+	return r.Profile
+}
+
+// CheckVersion refuses an unknown engine, and a version that is malformed or too old.
+// It returns a note if an earlier version stands in for the profile's.
+func (p Profile) CheckVersion() (note string, err error) {
+	r, err := p.release()
+	if err != nil || p.Version == "" {
+		return "", err
+	}
+	given, known := numbers(p.Version), numbers(r.Version)
+	if slices.Equal(given[:min(len(given), len(known))], known) { // 0.31 stands for 0.31.2
+		return "", nil
+	}
+	return r.Title + " " + p.Version + " is not a version that moesim knows: using the defaults and rules of " + r.Version, nil
+}
