@@ -18,7 +18,7 @@ func choiceOf(key string) choice {
 	switch key {
 	case "model.name", "model.config":
 		c := choice{rivals: keysIn("model", "name", "config")}
-		for _, k := range Lookup("model").Keys {
+		for _, k := range Schema().Lookup("model").Keys {
 			if k.Short() != "weights" && k.Short() != "kv" { // how it is served carries over
 				c.details = append(c.details, k.Name)
 			}

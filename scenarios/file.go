@@ -3,7 +3,6 @@ package scenarios
 import (
 	"bytes"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -11,25 +10,21 @@ import (
 	"path"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/BurntSushi/toml"
 
 	"moesim/input"
+	"moesim/internal/schema"
 	"moesim/internal/spelling"
 	"moesim/internal/textfile"
 	"moesim/model"
 	"moesim/topology"
 )
 
-// Limits on a scenario file.
-const (
-	MaxFileBytes = 1 << 20
-	MaxNesting   = 32
-)
+// maxFileBytes is far more than any scenario needs, and refuses a data file that is named by mistake.
+const maxFileBytes = 1 << 20
 
 //go:embed builtin/*.toml
 var builtinFiles embed.FS
@@ -61,7 +56,7 @@ func Load(name string) (Scenario, error) {
 			return Scenario{}, input.Problemf("", "%q is neither a file nor a built-in scenario", name).Try("%s", misplaced(name))
 		}
 	}
-	text, err := textfile.ReadFile(name, MaxFileBytes)
+	text, err := textfile.ReadFile(name, maxFileBytes)
 	if err != nil {
 		return Scenario{}, err
 	}
@@ -91,7 +86,7 @@ func misplaced(name string) string {
 // Parse reads a scenario's TOML. Paths in it are relative to the folder of the named file.
 func Parse(name string, text []byte) (Scenario, error) {
 	doc := &document{folder: filepath.Dir(name), text: string(text)}
-	tree, meta, problem := decode(doc.text)
+	tree, meta, problem := schema.Decode(doc.text)
 	if problem != nil {
 		return Scenario{}, problem.At(name, problem.Line)
 	}
@@ -100,13 +95,13 @@ func Parse(name string, text []byte) (Scenario, error) {
 	for _, at := range meta.Keys() {
 		value, depth := tree[at[0]], 1
 		// An empty table is kept, since [prefill] alone asks for a prefill side.
-		if table, ok := value.(map[string]any); ok && len(table) > 0 && isTable(normalKey(at[0])) {
+		if table, ok := value.(map[string]any); ok && len(table) > 0 && isTable(schema.NormalKey(at[0])) {
 			if len(at) == 1 {
 				continue
 			}
 			value, depth = table[at[1]], 2
 		}
-		key := normalKey(strings.Join(at[:depth], "."))
+		key := schema.NormalKey(strings.Join(at[:depth], "."))
 		if earlier, seen := paths[key]; !seen {
 			paths[key] = at[:depth]
 			s.settings = append(s.settings, setting{key, value, name, &place{document: doc, path: at[:depth]}}.entries()...)
@@ -120,80 +115,17 @@ func Parse(name string, text []byte) (Scenario, error) {
 // entries gives each key of a list of [[tables]] a setting of its own, so that it has its own line.
 func (one setting) entries() (all []setting) {
 	tables, ok := one.value.([]map[string]any)
-	if k := Lookup(one.key); !ok || k == nil || k.Type.Kind() != reflect.Slice || k.Keys == nil {
+	if k := Schema().Lookup(one.key); !ok || k == nil || k.Type.Kind() != reflect.Slice || k.Keys == nil {
 		return []setting{one}
 	}
 	for i, table := range tables {
 		key := fmt.Sprintf("%s.%d", one.key, i)
 		all = append(all, setting{key, map[string]any{}, one.origin, &place{one.file.document, one.file.path, i + 1, ""}})
 		for _, name := range slices.Sorted(maps.Keys(table)) {
-			all = append(all, setting{key + "." + normalKey(name), table[name], one.origin, &place{one.file.document, one.file.path, i + 1, name}})
+			all = append(all, setting{key + "." + schema.NormalKey(name), table[name], one.origin, &place{one.file.document, one.file.path, i + 1, name}})
 		}
 	}
 	return all
-}
-
-// decode parses TOML. A problem has its line, and no file.
-func decode(text string) (tree map[string]any, meta toml.MetaData, problem *input.Problem) {
-	if line := tooDeep(text); line > 0 {
-		return nil, meta, input.Problemf("", "it nests more than %d deep", MaxNesting).Try("a scenario needs three levels at most").At("", line)
-	}
-	meta, err := toml.Decode(text, &tree)
-	if err == nil {
-		return tree, meta, nil
-	}
-	problem = input.Problemf("", "%v", err)
-	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
-		problem = input.Problemf("", "%s", syntax.Message).At("", syntax.Position.Line)
-	}
-	return nil, meta, problem.Try("%s", syntaxHint(text, problem.Msg))
-}
-
-// syntaxHint names the likely cause of the parser's complaint.
-func syntaxHint(text, complaint string) string {
-	switch start := strings.TrimSpace(text); {
-	case strings.HasPrefix(start, "{"):
-		return "a scenario is TOML, and this is JSON; give a config.json with --model"
-	case strings.HasPrefix(start, "```"):
-		return "remove the ``` lines around the scenario"
-	case !utf8.ValidString(text) || strings.Contains(text, "\x00") || strings.Contains(complaint, "0x0d"):
-		return "save the file as UTF-8, with LF or CRLF line ends"
-	case strings.Contains(complaint, `\u00a0`):
-		return "that is a no-break space, as web pages have; type a plain one"
-	case strings.Contains(complaint, "escape") || strings.Contains(complaint, "hexadecimal"):
-		return "write a path with forward slashes, or in 'single quotes'"
-	case strings.Contains(complaint, "already"):
-		return "keep one of them"
-	}
-	return `a scenario is TOML: key = value, with text and units in straight quotes, like hbm = "80 GiB"`
-}
-
-var stringOrComment = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'[^']*'|#.*`)
-
-// tooDeep returns the line on which brackets or dotted keys pass the limit, or 0.
-// The TOML parser's memory grows with the square of the depth.
-func tooDeep(text string) int {
-	depth, number := 0, 0
-	for line := range strings.Lines(text) {
-		number++
-		dots := 0
-		for _, r := range stringOrComment.ReplaceAllString(line, "") {
-			switch r {
-			case '[', '{':
-				depth++
-			case ']', '}':
-				depth = max(depth-1, 0)
-			case '.':
-				dots++
-			case ',', '=':
-				dots = 0
-			}
-			if depth+dots > MaxNesting {
-				return number
-			}
-		}
-	}
-	return 0
 }
 
 // Describe returns a built-in scenario's description.

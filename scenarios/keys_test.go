@@ -43,7 +43,7 @@ func TestEveryKeyHasACase(t *testing.T) {
 	for _, c := range keyCases() {
 		covered = append(covered, strings.ReplaceAll(c.key, ".0.", "."))
 	}
-	for k := range scenarios.AllKeys() {
+	for _, k := range scenarios.Schema().All() {
 		if k.Help == "" {
 			t.Errorf("%s has no help", k.Name)
 		}
@@ -52,7 +52,7 @@ func TestEveryKeyHasACase(t *testing.T) {
 		}
 	}
 	for _, name := range covered {
-		if scenarios.Lookup(name) == nil {
+		if scenarios.Schema().Lookup(name) == nil {
 			t.Errorf("%s is no longer a key", name)
 		}
 	}

@@ -91,7 +91,7 @@ at = 3`)
 	if got := problemsOf(t, "[balance]\neplb = 'perodic'\ninterval = 5"); len(got) != 1 {
 		t.Errorf("one mistake gives %q", got)
 	}
-	if got := problemsOf(t, strings.Repeat("[[faults]]\nrnak = 1\n", 5000)); len(got) != scenarios.MaxProblems {
+	if got := problemsOf(t, strings.Repeat("[[faults]]\nrnak = 1\n", 5000)); len(got) != 20 {
 		t.Errorf("%d problems are reported", len(got))
 	}
 }
@@ -202,7 +202,7 @@ func TestWrittenScenariosReadBackTheSame(t *testing.T) {
 	}
 	inKeyFolder(t)
 	for _, c := range keyCases() {
-		if k := scenarios.Lookup(c.key); (k == nil || !k.Path) && c.when != traced { // paths come back absolute
+		if k := scenarios.Schema().Lookup(c.key); (k == nil || !k.Path) && c.when != traced { // paths come back absolute
 			check(mustResolve(t, "", small, c.when, c.key+"="+c.value))
 		}
 	}
@@ -220,7 +220,7 @@ func FuzzParse(f *testing.F) {
 		if err == nil {
 			s, err = s.Set(assignment)
 		}
-		for k := range scenarios.AllKeys() {
+		for _, k := range scenarios.Schema().All() {
 			if k.Path { // the fuzzer must not pick files to open
 				s = s.Without(k.Name)
 			}

@@ -13,8 +13,8 @@ import (
 	"moesim/input"
 )
 
-// MaxProblems bounds the problems that one scenario reports.
-const MaxProblems = 20
+// maxProblems bounds the problems that one scenario reports.
+const maxProblems = 20
 
 // Locate gives the problems in err the file and line, or the flag, that set
 // their keys. It returns them in the order of the files, lines and flags.
@@ -23,7 +23,7 @@ func (s Scenario) Locate(err error) error {
 	if len(problems) == 0 {
 		return err
 	}
-	problems = problems[:min(len(problems), MaxProblems)]
+	problems = problems[:min(len(problems), maxProblems)]
 	for _, p := range problems {
 		if one := s.blame(p.Key); one != nil && p.File == "" {
 			p.File, p.Line = one.origin, one.line()

@@ -11,7 +11,7 @@ func (s Scenario) Files() (paths []string) {
 		if one.file != nil {
 			paths = append(paths, one.origin)
 		}
-		if k := Lookup(one.key); k != nil && k.Path && one.apply(&spec) == nil {
+		if k := Schema().Lookup(one.key); k != nil && k.Path && one.apply(&spec) == nil {
 			keys = append(keys, one.key)
 		}
 	}

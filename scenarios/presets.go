@@ -21,8 +21,8 @@ func (r *Resolved) loadPresets() error {
 	if err := r.Scenario.apply(&given); err != nil {
 		return err
 	}
-	if given.FormatVersion > FormatVersion {
-		return input.Problemf("format_version", "version %d is newer than this moesim's %d", given.FormatVersion, FormatVersion).Try("upgrade moesim")
+	if given.FormatVersion > formatVersion {
+		return input.Problemf("format_version", "version %d is newer than this moesim's %d", given.FormatVersion, formatVersion).Try("upgrade moesim")
 	}
 	m, modelErr := baseModel(&given.Model)
 	gpu, gpuErr := baseGPU("cluster.gpu", &given.Cluster)
@@ -37,7 +37,7 @@ func (r *Resolved) loadPresets() error {
 	if err := errors.Join(modelErr, gpuErr, engineErr); err != nil {
 		return err
 	}
-	r.Spec = Spec{FormatVersion: FormatVersion, Seed: 1, Fidelity: sim.Pooled, Model: ModelSpec{Model: m}, Cluster: gpu, Engine: profile}
+	r.Spec = Spec{FormatVersion: formatVersion, Seed: 1, Fidelity: sim.Pooled, Model: ModelSpec{Model: m}, Cluster: gpu, Engine: profile}
 	if err := r.Scenario.apply(&r.Spec); err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func baseModel(given *ModelSpec) (m model.Model, err error) {
 // baseGPU returns a preset, or an empty data sheet if the table gives one from scratch.
 func baseGPU(key string, given *topology.GPU) (topology.GPU, error) {
 	fromScratch := given.HBM > 0 && given.HBMBandwidth > 0 && given.BF16 > 0
-	preset, known := topology.Preset(cmp.Or(given.Name, DefaultGPU))
+	preset, known := topology.Preset(cmp.Or(given.Name, defaultGPU))
 	switch {
 	case fromScratch && (!known || given.Name == ""):
 		return topology.GPU{Name: cmp.Or(given.Name, "custom")}, nil

@@ -12,6 +12,7 @@ import (
 
 	"moesim/input"
 	"moesim/internal/calibration"
+	"moesim/internal/schema"
 	"moesim/model"
 	"moesim/sim"
 	"moesim/topology"
@@ -21,7 +22,7 @@ import (
 // Defaults that no preset gives.
 const (
 	DefaultModel       = "mixtral-8x7b"
-	DefaultGPU         = "h100"
+	defaultGPU         = "h100"
 	DefaultEngine      = "vllm"
 	defaultConcurrency = 64
 	// A run that is measured whole has this many requests, and in a closed loop this many for each client.
@@ -74,7 +75,7 @@ func (s Scenario) readable() (readable Scenario, broken map[string]bool, err err
 	var problems []error
 	readable.notes, broken = s.notes, map[string]bool{}
 	for _, one := range s.settings {
-		if len(problems) >= MaxProblems { // finding each one's line parses the file
+		if len(problems) >= maxProblems { // finding each one's line parses the file
 			break
 		} else if err := one.apply(&spec); err != nil {
 			table, _, _ := strings.Cut(one.key, ".")
@@ -115,7 +116,7 @@ func (s Scenario) apply(spec *Spec) error {
 }
 
 func (one *setting) apply(spec *Spec) error {
-	if err := assignAt(reflect.ValueOf(spec).Elem(), root(), strings.Split(one.key, "."), one.value); err != nil {
+	if err := Schema().Assign(reflect.ValueOf(spec).Elem(), one.key, one.value); err != nil {
 		line := one.line()
 		for _, p := range input.Problems(err) {
 			p.File, p.Line = one.origin, line
@@ -129,15 +130,8 @@ func (one *setting) apply(spec *Spec) error {
 }
 
 // field returns a top-level key or a table's, with its value. The key is nil if there is none.
-func (spec *Spec) field(name string) (*Key, reflect.Value) {
-	k, v := root(), reflect.ValueOf(spec).Elem()
-	for part := range strings.SplitSeq(name, ".") {
-		if k = k.child(part); k == nil || v.Kind() != reflect.Struct {
-			return nil, v
-		}
-		v = v.FieldByIndex(k.index)
-	}
-	return k, v
+func (spec *Spec) field(name string) (*schema.Key, reflect.Value) {
+	return Schema().Field(reflect.ValueOf(spec).Elem(), name)
 }
 
 func (r *Resolved) note(format string, args ...any) {

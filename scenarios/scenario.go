@@ -10,6 +10,7 @@ import (
 
 	"moesim/input"
 	"moesim/internal/layout"
+	"moesim/internal/schema"
 	"moesim/internal/spelling"
 	"moesim/model"
 	"moesim/sim"
@@ -45,9 +46,9 @@ type setting struct {
 func (s Scenario) With(origin string, settings ...Setting) Scenario {
 	var added []setting
 	for _, given := range settings {
-		one := setting{key: normalKey(given.Key), value: given.Value, origin: cmp.Or(given.Origin, origin)}
+		one := setting{key: schema.NormalKey(given.Key), value: given.Value, origin: cmp.Or(given.Origin, origin)}
 		if text, ok := given.Value.(string); ok {
-			one.value = typed(text)
+			one.value = schema.Typed(text)
 		}
 		s = s.replacedBy(&one)
 		added = append(added, one)
@@ -81,7 +82,7 @@ func (s Scenario) Set(assignment string) (Scenario, error) {
 	if !ok {
 		return s, input.Problemf("", "it has no value").Try("write it like --set layout.tp=8").At(origin, 0)
 	}
-	if table := normalKey(key); table == "layout" {
+	if table := schema.NormalKey(key); table == "layout" {
 		return s.WithLayout(origin, value)
 	} else if table == "prefill" {
 		return s.withSide(origin, table, value)
@@ -100,7 +101,7 @@ func (s Scenario) Without(keys ...string) Scenario {
 // Unset is [Scenario.Without] for keys that a user names: each must be set.
 func (s Scenario) Unset(keys ...string) (Scenario, error) {
 	for _, key := range keys {
-		if key = normalKey(key); !s.Has(key) {
+		if key = schema.NormalKey(key); !s.Has(key) {
 			problem := input.Problemf("", "the scenario does not set %q", key).At("--unset", 0)
 			var set []string
 			for _, one := range s.settings {

@@ -11,6 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"moesim/internal/schema"
 	"moesim/scenarios"
 )
 
@@ -25,7 +26,7 @@ func TestSchemaAcceptsScenariosAndNotMistakes(t *testing.T) {
 		return list.([]any)[0]
 	}
 	compiler := jsonschema.NewCompiler()
-	if err := compiler.AddResource("scenario.json", throughJSON(scenarios.JSONSchema())); err != nil {
+	if err := compiler.AddResource("scenario.json", throughJSON(scenarios.Schema().JSONSchema())); err != nil {
 		t.Fatal(err)
 	}
 	schema := compiler.MustCompile("scenario.json")
@@ -75,10 +76,10 @@ func TestReferenceMatchesTheKeys(t *testing.T) {
 
 func reference() string {
 	var b strings.Builder
-	var section func(title, help string, keys []scenarios.Key)
-	section = func(title, help string, keys []scenarios.Key) {
+	var section func(title, help string, keys []schema.Key)
+	section = func(title, help string, keys []schema.Key) {
 		fmt.Fprintf(&b, "\n### %s\n\n%s.\n\n| Key | Value | Meaning |\n|---|---|---|\n", title, help)
-		var tables []scenarios.Key
+		var tables []schema.Key
 		for _, k := range keys {
 			if k.Keys != nil && !k.Textual() {
 				tables = append(tables, k)
@@ -94,12 +95,12 @@ func reference() string {
 			}
 		}
 	}
-	section("Top level", "These come before the first table", scenarios.Keys())
-	section("Lengths", "A length that is written as a table has these keys", scenarios.Lookup("workload.input_tokens").Keys)
+	section("Top level", "These come before the first table", scenarios.Schema().Keys)
+	section("Lengths", "A length that is written as a table has these keys", scenarios.Schema().Lookup("workload.input_tokens").Keys)
 	return b.String()
 }
 
-func valueName(k *scenarios.Key, t reflect.Type) string {
+func valueName(k *schema.Key, t reflect.Type) string {
 	switch {
 	case t.Kind() == reflect.Slice:
 		return "list of " + valueName(k, t.Elem())

@@ -6,8 +6,12 @@
 package scenarios
 
 import (
+	"reflect"
+	"sync"
+
 	"moesim/engine"
 	"moesim/internal/layout"
+	"moesim/internal/schema"
 	"moesim/model"
 	"moesim/sim"
 	"moesim/skew"
@@ -15,8 +19,8 @@ import (
 	"moesim/workload"
 )
 
-// FormatVersion is the version of the scenario format that this package reads and writes.
-const FormatVersion = 1
+// formatVersion is the version of the scenario format that this package reads and writes.
+const formatVersion = 1
 
 // Spec is the schema of a scenario. Each field's tags give its key, its
 // choices and its line in the reference.
@@ -62,4 +66,15 @@ type CompareSpec struct {
 	Layouts     []string  `toml:"layouts" help:"The layouts to compare"`
 	Concurrency []int     `toml:"concurrency" help:"The closed loops to compare them under"`
 	Rate        []float64 `toml:"rate" help:"Or the rates, in requests a second"`
+}
+
+// Schema returns the keys of a scenario, as the tags of [Spec] give them.
+func Schema() *schema.Key { return specSchema() }
+
+var specSchema = sync.OnceValue(schema.Of[Spec])
+
+// isTable reports whether a top-level key is a [table], whose keys are settings of their own.
+func isTable(name string) bool {
+	k := Schema().Lookup(name)
+	return k != nil && k.Name == k.Short() && k.Type.Kind() == reflect.Struct
 }

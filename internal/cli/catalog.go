@@ -74,7 +74,7 @@ func newSchema() *cobra.Command {
 		Example: "  moesim schema > scenario.schema.json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return report.WriteJSON(cmd.OutOrStdout(), scenarios.JSONSchema())
+			return report.WriteJSON(cmd.OutOrStdout(), scenarios.Schema().JSONSchema())
 		},
 	}
 }

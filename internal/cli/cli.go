@@ -121,7 +121,7 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 // keyCalled returns the first scenario key that a flag's name spells, with or without its table.
 func keyCalled(flag string) string {
 	flag = strings.ReplaceAll(flag, "-", "_")
-	for k := range scenarios.AllKeys() {
+	for _, k := range scenarios.Schema().All() {
 		if (k.Keys == nil || k.Textual()) && strings.Count(k.Name, ".") < 2 && (k.Name == flag || k.Short() == flag) {
 			return k.Name
 		}

@@ -68,7 +68,7 @@ func addScenarioFlags(cmd *cobra.Command) *scenarioFlags {
 }
 
 func keyNames(suffix string) (names []string) {
-	for k := range scenarios.AllKeys() {
+	for _, k := range scenarios.Schema().All() {
 		names = append(names, k.Name+suffix)
 	}
 	return names

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"moesim/internal/schema"
 	"moesim/scenarios"
 	"moesim/sim"
 )
@@ -77,7 +78,7 @@ func newAssumptions(title string, r *scenarios.Resolved, others ...*scenarios.Re
 // valuesInForce lists a resolved scenario in the order of the schema, without
 // the keys that [source] already shows.
 func valuesInForce(tree map[string]any) []settingsTable {
-	list := func(keys []scenarios.Key, values map[string]any) (settings []setting) {
+	list := func(keys []schema.Key, values map[string]any) (settings []setting) {
 		for _, k := range keys {
 			value, set := values[k.Short()]
 			_, isTable := value.(map[string]any)
@@ -87,8 +88,8 @@ func valuesInForce(tree map[string]any) []settingsTable {
 		}
 		return settings
 	}
-	tables := []settingsTable{{"general", list(scenarios.Keys(), tree)}}
-	for _, k := range scenarios.Keys() {
+	tables := []settingsTable{{"general", list(scenarios.Schema().Keys, tree)}}
+	for _, k := range scenarios.Schema().Keys {
 		if values, _ := tree[k.Name].(map[string]any); len(values) > 0 {
 			tables = append(tables, settingsTable{k.Name, list(k.Keys, values)})
 		}

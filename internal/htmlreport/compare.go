@@ -50,7 +50,7 @@ func Compare(doc *report.Compare) *Report {
 // sweptFiles returns the paths that a comparison sweeps over, even those that could not be read.
 func sweptFiles(doc *report.Compare) (paths []string) {
 	for _, axis := range doc.Axes {
-		if k := scenarios.Lookup(axis.Key); k != nil && k.Path {
+		if k := scenarios.Schema().Lookup(axis.Key); k != nil && k.Path {
 			paths = append(paths, axis.Values...)
 		}
 	}

@@ -70,7 +70,7 @@ func TestOnlyItsOwnOriginIsAnswered(t *testing.T) {
 
 func TestNoRequestNamesAFile(t *testing.T) {
 	for _, f := range fields() {
-		if f.key != "" && scenarios.Lookup(f.key).Path {
+		if f.key != "" && scenarios.Schema().Lookup(f.key).Path {
 			t.Errorf("%s sets a path", f.Name)
 		}
 	}

@@ -189,7 +189,7 @@ func prefillSettings(prefill, serve *server) []setting {
 	for _, one := range prefill.settings {
 		table, name, _ := strings.Cut(one.key, ".")
 		switch {
-		case scenarios.Lookup("prefill."+name) != nil:
+		case scenarios.Schema().Lookup("prefill."+name) != nil:
 			one.key = "prefill." + name
 			settings = append(settings, one)
 		case table == "balance" && !serve.spreadsExperts(), name == "low_latency_tokens" && !serve.lowLatency():

@@ -57,7 +57,7 @@ func (s *server) readFlag(f flag) {
 		return
 	}
 	value := o.value
-	switch k := scenarios.Lookup(f.key); {
+	switch k := scenarios.Schema().Lookup(f.key); {
 	case f.values != nil:
 		value = f.values[strings.ToLower(value)]
 	case value == "auto" || value == "-1" || value == "null": // the engine chooses

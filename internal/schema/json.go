@@ -1,11 +1,11 @@
-package scenarios
+package schema
 
 import "reflect"
 
 // JSONSchema returns a JSON Schema of the scenario, for editors. It has the
 // usual spellings, so it flags some that the loader forgives.
-func JSONSchema() map[string]any {
-	schema := tableSchema(root())
+func (k *Key) JSONSchema() map[string]any {
+	schema := tableSchema(k)
 	schema["$schema"], schema["title"] = "http://json-schema.org/draft-07/schema#", "moesim scenario"
 	return schema
 }

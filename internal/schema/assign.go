@@ -1,4 +1,4 @@
-package scenarios
+package schema
 
 import (
 	"cmp"
@@ -18,10 +18,14 @@ import (
 // maxNumber bounds every number in a scenario, so that whole ones are exact.
 const maxNumber = 1 << 53
 
-// typed is a value as it was typed on a command line, without TOML's quotes.
-type typed string
+// Typed is a value as it was typed on a command line, without TOML's quotes.
+type Typed string
 
-// assignAt sets the field that a dotted path names within v, whose schema is k.
+// Assign sets the field that a dotted name gives within v, whose schema is k.
+func (k *Key) Assign(v reflect.Value, name string, value any) error {
+	return assignAt(v, k, strings.Split(name, "."), value)
+}
+
 func assignAt(v reflect.Value, k *Key, path []string, value any) error {
 	if len(path) == 0 {
 		return assign(v, k, value)
@@ -46,7 +50,7 @@ func assignAt(v reflect.Value, k *Key, path []string, value any) error {
 
 // assign converts a TOML value, or one that was typed, to a field's type.
 func assign(v reflect.Value, k *Key, value any) error {
-	if text, ok := value.(typed); ok {
+	if text, ok := value.(Typed); ok {
 		if strings.Trim(string(text), ",; ") == "" {
 			return input.Problemf(k.Name, "it has no value").Try("give one; --unset drops a scenario's setting")
 		}
@@ -56,7 +60,7 @@ func assign(v reflect.Value, k *Key, value any) error {
 		v.SetZero()
 		var problems []error
 		for _, name := range slices.Sorted(maps.Keys(table)) {
-			problems = append(problems, assignAt(v, k, []string{normalKey(name)}, table[name]))
+			problems = append(problems, assignAt(v, k, []string{NormalKey(name)}, table[name]))
 		}
 		return errors.Join(problems...)
 	}
@@ -76,14 +80,14 @@ func untype(t reflect.Type, text string) any {
 	if t.Kind() == reflect.Slice && !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, "{") {
 		var items []any
 		for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || r == ';' }) {
-			items = append(items, typed(item))
+			items = append(items, Typed(item))
 		}
 		return items
 	}
 	if t.Kind() == reflect.Bool {
 		source = strings.ToLower(text)
 	}
-	tree, _, _ := decode("v = " + source) // what is not TOML is a number or text
+	tree, _, _ := Decode("v = " + source) // what is not TOML is a number or text
 	if tree["v"] == nil {
 		if number, err := strconv.ParseFloat(text, 64); err == nil && t.Kind() != reflect.String {
 			return number
@@ -148,7 +152,7 @@ func assignScalar(v reflect.Value, k *Key, value any) error {
 
 func assignString(v reflect.Value, k *Key, text string) error {
 	if k.Choices != nil {
-		choice := strings.ReplaceAll(normalKey(text), "_", "-")
+		choice := strings.ReplaceAll(NormalKey(text), "_", "-")
 		if !slices.Contains(k.Choices, choice) {
 			return fmt.Errorf("unknown choice %q; use one of %s", text, strings.Join(k.Choices, ", "))
 		}

@@ -1,12 +1,11 @@
-package scenarios
+// Package schema reads, writes and describes settings by the tags of a struct's fields.
+package schema
 
 import (
 	"encoding"
-	"iter"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"moesim/input"
 	"moesim/internal/spelling"
@@ -22,6 +21,7 @@ type Key struct {
 	Keys    []Key        // those inside a table, or inside each table of a list
 
 	index []int // of its field within the enclosing struct
+	root  *Key
 }
 
 // Short returns the key's name without its table.
@@ -35,38 +35,46 @@ func textual(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
-// Keys returns the top-level keys and tables of a scenario, in the order of [Spec].
-func Keys() []Key { return root().Keys }
-
-// AllKeys yields every key and table at every depth, each before those inside it.
-func AllKeys() iter.Seq[*Key] {
-	return func(yield func(*Key) bool) { root().walk(yield) }
+// Of returns the root of a struct's schema: a nameless table of its fields.
+func Of[T any]() *Key {
+	root := &Key{Type: reflect.TypeFor[T]()}
+	root.Keys = keysOf(root.Type, "")
+	for _, k := range append(root.All(), root) {
+		k.root = root
+	}
+	return root
 }
 
-func (k *Key) walk(yield func(*Key) bool) bool {
+// All returns every key and table inside k at every depth, each before those inside it.
+func (k *Key) All() (all []*Key) {
 	for i := range k.Keys {
-		if child := &k.Keys[i]; !yield(child) || !child.walk(yield) {
-			return false
-		}
+		all = append(append(all, &k.Keys[i]), k.Keys[i].All()...)
 	}
-	return true
+	return all
 }
 
 // Lookup returns the key of a dotted name, such as "layout.tp", or nil.
-func Lookup(name string) *Key {
-	k := root()
+func (k *Key) Lookup(name string) *Key {
 	for part := range strings.SplitSeq(name, ".") {
-		if k = k.child(part); k == nil {
+		k = k.child(part)
+		if k == nil {
 			return nil
 		}
 	}
 	return k
 }
 
-var root = sync.OnceValue(func() *Key {
-	t := reflect.TypeFor[Spec]()
-	return &Key{Type: t, Keys: keysOf(t, "")}
-})
+// Field is [Key.Lookup] that also finds the field within v. It does not look inside lists.
+func (k *Key) Field(v reflect.Value, name string) (*Key, reflect.Value) {
+	for part := range strings.SplitSeq(name, ".") {
+		k = k.child(part)
+		if k == nil || v.Kind() != reflect.Struct {
+			return nil, v
+		}
+		v = v.FieldByIndex(k.index)
+	}
+	return k, v
+}
 
 func keysOf(t reflect.Type, prefix string) []Key {
 	if t.Kind() == reflect.Slice {
@@ -91,8 +99,8 @@ func keysOf(t reflect.Type, prefix string) []Key {
 	return keys
 }
 
-// normalKey forgives letter case, and hyphens as flags have them.
-func normalKey(key string) string {
+// NormalKey forgives letter case, and hyphens as flags have them.
+func NormalKey(key string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
 }
 
@@ -103,12 +111,6 @@ func (k *Key) child(name string) *Key {
 	return nil
 }
 
-// isTable reports whether a top-level key is a [table], whose keys are settings of their own.
-func isTable(name string) bool {
-	k := root().child(name)
-	return k != nil && k.Type.Kind() == reflect.Struct
-}
-
 // unknown describes a name that is not among a table's keys. It may be
 // misspelt, or belong to another table.
 func (k *Key) unknown(name string) *input.Problem {
@@ -117,7 +119,7 @@ func (k *Key) unknown(name string) *input.Problem {
 	for _, c := range k.Keys {
 		siblings = append(siblings, c.Short())
 	}
-	for _, table := range append(Keys(), *root()) {
+	for _, table := range append(slices.Clip(k.root.Keys), *k.root) {
 		if elsewhere := table.child(name); elsewhere != nil {
 			return p.Try("did you mean %q?", elsewhere.Name)
 		}
