@@ -10,8 +10,10 @@ import (
 // layers lists packages, with those inside them. Each imports only from its own row and those above it.
 var layers = [][]string{
 	{"units", "input", "internal/order", "internal/schema", "internal/spelling", "internal/splitmix", "internal/textfile"},
-	{"topology", "model", "workload", "skew", "internal/trace", "internal/recording"},
+	{"topology", "workload", "skew", "internal/trace", "internal/recording"},
 	{"internal/gating", "internal/fitted", "internal/kernel", "internal/collective"},
+	{"internal/block"},
+	{"model"},
 	{"internal/layout", "engine", "internal/memory", "internal/calibration"},
 	{"sim"},
 	{"scenarios", "plots", "internal/chart"},

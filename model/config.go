@@ -14,9 +14,9 @@ import (
 	"moesim/units"
 )
 
-// MaxConfigBytes limits a config file. The largest list every module of the
+// maxConfigBytes limits a config file. The largest list every module of the
 // checkpoint, and reach a few megabytes.
-const MaxConfigBytes = 32 * units.MiB
+const maxConfigBytes = 32 * units.MiB
 
 const (
 	configFile = "config.json"
@@ -71,12 +71,12 @@ func readObject(path string) (object, error) {
 		return object{}, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, int64(MaxConfigBytes)+1))
+	text, err := io.ReadAll(io.LimitReader(file, int64(maxConfigBytes)+1))
 	switch {
 	case err != nil:
 		return object{}, input.Problemf("", "cannot be read: %v", err).At(path, 0)
-	case len(text) > int(MaxConfigBytes):
-		return object{}, input.Problemf("", "is larger than %v", MaxConfigBytes).At(path, 0).Try("give the model's %s, not its weights", configFile)
+	case len(text) > int(maxConfigBytes):
+		return object{}, input.Problemf("", "is larger than %v", maxConfigBytes).At(path, 0).Try("give the model's %s, not its weights", configFile)
 	}
 	return parseObject(path, text)
 }

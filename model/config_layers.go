@@ -39,7 +39,7 @@ func tabulate[T any](layers int, entry func(i int) T) []T {
 }
 
 func (m *Model) readAttentionLayers(c object) {
-	perLayer(c, "attn_type_list", m.Layers, map[string]Attention{"1": Full}) // 0, lightning attention, is refused
+	perLayer(c, "attn_type_list", m.Layers, map[string]attentionKind{"1": fullAttention}) // 0, lightning attention, is refused
 	sliding, chunk := c.size("sliding_window", "sliding_window_size"), c.size("attention_chunk_size")
 	if !c.flagOr("use_sliding_window", true) {
 		sliding = 0
@@ -49,7 +49,7 @@ func (m *Model) readAttentionLayers(c object) {
 	}
 	window := cmp.Or(chunk, sliding)
 	kinds, key := attentionKinds(c, m.Layers, sliding, chunk)
-	if slices.Contains(kinds, Local) {
+	if slices.Contains(kinds, localAttention) {
 		switch {
 		case window == 0:
 			c.refuse("%s has local layers, but sliding_window and attention_chunk_size are missing", key)
@@ -59,29 +59,30 @@ func (m *Model) readAttentionLayers(c object) {
 		}
 		m.Window, m.Chunked = window, chunk > 0
 	}
-	if slices.Contains(kinds, Linear) {
+	if slices.Contains(kinds, linearAttention) {
 		m.readLinear(c)
 	}
-	if first := slices.Index(kinds, Full); first > 0 {
+	if first := slices.Index(kinds, fullAttention); first > 0 {
 		m.FullAttentionEvery = first + 1
 	}
-	if !slices.Equal(kinds, tabulate(m.Layers, func(i int) Attention { return m.Layer(i).Attention })) {
+	if !slices.Equal(kinds, tabulate(m.Layers, func(i int) attentionKind { return m.layerType(i).attention })) {
 		c.refuse("%s gives a pattern of attention that is not modelled: only the last of every n layers may differ, by being full", key)
 	}
 }
 
 // attentionKinds returns each layer's attention, and the key that decided it.
-func attentionKinds(c object, layers, sliding, chunk int) (kinds []Attention, key string) {
-	every := func(n int, other Attention) []Attention {
-		return tabulate(layers, func(i int) Attention {
+func attentionKinds(c object, layers, sliding, chunk int) (kinds []attentionKind, key string) {
+	every := func(n int, other attentionKind) []attentionKind {
+		return tabulate(layers, func(i int) attentionKind {
 			if n > 0 && (i+1)%n == 0 {
-				return Full
+				return fullAttention
 			}
 			return other
 		})
 	}
-	listed := perLayer(c, "layer_types", layers, map[string]Attention{
-		"full_attention": Full, "attention": Full, "sliding_attention": Local, "chunked_attention": Local, "linear_attention": Linear,
+	listed := perLayer(c, "layer_types", layers, map[string]attentionKind{
+		"full_attention": fullAttention, "attention": fullAttention,
+		"sliding_attention": localAttention, "chunked_attention": localAttention, "linear_attention": linearAttention,
 	})
 	interval, period := c.size("full_attention_interval"), slidingPeriod(c)
 	fullBefore, withoutRope := c.size("max_window_layers"), c.size("no_rope_layer_interval", "nope_layer_interval")
@@ -89,20 +90,20 @@ func attentionKinds(c object, layers, sliding, chunk int) (kinds []Attention, ke
 	case listed != nil:
 		return listed, "layer_types"
 	case interval > 0:
-		return every(interval, Linear), "full_attention_interval"
+		return every(interval, linearAttention), "full_attention_interval"
 	case chunk > 0: // the layers without RoPE, by default every fourth, see everything
-		if listed = perLayer(c, "no_rope_layers", layers, map[string]Attention{"0": Full, "1": Local}); listed != nil {
+		if listed = perLayer(c, "no_rope_layers", layers, map[string]attentionKind{"0": fullAttention, "1": localAttention}); listed != nil {
 			return listed, "no_rope_layers"
 		}
-		return every(cmp.Or(withoutRope, 4), Local), "attention_chunk_size"
+		return every(cmp.Or(withoutRope, 4), localAttention), "attention_chunk_size"
 	case sliding == 0:
-		return every(1, Full), ""
+		return every(1, fullAttention), ""
 	case fullBefore > 0:
-		kinds = every(0, Local)
-		copy(kinds[:min(fullBefore, layers)], every(1, Full))
+		kinds = every(0, localAttention)
+		copy(kinds[:min(fullBefore, layers)], every(1, fullAttention))
 		return kinds, "max_window_layers"
 	default:
-		return every(period, Local), "sliding_window_pattern"
+		return every(period, localAttention), "sliding_window_pattern"
 	}
 }
 
@@ -146,7 +147,7 @@ func (m *Model) readMoELayers(c object) {
 			m.MoEEvery = gap
 		}
 	}
-	if !slices.Equal(moe, tabulate(m.Layers, func(i int) bool { return m.Layer(i).MoE })) {
+	if !slices.Equal(moe, tabulate(m.Layers, func(i int) bool { return m.layerType(i).moe })) {
 		var keys []string
 		for _, key := range []string{"mlp_layer_types", "moe_layers", "mlp_only_layers", "first_k_dense_replace", "moe_layer_freq", "decoder_sparse_step", "interleave_moe_layer_step"} {
 			if switchedOn(c.values[key]) {

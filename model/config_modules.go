@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/internal/block"
 	"moesim/units"
 )
 
-// MaxModulePatterns limits the wildcards and regular expressions in one list
+// maxModulePatterns limits the wildcards and regular expressions in one list
 // of a quantisation's modules. Plain names are not limited.
-const MaxModulePatterns = 1024
+const maxModulePatterns = 1024
 
 // maxRoundedShare is the share of a model's parameters that may be given the
 // precision of the rest of their part, when a checkpoint treats them otherwise.
@@ -40,8 +41,8 @@ func (s *moduleSet) add(q object, key string, entries ...string) {
 			}
 			s.names[strings.Trim(strings.TrimSuffix(entry, ".weight"), ".")] = true
 			continue
-		case len(s.patterns) == MaxModulePatterns || len(entry) > longestPattern:
-			q.refuse("%s has more than %d patterns, or one of more than %d characters", key, MaxModulePatterns, longestPattern)
+		case len(s.patterns) == maxModulePatterns || len(entry) > longestPattern:
+			q.refuse("%s has more than %d patterns, or one of more than %d characters", key, maxModulePatterns, longestPattern)
 			return
 		case !isRegexp: // a wildcard covers a module and everything inside it
 			expr = strings.ReplaceAll(regexp.QuoteMeta(entry), `\*`, ".*") + `(\.|$)`
@@ -79,10 +80,10 @@ func (s moduleSet) contains(module string) bool {
 type modulePart struct {
 	name      string
 	precision *units.Precision
-	in        func(Layer) bool
-	matrices  []Matrix   // in one layer
-	copies    int        // of those matrices
-	modules   [][]string // the spellings of each module, within a layer
+	in        func(layerType) bool
+	matrices  []block.Matrix // in one layer
+	copies    int            // of those matrices
+	modules   [][]string     // the spellings of each module, within a layer
 }
 
 // moduleParts lists the parts, first the one that sets the headline precision.
@@ -98,21 +99,21 @@ func (m *Model) moduleParts() []modulePart {
 		inputs = [][]string{{"self_attn.q_b_proj", "self_attn.q_proj"}, {"self_attn.kv_a_proj_with_mqa"}, {"self_attn.kv_b_proj"}}
 	}
 	var (
-		cached     = func(l Layer) bool { return l.Attention != Linear }
-		linear     = func(l Layer) bool { return l.Attention == Linear }
-		moe        = func(l Layer) bool { return l.MoE }
-		shared     = func(l Layer) bool { return l.MoE && m.SharedExperts > 0 }
-		attention  = m.Projections(Full, 1)
+		cached     = func(l layerType) bool { return l.attention != linearAttention }
+		linear     = func(l layerType) bool { return l.attention == linearAttention }
+		moe        = func(l layerType) bool { return l.moe }
+		shared     = func(l layerType) bool { return l.moe && m.SharedExperts > 0 }
+		attention  = whole(m.attention(fullAttention))
 		last       = len(attention) - 1
 		endExperts = slices.Concat(mlp("experts.0.", "experts."), mlp(fmt.Sprintf("experts.%d.", m.Experts-1), "experts."))
 	)
 	parts := []modulePart{
-		{"routed experts", &m.Weights, moe, m.Expert(1), m.Experts, endExperts},
-		{"dense MLPs", &m.DenseWeights, func(l Layer) bool { return !l.MoE }, m.DenseMLP(1), 1, mlp("")},
-		{"shared experts", &m.SharedWeights, shared, m.SharedMLP(1), 1, mlp("shared_experts.", "shared_expert.")},
+		{"routed experts", &m.Weights, moe, m.moe().Expert(1), m.Experts, endExperts},
+		{"dense MLPs", &m.DenseWeights, func(l layerType) bool { return !l.moe }, whole(m.mlp(m.DenseWidth, "")), 1, mlp("")},
+		{"shared experts", &m.SharedWeights, shared, m.moe().Shared.Matrices(1), 1, mlp("shared_experts.", "shared_expert.")},
 		{"attention inputs", &m.AttentionWeights, cached, attention[:last], 1, inputs},
 		{"attention outputs", &m.OutputWeights, cached, attention[last:], 1, [][]string{{"self_attn.o_proj"}}},
-		{"linear attention", &m.LinearWeights, linear, m.Projections(Linear, 1), 1, [][]string{
+		{"linear attention", &m.LinearWeights, linear, whole(m.attention(linearAttention)), 1, [][]string{
 			{"linear_attn.in_proj_qkvz", "linear_attn.in_proj_qkv"}, {"linear_attn.in_proj_qkvz", "linear_attn.in_proj_z"}, {"linear_attn.out_proj"},
 		}},
 	}
@@ -122,6 +123,8 @@ func (m *Model) moduleParts() []modulePart {
 	}
 	return parts
 }
+
+func whole(b block.Block) []block.Matrix { return b.Footprint(block.Whole).Matrices }
 
 // join returns every head followed by every tail.
 func join(heads, tails []string) (names []string) {
@@ -150,7 +153,7 @@ func (m *Model) applyScheme(q object, s scheme) {
 		}
 		if agreeing < 1 {
 			mixed = append(mixed, part.name)
-			rounded += (1 - agreeing) * float64(layers*part.copies) * float64(sumParams(part.matrices))
+			rounded += (1 - agreeing) * float64(layers*part.copies) * float64(block.Params(part.matrices...))
 		}
 	}
 	switch share := rounded / float64(m.TotalParams()); {
@@ -166,14 +169,15 @@ func (m *Model) applyScheme(q object, s scheme) {
 func (m *Model) commonPrecision(part modulePart, s scheme) (common units.Precision, layers int, share float64) {
 	votes := map[units.Precision]int{}
 	for i := range m.Layers {
-		if !part.in(m.Layer(i)) {
+		if !part.in(m.layerType(i)) {
 			continue
 		}
 		layers++
 		stems := join([]string{"model.", "model.language_model.", "language_model.model."}, []string{fmt.Sprintf("layers.%d.", i)})
 		for _, spellings := range part.modules {
 			p := s.precisionOf(join(stems, spellings))
-			if votes[p]++; votes[p] > votes[common] {
+			votes[p]++
+			if votes[p] > votes[common] {
 				common = p
 			}
 		}

@@ -35,8 +35,8 @@ func readShape(c object) Model {
 		Weights:     units.BF16,
 		KV:          units.BF16,
 	}
-	if m.Layers > MaxLayers {
-		c.refuse("num_hidden_layers is %d, above the limit of %d", m.Layers, MaxLayers)
+	if m.Layers > maxLayers {
+		c.refuse("num_hidden_layers is %d, above the limit of %d", m.Layers, maxLayers)
 		m.Layers = 0
 	}
 	if !c.flagOr("use_mtp", true) {
@@ -66,7 +66,7 @@ func readContext(c object) int {
 		if rope := c.object(key); cmp.Or(rope.word("rope_type"), rope.word("type")) == "yarn" {
 			factor := typed[float64](rope, "a number", []string{"factor"})
 			extended := factor * float64(rope.size("original_max_position_embeddings"))
-			context = max(context, int(min(max(0, extended), MaxContextTokens)))
+			context = max(context, int(min(max(0, extended), maxContextTokens)))
 		}
 	}
 	return context
@@ -122,7 +122,7 @@ func (m *Model) readMLPs(c object) {
 		m.readSharedExperts(c)
 		m.readMoELayers(c)
 	}
-	if m.hasDenseLayer() {
+	if len(m.MoELayers()) < m.Layers {
 		if m.DenseWidth = denseWidth; denseWidth == 0 {
 			c.refuse("intermediate_size is missing or 0")
 		}

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"moesim/units"
 )
 
 // Fixtures are these keys and a few more; a repeated key replaces the earlier one.
@@ -68,7 +70,7 @@ func TestConfigLayers(t *testing.T) {
 
 func TestConfigExperts(t *testing.T) {
 	describe := func(m Model) string {
-		return fmt.Sprint(m.Gate, " ", m.TopK, m.ExpertWidth, m.ExpertGroups, m.SharedMLP(1), m.SkewSigma)
+		return fmt.Sprint(m.Gate, " ", m.TopK, m.ExpertWidth, m.ExpertGroups, m.moe().Shared.Matrices(1), m.SkewSigma)
 	}
 	checkConfigs(t, config, describe, map[string]string{
 		`"num_local_experts": 16, "num_experts_per_tok": 2, "top_k": 50`:             "softmax 2 2048 0 [] 0.5",
@@ -106,7 +108,9 @@ func TestConfigLatentAttentionInWrapper(t *testing.T) {
 	wrap := func(keys string) string {
 		return `{"tie_word_embeddings": true, "vision_config": {"num_hidden_layers": 2}, "text_config": ` + config(keys) + "}"
 	}
-	describe := func(m Model) string { return fmt.Sprint(m.KVBytesPerToken(Full, 4), m.MaxContext, m.TiedEmbeddings) }
+	describe := func(m Model) string {
+		return fmt.Sprint(units.Bytes(underTP(m.attention(fullAttention), 4).TokenBytes), m.MaxContext, m.TiedEmbeddings)
+	}
 	const latent = `"kv_lora_rank": 128, "qk_nope_head_dim": 32, "qk_rope_head_dim": 16, "v_head_dim": 32, "q_lora_rank": null`
 	checkConfigs(t, wrap, describe, map[string]string{
 		latent: "288 B 4096 true",
@@ -183,7 +187,7 @@ func TestConfigRefusals(t *testing.T) {
 	}
 }
 
-var manyPatterns = strings.Repeat(`"a*", `, MaxModulePatterns+1)
+var manyPatterns = strings.Repeat(`"a*", `, maxModulePatterns+1)
 
 func TestReadConfigFiles(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "my-model")

@@ -1,10 +1,10 @@
-// Package model describes a transformer's architecture: the matrices that each
-// GPU multiplies by, the cache that each token leaves, and their precisions.
+// Package model describes a transformer's architecture, and the precisions in
+// which it is served.
 //
 // A [Model] comes from a [Preset], from a Hugging Face config.json through
-// [ReadConfig], or from sizes written out by hand. Its lists of [Matrix] are
-// the one source of parameter counts, memory and kernel time, so these cannot
-// disagree. Norms, biases and vision towers are left out.
+// [ReadConfig], or from sizes written out by hand. [Model.Stack] turns it into
+// layers of blocks, which are the one source of parameter counts, memory and kernel
+// time, so these cannot disagree. Norms, biases and vision towers are left out.
 package model
 
 import "moesim/units"
@@ -86,27 +86,8 @@ const (
 	SigmoidBias = "sigmoid-bias" // as Sigmoid, with a balancing bias that affects the choice only
 )
 
-// Attention is how a layer looks back at earlier tokens.
-type Attention uint8
-
-// The kinds of attention.
-const (
-	Full   Attention = iota // caches every token; see also [Model.Sparse]
-	Local                   // sees a sliding window or a chunk
-	Linear                  // keeps a state of fixed size (gated DeltaNet)
-
-	// AttentionKinds sizes arrays that are indexed by Attention.
-	AttentionKinds = 3
-)
-
-// A Layer is one decoder layer's kind.
-type Layer struct {
-	Attention Attention
-	MoE       bool // routed experts take the place of a dense MLP
-}
-
 // CountsOnly reports whether the model is given by parameter counts, which
-// tell its memory but not its kernels. Such a model lists no matrices.
+// tell its memory but not its kernels. Such a model has no blocks.
 func (m Model) CountsOnly() bool { return m.SharedParams > 0 || m.ExpertParams > 0 }
 
 // Latent reports whether attention caches one latent a token (MLA).
@@ -114,31 +95,3 @@ func (m Model) Latent() bool { return m.KVRank > 0 }
 
 // Sparse reports whether an indexer picks the tokens that attention reads (DSA).
 func (m Model) Sparse() bool { return m.IndexTopK > 0 }
-
-// Layer returns the kind of layer i, counted from 0.
-func (m Model) Layer(i int) Layer {
-	l := Layer{MoE: m.Experts > 0 && i >= m.DenseLayers && (i-m.DenseLayers)%max(1, m.MoEEvery) == 0}
-	switch {
-	case m.FullAttentionEvery > 0 && (i+1)%m.FullAttentionEvery == 0:
-		l.Attention = Full
-	case m.LinearValueHeads > 0:
-		l.Attention = Linear
-	case m.Window > 0:
-		l.Attention = Local
-	}
-	return l
-}
-
-// MoELayers returns the indices of the layers that have routed experts.
-func (m Model) MoELayers() []int {
-	var layers []int
-	for i := range m.Layers {
-		if m.Layer(i).MoE {
-			layers = append(layers, i)
-		}
-	}
-	return layers
-}
-
-// hasDenseLayer reports whether any layer has a dense MLP.
-func (m Model) hasDenseLayer() bool { return len(m.MoELayers()) < m.Layers }

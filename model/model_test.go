@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"moesim/input"
+	"moesim/internal/block"
 	"moesim/units"
 )
 
@@ -36,22 +37,20 @@ func wantProblem(t *testing.T, err error, want string) {
 
 // gpuBytes sums the weights on one GPU under tensor parallelism.
 func gpuBytes(m Model, tp int) (sum units.Bytes) {
-	add := func(copies int, list ...Matrix) {
-		for _, w := range list {
-			sum += units.Bytes(copies) * w.Bytes()
+	stack := m.Stack()
+	for _, layer := range stack.Layers {
+		for _, b := range layer {
+			sum += block.Bytes(underTP(b, tp).Matrices...)
+		}
+		if routed := layer.Routed(); routed != nil {
+			sum += units.Bytes(m.Experts) * block.Bytes(routed.Expert(tp)...)
 		}
 	}
-	add(2, m.Head(tp))
-	for i := range m.Layers {
-		add(1, m.Projections(m.Layer(i).Attention, tp)...)
-		if m.Layer(i).MoE {
-			add(m.Experts, m.Expert(tp)...)
-			add(1, append(m.SharedMLP(tp), m.Router())...)
-		} else {
-			add(1, m.DenseMLP(tp)...)
-		}
-	}
-	return sum
+	return sum + 2*block.Bytes(stack.Head(tp))
+}
+
+func underTP(b block.Block, tp int) block.Footprint {
+	return b.Footprint(block.Split{TP: tp, DCP: 1, Slices: tp})
 }
 
 var toy = Model{Hidden: 4096, Experts: 8, TopK: 2, SharedParams: 8e9, ExpertParams: 8e9}
@@ -80,7 +79,7 @@ func TestMixtralSizes(t *testing.T) {
 func TestBuddyGPT(t *testing.T) {
 	m := preset(t, "buddygpt-0.7b")
 	total, active := m.MoELayerParams()
-	got := []int64{sumParams(m.Expert(1)), sumParams(m.SharedMLP(1)), total, active}
+	got := []int64{block.Params(m.moe().Expert(1)...), block.Params(m.moe().Shared.Matrices(1)...), total, active}
 	if want := []int64{1_179_648, 2_359_296, 21_233_664, 4_718_592}; !slices.Equal(got, want) {
 		t.Errorf("expert, shared, total, active = %v, want %v", got, want)
 	}
@@ -89,8 +88,8 @@ func TestBuddyGPT(t *testing.T) {
 
 func TestCountsOnly(t *testing.T) {
 	m := toy
-	if err := m.Validate(); err != nil || !m.CountsOnly() || m.Projections(Full, 1) != nil || m.Expert(1) != nil {
-		t.Errorf("Validate = %v; want a valid model without matrices", err)
+	if err := m.Validate(); err != nil || !m.CountsOnly() || m.Stack().Layers != nil {
+		t.Errorf("Validate = %v; want a valid model without blocks", err)
 	}
 	m.Layers = 32
 	total, active := m.MoELayerParams()
@@ -121,8 +120,8 @@ func TestLoggedMemory(t *testing.T) {
 		m := preset(t, c.name)
 		m.KV = c.kv
 		var got units.Bytes
-		for i := range m.Layers {
-			got += m.KVBytesPerToken(m.Layer(i).Attention, c.tp)
+		for _, layer := range m.Stack().Layers {
+			got += units.Bytes(underTP(layer[0], c.tp).TokenBytes)
 		}
 		if got != c.want {
 			t.Errorf("%s, %s KV, tp %d: %d bytes a token, want %d", c.name, c.kv, c.tp, got, c.want)
@@ -133,20 +132,21 @@ func TestLoggedMemory(t *testing.T) {
 func TestStateBytes(t *testing.T) {
 	m := preset(t, "qwen3.5-397b-a17b")
 	const want = 64*128*128*4 + 3*12288*2
-	if whole, eighth := m.StateBytes(1), m.StateBytes(8); whole != want || eighth != want/8 {
+	linear := m.Stack().Layers[0][0]
+	if whole, eighth := underTP(linear, 1).StateBytes, underTP(linear, 8).StateBytes; whole != want || eighth != want/8 {
 		t.Errorf("state = %d, and %d at tp 8; want %d and an eighth", whole, eighth, want)
 	}
 }
 
 func TestShardedShapes(t *testing.T) {
-	v3, qwen := preset(t, "deepseek-v3.1-nvfp4"), preset(t, "qwen3-235b-a22b")
-	for want, got := range map[string][]Matrix{
-		"[{7168 2112 bf16} {1536 3072 bf16} {512 4096 bf16} {2048 7168 nvfp4}]": v3.Projections(Full, 8),
-		"[{7168 512 nvfp4} {256 7168 nvfp4}]":                                   v3.Expert(8),
-		"[{7168 4608 nvfp4} {2304 7168 nvfp4}]":                                 v3.DenseMLP(8),
-		"[{7168 256 bf16} {7168 16160 bf16}]":                                   {v3.Router(), v3.Head(8)},
-		"[{4096 1280 bf16} {1024 4096 bf16}]":                                   qwen.Projections(Full, 8),
-		"[]":                                                                    qwen.SharedMLP(1),
+	v3, qwen := preset(t, "deepseek-v3.1-nvfp4").Stack(), preset(t, "qwen3-235b-a22b").Stack()
+	for want, got := range map[string][]block.Matrix{
+		"[{7168 2112 bf16} {1536 3072 bf16} {512 4096 bf16} {2048 7168 nvfp4}]": underTP(v3.Layers[0][0], 8).Matrices,
+		"[{7168 512 nvfp4} {256 7168 nvfp4}]":                                   v3.Layers[3].Routed().Expert(8),
+		"[{7168 4608 nvfp4} {2304 7168 nvfp4}]":                                 underTP(v3.Layers[0][1], 8).Matrices,
+		"[{7168 16160 bf16}]":                                                   {v3.Head(8)},
+		"[{4096 1280 bf16} {1024 4096 bf16}]":                                   underTP(qwen.Layers[0][0], 8).Matrices,
+		"[{4096 128 bf16}]":                                                     underTP(qwen.Layers[0][1], 8).Matrices,
 	} {
 		if fmt.Sprint(got) != want {
 			t.Errorf("matrices = %v, want %s", got, want)
@@ -157,8 +157,8 @@ func TestShardedShapes(t *testing.T) {
 // pattern spells the first layers: Full, Window or Linear, in upper case if MoE.
 func pattern(m Model, layers int) string {
 	return strings.Join(tabulate(layers, func(i int) string {
-		letter := string("fwl"[m.Layer(i).Attention])
-		if m.Layer(i).MoE {
+		letter := string("fwl"[m.layerType(i).attention])
+		if m.layerType(i).moe {
 			return strings.ToUpper(letter)
 		}
 		return letter
@@ -196,7 +196,7 @@ func TestValidate(t *testing.T) {
 		`did you mean "sigmoid"`:                     func(m *Model) { m.Gate = "sigmod" },
 		"model.expert_params: is needed":             func(m *Model) { *m = toy; m.ExpertParams = 0 },
 		"more than the limit": func(m *Model) {
-			m.Layers, m.Hidden, m.Experts, m.SharedExperts, m.ExpertWidth = MaxLayers, MaxWidth, MaxExperts, MaxExperts, MaxWidth
+			m.Layers, m.Hidden, m.Experts, m.SharedExperts, m.ExpertWidth = maxLayers, maxWidth, maxExperts, maxExperts, maxWidth
 		},
 	} {
 		m := preset(t, "deepseek-v3")

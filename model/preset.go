@@ -94,7 +94,8 @@ func parsePreset(name string) Model {
 			panic(fmt.Sprintf("built-in model %s: %v, unknown keys %v", name, err, meta.Undecoded()))
 		}
 	}
-	if decode(); file.Base != "" {
+	decode()
+	if file.Base != "" {
 		file.Model = loadPreset(file.Base)
 		file.Aliases = nil
 		decode()

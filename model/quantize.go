@@ -19,7 +19,7 @@ func (m *Model) parts() []part {
 		{"output_weights", attention, &m.OutputWeights, m.Heads > 0},
 		{"linear_weights", "linear attention", &m.LinearWeights, m.LinearValueHeads > 0},
 		{"shared_weights", "shared experts", &m.SharedWeights, m.SharedExperts > 0},
-		{"dense_weights", "both experts and dense layers", &m.DenseWeights, m.Experts > 0 && m.hasDenseLayer()},
+		{"dense_weights", "both experts and dense layers", &m.DenseWeights, m.Experts > 0 && len(m.MoELayers()) < m.Layers},
 	}
 }
 

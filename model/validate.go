@@ -13,15 +13,15 @@ import (
 // Limits on a model's sizes. They lie far above any published model, and keep
 // every count of parameters or bytes within an int64.
 const (
-	MaxLayers        = 1 << 10
-	MaxExperts       = 1 << 12
-	MaxHeads         = 1 << 10
-	MaxHeadDim       = 1 << 12
-	MaxWidth         = 1 << 18 // hidden size, MLP widths and latent ranks
-	MaxVocab         = 1 << 24
-	MaxContextTokens = 1 << 30
-	MaxParams        = 1e15 // of the whole model
-	MaxSkewSigma     = 5
+	maxLayers        = 1 << 10
+	maxExperts       = 1 << 12
+	maxHeads         = 1 << 10
+	maxHeadDim       = 1 << 12
+	maxWidth         = 1 << 18 // hidden size, MLP widths and latent ranks
+	maxVocab         = 1 << 24
+	maxContextTokens = 1 << 30
+	maxParams        = 1e15 // of the whole model
+	maxSkewSigma     = 5
 )
 
 // A use is the condition under which a setting acts.
@@ -71,38 +71,38 @@ func (m Model) sizeRules() []sizeRule {
 		grouped = use{m.ExpertGroups > 0, "group-limited routing (expert_groups)"}
 	)
 	return []sizeRule{
-		{"layers", m.Layers, MaxLayers, all, shaped.met},
-		{"hidden", m.Hidden, MaxWidth, all, needed},
-		{"vocab", m.Vocab, MaxVocab, shaped, needed},
-		{"max_context", m.MaxContext, MaxContextTokens, all, shaped.met},
-		{"draft_layers", m.DraftLayers, MaxLayers, shaped, optional},
-		{"heads", m.Heads, MaxHeads, shaped, needed},
-		{"kv_heads", m.KVHeads, MaxHeads, shaped, needed},
-		{"head_dim", m.HeadDim, MaxHeadDim, shaped, needed},
-		{"kv_rank", m.KVRank, MaxWidth, shaped, optional},
-		{"query_rank", m.QueryRank, MaxWidth, latent, optional},
-		{"rope_dim", m.RopeDim, MaxHeadDim, latent, optional},
-		{"value_dim", m.ValueDim, MaxHeadDim, latent, needed},
-		{"index_top_k", m.IndexTopK, MaxContextTokens, latent, optional},
-		{"index_heads", m.IndexHeads, MaxHeads, sparse, needed},
-		{"index_dim", m.IndexDim, MaxHeadDim, sparse, needed},
-		{"window", m.Window, MaxContextTokens, local, optional},
-		{"full_attention_every", m.FullAttentionEvery, MaxLayers, hybrid, linear.met},
-		{"linear_value_heads", m.LinearValueHeads, MaxHeads, shaped, optional},
-		{"linear_key_heads", m.LinearKeyHeads, MaxHeads, linear, needed},
-		{"linear_key_dim", m.LinearKeyDim, MaxHeadDim, linear, needed},
-		{"linear_value_dim", m.LinearValueDim, MaxHeadDim, linear, needed},
-		{"linear_conv", m.LinearConv, MaxHeadDim, linear, optional},
-		{"dense_width", m.DenseWidth, MaxWidth, dense, needed},
-		{"dense_layers", m.DenseLayers, MaxLayers, routed, optional},
-		{"moe_every", m.MoEEvery, MaxLayers, routed, optional},
-		{"experts", m.Experts, MaxExperts, all, optional},
-		{"top_k", m.TopK, MaxExperts, moe, needed},
-		{"expert_width", m.ExpertWidth, MaxWidth, routed, needed},
-		{"shared_experts", m.SharedExperts, MaxExperts, routed, optional},
-		{"shared_width", m.SharedWidth, MaxWidth, shared, optional},
-		{"expert_groups", m.ExpertGroups, MaxExperts, moe, optional},
-		{"groups_per_token", m.GroupsPerToken, MaxExperts, grouped, needed},
+		{"layers", m.Layers, maxLayers, all, shaped.met},
+		{"hidden", m.Hidden, maxWidth, all, needed},
+		{"vocab", m.Vocab, maxVocab, shaped, needed},
+		{"max_context", m.MaxContext, maxContextTokens, all, shaped.met},
+		{"draft_layers", m.DraftLayers, maxLayers, shaped, optional},
+		{"heads", m.Heads, maxHeads, shaped, needed},
+		{"kv_heads", m.KVHeads, maxHeads, shaped, needed},
+		{"head_dim", m.HeadDim, maxHeadDim, shaped, needed},
+		{"kv_rank", m.KVRank, maxWidth, shaped, optional},
+		{"query_rank", m.QueryRank, maxWidth, latent, optional},
+		{"rope_dim", m.RopeDim, maxHeadDim, latent, optional},
+		{"value_dim", m.ValueDim, maxHeadDim, latent, needed},
+		{"index_top_k", m.IndexTopK, maxContextTokens, latent, optional},
+		{"index_heads", m.IndexHeads, maxHeads, sparse, needed},
+		{"index_dim", m.IndexDim, maxHeadDim, sparse, needed},
+		{"window", m.Window, maxContextTokens, local, optional},
+		{"full_attention_every", m.FullAttentionEvery, maxLayers, hybrid, linear.met},
+		{"linear_value_heads", m.LinearValueHeads, maxHeads, shaped, optional},
+		{"linear_key_heads", m.LinearKeyHeads, maxHeads, linear, needed},
+		{"linear_key_dim", m.LinearKeyDim, maxHeadDim, linear, needed},
+		{"linear_value_dim", m.LinearValueDim, maxHeadDim, linear, needed},
+		{"linear_conv", m.LinearConv, maxHeadDim, linear, optional},
+		{"dense_width", m.DenseWidth, maxWidth, dense, needed},
+		{"dense_layers", m.DenseLayers, maxLayers, routed, optional},
+		{"moe_every", m.MoEEvery, maxLayers, routed, optional},
+		{"experts", m.Experts, maxExperts, all, optional},
+		{"top_k", m.TopK, maxExperts, moe, needed},
+		{"expert_width", m.ExpertWidth, maxWidth, routed, needed},
+		{"shared_experts", m.SharedExperts, maxExperts, routed, optional},
+		{"shared_width", m.SharedWidth, maxWidth, shared, optional},
+		{"expert_groups", m.ExpertGroups, maxExperts, moe, optional},
+		{"groups_per_token", m.GroupsPerToken, maxExperts, grouped, needed},
 	}
 }
 
@@ -115,9 +115,9 @@ func (m Model) checkRanges() (errs []error) {
 	for _, r := range m.sizeRules() {
 		within(r.key, float64(r.value), float64(r.limit))
 	}
-	within("shared_params", m.SharedParams, MaxParams)
-	within("expert_params", m.ExpertParams, MaxParams)
-	within("skew_sigma", m.SkewSigma, MaxSkewSigma)
+	within("shared_params", m.SharedParams, maxParams)
+	within("expert_params", m.ExpertParams, maxParams)
+	within("skew_sigma", m.SkewSigma, maxSkewSigma)
 	within("skew_cluster", m.SkewCluster, 1)
 	if gates := []string{Softmax, Sigmoid, SigmoidBias}; m.Gate != "" && !slices.Contains(gates, m.Gate) {
 		errs = append(errs, problem("gate", "unknown gate %q", m.Gate).Try("%s", spelling.Suggest(m.Gate, gates)))
@@ -182,8 +182,8 @@ func (m Model) checkRelations() (errs []error) {
 		errs = append(errs, m.checkLayers()...)
 	}
 	// Counts are summed as floats here, as their product may not fit an integer.
-	if total := max(m.SharedParams+float64(m.Experts)*m.ExpertParams, float64(m.TotalParams())); total > MaxParams {
-		add(input.Problemf("model", "%.3g parameters are more than the limit of %g", total, float64(MaxParams)).Try("check the sizes"))
+	if total := max(m.SharedParams+float64(m.Experts)*m.ExpertParams, float64(m.TotalParams())); total > maxParams {
+		add(input.Problemf("model", "%.3g parameters are more than the limit of %g", total, float64(maxParams)).Try("check the sizes"))
 	}
 	return errs
 }

@@ -71,7 +71,8 @@ func (s *Side) fitting(m *model.Model, tokens int, keep func(layout.Layout) bool
 	for n := 1; n <= maxSuggestedGPUs; n *= 2 {
 		var found []layout.Layout
 		for _, trial.Layout = range layout.Candidates(n) {
-			if trial.Layout.Offload = s.Layout.Offload; !keep(trial.Layout) {
+			trial.Layout.Offload = s.Layout.Offload
+			if !keep(trial.Layout) {
 				continue
 			}
 			if f, err := trial.Fit(m); err == nil && f.Budget.Fits(tokens) {

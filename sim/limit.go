@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"moesim/model"
+	"moesim/internal/block"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/internal/step"
 	"moesim/sim/metrics"
@@ -194,15 +194,11 @@ func (s *simulation) outageGain(r *Result) float64 {
 // decodeOnlyMS returns the time for each token in a side's mean step, if that had no prompts.
 func (s *simulation) decodeOnlyMS(b *sideBook) float64 {
 	decodes := max(int(b.decodes/float64(b.windowSteps)+0.5), 1)
-	context, span := int64(b.context/b.decodes), model.SpanOf(&s.Model)
-	local := context
-	if span.Limit > 0 {
-		local = min(context, int64(span.Limit))
-	}
-	batches := make([]model.Batch, b.Plan.DP)
+	context := int64(b.context / b.decodes)
+	batches := make([]block.Batch, b.Plan.DP)
 	for dp := range batches {
 		n := (decodes + dp) / len(batches)
-		batches[dp] = model.Batch{Decodes: n, Width: 1 + b.Profile.DraftTokens, Context: int64(n) * context, LocalContext: int64(n) * local}
+		batches[dp] = b.timer.DecodeBatch(n, 1+b.Profile.DraftTokens, context)
 	}
 	r := b.replicas[0]
 	work := step.Step{Start: s.now, Batches: batches, LinkSlowdown: r.linkSlowdown, Composed: b.Profile.AsyncScheduling}

@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"moesim/model"
+	"moesim/internal/block"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/internal/step"
 	"moesim/sim/metrics"
@@ -47,7 +47,7 @@ type usage struct {
 // each stage, since a request's next token needs its last.
 type lane struct {
 	schedulers []*scheduler.Scheduler
-	batches    []model.Batch
+	batches    []block.Batch
 
 	busy           bool
 	number         uint32 // of the step in flight; an event with another is void
@@ -60,7 +60,7 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 	if s.placement != nil {
 		s.experts = s.newExperts(d, d.Fidelity == Exact)
 	}
-	plan, space, span := s.Plan, s.Budget.Space(&s.Profile), model.SpanOf(&d.Model)
+	plan, space, spans := s.Plan, s.Budget.Space(&s.Profile), s.timer.Spans()
 	for i := range plan.Replicas {
 		r := &replica{
 			side: s, index: firstReplica + i, firstGPU: firstGPU + i*plan.ReplicaGPUs(), linkSlowdown: 1,
@@ -72,11 +72,11 @@ func (s *side) start(d *deployment, firstReplica, firstGPU int) {
 			r.memories = append(r.memories, scheduler.NewMemory(space, s.Profile.PrefixCaching))
 		}
 		for l := range r.lanes {
-			r.lanes[l] = lane{batches: make([]model.Batch, plan.DP), ended: -1}
+			r.lanes[l] = lane{batches: make([]block.Batch, plan.DP), ended: -1}
 			profile := s.Profile // the lanes divide a DP rank's slots, and each has at least one
 			profile.MaxRunningRequests = max((profile.MaxRunningRequests+l)/plan.PP, 1)
 			for _, memory := range r.memories {
-				sched := scheduler.NewScheduler(&profile, memory, span)
+				sched := scheduler.NewScheduler(&profile, memory, spans)
 				sched.PrefillOnly = s == d.prefill
 				r.lanes[l].schedulers = append(r.lanes[l].schedulers, sched)
 			}

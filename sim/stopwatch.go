@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"moesim/model"
+	"moesim/internal/block"
 	"moesim/sim/internal/step"
 	"moesim/units"
 )
@@ -28,7 +28,7 @@ func NewStopwatch(c Config) (*Stopwatch, error) {
 
 // Time returns how long each pipeline stage takes over a batch for each DP
 // rank, of which one at least has tokens. The slice is valid until the next call.
-func (w *Stopwatch) Time(batches []model.Batch) []units.Micros {
+func (w *Stopwatch) Time(batches []block.Batch) []units.Micros {
 	w.step.Batches = batches
 	return w.forward.Run(&w.step)
 }

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"moesim/input"
+	"moesim/internal/block"
 	"moesim/model"
 	"moesim/topology"
 	"moesim/units"
@@ -11,9 +12,11 @@ import (
 type Plan struct {
 	Layout
 	Model  model.Model
+	Stack  block.Stack // the model's layers
 	GPU    topology.GPU
 	Slots  int // copies of experts in each MoE layer, spares included
 	Stages []Stage
+	Routed block.Routed // the block that has the routed experts; nil if there is none
 
 	// The links that a replica's groups span. Replicas never straddle a domain
 	// that they fit in, so the first stands for all.
@@ -22,9 +25,9 @@ type Plan struct {
 
 // A Stage is a run of layers, and what each of its GPUs holds for them.
 type Stage struct {
-	First, Layers int                       // the model's layers
-	FirstMoE, MoE int                       // the same, counting MoE layers only
-	Attention     [model.AttentionKinds]int // layers of each kind
+	First, Layers int // the model's layers
+	FirstMoE, MoE int // the same, counting MoE layers only
+	Blocks        []block.Group
 
 	Weights      units.Bytes // on the fullest GPU, with scales and unquantised parts
 	IdealWeights units.Bytes // the same parameters, all at the headline precision
@@ -39,7 +42,7 @@ type Extras struct {
 // New checks a layout and works out what it puts on each GPU. The error names
 // the rule that an illegal layout breaks.
 func New(l Layout, m model.Model, gpu topology.GPU, extras Extras) (*Plan, error) {
-	p := &Plan{Layout: l.WithDefaults(), Model: m, GPU: gpu, Slots: m.Experts + extras.SpareSlots}
+	p := &Plan{Layout: l.WithDefaults(), Model: m, Stack: m.Stack(), GPU: gpu, Slots: m.Experts + extras.SpareSlots}
 	if problem := p.checkSize(); problem != nil {
 		return nil, problem
 	}
@@ -72,19 +75,28 @@ func (p *Plan) widest(n int) topology.Group {
 // ExpertsPerRank returns the experts of a layer, whole or sliced, on the fullest GPU.
 func (p *Plan) ExpertsPerRank() int { return units.CeilDiv(p.Slots, p.EP) }
 
-// SharedTP returns how many ways shared experts are sliced.
-func (p *Plan) SharedTP() int {
-	if p.SequenceParallel() {
-		return 1
+// Split returns how the layout divides each block.
+func (l Layout) Split() block.Split {
+	return block.Split{TP: l.TP, DCP: l.DCP, Slices: l.Slices(), SequenceParallel: l.SequenceParallel()}
+}
+
+// Expert returns one GPU's slice of one routed expert, or nil if the model lists none.
+func (p *Plan) Expert() []block.Matrix {
+	if p.Routed == nil {
+		return nil
 	}
-	return p.TP
+	return p.Routed.Expert(p.Slices())
 }
 
 // ExpertBytes returns the size of one GPU's slice of one expert in one layer.
-func (p *Plan) ExpertBytes() units.Bytes {
-	var h holding
-	h.add(1, p.Model.Expert(p.Slices())...)
-	return h.bytes
+func (p *Plan) ExpertBytes() units.Bytes { return block.Bytes(p.Expert()...) }
+
+// DispatchWidth returns how many values a token sends to an expert, and gets back.
+func (p *Plan) DispatchWidth() int {
+	if expert := p.Expert(); expert != nil {
+		return expert[0].In
+	}
+	return p.Model.Hidden
 }
 
 // Fullest returns the stage with the most weights.
@@ -98,58 +110,24 @@ func (p *Plan) Fullest() *Stage {
 	return fullest
 }
 
-// KVBytes returns what one token takes on one of a stage's GPUs, over its
-// layers of one kind. TP divides it only as far as the KV heads go.
-func (p *Plan) KVBytes(s *Stage, kind model.Attention) units.Bytes {
-	if s.Attention[kind] == 0 {
-		return 0
-	}
-	return units.Bytes(s.Attention[kind]) * p.Model.KVBytesPerToken(kind, p.TP) / units.Bytes(p.DCP)
-}
-
-// StateBytes returns what one request takes on one of a stage's GPUs, whatever its length.
-func (p *Plan) StateBytes(s *Stage) units.Bytes {
-	if s.Attention[model.Linear] == 0 {
-		return 0
-	}
-	return units.Bytes(s.Attention[model.Linear]) * p.Model.StateBytes(p.TP)
-}
-
-type holding struct {
+// weights is a running total of matrices.
+type weights struct {
 	params int64
 	bytes  units.Bytes
 }
 
-func (h *holding) add(copies int, matrices ...model.Matrix) {
-	for _, m := range matrices {
-		h.params += int64(copies) * m.Params()
-		h.bytes += units.Bytes(copies) * m.Bytes()
-	}
+func (w *weights) add(copies int, matrices ...block.Matrix) {
+	w.params += int64(copies) * block.Params(matrices...)
+	w.bytes += units.Bytes(copies) * block.Bytes(matrices...)
 }
 
-func (p *Plan) addLayers(h *holding, s *Stage) {
-	for kind, layers := range s.Attention {
-		if layers > 0 {
-			h.add(layers, p.Model.Projections(model.Attention(kind), p.TP)...)
+func (p *Plan) addBlocks(w *weights, groups []block.Group) {
+	for _, g := range groups {
+		w.add(g.Count, g.Footprint(p.Split()).Matrices...)
+		if routed, ok := g.Block.(block.Routed); ok {
+			w.add(g.Count*p.ExpertsPerRank(), routed.Expert(p.Slices())...)
 		}
 	}
-	if dense := s.Layers - s.MoE; dense > 0 {
-		h.add(dense, p.Model.DenseMLP(p.TP)...)
-	}
-	if s.MoE > 0 {
-		h.add(s.MoE, p.Model.Router())
-		h.add(s.MoE, p.Model.SharedMLP(p.SharedTP())...)
-		h.add(s.MoE*p.ExpertsPerRank(), p.Model.Expert(p.Slices())...)
-	}
-}
-
-// StageOf returns the layer counts of a stage that has one layer.
-func StageOf(layer model.Layer) Stage {
-	s := Stage{Layers: 1}
-	if s.Attention[layer.Attention] = 1; layer.MoE {
-		s.MoE = 1
-	}
-	return s
 }
 
 // splitLayers deals layers to stages as vLLM does: leftovers go to the middle
@@ -163,26 +141,27 @@ func (p *Plan) splitLayers(draft bool) []Stage {
 		if fromEnd := p.PP - 1 - i; fromEnd >= 1 && fromEnd <= m.Layers%p.PP {
 			s.Layers++
 		}
-		for l := range s.Layers {
-			layer := m.Layer(first + l)
-			s.Attention[layer.Attention]++
-			if layer.MoE {
+		layers := p.Stack.Layers[first:][:s.Layers]
+		s.Blocks = block.Groups(layers...)
+		for _, layer := range layers {
+			if routed := layer.Routed(); routed != nil {
+				p.Routed = routed
 				s.MoE++
 			}
 		}
-		var h holding
-		p.addLayers(&h, &s)
+		var w weights
+		p.addBlocks(&w, s.Blocks)
 		last := i == p.PP-1
-		if i == 0 && (!last || !m.TiedEmbeddings) {
-			h.add(1, m.Head(p.TP))
+		if i == 0 && (!last || !p.Stack.TiedEmbeddings) {
+			w.add(1, p.Stack.Head(p.TP))
 		}
 		if last {
-			h.add(1, m.Head(p.TP))
+			w.add(1, p.Stack.Head(p.TP))
 		}
 		if last && draft {
-			p.addLayers(&h, new(StageOf(m.Layer(m.Layers-1))))
+			p.addBlocks(&w, block.Groups(p.Stack.Draft...))
 		}
-		s.Weights, s.IdealWeights = h.bytes, units.Bytes(h.params*int64(m.Weights.Bits())/8)
+		s.Weights, s.IdealWeights = w.bytes, units.Bytes(w.params*int64(m.Weights.Bits())/8)
 		stages[i] = s
 		first, firstMoE = first+s.Layers, firstMoE+s.MoE
 	}

@@ -74,7 +74,8 @@ func TestKVShrinksOnlyAsFarAsItsHeadsGo(t *testing.T) {
 		{"qwen3-235b-a22b", "tp8", qwenHead}, {"qwen3-235b-a22b", "tp8xdcp2", qwenHead / 2}, {"qwen3-235b-a22b", "tp4xpp2", qwenHead / 2},
 	} {
 		p := plan(t, c.model, c.layout)
-		if got := p.KVBytes(&p.Stages[0], model.Full); got != c.want {
+		attention := p.Stages[0].Blocks[0]
+		if got := units.Bytes(float64(attention.Count) * attention.Footprint(p.Split()).TokenBytes); got != c.want {
 			t.Errorf("%s on %s caches %d bytes a token, want %d", c.model, c.layout, got, c.want)
 		}
 	}
@@ -100,7 +101,9 @@ func TestWeightsOfEachLayout(t *testing.T) {
 
 func TestSharedExpertsAreWholeUnderSequenceParallelism(t *testing.T) {
 	for name, want := range map[string]int{"tp8": 8, "tp8+ep": 8, "tp2xdp4": 2, "tp2xdp4+ep": 1, "dp8+ep": 1} {
-		if got := plan(t, "deepseek-v3", name).SharedTP(); got != want {
+		p := plan(t, "deepseek-v3", name)
+		down := p.Routed.Footprint(p.Split()).Matrices[1]
+		if got := 2048 / down.In; got != want {
 			t.Errorf("%s slices them %d ways, want %d", name, got, want)
 		}
 	}

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"moesim/input"
+	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/model"
 	"moesim/topology"
@@ -9,13 +10,12 @@ import (
 )
 
 const (
-	fp8Block        = 128 // block FP8 has one scale for each 128 x 128 weights
-	maxSpareExperts = 4   // spare slots, as a multiple of the experts
+	maxSpareExperts = 4 // spare slots, as a multiple of the experts
 )
 
 // check returns the first rule that the plan breaks.
 func (p *Plan) check() *input.Problem {
-	for _, rule := range []func() *input.Problem{p.checkAttention, p.checkExperts, p.checkSlices, p.checkBackend} {
+	for _, rule := range []func() *input.Problem{p.checkExperts, p.checkBlocks, p.checkBackend} {
 		if problem := rule(); problem != nil {
 			return problem
 		}
@@ -26,35 +26,15 @@ func (p *Plan) check() *input.Problem {
 func (p *Plan) checkSize() *input.Problem {
 	switch {
 	case float64(p.TP)*float64(p.DP)*float64(p.PP) > MaxReplicaGPUs:
-		return input.Problemf("layout.dp", "tp x dp x pp is above the limit of %d GPUs in a replica", MaxReplicaGPUs).Try("use more replicas")
+		return input.Problemf("layout.dp", "tp x dp x pp is above the limit of %d GPUs in a replica", MaxReplicaGPUs).
+			Try("use more replicas")
 	case p.Replicas > MaxGPUs/p.ReplicaGPUs():
 		return input.Problemf("layout.replicas", "%d replicas are above the limit of %d GPUs", p.Replicas, MaxGPUs)
 	case p.PP > max(p.Model.Layers, 1):
 		return input.Problemf("layout.pp", "%d stages need as many layers, and the model has %d", p.PP, p.Model.Layers)
 	case p.Offload > 0 && p.GPU.HostBandwidth == 0:
-		return input.Problemf("layout.offload", "offloading needs the host link's speed").Try(`set cluster.host_bandwidth, like "50 GB/s"`)
-	}
-	return nil
-}
-
-func (p *Plan) checkAttention() *input.Problem {
-	m := &p.Model
-	if m.CountsOnly() {
-		return nil
-	}
-	kvHeads := m.KVHeads
-	if m.Latent() {
-		kvHeads = 1
-	}
-	switch {
-	case m.Heads%p.TP != 0:
-		return input.Problemf("layout.tp", "tp must divide the query heads, and %d does not divide %d", p.TP, m.Heads).Try("lower tp, or spread attention with dp")
-	case kvHeads%p.TP != 0 && p.TP%kvHeads != 0:
-		return input.Problemf("layout.tp", "one of tp (%d) and the KV heads (%d) must divide the other", p.TP, kvHeads)
-	case m.LinearKeyHeads%p.TP != 0:
-		return input.Problemf("layout.tp", "tp must divide the linear attention's key heads, and %d does not divide %d", p.TP, m.LinearKeyHeads)
-	case p.TP%p.DCP != 0 || p.DCP > max(1, p.TP/kvHeads):
-		return input.Problemf("layout.dcp", "dcp must divide tp (%d) and be at most tp / KV heads (%d), the number of copies of the cache", p.TP, max(1, p.TP/kvHeads))
+		return input.Problemf("layout.offload", "offloading needs the host link's speed").
+			Try(`set cluster.host_bandwidth, like "50 GB/s"`)
 	}
 	return nil
 }
@@ -63,34 +43,28 @@ func (p *Plan) checkExperts() *input.Problem {
 	experts := p.Model.Experts
 	switch {
 	case experts == 0 && p.EP > 1:
-		return input.Problemf("layout.ep", "a dense model has no experts to spread").Try("use tp or replicas")
+		return input.Problemf("layout.ep", "a dense model has no experts to spread").
+			Try("use tp or replicas")
 	case experts == 0 && p.DP > 1:
-		return input.Problemf("layout.dp", "the DP ranks of a dense model share nothing").Try("use replicas, like %dxtp%d", p.DP*p.Replicas, p.TP)
+		return input.Problemf("layout.dp", "the DP ranks of a dense model share nothing").
+			Try("use replicas, like %dxtp%d", p.DP*p.Replicas, p.TP)
 	case p.Ranks()%p.EP != 0:
 		return input.Problemf("layout.ep", "ep must divide tp x dp, and %d does not divide %d", p.EP, p.Ranks())
 	case p.Slots > (1+maxSpareExperts)*experts:
 		return input.Problemf("balance.redundant_experts", "%d is above the limit of %d times the model's %d experts", p.Slots-experts, maxSpareExperts, experts)
 	case experts > 0 && p.EP > p.Slots:
-		return input.Problemf("layout.ep", "ep (%d) is above the %d experts", p.EP, p.Slots).Try("slice them, like +ep%d, or add balance.redundant_experts", p.Slots)
+		return input.Problemf("layout.ep", "ep (%d) is above the %d experts", p.EP, p.Slots).
+			Try("slice them, like +ep%d, or add balance.redundant_experts", p.Slots)
 	}
 	return nil
 }
 
-func (p *Plan) checkSlices() *input.Problem {
-	m := &p.Model
-	if m.CountsOnly() || m.Experts == 0 || p.Slices() == 1 {
-		return nil
-	}
-	key := "layout.tp"
-	if p.TP == 1 {
-		key = "layout.dp"
-	}
-	switch width := m.ExpertWidth / p.Slices(); {
-	case m.ExpertWidth%p.Slices() != 0:
-		return input.Problemf(key, "tp x dp / ep must divide the expert width, and %d does not divide %d", p.Slices(), m.ExpertWidth).Try("keep experts whole with +ep")
-	case m.Weights == units.FP8 && width%fp8Block != 0:
-		return input.Problemf(key, "with block FP8 each slice of an expert must be a multiple of %d wide, and %d / %d is %d",
-			fp8Block, m.ExpertWidth, p.Slices(), width).Try("keep experts whole with +ep")
+// checkBlocks applies each block's own rules. It needs an ep that passes checkExperts.
+func (p *Plan) checkBlocks() *input.Problem {
+	for _, g := range block.Groups(p.Stack.Layers...) {
+		if problem := g.Check(p.Split()); problem != nil {
+			return problem
+		}
 	}
 	return nil
 }
@@ -100,15 +74,19 @@ func (p *Plan) checkBackend() *input.Problem {
 	deepEP := p.AllToAll != collective.AllGather && p.AllToAll != collective.OneSided
 	switch {
 	case p.AllToAll == collective.AllGather && p.Overlap:
-		return input.Problemf("layout.overlap", "two micro-batches need an all-to-all to hide").Try(`use a dp+ep layout with all2all = "deepep"`)
+		return input.Problemf("layout.overlap", "two micro-batches need an all-to-all to hide").
+			Try(`use a dp+ep layout with all2all = "deepep"`)
 	case p.AllToAll == collective.AllGather:
 		return nil
 	case !p.WholeExperts():
-		return input.Problemf(key, "%s needs dp above 1 and whole experts (ep = tp x dp), and %s has no all-to-all", p.AllToAll, p.Layout).Try(`use a dp+ep layout, or all2all = "allgather"`)
+		return input.Problemf(key, "%s needs dp above 1 and whole experts (ep = tp x dp), and %s has no all-to-all", p.AllToAll, p.Layout).
+			Try(`use a dp+ep layout, or all2all = "allgather"`)
 	case p.GPU.ScaleUp == topology.PCIe:
-		return input.Problemf(key, "%s needs scale-up links, and %s has only PCIe", p.AllToAll, p.GPU.Name).Try(`use all2all = "allgather"`)
+		return input.Problemf(key, "%s needs scale-up links, and %s has only PCIe", p.AllToAll, p.GPU.Name).
+			Try(`use all2all = "allgather"`)
 	case !deepEP && p.ExpertGroup.Domains > 1:
-		return input.Problemf(key, "%s needs each expert group inside one scale-up domain of %d GPUs", p.AllToAll, p.GPU.Domain()).Try(`use all2all = "deepep"`)
+		return input.Problemf(key, "%s needs each expert group inside one scale-up domain of %d GPUs", p.AllToAll, p.GPU.Domain()).
+			Try(`use all2all = "deepep"`)
 	case deepEP:
 		return p.CheckEvenSlots("DeepEP")
 	}

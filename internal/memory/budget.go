@@ -5,18 +5,19 @@ import (
 	"fmt"
 
 	"moesim/engine"
+	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
-	"moesim/model"
 	"moesim/units"
 )
 
 const (
 	driverBytes     = 600 * units.MiB  // the CUDA context and libraries
 	collectiveBytes = 2000 * units.MiB // NCCL's buffers, with more than one GPU; vLLM logs 2.53 GiB for both at TP8
-	graphBytes      = 512 * units.MiB
-	samplerBytes    = 32    // for each logit: several FP32 copies, and the indices of a sort
-	moeChunkTokens  = 16384 // gathered tokens pass through the experts in chunks
+	graphBytes      = 512 * units.MiB  // an allowance for captured CUDA graphs
+	samplerBytes    = 32               // for each logit: several FP32 copies, and the indices of a sort
+	moeChunkTokens  = 16384            // gathered tokens pass through the experts in chunks
+	typicalTokens   = 4096             // stages are compared by how many requests of this length they hold
 )
 
 // A Budget is how one GPU's memory is spent, on the stage that has least room for KV.
@@ -28,9 +29,15 @@ type Budget struct {
 	Reserve units.Bytes // runtime and KV together, if the profile fixes them
 
 	FullBytes  units.Bytes // for each token, in layers that attend to all of them
-	LocalBytes units.Bytes // for each token inside the window of the other layers
+	LocalBytes units.Bytes // for each token inside the windows of the other layers
 	StateBytes units.Bytes // for each request
-	window     int
+	windows    []window
+}
+
+// A window is cache that a request keeps for its last tokens only.
+type window struct {
+	tokens int
+	bytes  units.Bytes // for each
 }
 
 // NewBudget divides a GPU's memory as the engine would.
@@ -38,20 +45,28 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 	var tightest Budget
 	for i := range plan.Stages {
 		s := &plan.Stages[i]
-		b := Budget{
-			Weights:    max(s.Weights-plan.Offload, 0),
-			FullBytes:  plan.KVBytes(s, model.Full),
-			LocalBytes: plan.KVBytes(s, model.Local),
-			StateBytes: plan.StateBytes(s),
-			window:     plan.Model.Window + p.BlockTokens,
+		b := Budget{Weights: max(s.Weights-plan.Offload, 0)}
+		for _, g := range s.Blocks {
+			b.addCache(g.Footprint(plan.Split()), g.Count, p.BlockTokens)
 		}
 		b.divide(plan, p)
-		const typicalTokens = 4096
-		if i == 0 || float64(b.KV)*float64(tightest.RequestBytes(typicalTokens)) < float64(tightest.KV)*float64(b.RequestBytes(typicalTokens)) {
+		own, others := float64(b.RequestBytes(typicalTokens)), float64(tightest.RequestBytes(typicalTokens))
+		if i == 0 || float64(b.KV)*others < float64(tightest.KV)*own {
 			tightest = b
 		}
 	}
 	return tightest
+}
+
+// addCache adds the cache of some equal blocks. A window may straddle one more KV block than it fills.
+func (b *Budget) addCache(f block.Footprint, count, blockTokens int) {
+	b.FullBytes += units.Bytes(float64(count) * f.TokenBytes)
+	b.StateBytes += units.Bytes(count) * f.StateBytes
+	if f.Window > 0 {
+		w := window{f.Window + blockTokens, units.Bytes(float64(count) * f.WindowBytes)}
+		b.LocalBytes += w.bytes
+		b.windows = append(b.windows, w)
+	}
 }
 
 func (b *Budget) divide(plan *layout.Plan, p *engine.Profile) {
@@ -85,16 +100,27 @@ func (b *Budget) divide(plan *layout.Plan, p *engine.Profile) {
 // forward pass and the sampler peak at different times.
 func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	m := &plan.Model
-	const activationBytes, liveTensors = 2, 8
+	const liveTensors = 8 // an allowance of tensors as wide as the hidden state
+	widest := 0
+	for _, s := range plan.Stages {
+		for _, g := range s.Blocks {
+			widest = max(widest, g.Footprint(plan.Split()).Activations)
+		}
+	}
+	dispatched := plan.DispatchWidth()
+	expertRow := dispatched // an expert's input, and the output of its first GEMM
+	if expert := plan.Expert(); expert != nil {
+		expertRow += expert[0].Out
+	}
 	routed := min(p.MaxBatchedTokens*plan.DP, max(p.MaxBatchedTokens, moeChunkTokens))
-	forward := activationBytes * (p.MaxBatchedTokens*(liveTensors*m.Hidden+3*m.DenseWidth/plan.TP) +
-		routed*m.TopK*(m.Hidden+2*m.ExpertWidth/plan.Slices()))
+	forward := block.ActivationBytes * (p.MaxBatchedTokens*(liveTensors*m.Hidden+widest) + routed*m.TopK*expertRow)
 	bytes := units.Bytes(max(forward, samplerBytes*m.Vocab*min(p.MaxRunningRequests, 1024)))
 	if p.Graphs != engine.NoGraphs {
 		bytes += graphBytes
 	}
 	if plan.AllToAll == collective.DeepEPLL || plan.AllToAll == layout.DeepEP {
-		bytes += units.Bytes(4 * plan.Slots * p.LowLatencyTokens * activationBytes * m.Hidden)
+		const buffers = 4 // one to send and one to receive, for each of two calls in flight
+		bytes += units.Bytes(buffers * plan.Slots * p.LowLatencyTokens * block.ActivationBytes * dispatched)
 	}
 	return bytes
 }
@@ -120,7 +146,11 @@ func (b *Budget) RequestBytes(tokens int) units.Bytes {
 
 // boundedBytes is the part of a request's cache that stops growing.
 func (b *Budget) boundedBytes(tokens int) units.Bytes {
-	return b.LocalBytes*units.Bytes(min(tokens, b.window)) + b.StateBytes
+	bytes := b.StateBytes
+	for _, w := range b.windows {
+		bytes += w.bytes * units.Bytes(min(tokens, w.tokens))
+	}
+	return bytes
 }
 
 // Required returns the memory needed to serve one request of the given length.

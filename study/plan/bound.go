@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"moesim/engine"
-	"moesim/model"
+	"moesim/internal/block"
 	"moesim/sim"
 	"moesim/units"
 	"moesim/workload"
@@ -76,9 +76,9 @@ func (b *bound) ceiling(slo sim.SLO) float64 {
 type stepTimer struct {
 	*traffic
 	watch   *sim.Stopwatch
-	span    model.Span
+	spans   []block.Span
 	width   int // tokens that a decode computes
-	batches []model.Batch
+	batches []block.Batch
 	times   map[work]timing
 }
 
@@ -98,8 +98,8 @@ func (p *planner) newStepTimer(m *market, side sim.Side) (*stepTimer, error) {
 	c.Workload = workload.Config{Requests: 1, Concurrency: 1, Input: workload.Fixed(int(t.input)), Output: workload.Fixed(int(t.output))}
 	watch, err := sim.NewStopwatch(c)
 	return &stepTimer{
-		traffic: t, watch: watch, span: model.SpanOf(&c.Model), width: 1 + side.Engine.DraftTokens,
-		batches: make([]model.Batch, side.Layout.DP), times: map[work]timing{},
+		traffic: t, watch: watch, spans: c.Model.Stack().Spans(), width: 1 + side.Engine.DraftTokens,
+		batches: make([]block.Batch, side.Layout.DP), times: map[work]timing{},
 	}, err
 }
 
@@ -107,15 +107,14 @@ func (t *stepTimer) time(w work) timing {
 	if known, ok := t.times[w]; ok {
 		return known
 	}
-	local := t.context
-	if t.span.Limit > 0 {
-		local = min(local, float64(t.span.Limit)/2)
-	}
 	for dp := range t.batches {
 		n := (w.decodes + dp) / len(t.batches) // the last ranks take the remainder, and the first the prompts
-		b := model.Batch{Decodes: n, Width: t.width, Context: int64(float64(n) * t.context), LocalContext: int64(float64(n) * local)}
+		b := block.Batch{Decodes: n, Width: t.width, Keys: block.Keys{Context: int64(float64(n) * t.context)}}
+		for i, span := range t.spans {
+			b.Local[i].Context = int64(float64(n) * min(t.context, float64(span.Limit)/2))
+		}
 		for left := w.tokens; dp < w.ranks && left > 0; left -= w.chunk {
-			b.AddChunk(t.span, w.past, min(left, w.chunk))
+			b.AddChunk(t.spans, w.past, min(left, w.chunk))
 		}
 		t.batches[dp] = b
 	}

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"moesim/engine"
-	"moesim/model"
+	"moesim/internal/block"
 )
 
 // SGLang expects running requests to use only a share of their remaining
@@ -59,7 +59,7 @@ func (s *Scheduler) hasRoom(r *Request, paid int) bool {
 
 // hasBudget passes on whether the token budget has room, and notes a stall if
 // it has none while the step is still small.
-func (s *Scheduler) hasBudget(room bool, b *model.Batch) bool {
+func (s *Scheduler) hasBudget(room bool, b *block.Batch) bool {
 	if !room && b.Tokens() < fullBatchTokens {
 		s.Stall = StalledOnBudget
 	}
@@ -79,7 +79,7 @@ func (s *Scheduler) hasSlot() bool {
 const fullBatchTokens = 2048
 
 // admit starts waiting requests in order. One that cannot start holds back the rest.
-func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *model.Batch) {
+func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch) {
 	for r := s.waiting.oldest; r != nil && r.Ready <= cutoff && s.hasBudget(budget > 0 && s.partial == nil, b) && s.hasSlot(); r = s.waiting.oldest {
 		found, paid := s.memory.find(&r.Request)
 		cached := s.memory.reusable(&r.Request, found)

@@ -1,7 +1,7 @@
 package scheduler
 
 import (
-	"moesim/model"
+	"moesim/internal/block"
 	"moesim/sim/internal/event"
 )
 
@@ -18,10 +18,15 @@ type decoders struct {
 	phases    []int // how many have each offset, modulo the block size; nil if caches never grow
 	finishes  event.Queue[int64, ticket]
 
-	span       model.Span
-	spanGrows  int64 // how many have a local span that still grows
-	spanStarts int64 // the sum of their spanStart
-	crossings  event.Queue[int64, ticket]
+	spans []block.Span
+	local [block.MaxSpans]spanSums // for each of them
+}
+
+// spanSums give the keys that the decoders have within one span.
+type spanSums struct {
+	growing   int64 // how many have not filled the span
+	starts    int64 // the sum of their spanStart
+	crossings event.Queue[int64, ticket]
 }
 
 // A ticket names a request for as long as it keeps decoding.
@@ -51,8 +56,8 @@ func (d *decoders) add(r *Request) {
 	r.offset = int64(r.computed) - d.clock
 	d.count(r, +1)
 	d.finishes.Schedule(r.end(), ticket{r, r.ticket})
-	if d.span.Limit > 0 {
-		d.enterSpan(r)
+	for i := range d.spans {
+		d.enterSpan(r, i)
 	}
 }
 
@@ -60,8 +65,8 @@ func (d *decoders) add(r *Request) {
 func (d *decoders) take(r *Request) {
 	d.remove(r)
 	d.count(r, -1)
-	if d.span.Limit > 0 {
-		d.leaveSpan(r)
+	for i := range d.spans {
+		d.leaveSpan(r, i)
 	}
 	r.ticket++
 	r.computed = int(d.clock + r.offset)
@@ -76,25 +81,26 @@ func (d *decoders) count(r *Request, sign int) {
 	}
 }
 
-// enterSpan adds a request to the local sums, and schedules the moment at
+// enterSpan adds a request to the sums of span i, and schedules the moment at
 // which its window fills or its chunk ends.
-func (d *decoders) enterSpan(r *Request) {
-	limit, cached := int64(d.span.Limit), d.clock+r.offset
-	if r.spanFull = !d.span.Resets && cached >= limit; r.spanFull {
+func (d *decoders) enterSpan(r *Request, i int) {
+	sums, limit, cached := &d.local[i], int64(d.spans[i].Limit), d.clock+r.offset
+	r.spanFull[i] = !d.spans[i].Resets && cached >= limit
+	if r.spanFull[i] {
 		return
 	}
-	r.spanStart = d.clock - cached%limit
-	d.spanGrows++
-	d.spanStarts += r.spanStart
-	if at := r.spanStart + limit; at < r.end() {
-		d.crossings.Schedule(at, ticket{r, r.ticket})
+	r.spanStart[i] = d.clock - cached%limit
+	sums.growing++
+	sums.starts += r.spanStart[i]
+	if at := r.spanStart[i] + limit; at < r.end() {
+		sums.crossings.Schedule(at, ticket{r, r.ticket})
 	}
 }
 
-func (d *decoders) leaveSpan(r *Request) {
-	if !r.spanFull {
-		d.spanGrows--
-		d.spanStarts -= r.spanStart
+func (d *decoders) leaveSpan(r *Request, i int) {
+	if !r.spanFull[i] {
+		d.local[i].growing--
+		d.local[i].starts -= r.spanStart[i]
 	}
 }
 
@@ -111,22 +117,26 @@ func (d *decoders) growth(to int64) int {
 func (d *decoders) remaining() int64 { return d.ends - int64(d.len)*d.clock }
 
 // describe adds the decoders to a batch. Each attends to its cache and its new token.
-func (d *decoders) describe(b *model.Batch) {
+func (d *decoders) describe(b *block.Batch) {
 	n := int64(d.len)
 	b.Decodes = d.len
 	b.Context = n*(d.clock+1) + d.offsets
-	b.LocalContext = b.Context
-	if d.span.Limit > 0 {
-		b.LocalContext = d.spanGrows*(d.clock+1) - d.spanStarts + (n-d.spanGrows)*int64(d.span.Limit)
+	for i, span := range d.spans {
+		sums := &d.local[i]
+		b.Local[i].Context = sums.growing*(d.clock+1) - sums.starts + (n-sums.growing)*int64(span.Limit)
 	}
 }
 
 func (d *decoders) advance(tokens int) {
 	d.clock += int64(tokens)
-	for d.crossings.Due(d.clock) {
-		if t := d.crossings.Next(); t.valid() {
-			d.leaveSpan(t.r)
-			d.enterSpan(t.r)
+	for i := range d.spans {
+		crossings := &d.local[i].crossings
+		for crossings.Due(d.clock) {
+			t := crossings.Next()
+			if t.valid() {
+				d.leaveSpan(t.r, i)
+				d.enterSpan(t.r, i)
+			}
 		}
 	}
 }
@@ -134,7 +144,8 @@ func (d *decoders) advance(tokens int) {
 // finished returns a decoder that has emitted all its tokens, or nil.
 func (d *decoders) finished() *Request {
 	for d.finishes.Due(d.clock) {
-		if t := d.finishes.Next(); t.valid() {
+		t := d.finishes.Next()
+		if t.valid() {
 			return t.r
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"moesim/engine"
+	"moesim/internal/block"
 	"moesim/internal/memory"
-	"moesim/model"
 	"moesim/workload"
 )
 
@@ -15,7 +15,7 @@ import (
 type oracle struct {
 	engine.Profile
 	space       memory.Space
-	span        model.Span
+	spans       []block.Span
 	prefillOnly bool
 
 	waiting, running            []*plain // running is in order of admission
@@ -182,7 +182,7 @@ func (o *oracle) startDecoding(r *plain) {
 	r.decoding, r.room = true, r.computed+o.slack
 }
 
-func (o *oracle) schedule(now, cutoff time.Duration, out *report) model.Batch {
+func (o *oracle) schedule(now, cutoff time.Duration, out *report) block.Batch {
 	for _, r := range o.arrived {
 		r.begun, r.started, r.computed = true, now, r.Input-1
 		if o.FirstToken == "prefill" && r.Output > 1 {
@@ -268,31 +268,32 @@ func (o *oracle) admit(r *plain, now time.Duration, budget *int) bool {
 }
 
 // batch adds up the step query by query.
-func (o *oracle) batch() model.Batch {
-	local := func(position int) int {
-		switch {
-		case o.span.Limit == 0:
-			return position + 1
-		case o.span.Resets:
-			return position%o.span.Limit + 1
+func (o *oracle) batch() block.Batch {
+	local := func(span block.Span, position int) int {
+		if span.Resets {
+			return position%span.Limit + 1
 		}
-		return min(position+1, o.span.Limit)
+		return min(position+1, span.Limit)
 	}
-	b := model.Batch{Width: 1 + o.DraftTokens}
+	b := block.Batch{Width: 1 + o.DraftTokens}
 	for _, r := range o.running {
 		switch {
 		case r.turn == 0:
 		case r.decoding:
 			b.Decodes++
 			b.Context += int64(r.computed + 1)
-			b.LocalContext += int64(local(r.computed))
+			for i, span := range o.spans {
+				b.Local[i].Context += int64(local(span, r.computed))
+			}
 		default:
 			b.Chunks++
 			b.PastTokens += r.computed
 			for position := r.computed; position < r.computed+r.turn; position++ {
 				b.PromptTokens++
 				b.Pairs += float64(position + 1)
-				b.LocalPairs += float64(local(position))
+				for i, span := range o.spans {
+					b.Local[i].Pairs += float64(local(span, position))
+				}
 				b.Longest = max(b.Longest, position+1)
 			}
 		}

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"moesim/internal/block"
 	"moesim/workload"
 )
 
@@ -29,8 +30,9 @@ type Request struct {
 	computed  int           // tokens in its KV cache, likewise
 	offset    int64         // while decoding, computed is the decoders' clock plus this
 	lastToken time.Duration // when it last emitted, until its first decode step
-	spanStart int64         // the clock at which its local span was empty, while that span grows
-	spanFull  bool
+
+	spanStart [block.MaxSpans]int64 // the clock at which each span was empty, while it grows
+	spanFull  [block.MaxSpans]bool
 
 	held           int // blocks, shared ones included
 	sharedSegments int // leading prefix segments that it holds in the cache

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"moesim/engine"
+	"moesim/internal/block"
 	"moesim/internal/gating"
-	"moesim/model"
 )
 
 // Stall is why waiting requests were left out of a step.
@@ -59,9 +59,9 @@ type chunk struct {
 
 // NewScheduler returns an idle scheduler. Those of a pipeline's micro-batches
 // share one memory.
-func NewScheduler(p *engine.Profile, memory *Memory, span model.Span) *Scheduler {
+func NewScheduler(p *engine.Profile, memory *Memory, spans []block.Span) *Scheduler {
 	s := &Scheduler{profile: p, memory: memory, caution: initialCaution}
-	s.decoders.span = span
+	s.decoders.spans = spans
 	if p.Admission != engine.AdmitFull && !memory.Windowed {
 		s.decoders.phases = make([]int, memory.BlockTokens)
 	}
@@ -99,8 +99,8 @@ func (s *Scheduler) NextReady() (time.Duration, bool) {
 
 // Schedule forms the step that starts now, from the running requests and
 // those that were ready by the cutoff. The batch is empty if nothing can run.
-func (s *Scheduler) Schedule(now, cutoff time.Duration, b *model.Batch, out *Outcome) {
-	*b = model.Batch{Width: 1 + s.profile.DraftTokens}
+func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Outcome) {
+	*b = block.Batch{Width: 1 + s.profile.DraftTokens}
 	s.chunks, s.decoding = s.chunks[:0], false
 	s.startArrived(now, out)
 	budget, before := s.profile.MaxBatchedTokens, s.Preemptions
@@ -119,7 +119,7 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *model.Batch, out *Out
 
 // scheduleDecodes finds blocks for every decoder's next tokens, preempting the
 // most recently admitted requests until the rest fit.
-func (s *Scheduler) scheduleDecodes(b *model.Batch) {
+func (s *Scheduler) scheduleDecodes(b *block.Batch) {
 	d := &s.decoders
 	for target := d.clock + int64(b.Width); d.len > 0; {
 		if growth := d.growth(target); growth <= s.memory.free() {
@@ -134,7 +134,7 @@ func (s *Scheduler) scheduleDecodes(b *model.Batch) {
 	}
 }
 
-func (s *Scheduler) continuePrompt(budget int, b *model.Batch) int {
+func (s *Scheduler) continuePrompt(budget int, b *block.Batch) int {
 	r := s.partial
 	if r == nil || budget <= 0 {
 		return budget
@@ -150,8 +150,8 @@ func (s *Scheduler) continuePrompt(budget int, b *model.Batch) int {
 	return budget - tokens
 }
 
-func (s *Scheduler) addChunk(r *Request, tokens int, b *model.Batch) {
-	b.AddChunk(s.decoders.span, r.computed, tokens)
+func (s *Scheduler) addChunk(r *Request, tokens int, b *block.Batch) {
+	b.AddChunk(s.decoders.spans, r.computed, tokens)
 	s.chunks = append(s.chunks, chunk{r, tokens})
 	s.memory.share(r, r.computed+tokens)
 	s.partial = nil

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"moesim/engine"
+	"moesim/internal/block"
 	"moesim/internal/memory"
-	"moesim/model"
 	"moesim/workload"
 )
 
@@ -45,16 +45,19 @@ func newDuel(t *testing.T, seed int) *duel {
 	}
 	p.MaxBatchedTokens = max(p.DecodeTokens(), 1) + pick(rng, 0, 7, 40, 300)
 	space := memory.Space{BlockTokens: p.BlockTokens, Blocks: pick(rng, 100, 200, 400, 3000) / p.BlockTokens}
-	span := model.Span{Limit: pick(rng, 0, 0, 1, 3, 24), Resets: rng.IntN(2) == 0}
-	if span.Limit > 0 && rng.IntN(2) == 0 {
+	spans := make([]block.Span, rng.IntN(block.MaxSpans+1))
+	for i := range spans {
+		spans[i] = block.Span{Limit: pick(rng, 1, 3, 24), Resets: rng.IntN(2) == 0}
+	}
+	if len(spans) > 0 && rng.IntN(2) == 0 {
 		space.Windowed = rng.IntN(2) == 0
-		space.Bounded = func(tokens int) int { return 1 + min(tokens, span.Limit)/p.BlockTokens }
+		space.Bounded = func(tokens int) int { return 1 + min(tokens, spans[0].Limit)/p.BlockTokens }
 	}
 	role := pick(rng, "both", "both", "prefill", "decode")
 	d := &duel{
 		T: t, seed: seed, rng: rng, transfers: role == "decode", segmentTokens: pick(rng, 1, 5, 16, 32), live: map[int64]*Request{},
-		fast:   NewScheduler(&p, NewMemory(space, p.PrefixCaching), span),
-		oracle: &oracle{Profile: p, space: space, span: span, prefillOnly: role == "prefill", caution: initialCaution},
+		fast:   NewScheduler(&p, NewMemory(space, p.PrefixCaching), spans),
+		oracle: &oracle{Profile: p, space: space, spans: spans, prefillOnly: role == "prefill", caution: initialCaution},
 	}
 	d.fast.PrefillOnly = d.oracle.prefillOnly
 	return d
@@ -134,7 +137,7 @@ func (d *duel) checkMemory() {
 func (d *duel) step() {
 	var got Outcome
 	var want report
-	var b model.Batch
+	var b block.Batch
 	cutoff := d.now - pick[time.Duration](d.rng, 0, 5)
 	d.fast.Schedule(d.now, cutoff, &b, &got)
 	agree(d, "the batch", b, d.oracle.schedule(d.now, cutoff, &want))
@@ -224,13 +227,13 @@ func TestSchedulerAgreesWithOracle(t *testing.T) {
 // may not reach its end. Its blocks are shared all the same.
 func TestHeldPrefixIsSharedWhateverTheBudget(t *testing.T) {
 	p := engine.Profile{Order: engine.Mixed, ChunkedPrefill: true, MaxBatchedTokens: 104, MaxRunningRequests: 2, BlockTokens: 16}
-	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 8, BlockTokens: 16}, true), model.Span{})
+	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 8, BlockTokens: 16}, true), nil)
 	for id := range int64(2) {
 		r := new(Request)
 		r.Reset(id, workload.Request{Input: 102, Output: 2, Prefix: workload.Prefix{Hashes: []uint64{7}, Tokens: 100}})
 		s.Add(r)
 	}
-	var b model.Batch
+	var b block.Batch
 	s.Schedule(0, 0, &b, new(Outcome))
 	if b.Chunks != 2 || b.PastTokens != 96 || s.Memory().Used() != 6+1+1 {
 		t.Errorf("batch %+v holds %d blocks; want 2 chunks, 96 tokens cached, and 6 blocks in common and one each", b, s.Memory().Used())
@@ -238,15 +241,15 @@ func TestHeldPrefixIsSharedWhateverTheBudget(t *testing.T) {
 }
 
 // decoding returns a function that runs one step of a batch that never finishes.
-func decoding(requests, drafts int, span model.Span) func() {
+func decoding(requests, drafts int, spans []block.Span) func() {
 	p := engine.Profile{Order: engine.Mixed, ChunkedPrefill: true, MaxBatchedTokens: engine.MaxBatchTokens, MaxRunningRequests: requests, BlockTokens: 16, DraftTokens: drafts}
-	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 1 << 50, BlockTokens: 16}, true), span)
+	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 1 << 50, BlockTokens: 16}, true), spans)
 	for i := range requests {
 		r := new(Request)
 		r.Reset(int64(i), workload.Request{Input: 100 + i%97, Output: 1 << 40})
 		s.Add(r)
 	}
-	var b model.Batch
+	var b block.Batch
 	var out Outcome
 	var now time.Duration
 	return func() {
@@ -258,16 +261,16 @@ func decoding(requests, drafts int, span model.Span) func() {
 }
 
 func TestSteadyStepDoesNotAllocate(t *testing.T) {
-	for _, span := range []model.Span{{}, {Limit: 256}, {Limit: 64, Resets: true}} {
+	for _, spans := range [][]block.Span{nil, {{Limit: 256}, {Limit: 64, Resets: true}}} {
 		for _, drafts := range []int{0, 3} {
-			step := decoding(300, drafts, span)
+			step := decoding(300, drafts, spans)
 			steps := func() {
 				for range 1000 {
 					step()
 				}
 			}
 			if n := testing.AllocsPerRun(1, steps); n > 0 { // after a first call to warm up
-				t.Errorf("span %+v, %d drafts: %v allocations in 1,000 steps", span, drafts, n)
+				t.Errorf("span %+v, %d drafts: %v allocations in 1,000 steps", spans, drafts, n)
 			}
 		}
 	}
@@ -279,7 +282,7 @@ func BenchmarkDecodeStep(b *testing.B) {
 		requests int
 	}{{"4", 4}, {"4096", 4096}} {
 		b.Run(c.name, func(b *testing.B) {
-			step := decoding(c.requests, 0, model.Span{})
+			step := decoding(c.requests, 0, nil)
 			b.ReportAllocs()
 			for b.Loop() {
 				step()

@@ -65,7 +65,8 @@ func (x *tokenRouter) count(placement *skew.Placement, m mode, layer, part, part
 	capacity := x.scratch.capacity(tokens)
 	for token := part; token*k < len(x.choices); token += parts {
 		for choice, expert := range x.choices[token*k:][:k] {
-			if x.counts[expert]++; !merged || x.counts[expert] > capacity {
+			x.counts[expert]++
+			if !merged || x.counts[expert] > capacity {
 				continue
 			}
 			copies := placement.Copies(layer, int(expert))

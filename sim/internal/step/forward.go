@@ -3,9 +3,9 @@ package step
 import (
 	"time"
 
+	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/gating"
-	"moesim/model"
 	"moesim/sim/metrics"
 	"moesim/skew"
 	"moesim/units"
@@ -31,7 +31,7 @@ type Forward struct {
 
 	times  []units.Micros
 	draws  []draw
-	drafts []model.Batch
+	drafts []block.Batch
 }
 
 // NewForward returns a replica's runner. experts is nil for a dense model.
@@ -47,7 +47,7 @@ func NewForward(t *Timer, experts *Experts, replica int) *Forward {
 // A Step is one batch for each DP rank, and the conditions that it runs in.
 type Step struct {
 	Start        time.Duration
-	Batches      []model.Batch
+	Batches      []block.Batch
 	Runs         []gating.Run // every token, for exact routing; without them the step is pooled
 	LinkSlowdown float64      // 1 when the links are healthy and idle
 	Composed     bool         // the host composed it during the step before
@@ -69,7 +69,8 @@ func (f *Forward) Run(step *Step) []units.Micros {
 		// The draft layer first runs over the whole batch, like one more layer.
 		work := stageWork{stage: stage, layers: 1}
 		if stage == last {
-			if work.heads = 1; f.profile.DraftTokens > 0 {
+			work.heads = 1
+			if f.profile.DraftTokens > 0 {
 				work.layers, work.heads = 1+layer, 2
 			}
 		}
@@ -120,7 +121,7 @@ func (f *Forward) route(step *Step, s *shape) {
 func (f *Forward) runDrafts(step *Step, work stageWork) {
 	f.drafts = f.drafts[:0]
 	for _, b := range step.Batches {
-		f.drafts = append(f.drafts, model.Batch{Decodes: b.Decodes, Width: 1, Context: b.Context, LocalContext: b.LocalContext})
+		f.drafts = append(f.drafts, block.Batch{Decodes: b.Decodes, Width: 1, Keys: b.Keys, Local: b.Local})
 	}
 	s := f.shapeOf(f.drafts)
 	if s.tokens == 0 {
@@ -142,34 +143,34 @@ type stageWork struct {
 
 // runStage is the timeline of one stage: the slowest DP rank's own work, then
 // the slowest experts, then whatever communication nothing hides.
-func (f *Forward) runStage(step *Step, batches []model.Batch, s *shape, w stageWork) {
+func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w stageWork) {
 	slowLinks, layers := units.Micros(step.LinkSlowdown), units.Micros(w.layers)
-	var slowest cost
+	var slowest block.Cost
 	var slowestTime, busiestTime, sum units.Micros // the last two as if every GPU were healthy
 	for dp := range batches {
 		b := &batches[dp]
-		var own, c cost
+		var own, c block.Cost
 		padding := f.local(w.stage, s, b, &own)
-		c.add(&own, layers)
+		c.Add(&own, layers)
 		if samples := b.Decodes*b.Width + b.Chunks; w.heads > 0 && samples > 0 {
-			c.add(f.headCost(samples), units.Micros(w.heads))
+			c.Add(f.headCost(samples), units.Micros(w.heads))
 		}
-		padding, c.links = padding*layers, c.links*slowLinks
+		padding, c.Links = padding*layers, c.Links*slowLinks
 		f.chargeLocal(w.stage*len(batches)+dp, &c, padding)
-		c.attention += padding
-		work := c.work()
-		sum, busiestTime = sum+work+c.links, max(busiestTime, work+c.links)
+		c.Attention += padding
+		work := c.Work()
+		sum, busiestTime = sum+work+c.Links, max(busiestTime, work+c.Links)
 		if f.dpSlowdown != nil {
 			work *= f.dpSlowdown[w.stage*len(batches)+dp]
 		}
-		if work+c.links > slowestTime {
-			slowest, slowestTime = c, work+c.links
+		if work+c.Links > slowestTime {
+			slowest, slowestTime = c, work+c.Links
 		}
 	}
 	mean := sum / units.Micros(len(batches))
-	scale := mean / (slowest.work() + slowest.links)
+	scale := mean / (slowest.Work() + slowest.Links)
 	path := metrics.Path{
-		Compute: scale * slowest.computeBound, Links: scale * slowest.links, HBM: scale * (slowest.work() - slowest.computeBound),
+		Compute: scale * slowest.ComputeBound, Links: scale * slowest.Links, HBM: scale * (slowest.Work() - slowest.ComputeBound),
 		DPImbalance: busiestTime - mean, SlowRank: slowestTime - busiestTime,
 	}
 	total := slowestTime
@@ -195,7 +196,7 @@ func (f *Forward) runStage(step *Step, batches []model.Batch, s *shape, w stageW
 
 // runExperts returns the time of a stage's dispatches, routed experts and
 // combines. beside is the work of the slowest DP rank, and path takes the causes.
-func (f *Forward) runExperts(s *shape, w stageWork, beside *cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
+func (f *Forward) runExperts(s *shape, w stageWork, beside *block.Cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
 	var load stageLoad
 	for _, d := range f.draws {
 		load.add(&d.stages[w.stage], d.weight*w.layers)
@@ -242,7 +243,7 @@ func (f *Forward) addOverheads(step *Step, s *shape) {
 		var links units.Micros
 		if stage+1 < len(f.times) { // the hidden state and the residual, a slice from each TP rank
 			hop := f.plan.GPU.Group(stage*f.plan.Ranks(), 2, f.plan.Ranks())
-			links = f.fabric.Send(hop, 2*f.hiddenBytes(s.most)/float64(f.plan.TP)) * units.Micros(step.LinkSlowdown)
+			links = f.fabric.Send(hop, 2*f.device.HiddenBytes(s.most)/float64(f.plan.TP)) * units.Micros(step.LinkSlowdown)
 		}
 		if f.plan.Offload > 0 {
 			links += f.plan.GPU.HostBandwidth.Transfer(f.plan.Offload)

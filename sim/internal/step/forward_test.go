@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"moesim/engine"
+	"moesim/internal/block"
 	"moesim/internal/calibration"
 	"moesim/internal/collective"
 	"moesim/internal/gating"
@@ -43,11 +44,11 @@ func newForward(modelName string, layers int, name string) (*step.Forward, *layo
 	return step.NewForward(timer, step.NewExperts(timer, routing), 0), plan
 }
 
-func decodes(n int) model.Batch {
-	return model.Batch{Decodes: n, Width: 1, Context: int64(1000 * n), LocalContext: int64(1000 * n)}
+func decodes(n int) block.Batch {
+	return block.Batch{Decodes: n, Width: 1, Keys: block.Keys{Context: int64(1000 * n)}}
 }
 
-func run(f *step.Forward, batches ...model.Batch) units.Micros {
+func run(f *step.Forward, batches ...block.Batch) units.Micros {
 	t := f.Run(&step.Step{Batches: batches, LinkSlowdown: 1})[0]
 	f.Settle()
 	return t
@@ -77,7 +78,7 @@ func TestCollectivesOfEachLayout(t *testing.T) {
 	} {
 		communication := func(layers int) units.Micros {
 			f, plan := newForward("mixtral-8x7b", layers, name)
-			run(f, slices.Repeat([]model.Batch{decodes(tokens)}, plan.DP)...)
+			run(f, slices.Repeat([]block.Batch{decodes(tokens)}, plan.DP)...)
 			return f.GPUs[0].Time[metrics.Communication]
 		}
 		near(t, "a layer's communication under "+name, communication(3)-communication(2), want, 1e-9)
@@ -103,8 +104,8 @@ func TestWireBytes(t *testing.T) {
 }
 
 func TestOneRanksPromptHoldsUpTheOthers(t *testing.T) {
-	prompt := model.Batch{Width: 1}
-	prompt.AddChunk(model.Span{}, 0, 8000)
+	prompt := block.Batch{Width: 1}
+	prompt.AddChunk(nil, 0, 8000)
 	f, _ := newForward("mixtral-8x7b", 32, "dp2+ep")
 	total := run(f, prompt, decodes(8))
 	busy, other := f.GPUs[0].Time.Shares(total, total), f.GPUs[1].Time.Shares(total, total)
@@ -115,7 +116,7 @@ func TestOneRanksPromptHoldsUpTheOthers(t *testing.T) {
 
 func TestIdleRankRunsADummyStep(t *testing.T) {
 	f, _ := newForward("mixtral-8x7b", 32, "dp2+ep")
-	run(f, decodes(64), model.Batch{Width: 1})
+	run(f, decodes(64), block.Batch{Width: 1})
 	if busy, idle := f.GPUs[0], f.GPUs[1]; idle.Time[metrics.Padding] <= busy.Time[metrics.Padding] || idle.Time[metrics.Attention] > 0 || idle.Assignments == 0 {
 		t.Errorf("the ranks did %+v and %+v; the second should pad, and still serve its experts", busy, idle)
 	}
@@ -133,8 +134,8 @@ func TestTimeGrowsSmoothlyBetweenGridPoints(t *testing.T) {
 
 // Steps carry the rounding of their blend of phases to the next, which may be all prompts.
 func TestBlendOfPhasesStaysInRange(t *testing.T) {
-	prompt := model.Batch{Width: 1}
-	prompt.AddChunk(model.Span{}, 0, 1)
+	prompt := block.Batch{Width: 1}
+	prompt.AddChunk(nil, 0, 1)
 	for n := 1; n < 20; n++ {
 		for steps := 1; steps <= n+1; steps++ {
 			f, _ := newForward("mixtral-8x7b", 1, "dp2+ep")

@@ -53,7 +53,8 @@ func (e *expertLayer) capacity(tokens int64) int64 {
 
 // load puts a batch's assignments on the ranks and times their experts.
 func (e *expertLayer) load(placement *skew.Placement, layer int, tokens int64, counts []int64) {
-	if e.dropped = 0; e.capacityFactor > 0 {
+	e.dropped = 0
+	if e.capacityFactor > 0 {
 		capacity := e.capacity(tokens)
 		for expert, n := range counts {
 			e.kept[expert] = min(n, capacity)
@@ -137,7 +138,7 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 		assignments += n
 	}
 	tokens := max(units.CeilDiv(int(assignments), t.model.TopK), 1)
-	each := t.routedTokens(units.CeilDiv(tokens, t.plan.DP))
+	each := t.device.RoutedTokens(units.CeilDiv(tokens, t.plan.DP))
 	m := decodeMode
 	if each > t.profile.LowLatencyTokens {
 		m = prefillMode
@@ -146,7 +147,7 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 	e.load(placement, layer, int64(tokens), counts)
 	e.send(m, placement, int64(tokens), false)
 	l := e.describe(tokens, slow.GPUs)
-	_, after := t.tpCollectives(units.CeilDiv(tokens, t.plan.DP))
+	_, after := t.device.AroundExperts(units.CeilDiv(tokens, t.plan.DP))
 	links := units.Micros(max(slow.Links, 1))
 	for i := range l.Ranks {
 		r := &l.Ranks[i]

@@ -3,6 +3,7 @@ package step
 import (
 	"math/rand/v2"
 
+	"moesim/internal/block"
 	"moesim/internal/layout"
 	"moesim/sim/metrics"
 	"moesim/units"
@@ -66,18 +67,19 @@ func newLedger(plan *layout.Plan, experts *Experts, replica int) ledger {
 	}
 	if experts != nil {
 		l.Routing.Waits, l.totals = make([]units.Micros, experts.layers), experts.pool.stream(replica)
-		if l.unplaced = experts.unplaced; experts.exact != nil {
+		l.unplaced = experts.unplaced
+		if experts.exact != nil {
 			l.unplaced = metrics.Grid[int64](experts.layers, plan.Model.Experts)
 		}
 	}
 	return l
 }
 
-func (l *ledger) chargeLocal(group int, c *cost, padding units.Micros) {
+func (l *ledger) chargeLocal(group int, c *block.Cost, padding units.Micros) {
 	a := &l.pendingDP[group]
-	a[metrics.Attention] += c.attention
-	a[metrics.Experts] += c.mlp + c.shared
-	a[metrics.Communication] += c.links
+	a[metrics.Attention] += c.Attention
+	a[metrics.Experts] += c.MLP + c.Shared
+	a[metrics.Communication] += c.Links
 	a[metrics.Padding] += padding
 }
 

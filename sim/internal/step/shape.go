@@ -2,14 +2,14 @@ package step
 
 import (
 	"moesim/engine"
+	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
-	"moesim/model"
 	"moesim/units"
 )
 
 // promptOverlapFactor is how many times more tokens a rank needs for two
-// micro-batches when the step has prompts.
+// micro-batches when the step has prompts. vLLM's default thresholds are 512 and 32.
 const promptOverlapFactor = 16
 
 // A shape is what the DP ranks agree on before a step.
@@ -25,7 +25,7 @@ type shape struct {
 	parts  int // micro-batches, times the slices that a token cap forces
 }
 
-func (t *Timer) shapeOf(batches []model.Batch) (s shape) {
+func (t *Timer) shapeOf(batches []block.Batch) (s shape) {
 	s.halves = 1
 	least := batches[0].Tokens()
 	for i := range batches {
@@ -58,15 +58,16 @@ func (t *Timer) shapeOf(batches []model.Batch) (s shape) {
 	for i := range batches {
 		s.handed += t.padded(&s, &batches[i])
 	}
-	if s.parts = s.halves; backend == collective.DeepEPLL {
-		s.parts *= units.CeilDiv(t.routedTokens(s.half(s.most)), p.LowLatencyTokens)
+	s.parts = s.halves
+	if backend == collective.DeepEPLL {
+		s.parts *= units.CeilDiv(t.device.RoutedTokens(s.half(s.most)), p.LowLatencyTokens)
 	}
 	return s
 }
 
 // padded returns the tokens that a rank's dense kernels run on. A rank with
 // no work runs a dummy request, since its peers need its experts.
-func (t *Timer) padded(s *shape, b *model.Batch) int {
+func (t *Timer) padded(s *shape, b *block.Batch) int {
 	tokens := max(b.Tokens(), 1)
 	switch {
 	case s.padTo > 0:
@@ -80,19 +81,19 @@ func (t *Timer) padded(s *shape, b *model.Batch) int {
 
 // local fills an empty c with what a DP rank does on its own in one stage, and
 // returns the further time that it spends on padding.
-func (t *Timer) local(stage int, s *shape, b *model.Batch, c *cost) (padding units.Micros) {
+func (t *Timer) local(stage int, s *shape, b *block.Batch, c *block.Cost) (padding units.Micros) {
 	padded := t.tokenCost(stage, s.half(t.padded(s, b)))
 	if tokens := b.Tokens(); tokens > 0 {
 		*c = *t.tokenCost(stage, s.half(tokens))
 	}
-	padding, c.links = max(0, padded.work()-c.work()), padded.links
+	padding, c.Links = max(0, padded.Work()-c.Work()), padded.Links
 	if s.halves == 1 {
-		t.addAttention(&t.plan.Stages[stage], b, c)
+		t.stages[stage].addAttention(b, c)
 		return padding
 	}
-	half := halve(b)
-	t.addAttention(&t.plan.Stages[stage], &half, c)
-	c.add(c, 1)
+	t.halfBatch = b.Half()
+	t.stages[stage].addAttention(&t.halfBatch, c)
+	c.Add(c, 1)
 	return 2 * padding
 }
 
@@ -102,13 +103,4 @@ func (s *shape) half(tokens int) int {
 		return tokens
 	}
 	return units.CeilDiv(tokens, 2)
-}
-
-// halve returns one of a batch's two micro-batches.
-func halve(b *model.Batch) model.Batch {
-	return model.Batch{
-		Decodes: units.CeilDiv(b.Decodes, 2), Width: b.Width, Context: b.Context / 2, LocalContext: b.LocalContext / 2,
-		Chunks: units.CeilDiv(b.Chunks, 2), PromptTokens: units.CeilDiv(b.PromptTokens, 2), PastTokens: b.PastTokens / 2,
-		Pairs: b.Pairs / 2, LocalPairs: b.LocalPairs / 2, Longest: b.Longest,
-	}
 }

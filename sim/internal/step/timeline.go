@@ -1,7 +1,7 @@
 package step
 
 import (
-	"moesim/internal/layout"
+	"moesim/internal/block"
 	"moesim/units"
 )
 
@@ -41,19 +41,19 @@ func (f *Forward) Timeline(step *Step, visit func(Span)) {
 					clocks[rank] += t
 				}
 			}
-			layer := f.model.Layer(index)
-			one := layout.StageOf(layer)
+			layer := f.plan.Stack.Layers[index]
+			one := f.newBlockSet(block.Groups(layer))
 			var arrived units.Micros
 			for rank := range ranks {
 				b, slow := &step.Batches[rank/f.plan.TP], f.slowdown(stage*ranks+rank)
 				c := f.layersCost(&one, f.padded(&s, b))
-				f.addAttention(&one, b, &c)
-				spend(rank, Attention, c.attention*slow)
-				spend(rank, Collective, c.links*units.Micros(step.LinkSlowdown))
-				spend(rank, GEMMs, (c.mlp+c.shared)*slow)
+				one.addAttention(b, &c)
+				spend(rank, Attention, c.Attention*slow)
+				spend(rank, Collective, c.Links*units.Micros(step.LinkSlowdown))
+				spend(rank, GEMMs, (c.MLP+c.Shared)*slow)
 				arrived = max(arrived, clocks[rank])
 			}
-			if !layer.MoE {
+			if layer.Routed() == nil {
 				continue
 			}
 			l := f.stepLayer(step, &s, stage, moe)

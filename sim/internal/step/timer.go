@@ -16,6 +16,7 @@ package step
 
 import (
 	"moesim/engine"
+	"moesim/internal/block"
 	"moesim/internal/calibration"
 	"moesim/internal/collective"
 	"moesim/internal/kernel"
@@ -24,9 +25,6 @@ import (
 	"moesim/topology"
 	"moesim/units"
 )
-
-// activationBytes is the size of an element of the hidden state, which is BF16.
-const activationBytes = 2
 
 // A Timer gives the costs of one layout. Replicas share one, within a goroutine.
 type Timer struct {
@@ -39,60 +37,57 @@ type Timer struct {
 	dpGroup   topology.Group // one GPU from each DP rank
 	exchanges [modes]exchange
 
-	projections       [model.AttentionKinds]gemms
-	denseMLP, router  gemms
-	shared, sharedLow gemms // sharedLow has no launch cost: it runs beside the routed experts
-	head              gemms
-	small             kernel.Elementwise
-	attention         attention
-	expertKernel      kernel.Experts
+	device        *block.Device
+	stages        []blockSet
+	head          block.GEMMs
+	expertKernel  kernel.Experts
+	dispatchWidth int
 
-	launches  []units.Micros // kernels in each stage
-	byTokens  []costTable    // for each stage
+	halfBatch block.Batch // scratch, so that a step with two micro-batches does not allocate
+	byTokens  []costTable // for each stage
 	bySamples costTable
 }
 
 // NewTimer resolves the kernels of a plan under an engine.
 func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibration) *Timer {
-	m := &plan.Model
-	terms := c.Terms(profile.Name, plan.GPU.Generation)
-	device := kernel.Device{GPU: plan.GPU, Engine: profile.Name, Table: c.Kernels}
-	dense := kernel.Scale{Floor: terms.KernelFloor, Memory: terms.DenseMemory, Compute: terms.DenseCompute}
-	concurrent := dense
-	concurrent.Floor = 0
 	t := &Timer{
-		plan: plan, model: m, profile: profile, terms: terms,
-		fabric:    collective.New(plan.GPU, profile.Name, c.Collectives, collective.Scale{Latency: terms.LinkLatency, Transfer: terms.LinkTransfer}),
-		dpGroup:   plan.GPU.Group(0, plan.DP, plan.TP),
-		denseMLP:  newGEMMs(device, dense, m.DenseMLP(plan.TP)...),
-		head:      newGEMMs(device, dense, m.Head(plan.TP)),
-		small:     device.Elementwise(kernel.Scale{Floor: terms.SmallKernels, Memory: terms.SmallTraffic, Compute: 1}),
-		attention: newAttention(device, plan, &terms, dense),
-		byTokens:  make([]costTable, plan.PP),
+		plan: plan, model: &plan.Model, profile: profile, terms: c.Terms(profile.Name, plan.GPU.Generation),
+		dpGroup: plan.GPU.Group(0, plan.DP, plan.TP), dispatchWidth: plan.DispatchWidth(),
+		byTokens: make([]costTable, plan.PP),
 	}
+	links := collective.Scale{Latency: t.terms.LinkLatency, Transfer: t.terms.LinkTransfer}
+	t.fabric = collective.New(plan.GPU, profile.Name, c.Collectives, links)
+	t.device = t.newDevice(c.Kernels)
+	t.head = t.device.GEMMs(t.device.DenseScale, plan.Stack.Head(plan.TP))
 	for _, s := range plan.Stages {
-		for kind, layers := range s.Attention {
-			if layers > 0 && t.projections[kind] == nil {
-				t.projections[kind] = newGEMMs(device, dense, m.Projections(model.Attention(kind), plan.TP)...)
-			}
-		}
+		t.stages = append(t.stages, t.newBlockSet(s.Blocks))
 	}
-	if m.Experts > 0 {
-		t.router = newGEMMs(device, dense, m.Router())
-		t.shared = newGEMMs(device, dense, m.SharedMLP(plan.SharedTP())...)
-		t.sharedLow = newGEMMs(device, concurrent, m.SharedMLP(plan.SharedTP())...)
-		family := profile.MoEKernel
-		if family == "auto" {
-			family = ""
-		}
-		t.expertKernel = device.Experts(m.Weights, family, m.Hidden, m.ExpertWidth/plan.Slices(), m.TopK, t.allToAll(),
-			kernel.Scale{Floor: terms.ExpertFloor, Memory: terms.ExpertMemory, Compute: terms.ExpertCompute})
+	if plan.Routed != nil {
+		t.expertKernel = plan.Routed.ExpertKernel(t.device)
 		t.exchanges = newExchanges(plan, t.fabric)
 	}
-	for i := range plan.Stages {
-		t.launches = append(t.launches, units.Micros(t.kernels(&plan.Stages[i])))
-	}
 	return t
+}
+
+// newDevice gathers what blocks need to know to cost themselves.
+func (t *Timer) newDevice(kernels *kernel.Table) *block.Device {
+	plan, terms := t.plan, &t.terms
+	d := &block.Device{
+		Device: kernel.Device{GPU: plan.GPU, Engine: t.profile.Name, Table: kernels},
+		Split:  plan.Split(), Hidden: plan.Stack.Hidden, Spans: plan.Stack.Spans(),
+		Fabric: t.fabric, TPGroup: plan.AttentionGroup, DP: plan.DP,
+		AllToAll: t.allToAll(), OverlapShared: t.profile.OverlapSharedExperts,
+
+		DenseScale:   kernel.Scale{Floor: terms.KernelFloor, Memory: terms.DenseMemory, Compute: terms.DenseCompute},
+		DecodeScale:  kernel.Scale{Floor: terms.KernelFloor, Memory: terms.DecodeAttention, Compute: terms.DecodeAttention},
+		PrefillScale: kernel.Scale{Floor: terms.KernelFloor, Memory: terms.PrefillAttention, Compute: terms.PrefillAttention},
+		ExpertScale:  kernel.Scale{Floor: terms.ExpertFloor, Memory: terms.ExpertMemory, Compute: terms.ExpertCompute},
+	}
+	d.Small = d.Elementwise(kernel.Scale{Floor: terms.SmallKernels, Memory: terms.SmallTraffic, Compute: 1})
+	if t.profile.MoEKernel != "auto" {
+		d.MoEKernel = t.profile.MoEKernel
+	}
+	return d
 }
 
 // KernelLatency returns the part of a step that no bandwidth or FLOP rate would
@@ -102,16 +97,29 @@ func KernelLatency(plan layout.Plan, profile *engine.Profile, c *calibration.Cal
 	gpu := &plan.GPU
 	gpu.HBMBandwidth, gpu.BF16, gpu.FP8, gpu.FP4 = boundless*gpu.HBMBandwidth, boundless*gpu.BF16, boundless*gpu.FP8, boundless*gpu.FP4
 	t := NewTimer(&plan, profile, c)
-	for i := range plan.Stages {
-		stage := &plan.Stages[i]
-		own := t.layersCost(stage, 1)
-		t.addAttention(stage, &model.Batch{Decodes: 1, Width: 1, Context: 1, LocalContext: 1}, &own)
-		total += own.work()
+	one := t.DecodeBatch(1, 1, 1)
+	for i, stage := range plan.Stages {
+		own := t.layersCost(&t.stages[i], 1)
+		t.stages[i].addAttention(&one, &own)
+		total += own.Work()
 		if stage.MoE > 0 {
 			total += units.Micros(stage.MoE) * (t.expertKernel.Overhead(1) + t.expertKernel.Time(1, 1, 1))
 		}
 	}
 	return total
+}
+
+// Spans returns the spans whose sums a batch must have.
+func (t *Timer) Spans() []block.Span { return t.device.Spans }
+
+// DecodeBatch returns a batch of requests that each compute width tokens, and have the same context.
+func (t *Timer) DecodeBatch(requests, width int, context int64) block.Batch {
+	b := block.Batch{Decodes: requests, Width: width}
+	b.Context = int64(requests) * context
+	for i, span := range t.Spans() {
+		b.Local[i].Context = int64(requests) * min(context, int64(span.Limit))
+	}
+	return b
 }
 
 // Terms returns the end-to-end terms in use.
@@ -121,28 +129,3 @@ func (t *Timer) Terms() *calibration.Terms { return &t.terms }
 func (t *Timer) Fabric() *collective.Fabric { return t.fabric }
 
 func (t *Timer) allToAll() bool { return t.plan.AllToAll != collective.AllGather }
-
-// hiddenBytes returns the size of the hidden state of some tokens.
-func (t *Timer) hiddenBytes(tokens int) float64 {
-	return float64(tokens) * float64(activationBytes*t.model.Hidden)
-}
-
-// A cost is time that one DP rank spends without meeting the others.
-type cost struct {
-	attention units.Micros // with its projections, the norms, the gate and the output head
-	mlp       units.Micros // dense MLPs
-	shared    units.Micros // shared experts
-	links     units.Micros // collectives within the rank's TP group
-
-	computeBound units.Micros // the part of the first three that FLOPs limit
-}
-
-func (c *cost) work() units.Micros { return c.attention + c.mlp + c.shared }
-
-func (c *cost) add(o *cost, times units.Micros) {
-	c.attention += times * o.attention
-	c.mlp += times * o.mlp
-	c.shared += times * o.shared
-	c.links += times * o.links
-	c.computeBound += times * o.computeBound
-}

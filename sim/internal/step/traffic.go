@@ -1,6 +1,7 @@
 package step
 
 import (
+	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/units"
@@ -35,7 +36,7 @@ func newExchanges(plan *layout.Plan, fabric *collective.Fabric) (all [modes]exch
 		format = units.BF16
 	}
 	for m, backend := range backends {
-		all[m] = exchange{fabric.Exchange(backend, plan.ExpertGroup, plan.Model.Hidden, format), backend}
+		all[m] = exchange{fabric.Exchange(backend, plan.ExpertGroup, plan.DispatchWidth(), format), backend}
 	}
 	return all
 }
@@ -118,7 +119,7 @@ func WireBytes(plan *layout.Plan, fabric *collective.Fabric, tokens int) units.B
 		if plan.WholeExperts() {
 			ranks = plan.Ranks()
 		}
-		return units.Bytes(float64(tokens) * float64(activationBytes*m.Hidden) * (1 - 1/float64(ranks)))
+		return units.Bytes(float64(tokens) * float64(block.ActivationBytes*plan.DispatchWidth()) * (1 - 1/float64(ranks)))
 	}
 	x, ranks := newExchanges(plan, fabric)[decodeMode], float64(plan.EP)
 	copies := float64(m.TopK)

@@ -127,7 +127,8 @@ func (v *view) draws(m mode, blend, tokens, parts int, out []draw) []draw {
 	low, high := span(size, coarseBits)
 	coarse := v.point(m, blend, gridPoint(low))
 	coarse.steps++
-	if v.steps++; coarse.steps >= max(dwellSteps, v.steps/dwellShare) {
+	v.steps++
+	if coarse.steps >= max(dwellSteps, v.steps/dwellShare) {
 		low, high = span(size, fineBits)
 	}
 	above := max(0, float64(tokens-low*parts)/float64(high-low))

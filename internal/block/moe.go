@@ -1,0 +1,95 @@
+package block
+
+import (
+	"moesim/input"
+	"moesim/internal/kernel"
+	"moesim/units"
+)
+
+const (
+	// fp8Block is the side of the square of weights that shares a scale in block FP8.
+	fp8Block = 128
+	// sideStreamTokens is the largest batch whose shared experts run on a second
+	// CUDA stream: the default of vLLM's VLLM_SHARED_EXPERTS_STREAM_TOKEN_THRESHOLD.
+	sideStreamTokens = 256
+)
+
+// MoE is a router, its routed experts, and the shared experts beside them.
+type MoE struct {
+	Experts, TopK int
+	Routed        MLP  // one routed expert
+	Shared        MLP  // all the shared experts, which run as one wide MLP
+	Biased        bool // the gate adds a balancing bias before it chooses
+}
+
+// Check implements [Block].
+func (m MoE) Check(s Split) *input.Problem {
+	key, width := "layout.tp", m.Routed.Width
+	if s.TP == 1 {
+		key = "layout.dp"
+	}
+	switch slice := width / s.Slices; {
+	case width%s.Slices != 0:
+		return input.Problemf(key, "tp x dp / ep must divide the expert width, and %d does not divide %d", s.Slices, width).
+			Try("keep experts whole with +ep")
+	case s.Slices > 1 && m.Routed.Weights == units.FP8 && slice%fp8Block != 0:
+		return input.Problemf(key, "with block FP8 each slice of an expert must be a multiple of %d wide, and %d / %d is %d",
+			fp8Block, width, s.Slices, slice).Try("keep experts whole with +ep")
+	}
+	return nil
+}
+
+// Footprint implements [Block]. Every GPU holds the router whole.
+func (m MoE) Footprint(s Split) Footprint {
+	return Footprint{Matrices: append(m.Shared.Matrices(s.sharedTP()), m.router())}
+}
+
+func (m MoE) router() Matrix { return Matrix{m.Routed.Hidden, m.Experts, units.BF16} }
+
+// sharedTP returns how many ways shared experts are sliced. Ranks that have different tokens each need them whole.
+func (s Split) sharedTP() int {
+	if s.SequenceParallel {
+		return 1
+	}
+	return s.TP
+}
+
+// Expert implements [Routed].
+func (m MoE) Expert(slices int) []Matrix { return m.Routed.Matrices(slices) }
+
+// ExpertKernel implements [Routed].
+func (m MoE) ExpertKernel(d *Device) kernel.Experts {
+	e := m.Routed
+	return d.Experts(e.Weights, d.MoEKernel, e.Hidden, e.Width/d.Slices, m.TopK, d.AllToAll, d.ExpertScale)
+}
+
+// Kernels implements [Block].
+func (m MoE) Kernels(d *Device) Kernels {
+	const (
+		routing = 3 // top-k, quantising the input, and the fused experts
+		sharing = 2 // the shared experts' activation, and adding their output
+		bias    = 1
+	)
+	concurrent := d.DenseScale
+	concurrent.Floor = 0 // beside the routed experts, fixed costs are hidden
+	matrices := m.Shared.Matrices(d.sharedTP())
+	shared, beside := d.GEMMs(d.DenseScale, matrices...), d.GEMMs(concurrent, matrices...)
+	router := d.GEMMs(d.DenseScale, m.router())
+
+	launches := router.calls() + routing + countIf(m.Biased, bias) + shared.calls() + countIf(m.Shared.Width > 0, sharing)
+	return d.sublayer(launches, func(tokens int) (c Cost) {
+		rows := d.RoutedTokens(tokens)
+		if d.OverlapShared && !d.AllToAll && rows <= sideStreamTokens {
+			c.Shared, c.ComputeBound = beside.Time(rows)
+		} else {
+			c.Shared, c.ComputeBound = shared.Time(rows)
+			c.Shared += m.Shared.activation(d, d.sharedTP(), rows)
+		}
+		gate, computeBound := router.Time(rows)
+		c.Attention, c.ComputeBound = gate, c.ComputeBound+computeBound
+		// The collectives around the experts replace this block's all-reduce and that of the one before.
+		before, after := d.AroundExperts(tokens)
+		c.Links = before + after - 2*d.allReduce(tokens)
+		return c
+	})
+}
