@@ -83,7 +83,7 @@ func newPrefixPool(name string, tokens, count int) *prefixPool {
 	p.segmentTokens = tokens / p.segments
 	p.hashes = make([]uint64, 0, p.count*p.segments)
 	for i := range p.count {
-		id := fmt.Appendf(nil, "%s/%d", name, i)
+		id := fmt.Sprintf("%s/%d", name, i)
 		chain := uint64(p.segmentTokens)
 		for range p.segments {
 			chain = trace.Chain(chain, id)

@@ -44,12 +44,12 @@ type Layer struct {
 // Read returns a recording's MoE layers in order, and a note of any columns or
 // keys that it ignored. There may be fewer layers than the model has.
 func Read(path string, m Model) (layers []Layer, notes []string, err error) {
-	t, kind := &tally{model: m, rows: map[int]*row{}}, "column"
+	t := &tally{model: m, rows: map[int]*row{}}
 	isJSON, err := sniff(path)
 	switch {
 	case err != nil:
 	case isJSON:
-		kind, err = "key", t.readJSON(path)
+		err = t.readJSON(path)
 	default:
 		err = t.readTable(path)
 	}
@@ -57,7 +57,7 @@ func Read(path string, m Model) (layers []Layer, notes []string, err error) {
 		return nil, nil, at(path, 0, err)
 	}
 	layers, err = t.layers()
-	return layers, t.ignored.Notes(path, kind), at(path, 0, err)
+	return layers, append(t.notes, t.ignored.Notes(path, "key")...), at(path, 0, err)
 }
 
 // at makes an error a Problem in a file, unless it already says where it is.

@@ -42,7 +42,7 @@ func (t *tally) readLong(table *textfile.Table) error {
 		// Summing the layers of a column with an unknown name would hide their skew.
 		layerCol = slices.IndexFunc(table.Header(), func(name string) bool { return strings.Contains(name, "layer") })
 	}
-	t.ignored = table.Unused(layerCol, expertCol, countCol)
+	defer func() { t.notes = table.Notes(layerCol, expertCol, countCol) }()
 	for table.Next() {
 		var layer int64
 		var err error
@@ -77,6 +77,7 @@ func (t *tally) readLong(table *textfile.Table) error {
 // header may come first, and a header may show that the first column numbers the layers.
 func (t *tally) readWide(table *textfile.Table) error {
 	labelled := false
+	defer func() { t.notes = table.Notes() }()
 	for table.Next() {
 		layer, from := int64(len(t.rows)), 0
 		if layer == 0 && isHeading(table) {

@@ -17,8 +17,9 @@ type tally struct {
 	model Model
 	rows  map[int]*row // by the file's own layer number
 
-	additions int // to any row, so far
-	ignored   textfile.Ignored
+	additions int              // to any row, so far
+	ignored   textfile.Ignored // keys
+	notes     []string         // on a table
 
 	// Files that name experts by id need not mention them all, so their width has
 	// to be inferred.

@@ -2,86 +2,60 @@ package textfile
 
 import (
 	"bytes"
+	"encoding/csv"
+	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
 
 // separators lists what may part cells, the least likely to occur within a cell first.
 const separators = "\t;,| "
 
-// A splitter cuts rows into cells. It stands in for encoding/csv, which
-// allocates for each row and refuses padding after a quote.
-type splitter struct {
-	separator byte // a space stands for any run of spaces
-	cells     [][]byte
-	unquoted  []byte // backs the quoted cells
+// newCSV returns a reader of rows. A space as the separator stands for any run of spaces.
+func newCSV(text io.Reader, separator byte) *csv.Reader {
+	r := csv.NewReader(text)
+	r.Comma, r.FieldsPerRecord, r.ReuseRecord = rune(separator), -1, true
+	r.TrimLeadingSpace = separator != '\t' // it would skip a tab, and so an empty cell
+	return r
 }
 
-// split fills cells, trimmed and without the empty ones at the end.
-// It gives up after MaxColumns+1 of them, and returns false if the text ends within a quoted cell.
-func (s *splitter) split(text []byte) (complete bool) {
-	s.cells, s.unquoted = s.cells[:0], s.unquoted[:0]
-	for more := true; more; {
-		for len(text) > 0 && text[0] == ' ' {
-			text = text[1:]
-		}
-		var cell []byte
-		if len(text) > 0 && text[0] == '"' {
-			if cell, text, complete = s.unquote(text[1:]); !complete {
-				return false
-			}
-		}
-		rest := text
-		if end := bytes.IndexByte(text, s.separator); end >= 0 {
-			rest, text = text[:end], text[end+1:]
-		} else {
-			more = false
-		}
-		if len(cell) > 0 {
-			s.unquoted = append(s.unquoted, rest...)
-			rest = s.unquoted[len(s.unquoted)-len(rest)-len(cell):]
-		}
-		if s.cells = append(s.cells, trim(rest)); len(s.cells) > MaxColumns {
-			return true
-		}
+// split returns the cells of one line, or none if it is not a whole row.
+func split(line []byte, separator byte) []string {
+	cells, err := newCSV(bytes.NewReader(unpadded(line, separator)), separator).Read()
+	if err != nil {
+		return nil
 	}
-	for len(s.cells) > 0 && len(s.cells[len(s.cells)-1]) == 0 {
-		s.cells = s.cells[:len(s.cells)-1]
-	}
-	return true
+	return trimmed(cells)
 }
 
-// unquote reads up to the closing quote. Two quotes stand for one.
-func (s *splitter) unquote(text []byte) (cell, rest []byte, closed bool) {
-	start := len(s.unquoted)
-	for {
-		end := bytes.IndexByte(text, '"')
-		if end < 0 {
-			return nil, nil, false
-		}
-		s.unquoted = append(s.unquoted, text[:end]...)
-		if text = text[end+1:]; len(text) == 0 || text[0] != '"' {
-			return s.unquoted[start:], text, true
-		}
-		s.unquoted, text = append(s.unquoted, '"'), text[1:]
+// unpadded drops the spaces after closing quotes, which encoding/csv refuses.
+func unpadded(line []byte, separator byte) []byte {
+	if separator == ' ' || !bytes.Contains(line, []byte(`" `)) {
+		return line
 	}
+	return quotePadding.ReplaceAll(line, []byte(`"$1`))
 }
 
-// trim is bytes.TrimSpace, made cheap for the usual cell, which has no padding.
-func trim(cell []byte) []byte {
-	if n := len(cell); n == 0 || cell[0] > ' ' && cell[n-1] > ' ' && cell[0]|cell[n-1] < utf8.RuneSelf {
-		return cell
+var quotePadding = regexp.MustCompile(`" +([\t;,|]|$)`)
+
+// trimmed drops the padding of cells, and the empty ones at the end.
+func trimmed(cells []string) []string {
+	filled := 0
+	for i, cell := range cells {
+		cells[i] = strings.TrimSpace(cell)
+		if cells[i] != "" {
+			filled = i + 1
+		}
 	}
-	return bytes.TrimSpace(cell)
+	return cells[:filled]
 }
 
-// names returns the cells as column names.
-func (s *splitter) names() []string {
-	names := make([]string, len(s.cells))
-	for i, cell := range s.cells {
-		names[i] = Normalize(string(cell))
+// normalized returns cells as column names.
+func normalized(cells []string) (names []string) {
+	for _, cell := range cells {
+		names = append(names, Normalize(cell))
 	}
 	return names
 }
@@ -113,18 +87,14 @@ func declaredSeparator(line []byte) (string, bool) {
 func findHeader(lines [][]byte, candidates string, isHeader func([]string) bool) (index int, separator byte) {
 	for i, line := range lines {
 		for _, c := range []byte(candidates) {
-			s := splitter{separator: c}
-			if !s.split(line) || len(s.cells) == 0 || len(s.cells) > MaxColumns {
-				continue
-			}
-			if len(s.cells) > 1 && isHeader(s.names()) {
+			if cells := split(line, c); len(cells) > 1 && isHeader(normalized(cells)) {
 				return i, c
 			}
 		}
 		// A table of one column shows its separator, if at all, after the name.
-		s := splitter{separator: guessSeparator(line, strings.TrimSuffix(candidates, " "))}
-		if s.split(line) && len(s.cells) == 1 && isHeader(s.names()) {
-			return i, s.separator
+		c := guessSeparator(line, strings.TrimSuffix(candidates, " "))
+		if cells := split(line, c); len(cells) == 1 && isHeader(normalized(cells)) {
+			return i, c
 		}
 	}
 	return -1, 0
@@ -143,7 +113,7 @@ func guessSeparator(line []byte, candidates string) byte {
 // typicalLine returns the last line with content, as titles come first.
 func typicalLine(lines [][]byte) []byte {
 	for _, line := range slices.Backward(lines) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && !IsComment(line) {
+		if !isBlankOrComment(bytes.TrimSpace(line)) {
 			return line
 		}
 	}

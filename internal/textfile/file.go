@@ -3,7 +3,6 @@ package textfile
 
 import (
 	"bufio"
-	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -16,47 +15,57 @@ import (
 	"moesim/input"
 )
 
-const (
-	gzipMagic   = "\x1f\x8b"
-	bufferBytes = 64 << 10
-)
+// gzipMagic opens every gzip file (RFC 1952).
+const gzipMagic = "\x1f\x8b"
 
-// Open opens a text file, which may be gzipped, and yields UTF-8 without a
-// byte order mark. Failures to open or to read it are Problems.
-func Open(path string) (io.ReadCloser, error) {
-	f, err := open(path)
+// A File yields a text as UTF-8 without a byte order mark. Failures to read it are Problems.
+type File struct {
+	path string
+	disk *os.File
+	size int64 // on disk; 0 for a pipe
+	text io.Reader
+}
+
+// Open opens a text file, which may be gzipped. It is UTF-8, or UTF-16 with a byte order mark.
+func Open(path string) (*File, error) {
+	info, err := os.Stat(path)
 	if err != nil {
-		return nil, err
+		return nil, unreadable(path, err)
 	}
-	return f, nil
+	if info.IsDir() {
+		return nil, input.Problemf("", "this is a folder").Try("name a file in it").At(path, 0)
+	}
+	disk, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	buffered := bufio.NewReader(disk)
+	var content io.Reader = buffered
+	if magic, _ := buffered.Peek(len(gzipMagic)); string(magic) == gzipMagic {
+		content, err = gzip.NewReader(buffered)
+		if err != nil {
+			disk.Close()
+			return nil, unreadable(path, err)
+		}
+	}
+	return &File{path, disk, info.Size(), transform.NewReader(content, unicode.BOMOverride(transform.Nop))}, nil
 }
 
 // ReadFile returns all that [Open] yields, unless that is over limit bytes.
 func ReadFile(path string, limit int64) ([]byte, error) {
-	f, err := open(path)
+	f, err := Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	tooLarge := input.Problemf("", "the file is larger than the limit of %d bytes", limit).Try("check that it is the right file").At(path, 0)
-	var text []byte
-	switch known := f.verbatim && f.size > 0; {
-	case known && f.size > limit:
-		return nil, tooLarge
-	case known: // growing a buffer would take twice the memory
-		buffer := bytes.NewBuffer(make([]byte, 0, f.size+bytes.MinRead))
-		_, err = buffer.ReadFrom(io.LimitReader(f, limit+1))
-		text = buffer.Bytes()
-	default:
-		text, err = io.ReadAll(io.LimitReader(f, limit+1))
+	if f.size <= limit {
+		text, err := io.ReadAll(io.LimitReader(f, limit+1))
+		if int64(len(text)) <= limit {
+			return text, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	if int64(len(text)) > limit {
-		return nil, tooLarge
-	}
-	return text, nil
+	return nil, input.Problemf("", "the file is larger than the limit of %d bytes", limit).
+		Try("check that it is the right file").At(path, 0)
 }
 
 // CheckRereadable refuses a pipe or a device, for a reader that opens its file more than once.
@@ -68,67 +77,7 @@ func CheckRereadable(path string) error {
 	return nil
 }
 
-// A file decodes what is on disk.
-type file struct {
-	path string
-	disk *os.File
-	size int64 // on disk; 0 for a pipe
-	text io.Reader
-
-	verbatim bool // the text is the bytes on disk
-}
-
-func open(path string) (*file, error) {
-	disk, err := os.Open(path)
-	if err != nil {
-		return nil, unreadable(path, err)
-	}
-	f := &file{path: path, disk: disk}
-	if err := f.decode(); err != nil {
-		disk.Close()
-		return nil, err
-	}
-	return f, nil
-}
-
-// decode stacks the readers that turn the bytes on disk into text.
-func (f *file) decode() error {
-	info, err := f.disk.Stat()
-	if err != nil {
-		return unreadable(f.path, err)
-	}
-	if info.IsDir() {
-		return input.Problemf("", "this is a folder").Try("name a file in it").At(f.path, 0)
-	}
-	f.size = info.Size()
-	plain := bufio.NewReaderSize(f.disk, bufferBytes)
-	f.verbatim = true
-	if magic, _ := plain.Peek(len(gzipMagic)); string(magic) == gzipMagic {
-		unzipped, err := gzip.NewReader(plain)
-		if err != nil {
-			return unreadable(f.path, err)
-		}
-		plain, f.verbatim = bufio.NewReaderSize(unzipped, bufferBytes), false
-	}
-	f.text = plain
-	if decoder := decoderFor(plain); decoder != nil {
-		f.text, f.verbatim = transform.NewReader(plain, decoder), false
-	}
-	return nil
-}
-
-// decoderFor tells a text's encoding by its start, and returns nil for plain UTF-8.
-func decoderFor(text *bufio.Reader) transform.Transformer {
-	switch head, _ := text.Peek(4); {
-	case len(head) > 0 && head[0] >= 0xef: // as every byte order mark does
-		return unicode.BOMOverride(transform.Nop)
-	case len(head) == 4 && head[0] >= '\t' && head[1] == 0 && head[2] >= '\t' && head[3] == 0: // Windows tools may leave the mark out
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	return nil
-}
-
-func (f *file) Read(p []byte) (int, error) {
+func (f *File) Read(p []byte) (int, error) {
 	n, err := f.text.Read(p)
 	if err != nil && err != io.EOF {
 		return n, unreadable(f.path, err)
@@ -136,10 +85,11 @@ func (f *file) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (f *file) Close() error { return f.disk.Close() }
+// Close closes the file.
+func (f *File) Close() error { return f.disk.Close() }
 
 // progress returns the share of the bytes on disk that have been read.
-func (f *file) progress() float64 {
+func (f *File) progress() float64 {
 	offset, err := f.disk.Seek(0, io.SeekCurrent)
 	if err != nil || f.size == 0 {
 		return 0

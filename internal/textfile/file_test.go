@@ -9,16 +9,6 @@ import (
 	"moesim/internal/textfile"
 )
 
-func TestUTF16NeedsNoMark(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "t.csv")
-	if err := os.WriteFile(path, []byte("a\x00,\x00\x2d\x4e"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if text, err := textfile.ReadFile(path, 5); string(text) != "a,中" || err != nil {
-		t.Errorf("got %q, %v", text, err)
-	}
-}
-
 func TestAHugeFileIsRefusedUnread(t *testing.T) {
 	const limit = 1 << 30
 	f, err := os.Create(filepath.Join(t.TempDir(), "weights"))

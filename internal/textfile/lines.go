@@ -13,7 +13,7 @@ const MaxLineBytes = 16 << 20
 
 // Lines streams the lines of a text file, which may end in LF, CRLF or CR.
 type Lines struct {
-	file    *file
+	file    *File
 	scanner *bufio.Scanner
 	ahead   [][]byte // lines that Peek has read and Next has not
 	text    []byte
@@ -22,7 +22,7 @@ type Lines struct {
 
 // OpenLines opens a file as [Open] does, and refuses one that is not text.
 func OpenLines(path string) (*Lines, error) {
-	f, err := open(path)
+	f, err := Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -32,8 +32,8 @@ func OpenLines(path string) (*Lines, error) {
 	for _, text := range l.Peek() {
 		if bytes.IndexByte(text, 0) >= 0 {
 			f.Close()
-			return nil, input.Problemf("", "this is not a text file").
-				Try("export a workbook, archive or Parquet file as UTF-8 CSV").At(path, 0)
+			return nil, input.Problemf("", "this is not a text file, or it is UTF-16 without a byte order mark").
+				Try("save it as UTF-8, and a workbook, archive or Parquet file as CSV").At(path, 0)
 		}
 	}
 	return l, nil
@@ -54,9 +54,9 @@ func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return bufio.ScanLines(data, atEOF)
 }
 
-// IsComment reports whether a line is a comment, or a Markdown fence pasted along with the data.
-func IsComment(line []byte) bool {
-	return len(line) > 0 && line[0] == '#' || bytes.HasPrefix(line, []byte("//")) || bytes.HasPrefix(line, []byte("```"))
+// isBlankOrComment takes a Markdown fence, pasted along with the data, for a comment.
+func isBlankOrComment(line []byte) bool {
+	return len(line) == 0 || line[0] == '#' || bytes.HasPrefix(line, []byte("//")) || bytes.HasPrefix(line, []byte("```"))
 }
 
 // Peek returns the next few hundred lines, or fewer long ones, without consuming them.

@@ -1,7 +1,6 @@
 package textfile
 
 import (
-	"bytes"
 	"math"
 	"regexp"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 // thousands. A number such as 1,234 that could be either follows the other
 // numbers in its column, and is refused if they do not settle it.
 func (t *Table) Float(col int) (float64, error) {
-	if n, ok := digits(t.Bytes(col)); ok {
+	if n, ok := digits(t.Text(col)); ok {
 		return float64(n), nil
 	}
 	return t.number(col, false)
@@ -20,7 +19,7 @@ func (t *Table) Float(col int) (float64, error) {
 
 // Int returns a cell as a whole number, which may be written 1024, 1,024, 1024.0 or 1.024e3.
 func (t *Table) Int(col int) (int64, error) {
-	if n, ok := digits(t.Bytes(col)); ok {
+	if n, ok := digits(t.Text(col)); ok {
 		return n, nil
 	}
 	x, err := t.number(col, true)
@@ -36,8 +35,8 @@ func (t *Table) Int(col int) (int64, error) {
 }
 
 // digits reads the usual cell: a run of digits too short to overflow.
-func digits(cell []byte) (n int64, ok bool) {
-	for _, c := range cell {
+func digits(cell string) (n int64, ok bool) {
+	for _, c := range []byte(cell) {
 		if c-'0' > 9 {
 			return 0, false
 		}
@@ -47,13 +46,13 @@ func digits(cell []byte) (n int64, ok bool) {
 }
 
 func (t *Table) number(col int, whole bool) (float64, error) {
-	cell := t.Bytes(col)
+	cell := t.Text(col)
 	if t.style(col).decimal == '.' || !whole && t.decimal(col) == '.' {
 		if x, ok := plainNumber(cell); ok {
 			return x, nil
 		}
 	}
-	cell = bytes.Replace(cell, []byte("−"), []byte("-"), 1)
+	cell = strings.Replace(cell, "−", "-", 1)
 	withPoint, pointOK := readNumber(cell, '.')
 	withComma, commaOK := readNumber(cell, ',')
 	switch {
@@ -71,7 +70,7 @@ func (t *Table) number(col int, whole bool) (float64, error) {
 	// The cell's one mark either starts a fraction or groups thousands. Counts
 	// have no fractions, but a spreadsheet may pad a whole column with .000.
 	style := t.style(col)
-	switch isDecimal := bytes.IndexByte(cell, t.decimal(col)) >= 0; {
+	switch isDecimal := strings.IndexByte(cell, t.decimal(col)) >= 0; {
 	case isDecimal && (style.decimal != 0 || !whole || !style.bare):
 		return fraction, nil
 	case !isDecimal && (style.decimal != 0 || whole && (style.bare || fraction != math.Trunc(fraction))):
@@ -81,13 +80,13 @@ func (t *Table) number(col int, whole bool) (float64, error) {
 }
 
 // plainNumber reads a number as programs write it, but not NaN, Inf or hexadecimal.
-func plainNumber(cell []byte) (float64, bool) {
-	for _, c := range cell {
+func plainNumber(cell string) (float64, bool) {
+	for _, c := range []byte(cell) {
 		if c > '9' && c != 'e' && c != 'E' {
 			return 0, false
 		}
 	}
-	x, err := strconv.ParseFloat(string(cell), 64)
+	x, err := strconv.ParseFloat(cell, 64)
 	return x, err == nil
 }
 
@@ -95,8 +94,8 @@ func plainNumber(cell []byte) (float64, bool) {
 var grouped = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(?:([,.'’_ \x{a0}\x{2009}\x{202f}])\d{3})+$`)
 
 // readNumber reads a cell in which the given mark starts the fraction.
-func readNumber(cell []byte, mark byte) (float64, bool) {
-	integer, fraction, hasFraction := strings.Cut(string(cell), string(mark))
+func readNumber(cell string, mark byte) (float64, bool) {
+	integer, fraction, hasFraction := strings.Cut(cell, string(mark))
 	if strings.Trim(integer, "+-0123456789eE") != "" {
 		match := grouped.FindStringSubmatch(integer)
 		if match == nil {
@@ -110,7 +109,7 @@ func readNumber(cell []byte, mark byte) (float64, bool) {
 	if hasFraction {
 		integer += "." + fraction
 	}
-	return plainNumber([]byte(integer))
+	return plainNumber(integer)
 }
 
 // A numberStyle is how a column's first rows write their numbers.
@@ -119,12 +118,12 @@ type numberStyle struct {
 	bare    bool // some number is only digits
 }
 
-func (s *numberStyle) learn(cell []byte) {
+func (s *numberStyle) learn(cell string) {
 	if _, ok := digits(cell); ok {
 		s.bare = true
 		return
 	}
-	if s.decimal != 0 || !bytes.ContainsAny(cell, ".,") {
+	if s.decimal != 0 || !strings.ContainsAny(cell, ".,") {
 		return
 	}
 	_, pointOK := readNumber(cell, '.')
@@ -138,12 +137,8 @@ func (s *numberStyle) learn(cell []byte) {
 }
 
 func (t *Table) learnStyles(lines [][]byte) {
-	s := splitter{separator: t.separator}
 	for _, line := range lines {
-		if !s.split(line) {
-			continue
-		}
-		for col, cell := range s.cells {
+		for col, cell := range split(line, t.separator) {
 			if col == len(t.styles) {
 				t.styles = append(t.styles, numberStyle{})
 			}

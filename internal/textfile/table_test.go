@@ -3,7 +3,6 @@ package textfile
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"math"
@@ -14,7 +13,6 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
-	"pgregory.net/rapid"
 
 	"moesim/input"
 )
@@ -72,6 +70,7 @@ var spellings = map[string]string{
 	"declared":      "sep=:\ntime_s:count\n0.5:7\n1.125:1024\n",
 	"quoted":        "\"time_s\", \"count\"\n\"0,5\" ,\"7.0\"\n\"1,125\",\"1,024\"\n",
 	"report":        "Loads; by \"day\n,,\n,TIME-S,COUNT,,\n,,,,\n,5e-1,+7,,\n# checked\n,1.125,1.024e3,,\n\n",
+	"summed":        clean + "Total,1031\n",
 	"pasted":        "```csv\n" + clean + "```\n",
 	"padded counts": "time_s,count\n0.500,7.000\n1.125,1024.000\n",
 	"joined":        "time_s,count\n0.5,7\n\ufefftime_s,count\n1.125,1024\n",
@@ -97,6 +96,8 @@ func TestFaultsAreNamed(t *testing.T) {
 		{"", "the file is empty"},
 		{"a,b\n1,2\n", `the file starts "a,b"`},
 		{"PK\x03\x04\x00", "not a text file"},
+		{"a\x00,\x00b\x00", "UTF-16 without a byte order mark"},
+		{"time_s,count\n\"1\"x,2\n", ":2: a quote is out of place"},
 		{gzipped(clean)[:30], "cut short"},
 		{"time_s,count\n1,2\n\nNaN,2\n", `:4: column "time_s": "NaN" is not a number`},
 		{"time_s,count\n#N/A,2\n", "is not a number"},
@@ -111,7 +112,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		{"time_s;count\n1.250;2\n", "ambiguous"},
 		{"time_s;count\n1;44.000\n", "ambiguous"},
 		{"time_s,count\n1,44\n2,1.000\n", "ambiguous"},
-		{"time_s,count\n" + strings.Repeat(",", 2*MaxColumns), "columns"},
+		{"time_s,count\n" + strings.Repeat(",", 2*maxColumns), "columns"},
 		{"time_s,count\n" + strings.Repeat("1", MaxLineBytes+1), ":2: the line is longer"},
 	} {
 		if _, err := readAll(write(t, c.text)); !input.IsProblem(err) || !strings.Contains(err.Error(), c.want) {
@@ -140,27 +141,13 @@ func TestNoHeader(t *testing.T) {
 	}
 }
 
-func TestSplitUndoesEncodingCSV(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		want := rapid.SliceOfN(rapid.StringMatching(`[a",]([a", \n]*[a",])?`), 1, 6).Draw(t, "cells")
-		var b bytes.Buffer
-		if err := csv.NewWriter(&b).WriteAll([][]string{want}); err != nil {
-			t.Fatal(err)
-		}
-		s := splitter{separator: ','}
-		if !s.split(b.Bytes()) || !slices.EqualFunc(s.cells, want, func(c []byte, w string) bool { return string(c) == w }) {
-			t.Fatalf("got %q", s.cells)
-		}
-	})
-}
-
 func TestReadFile(t *testing.T) {
-	path := write(t, gzipped("\ufeffabc"))
-	if text, err := ReadFile(path, 3); err != nil || string(text) != "abc" {
+	path := write(t, gzipped("\ufeff"+strings.Repeat("abc", 100)))
+	if text, err := ReadFile(path, 300); err != nil || string(text) != strings.Repeat("abc", 100) {
 		t.Errorf("got %q, %v", text, err)
 	}
 	for path, want := range map[string]string{path: "larger than", path + "x": "no such file", t.TempDir(): "folder"} {
-		if _, err := ReadFile(path, 2); !input.IsProblem(err) || !strings.Contains(err.Error(), want) {
+		if _, err := ReadFile(path, 299); !input.IsProblem(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a Problem with %q", err, want)
 		}
 	}

@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"time"
@@ -53,7 +52,7 @@ type calendar struct {
 
 	// The text around the seconds of the last date that was parsed in full, and
 	// the start of its minute. Most rows differ from it only in their seconds.
-	head, tail []byte
+	head, tail string
 	minute     int64
 }
 
@@ -65,19 +64,19 @@ func newCalendar() *calendar {
 }
 
 // read returns the microseconds since the first date that it was given, or what is wrong with this one.
-func (c *calendar) read(text []byte) (micros int64, fault string) {
-	if rest, ok := bytes.CutPrefix(text, c.head); ok && c.head != nil {
-		if seconds, tail, ok := cutSeconds(rest); ok && bytes.Equal(tail, c.tail) {
+func (c *calendar) read(text string) (micros int64, fault string) {
+	if rest, ok := strings.CutPrefix(text, c.head); ok && c.head != "" {
+		if seconds, tail, ok := cutSeconds(rest); ok && tail == c.tail {
 			return c.minute + seconds, ""
 		}
 	}
-	if micros, fault = c.parse(string(text)); fault != "" {
+	if micros, fault = c.parse(text); fault != "" {
 		return 0, fault
 	}
 	// The seconds follow the minutes, which follow the first colon.
-	if colon := bytes.IndexByte(text, ':'); colon >= 0 && colon+4 < len(text) && text[colon+3] == ':' {
+	if colon := strings.IndexByte(text, ':'); colon >= 0 && colon+4 < len(text) && text[colon+3] == ':' {
 		if seconds, tail, ok := cutSeconds(text[colon+4:]); ok {
-			c.head, c.tail, c.minute = append(c.head[:0], text[:colon+4]...), append(c.tail[:0], tail...), micros-seconds
+			c.head, c.tail, c.minute = text[:colon+4], tail, micros-seconds
 		}
 	}
 	return micros, ""
@@ -107,9 +106,9 @@ func (c *calendar) parse(text string) (micros int64, fault string) {
 }
 
 // cutSeconds reads two digits and any fraction, as microseconds.
-func cutSeconds(text []byte) (micros int64, rest []byte, ok bool) {
+func cutSeconds(text string) (micros int64, rest string, ok bool) {
 	if len(text) < 2 || text[0]-'0' > 5 || text[1]-'0' > 9 {
-		return 0, nil, false
+		return 0, "", false
 	}
 	seconds, tenths, n := int64(text[0]-'0')*10+int64(text[1]-'0'), int64(0), 2
 	if len(text) > 3 && (text[2] == '.' || text[2] == ',') && text[3]-'0' <= 9 {

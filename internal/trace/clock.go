@@ -4,16 +4,18 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"moesim/input"
+	"moesim/internal/textfile"
 )
 
 const dateHint = "write times as 2024-05-12 18:15:46.68, or as numbers under arrival_s; a spreadsheet may have dropped part of them"
 
 // A clock reads a column of times, as numbers or as dates.
 type clock struct {
-	rows     rows
+	rows     *textfile.Table
 	col      int
 	unit     time.Duration // of numbers
 	assumed  string        // the unit's name, if nothing in the file gives it
@@ -21,13 +23,13 @@ type clock struct {
 }
 
 // newClock learns how times are written from the header and the current row.
-func newClock(rows rows) (*clock, error) {
+func newClock(rows *textfile.Table) (*clock, error) {
 	c := &clock{rows: rows}
 	header := rows.Header()
 	c.col, c.unit = findTime(header)
 	first, err := rows.Float(c.col)
 	if err != nil {
-		if !slices.Contains(rows.Bytes(c.col), ':') {
+		if !strings.Contains(rows.Text(c.col), ":") {
 			if problem, ok := errors.AsType[*input.Problem](err); ok && problem.Hint == "" {
 				return nil, problem.Try(dateHint)
 			}
@@ -47,7 +49,7 @@ func newClock(rows rows) (*clock, error) {
 		c.unit = time.Second
 	case header[c.col] == "timestamp" && slices.Contains(header, "inputlength"): // Mooncake
 		c.unit = time.Millisecond
-		if len(rows.Bytes(find(header, "hashids"))) == 0 {
+		if rows.Text(find(header, "hashids")) == "" {
 			c.assumed = "milliseconds, as in Mooncake's trace"
 		}
 	case first > firstSerial && first < lastSerial:
@@ -73,7 +75,7 @@ func epochUnit(x float64) time.Duration {
 // read returns the current row's time in microseconds from an arbitrary origin.
 func (c *clock) read() (int64, error) {
 	if c.calendar != nil {
-		micros, fault := c.calendar.read(c.rows.Bytes(c.col))
+		micros, fault := c.calendar.read(c.rows.Text(c.col))
 		if fault != "" {
 			return 0, c.rows.BadCell(c.col, fault).Try(dateHint)
 		}

@@ -9,22 +9,9 @@ import (
 	"moesim/internal/textfile"
 )
 
-// rows is what a delimited table and JSON Lines have in common. See [textfile.Table].
-type rows interface {
-	Header() []string
-	Next() bool
-	Line() int
-	Bytes(col int) []byte
-	Float(col int) (float64, error)
-	Int(col int) (int64, error)
-	BadCell(col int, fault string) *input.Problem
-	Unused(used ...int) textfile.Ignored
-	Err() error
-}
-
 // A decoder turns rows into requests.
 type decoder struct {
-	rows rows
+	rows *textfile.Table
 	// Columns, or -1.
 	input, output, time, id, failure int
 	prefix                           prefixColumns
@@ -34,7 +21,7 @@ type decoder struct {
 	failed  int // rows left out
 }
 
-func newDecoder(path string, rows rows) (*decoder, error) {
+func newDecoder(path string, rows *textfile.Table) (*decoder, error) {
 	header := rows.Header()
 	d := &decoder{
 		rows:    rows,
@@ -61,7 +48,7 @@ func isBailian(header []string) bool { return slices.Contains(header, bailianNam
 // next fills e with the next request that did not fail.
 func (d *decoder) next(e *entry) (ok bool, err error) {
 	for d.rows.Next() {
-		if d.failure >= 0 && isTrue(d.rows.Bytes(d.failure)) {
+		if d.failure >= 0 && isTrue(d.rows.Text(d.failure)) {
 			d.failed++
 			continue
 		}
@@ -85,8 +72,8 @@ func (d *decoder) next(e *entry) (ok bool, err error) {
 	return false, d.rows.Err()
 }
 
-func isTrue(cell []byte) bool {
-	truth, _ := strconv.ParseBool(string(cell))
+func isTrue(cell string) bool {
+	truth, _ := strconv.ParseBool(cell)
 	return truth
 }
 
@@ -105,14 +92,14 @@ func (d *decoder) tokens(col int) (int32, error) {
 
 // arrival fills in e's time. The first request shows whether there are times, and how they are written.
 func (d *decoder) arrival(e *entry) (err error) {
-	if !d.started && len(d.rows.Bytes(d.time)) > 0 {
+	if !d.started && d.rows.Text(d.time) != "" {
 		if d.clock, err = newClock(d.rows); err != nil {
 			return err
 		}
 	}
 	d.started = true
 	if d.clock == nil {
-		if len(d.rows.Bytes(d.time)) > 0 {
+		if d.rows.Text(d.time) != "" {
 			return d.rows.BadCell(d.time, "is a time, but the first request has none").Try("give every request a time, or none")
 		}
 		return nil
@@ -126,13 +113,13 @@ func (d *decoder) arrival(e *entry) (err error) {
 	return err
 }
 
-// unused returns the columns that have had no effect so far.
-func (d *decoder) unused() textfile.Ignored {
+// notes name the totals left out, and the columns that have had no effect so far.
+func (d *decoder) notes() []string {
 	p := &d.prefix
 	used := []int{d.input, d.output, d.time, d.failure, p.hashIDs, p.blockSize, p.group, p.length}
-	used = append(used, find(d.rows.Header(), bailianName)) // it settles the units
+	used = append(used, d.rows.Column(bailianName)) // it settles the units
 	if d.clock != nil {
 		used = append(used, d.id)
 	}
-	return d.rows.Unused(used...)
+	return d.rows.Notes(used...)
 }

@@ -1,9 +1,11 @@
 package trace
 
 import (
-	"bytes"
 	"hash/fnv"
 	"strconv"
+	"strings"
+
+	"moesim/internal/splitmix"
 )
 
 // The marks that shorten a list of ids: 7..9 is 7 8 9, and 7*3 is 7 7 7.
@@ -15,23 +17,18 @@ const (
 // Chain returns the hash of a prompt, given that of all but its last block and
 // that block's id. Before the first block comes the number of tokens in a block,
 // so that blocks of different sizes never match.
-func Chain(before uint64, id []byte) uint64 { return scramble(before) + idNumber(id) }
+func Chain(before uint64, id string) uint64 { return scramble(before) + idNumber(id) }
 
 // scramble is SplitMix64's step. As an id is only added to it, two hashes in a row give the id back.
-func scramble(h uint64) uint64 {
-	h += 0x9e3779b97f4a7c15
-	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
-	h = (h ^ h>>27) * 0x94d049bb133111eb
-	return h ^ h>>31
-}
+func scramble(h uint64) uint64 { return splitmix.Next(&h) }
 
 // idNumber returns an id that is a number, and the hash of any other.
-func idNumber(id []byte) uint64 {
-	if n, err := strconv.ParseUint(string(id), 10, 64); err == nil {
+func idNumber(id string) uint64 {
+	if n, err := strconv.ParseUint(id, 10, 64); err == nil {
 		return n
 	}
 	h := fnv.New64a()
-	h.Write(id)
+	h.Write([]byte(id))
 	return h.Sum64()
 }
 
@@ -61,36 +58,36 @@ func FormatIDs(hashes []uint64, blockTokens int) string {
 		}
 		block += max(repeats, ascending)
 	}
-	return string(bytes.TrimSpace(text))
+	return strings.TrimSpace(string(text))
 }
 
 // An idRun is count ids, each step above the last.
 type idRun struct{ first, step, count uint64 }
 
 // parseRun reads one item of a list of ids. What is not a range or a repeat is one id.
-func parseRun(item []byte) idRun {
-	if from, to, ok := bytes.Cut(item, []byte(rangeMark)); ok {
-		first, firstErr := strconv.ParseUint(string(from), 10, 64)
-		last, lastErr := strconv.ParseUint(string(to), 10, 64)
+func parseRun(item string) idRun {
+	if from, to, ok := strings.Cut(item, rangeMark); ok {
+		first, firstErr := strconv.ParseUint(from, 10, 64)
+		last, lastErr := strconv.ParseUint(to, 10, 64)
 		if firstErr == nil && lastErr == nil && first <= last {
 			return idRun{first, 1, min(last-first, MaxTokens) + 1}
 		}
 	}
-	if id, times, ok := bytes.Cut(item, []byte(repeatMark)); ok {
-		if count, err := strconv.ParseUint(string(times), 10, 32); err == nil {
+	if id, times, ok := strings.Cut(item, repeatMark); ok {
+		if count, err := strconv.ParseUint(times, 10, 32); err == nil {
 			return idRun{idNumber(id), 0, count}
 		}
 	}
-	return idRun{idNumber(bytes.TrimSuffix(item, []byte(".0"))), 0, 1}
+	return idRun{idNumber(strings.TrimSuffix(item, ".0")), 0, 1}
 }
 
 // chainIDs returns the hashes of a list's first ids, up to most, and how many
 // ids it has. Bailian's ids name the content of one block, which can be reused
 // only after the same earlier blocks; hence the chain.
-func chainIDs(list []byte, blockTokens, most int) (hashes []uint64, ids int) {
+func chainIDs(list string, blockTokens, most int) (hashes []uint64, ids int) {
 	isSeparator := func(r rune) bool { return r <= ' ' || r == ',' || r == '|' || r == '"' || r == '[' || r == ']' }
 	chain := uint64(blockTokens)
-	for item := range bytes.FieldsFuncSeq(list, isSeparator) {
+	for item := range strings.FieldsFuncSeq(list, isSeparator) {
 		run := parseRun(item)
 		for i := range min(run.count, uint64(most-len(hashes))) {
 			chain = scramble(chain) + run.first + i*run.step

@@ -42,10 +42,10 @@ func findPrefixColumns(header []string) prefixColumns {
 
 // readPrefix fills in e's hashes.
 func (d *decoder) readPrefix(e *entry) error {
-	if len(d.rows.Bytes(d.prefix.group)) > 0 {
+	if d.rows.Text(d.prefix.group) != "" {
 		return d.readGroup(e)
 	}
-	if len(d.rows.Bytes(d.prefix.hashIDs)) > 0 {
+	if d.rows.Text(d.prefix.hashIDs) != "" {
 		return d.readHashIDs(e)
 	}
 	return nil
@@ -63,7 +63,7 @@ func (d *decoder) readGroup(e *entry) error {
 	e.input, e.blockTokens = e.input+length, vllmBlockTokens
 	chain := uint64(vllmBlockTokens)
 	for range length / vllmBlockTokens {
-		chain = Chain(chain, d.rows.Bytes(d.prefix.group))
+		chain = Chain(chain, d.rows.Text(d.prefix.group))
 		e.hashes = append(e.hashes, chain)
 	}
 	return nil
@@ -73,7 +73,7 @@ func (d *decoder) readGroup(e *entry) error {
 // the ids must cover the prompt, which checks the assumption.
 func (d *decoder) readHashIDs(e *entry) (err error) {
 	e.blockTokens = int32(d.prefix.usualBlockTokens)
-	stated := len(d.rows.Bytes(d.prefix.blockSize)) > 0
+	stated := d.rows.Text(d.prefix.blockSize) != ""
 	if stated {
 		if e.blockTokens, err = d.tokens(d.prefix.blockSize); err != nil {
 			return err
@@ -84,7 +84,7 @@ func (d *decoder) readHashIDs(e *entry) (err error) {
 		}
 	}
 	tokens, size := int(e.input), int(e.blockTokens)
-	hashes, ids := chainIDs(d.rows.Bytes(d.prefix.hashIDs), size, units.CeilDiv(tokens, size))
+	hashes, ids := chainIDs(d.rows.Text(d.prefix.hashIDs), size, units.CeilDiv(tokens, size))
 	if ids > len(hashes) || !stated && ids > 0 && ids < tokens/size {
 		return d.rows.BadCell(d.prefix.hashIDs, fmt.Sprintf("has %d ids for %d input tokens", ids, tokens)).
 			Try("give one id for each %d tokens, or say in block_size how many one stands for", size)

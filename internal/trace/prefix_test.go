@@ -10,14 +10,14 @@ import (
 )
 
 func TestIDsAreWrittenCompactlyAndReadBack(t *testing.T) {
-	hashes, _ := chainIDs([]byte("[0, 1, 2, 3, 9, 7, 7, 7, 8]"), 512, 100)
+	hashes, _ := chainIDs("[0, 1, 2, 3, 9, 7, 7, 7, 8]", 512, 100)
 	if got := FormatIDs(hashes, 512); got != "0..3 9 7*3 8" {
 		t.Errorf("got %q", got)
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		ids := rapid.SliceOf(rapid.SampledFrom([]string{"0", "1", "2", "3", "a", "18446744073709551615"})).Draw(t, "ids")
-		want, _ := chainIDs([]byte(strings.Join(ids, ",")), 16, len(ids))
-		if got, n := chainIDs([]byte(FormatIDs(want, 16)), 16, len(ids)); !slices.Equal(got, want) || n != len(ids) {
+		want, _ := chainIDs(strings.Join(ids, ","), 16, len(ids))
+		if got, n := chainIDs(FormatIDs(want, 16), 16, len(ids)); !slices.Equal(got, want) || n != len(ids) {
 			t.Errorf("%q reads back as %d other ids", FormatIDs(want, 16), n)
 		}
 	})

@@ -6,7 +6,6 @@
 package trace
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -65,7 +64,7 @@ func Open(path string) (*Reader, error) {
 
 // start reads up to the first request, which settles the format.
 func (r *Reader) start() error {
-	rows, err := openRows(r.path, r.lines)
+	rows, err := textfile.NewRecords(r.lines, namesLengths, "hash_ids", "block_size", "failed")
 	if errors.Is(err, textfile.ErrNoHeader) {
 		problem, _ := errors.AsType[*input.Problem](err)
 		return problem.Try(columnsHint)
@@ -82,22 +81,6 @@ func (r *Reader) start() error {
 	return r.err
 }
 
-func openRows(path string, lines *textfile.Lines) (rows, error) {
-	for i, line := range lines.Peek() {
-		line = bytes.TrimSpace(line)
-		if bytes.HasPrefix(line, []byte("{")) {
-			return newJSONRows(path, lines, line, i+1)
-		}
-		if string(line) == "[" || bytes.HasPrefix(line, []byte("[{")) {
-			return nil, input.Problemf("", "this is a JSON array, not JSON Lines").Try("convert it with jq -c '.[]'").At(path, 0)
-		}
-		if !isBlankOrComment(line) {
-			break
-		}
-	}
-	return textfile.NewTable(lines, namesLengths)
-}
-
 // readRow moves one request from the file to the window.
 func (r *Reader) readRow() {
 	var e entry
@@ -110,13 +93,13 @@ func (r *Reader) readRow() {
 			Try("sort the file by time").At(r.path, e.line)
 		return
 	}
-	r.window.push(&e)
+	r.window.push(e)
 	r.read++
 }
 
 // Next fills rec with the next request. It returns false at the end and after an error.
 func (r *Reader) Next(rec *Record) bool {
-	for !r.drained && r.err == nil && !r.window.full() {
+	for !r.drained && r.err == nil && r.window.wantsMore() {
 		r.readRow()
 	}
 	if r.err != nil || r.window.len() == 0 {
@@ -150,11 +133,7 @@ func (r *Reader) Progress() float64 {
 
 // Warnings describes what has been assumed or left out so far.
 func (r *Reader) Warnings() []string {
-	kind := "column"
-	if _, isJSON := r.decoder.rows.(*jsonRows); isJSON {
-		kind = "key"
-	}
-	warnings := r.decoder.unused().Notes(r.path, kind)
+	warnings := r.decoder.notes()
 	if c := r.decoder.clock; c != nil && c.assumed != "" {
 		warnings = append(warnings, fmt.Sprintf(
 			"%s: the times have no unit and were read as %s; name the column arrival_s or arrival_ms to say which", r.path, c.assumed))

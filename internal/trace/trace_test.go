@@ -74,6 +74,7 @@ var formats = []struct{ text, warning string }{
 	{"arrived_at,num_prefill_tokens,num_decode_tokens\n0.0,10,1\n1.5,20,2", ""},
 	{"Timestamp,Model,Request tokens,Response tokens\n5,a,10,1\n6,a,7,0\n6.5,b,20,2\n", "left out 1 of 3"},
 	{"id,arrival_s,input_tokens,output_tokens,failed\n2,1.5,20,2,0\n1,1,5,,1\n0,0,10,1,0\n", "left out 1 of 3"},
+	{",arrival_s,input,output\na,0,10,1\nb,1.5,20,2\nTotal,1.5,30,3\n", ":4: left out a row of totals"},
 	{"Ankunft\narrival_s;prompt_tokens;completion_tokens\n0;10;1\n1,5;20;2\n", ""},
 	{`{"timestamp":0,"input_length":10,"output_length":1,"hash_ids":[]}
 	  {"timestamp":1500,"input_length":20,"output_length":2,"hash_ids":[]}`, ""},
@@ -151,7 +152,7 @@ func table(order []int) string {
 }
 
 func TestRowsOutOfOrder(t *testing.T) {
-	order := make([]int, ReorderRows+5000)
+	order := make([]int, 3*ReorderRows/2+5000)
 	for i := range order {
 		order[i] = i
 	}

@@ -95,7 +95,7 @@ func (r *row) next() bool {
 		return false
 	}
 	for col := range r.filled {
-		r.filled[col] = r.filled[col] || len(r.table.Bytes(col)) > 0
+		r.filled[col] = r.filled[col] || r.table.Text(col) != ""
 	}
 	return true
 }
