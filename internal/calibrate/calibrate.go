@@ -109,7 +109,8 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 func (f *Fit) test(ctx context.Context, crossValidate bool) (err error) {
 	var fold func(run int) string
 	f.LeftOut, fold = f.folds(f.usable)
-	if f.HeldOut, err = f.leaveOut(ctx, fold); err != nil {
+	f.HeldOut, err = f.leaveOut(ctx, fold)
+	if err != nil {
 		return err
 	}
 	if err := f.checkSimulated(f.HeldOut); err != nil {

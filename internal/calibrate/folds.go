@@ -83,7 +83,8 @@ func (f *Fit) solveWithout(ctx context.Context, leftOut func(run int) bool) ([]f
 func (f *Fit) crossValidate(ctx context.Context) (err error) {
 	model := func(run int) string { return f.cases[run].Family }
 	generation := func(run int) string { return f.cases[run].Config.Serve.GPU.Generation }
-	if f.ModelsHeldOut, err = f.leaveOut(ctx, model); err != nil {
+	f.ModelsHeldOut, err = f.leaveOut(ctx, model)
+	if err != nil {
 		return err
 	}
 	f.GPUsHeldOut, err = f.leaveOut(ctx, model, generation)

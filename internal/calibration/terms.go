@@ -14,8 +14,8 @@ type Terms struct {
 	HostRequest     units.Micros `toml:"host_request_us" help:"The same, for each request in the batch"`
 	StepGap         units.Micros `toml:"step_gap_us" help:"GPU time between steps that nothing hides"`
 	RequestGap      units.Micros `toml:"request_gap_us" help:"The same, for each request in the batch"`
-	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one kernel without a graph"`
-	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"The same, on average, from graphs that leave out attention"`
+	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one kernel without a CUDA graph"`
+	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"The same, on average, from CUDA graphs that leave out attention"`
 	LaunchExposed   float64      `toml:"launch_exposed" help:"The share of launching and running that cannot overlap, since the host waits for the GPU now and then"`
 
 	// The front end.
@@ -26,7 +26,7 @@ type Terms struct {
 	Handoff      units.Micros `toml:"handoff_us" help:"Passing a request from the prefill side to the decode side"`
 
 	// Factors on kernel times, which were measured alone, warm and unfused.
-	KernelFloor      float64 `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model graph"`
+	KernelFloor      float64 `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model CUDA graph"`
 	SmallKernels     float64 `toml:"small_kernels" help:"Fixed cost of the norms, gates and activations that fusion leaves"`
 	SmallTraffic     float64 `toml:"small_traffic" help:"Their memory traffic"`
 	DenseMemory      float64 `toml:"dense_memory" help:"Reading dense weights"`

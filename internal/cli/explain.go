@@ -15,7 +15,7 @@ func newExplain() *cobra.Command {
 		Use:   "explain [scenario]",
 		Short: "Why is my p99 bad, and what should I change?",
 		Long: `Repeat a run's requests with each cause taken away: expert skew, unequal DP batches, a slow
-GPU, links, KV space, prompts stalling decodes, and the host. Then try the changes that the engine
+GPU, links, KV cache space, prompts stalling decodes, and the host. Then try the changes that the engine
 allows on the same GPUs, and give each one's gain, its cost and the flags that repeat it.`,
 		Example: `  moesim explain skew-example --out out
   moesim explain --model deepseek-v3 --gpu h200 --layout dp16+ep --concurrency 512`,

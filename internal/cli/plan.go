@@ -42,8 +42,8 @@ scenario sets, beside the layout, is kept. Ctrl-C prints the best so far.`,
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&c.gpus, "gpus", nil, "the types of GPU, with your dollars an hour if you like: h100,h200=2.80")
-	flags.IntVar(&c.request.MaxGPUs, "max-gpus", plan.DefaultMaxGPUs, "the most GPUs to use")
-	flags.IntVar(&c.request.MaxPP, "max-pp", plan.DefaultMaxPP, "the most pipeline stages to use")
+	flags.IntVar(&c.request.MaxGPUs, "max-gpus", 32, "the most GPUs to use")
+	flags.IntVar(&c.request.MaxPP, "max-pp", 4, "the most pipeline stages to use")
 	flags.String("ttft", "", "the limit on p99 TTFT, like 2s; [slo] has more")
 	flags.String("tpot", "", "the limit on p99 TPOT, like 50ms")
 	flags.BoolVar(&c.request.Aggregated, "aggregated", false, "leave out disaggregated deployments")

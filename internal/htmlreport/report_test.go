@@ -68,7 +68,7 @@ func TestRunHasTheSummaryAndEveryFigureOnce(t *testing.T) {
 	doc := runOf(t, example("balance.eplb=static", "balance.redundant_experts=8"))
 	doc.Sensitivity = must(sensitivity.Of(t.Context(), doc.Resolved.Config, doc.Result))
 	page := written(t, Run(doc))
-	wantInOrder(t, page, "Limited by", doc.Totals()[0], doc.Idleness(), doc.SkewLines()[1], "<svg", doc.Sensitivity[0].Resource.Name, "What each GPU holds",
+	wantInOrder(t, page, "Limited by", doc.Totals()[0], doc.Idleness(), doc.SkewLines()[1], "<svg", doc.Sensitivity[0].Name, "What each GPU holds",
 		doc.Trust.Summary, doc.Header.Warnings[0], doc.Resolved.TOML(), doc.Resolved.Config.Serve.GPU.Unverified, "<dt>hbm_bandwidth</dt>")
 	for _, f := range plots.Run(doc.Result) {
 		if n := strings.Count(page, `data-name="`+f.Name+`"`); n != 1 {

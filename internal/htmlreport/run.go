@@ -5,10 +5,10 @@ import (
 
 	"moesim/internal/chart"
 	"moesim/internal/report"
-	"moesim/internal/sensitivity"
 	"moesim/plots"
 	"moesim/sim"
 	"moesim/sim/metrics"
+	"moesim/study"
 )
 
 // Run returns the report of one simulation.
@@ -74,7 +74,7 @@ func runSections(doc *report.Run) []section {
 }
 
 // upgrades is empty, and so left out, unless sensitivity was asked for.
-func upgrades(gains []sensitivity.Gain) section {
+func upgrades(gains []study.Sensitivity) section {
 	if len(gains) == 0 {
 		return section{}
 	}

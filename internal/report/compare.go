@@ -14,6 +14,7 @@ import (
 	"moesim/internal/trials"
 	"moesim/sim"
 	"moesim/sim/metrics"
+	"moesim/study"
 	"moesim/study/compare"
 )
 
@@ -104,14 +105,14 @@ func (c *Compare) Title() string {
 }
 
 // Spread writes an estimate with half its interval, if that is wide enough to matter.
-func Spread(e *trials.Estimate) string {
+func Spread(e *study.Estimate) string {
 	if e == nil {
 		return "-"
 	}
 	return Number(e.Mean) + halfInterval(e)
 }
 
-func halfInterval(e *trials.Estimate) string {
+func halfInterval(e *study.Estimate) string {
 	if half := e.High - e.Mean; half > 0.005*e.Mean {
 		return fmt.Sprintf(" ±%.0f%%", 100*half/e.Mean)
 	}
@@ -128,7 +129,8 @@ func (c *Compare) PointTable() (header []string, rows [][]string) {
 		for i, p := range cell.Points {
 			var row []string
 			for _, axis := range c.Varying() {
-				if row = append(row, ""); i == 0 {
+				row = append(row, "")
+				if i == 0 {
 					row[len(row)-1] = cell.Values[axis]
 				}
 			}

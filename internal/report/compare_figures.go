@@ -9,6 +9,7 @@ import (
 	"moesim/internal/trials"
 	"moesim/plots"
 	"moesim/sim"
+	"moesim/study"
 	"moesim/study/compare"
 )
 
@@ -106,7 +107,7 @@ func (c *Compare) sweep(name string, axis int, lines [][]*compare.Cell) plots.Fi
 				for _, cell := range cells {
 					e := cell.Points[i].Estimates[m]
 					if e == nil {
-						e = &trials.Estimate{Mean: math.NaN(), Low: math.NaN(), High: math.NaN()}
+						e = &study.Estimate{Mean: math.NaN(), Low: math.NaN(), High: math.NaN()}
 					}
 					line.Y, line.Low, line.High = append(line.Y, e.Mean), append(line.Low, e.Low), append(line.High, e.High)
 				}

@@ -78,7 +78,8 @@ func (c *Compare) spans(m compare.Metric) (lines []string) {
 		}
 		where := ""
 		for _, axis := range c.Varying() {
-			if where = " at " + c.Axes[axis].Label() + " " + rest[0].Values[axis]; n > 1 {
+			where = " at " + c.Axes[axis].Label() + " " + rest[0].Values[axis]
+			if n > 1 {
 				where += " to " + rest[n-1].Values[axis]
 			}
 		}
@@ -122,9 +123,9 @@ func (c *Compare) claim(m compare.Metric, cells []*compare.Cell, where string) s
 	switch {
 	case v.Tie:
 		return best + " tie" + where + "."
-	case forfeiter(widest) != nil && v.Second == nil:
-		loser := forfeiter(widest)
-		return fmt.Sprintf("%s wins%s by forfeit: %s loses %s of the requests.", best, where, loser.Layout, lostShare(loser.Requests.Lost()))
+	case disqualified(widest) != nil && v.Second == nil:
+		loser := disqualified(widest)
+		return fmt.Sprintf("%s wins%s, because %s loses %s of the requests.", best, where, loser.Layout, lostShare(loser.Requests.Lost()))
 	case v.Second == nil:
 		return "Only " + best + " runs" + where + "."
 	}
@@ -140,8 +141,8 @@ func (c *Compare) claim(m compare.Metric, cells []*compare.Cell, where string) s
 	return fmt.Sprintf("%s wins%s, by %s: %s.", best, where, by, reason(m, v.First, v.Second))
 }
 
-// forfeiter returns a point that cannot win for the requests that it lost, or nil.
-func forfeiter(cell *compare.Cell) *compare.Point {
+// disqualified returns a point that cannot win for the requests that it lost, or nil.
+func disqualified(cell *compare.Cell) *compare.Point {
 	if i := slices.IndexFunc(cell.Points, func(p *compare.Point) bool { return p.Forfeits }); i >= 0 {
 		return cell.Points[i]
 	}
@@ -160,7 +161,7 @@ func reason(m compare.Metric, winner, loser *compare.Point) string {
 	case tpot && held(w) && !held(l):
 		return fmt.Sprintf("%s keeps its batch small, while other requests queue", resourceName(w.Limit.Resource))
 	case !tpot && l.Limit.Resource == sim.KVSpace && kvTokens(loser) < kvTokens(winner):
-		return fmt.Sprintf("%s queues requests for KV space, of which it has %s tokens against %s", loser.Layout, Count(kvTokens(loser)), Count(kvTokens(winner)))
+		return fmt.Sprintf("%s queues requests for KV cache space, of which it has %s tokens against %s", loser.Layout, Count(kvTokens(loser)), Count(kvTokens(winner)))
 	case !tpot && held(l) && !held(w):
 		return fmt.Sprintf("%s queues requests for %s", loser.Layout, resourceName(l.Limit.Resource))
 	case !tpot && l.Overloaded && !w.Overloaded:

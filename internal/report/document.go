@@ -12,9 +12,9 @@ import (
 	"io"
 
 	"moesim/internal/buildinfo"
-	"moesim/internal/sensitivity"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/study"
 )
 
 // SchemaVersion is the version of every JSON document.
@@ -44,7 +44,7 @@ type Run struct {
 	SkewCost *sim.Effect `json:"skew_cost,omitempty"`
 	Capacity *sim.Effect `json:"capacity_effect,omitempty"`
 
-	Sensitivity []sensitivity.Gain `json:"sensitivity,omitempty"`
+	Sensitivity []study.Sensitivity `json:"sensitivity,omitempty"`
 
 	Resolved *scenarios.Resolved `json:"-"`
 }

@@ -89,7 +89,7 @@ func causeLabel(c explain.Cause) string {
 	case sim.Links:
 		return "time on links"
 	case sim.KVSpace:
-		return "the limit on KV space"
+		return "the limit on KV cache space"
 	}
 	return resourceName(c.Resource)
 }
@@ -174,7 +174,7 @@ func RemedyNote(r *explain.Remedy, before *sim.Result) string {
 	add(&costs, r.Throughput < 1-slight, Percent(1-r.Throughput)+" of the throughput")
 	add(&costs, r.TPOTP99 > 1+slight, "a higher p99 TPOT")
 	add(&costs, r.TTFTP99 > 1+slight, "a higher p99 TTFT")
-	add(&costs, r.KVRatio < 1-slight/3, Percent(1-r.KVRatio)+" of the KV space")
+	add(&costs, r.KVRatio < 1-slight/3, Percent(1-r.KVRatio)+" of the KV cache space")
 	add(&costs, r.Cost != "", r.Cost)
 	add(&sentences, costs != nil, "Cost: "+strings.Join(costs, "; ")+".")
 	add(&sentences, costs == nil, "It costs nothing but a restart.")

@@ -149,7 +149,7 @@ func (p *Plan) Verdict() (lines []string) {
 	if c.HighestRate != nil {
 		carries += fmt.Sprintf(". Near %s requests/s, %s", Number(c.HighestRate.Mean), givesWay(c))
 	} else if c.Confirmed {
-		carries += fmt.Sprintf(". It also met the SLO under %s more load on %d seeds", Percent(plan.Headroom), plan.Seeds)
+		carries += fmt.Sprintf(". It also met the SLO under %s more load on %d seeds", Percent(p.Headroom), p.Seeds)
 	}
 	lines = append(lines, carries+".")
 	if ties := len(slices.DeleteFunc(slices.Clone(p.Candidates), func(c *plan.Candidate) bool { return !c.TiesBest })); ties > 0 {
@@ -190,7 +190,7 @@ func (p *Plan) miss() []string {
 	lines := []string{"Nothing meets the SLO.", fmt.Sprintf("The nearest miss is %s: %s, %s.", candidateName(c), load, why)}
 	if e := c.HighestRate; e != nil && e.Mean < p.GivenRate {
 		lines = append(lines, fmt.Sprintf("It meets the SLO up to a steady %s requests/s, so copies on about %s GPUs would carry the load.",
-			Number(e.Mean), Count(c.GPUs*int(math.Ceil(p.GivenRate/e.Mean*(1+plan.Headroom))))))
+			Number(e.Mean), Count(c.GPUs*int(math.Ceil(p.GivenRate/e.Mean*(1+p.Headroom))))))
 	} else if e != nil {
 		lines = append(lines, fmt.Sprintf("It meets the SLO up to a steady %s requests/s, but not through this load's peaks.", Number(e.Mean)))
 	}

@@ -25,7 +25,8 @@ func MeasureScript(benchmarks []plan.Benchmark) string {
 // addMeasuring adds each benchmark to a summary, with a command to a line.
 func (p *Plan) addMeasuring(t *Text) {
 	for i, b := range p.Benchmarks {
-		if t.Gap(); i == 0 {
+		t.Gap()
+		if i == 0 {
 			t.Line("To measure the pick (--out writes each scenario, and these lines in %s):", MeasureFile)
 		} else {
 			t.Line("And %s, %s:", kindNames[b.Candidate.Kind], candidateName(b.Candidate))

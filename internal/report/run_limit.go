@@ -15,7 +15,7 @@ var resourceNames = map[sim.Resource]string{
 	sim.DPImbalance:         "unequal DP batches",
 	sim.SlowRank:            "a slow GPU",
 	sim.Rebalancing:         "EPLB's weight moves",
-	sim.KVSpace:             "KV space",
+	sim.KVSpace:             "KV cache space",
 	sim.BatchLimit:          "the batch limit",
 	sim.TokenBudget:         "the token budget",
 	sim.PrefillInterference: "prompts stalling decodes",
@@ -46,7 +46,7 @@ func StepTime(l *sim.Limit) string {
 // Verdict says whether a deployment holds its load, and what limits it.
 func Verdict(c *sim.Config, r *sim.Result) string {
 	if r.Steps == 0 {
-		return "Limited by KV space or context length: no request could run."
+		return "Limited by KV cache space or context length: no request could run."
 	}
 	l := &r.Limit
 	limit := resourceName(l.Bottleneck)

@@ -66,7 +66,7 @@ func TestRunSummaries(t *testing.T) {
 		{"skew-example", "workload.rate=0.1 workload.requests=20", "too few for a steady state.* with no request to run.* too short to show that it holds"},
 		{"skew-example", "workload.rate=1 workload.requests=300", "It keeps up: the load is 3% of its capacity"},
 		{"skew-example", "workload.rate=9000 workload.requests=2000 workload.output_tokens=8", "Overloaded: the load is .* times its capacity .* Limited by skew"},
-		{"skew-example", "engine.kv_tokens=4096 workload.requests=300", "Limited by KV space: requests wait"},
+		{"skew-example", "engine.kv_tokens=4096 workload.requests=300", "Limited by KV cache space: requests wait"},
 		{"skew-example", "engine.max_running_requests=2 workload.requests=300", "Limited by the batch limit"},
 		{"disaggregated", "workload.requests=50", "Decode gives .* prefill takes .* 7 prefill .* side"},
 		{"outage", "", `retried SLO missed \(p99 TTFT`},

@@ -1,12 +1,14 @@
 package report
 
-import "moesim/internal/sensitivity"
+import (
+	"moesim/study"
+)
 
 // SensitivityTable returns what more of each resource would change.
-func SensitivityTable(gains []sensitivity.Gain) (header []string, rows [][]string) {
+func SensitivityTable(gains []study.Sensitivity) (header []string, rows [][]string) {
 	// A plan's rate is fixed, so what it gains is room for a higher one.
 	planned := gains[0].LoadRatio != nil
-	header = []string{"With " + Percent(sensitivity.Factor-1) + " more", "throughput", "TPOT p50", "p99", "TTFT p50", "p99"}
+	header = []string{"With " + Percent(gains[0].Factor-1) + " more", "throughput", "TPOT p50", "p99", "TTFT p50", "p99"}
 	if planned {
 		header[1] = "load within SLO"
 	}
@@ -15,7 +17,7 @@ func SensitivityTable(gains []sensitivity.Gain) (header []string, rows [][]strin
 		if planned {
 			load = g.LoadRatio
 		}
-		rows = append(rows, []string{g.Resource.Name, Change(load), Change(g.Ratio.TPOTP50), Change(g.Ratio.TPOTP99), Change(g.Ratio.TTFTP50), Change(g.Ratio.TTFTP99)})
+		rows = append(rows, []string{g.Name, Change(load), Change(g.Ratio.TPOTP50), Change(g.Ratio.TPOTP99), Change(g.Ratio.TTFTP50), Change(g.Ratio.TTFTP99)})
 	}
 	return header, rows
 }

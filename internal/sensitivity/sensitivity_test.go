@@ -39,8 +39,8 @@ func TestTheScarceResourceGainsMost(t *testing.T) {
 				best = g
 			}
 		}
-		if best.Resource.Key != want {
-			t.Errorf("short of %s, it gains most from %s", want, best.Resource.Key)
+		if best.Resource != want {
+			t.Errorf("short of %s, it gains most from %s", want, best.Resource)
 		}
 	}
 }

@@ -39,7 +39,8 @@ func (f *form) question() (*question, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s, err = f.withLoads(f.withSkew(f.withKeys(s))); err != nil {
+	s, err = f.withLoads(f.withSkew(f.withKeys(s)))
+	if err != nil {
 		return nil, err
 	}
 	r, err := s.Resolve()

@@ -6,24 +6,15 @@ import (
 	"moesim/internal/calibration"
 	"moesim/sim"
 	"moesim/sim/metrics"
+	"moesim/study"
 )
 
-// An Estimate is a figure's mean over seeds, with Student's interval for that
-// mean. With one seed the interval is the figure itself.
-type Estimate struct {
-	Mean float64 `json:"mean"`
-	Low  float64 `json:"low"`
-	High float64 `json:"high"`
-
-	Samples []float64 `json:"samples"` // one for each seed
-}
-
 // Of estimates a figure that cannot be negative. It returns nil if a run lacks the figure.
-func Of[T any](runs []T, figure func(T) *float64) *Estimate {
+func Of[T any](runs []T, figure func(T) *float64) *study.Estimate {
 	if len(runs) == 0 {
 		return nil
 	}
-	e := &Estimate{}
+	e := &study.Estimate{}
 	for _, run := range runs {
 		value := figure(run)
 		if value == nil {
@@ -39,7 +30,7 @@ func Of[T any](runs []T, figure func(T) *float64) *Estimate {
 // Differ reports whether two estimates from the same seeds can be ordered.
 // Each seed gave both the same requests, so the runs are compared in pairs.
 // Chance and the model's relative error are independent, and add as squares.
-func Differ(a, b *Estimate, modelError float64) bool {
+func Differ(a, b *study.Estimate, modelError float64) bool {
 	const tiny = 1e-12 // keeps the logarithm of a zero finite
 	logRatios := make([]float64, min(len(a.Samples), len(b.Samples)))
 	for i := range logRatios {

@@ -6,9 +6,10 @@ import (
 	"testing"
 
 	"moesim/sim/metrics"
+	"moesim/study"
 )
 
-func of(samples ...float64) *Estimate {
+func of(samples ...float64) *study.Estimate {
 	return Of(samples, func(v float64) *float64 { return &v })
 }
 
@@ -28,7 +29,7 @@ func TestIntervalsCoverTheMeanAsOftenAsTheySay(t *testing.T) {
 func TestDiffer(t *testing.T) {
 	for _, c := range []struct {
 		name       string
-		a, b       *Estimate
+		a, b       *study.Estimate
 		modelError float64
 		want       bool
 	}{

@@ -91,7 +91,8 @@ func ReadBench(ctx context.Context, path string, server scenarios.Scenario) ([]R
 			run.ID += fmt.Sprintf("#%d", len(runs)+1)
 		}
 		var gpus int
-		if run.Scenario, gpus, run.Err = load.scenario(ctx, path, server); run.Err != nil && !input.IsProblem(run.Err) {
+		run.Scenario, gpus, run.Err = load.scenario(ctx, path, server)
+		if run.Err != nil && !input.IsProblem(run.Err) {
 			return nil, run.Err
 		}
 		run.Measured = takeFigures(all, gpus)

@@ -30,11 +30,13 @@ func Prepare(runs []Run) []Case {
 	cases := make([]Case, len(runs))
 	for i, run := range runs {
 		c := &cases[i]
-		if c.Run = run; run.Err != nil {
+		c.Run = run
+		if run.Err != nil {
 			continue
 		}
 		var resolved *scenarios.Resolved
-		if resolved, c.Err = run.Scenario.Resolve(); c.Err == nil {
+		resolved, c.Err = run.Scenario.Resolve()
+		if c.Err == nil {
 			c.Config = resolved.Config
 			c.Family = cmp.Or(c.Family, c.Config.Model.Name)
 			c.setup = fmt.Sprint(resolved.TOML(), run.Synthetic, run.chunked, run.Samples != nil)
@@ -144,7 +146,7 @@ func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
 	case err != nil:
 		return Prediction{Err: job.Scenario.Locate(err)}
 	case result.Requests.Rejected > 0:
-		return Prediction{Err: input.Problemf("", "%d of its %d requests would not fit the model's context or the KV space", result.Requests.Rejected, result.Requests.Offered)}
+		return Prediction{Err: input.Problemf("", "%d of its %d requests would not fit the model's context or the KV cache space", result.Requests.Rejected, result.Requests.Offered)}
 	}
 	prediction := Prediction{Figures: figuresOf(result, job.chunked), Case: new(result.Trust.Case)}
 	if job.Samples != nil {

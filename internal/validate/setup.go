@@ -17,8 +17,8 @@ import (
 
 // What is assumed where a row does not say.
 const (
-	requestsPerClient = 10
-	draftTokens       = 2
+	requestsPerClient = 10  // as benchmark scripts commonly send
+	draftTokens       = 2   // the middle of the one to three that MTP recipes use
 	tunedFraction     = 0.9 // of memory, in disaggregated deployments
 )
 
@@ -84,9 +84,9 @@ func (s *setup) scenario(origin string) scenarios.Scenario {
 	m := s.addModel(&all)
 	gpu, _ := topology.Preset(s.gpu)
 	all.set("cluster.gpu", s.gpu)
-	s.addLayout(&all, "layout", s.serve, &m, &gpu)
+	scenario := scenarios.Scenario{}.WithDegrees(origin, "layout", s.addLayout(&all, "layout", s.serve, &m, &gpu))
 	if s.disaggregated() {
-		s.addLayout(&all, "prefill", s.prefill, &m, &gpu)
+		scenario = scenario.WithDegrees(origin, "prefill", s.addLayout(&all, "prefill", s.prefill, &m, &gpu))
 	}
 	s.addEngine(&all, &m)
 	length := func(most int) workload.Length {
@@ -99,7 +99,7 @@ func (s *setup) scenario(origin string) scenarios.Scenario {
 	all.set("workload.requests", cmp.Or(s.requests, requestsPerClient*s.concurrency))
 	all.set("workload.input_tokens", length(s.input))
 	all.set("workload.output_tokens", length(s.output))
-	return scenarios.Scenario{}.With(origin, all...)
+	return scenario.With(origin, all...)
 }
 
 // addModel prefers the checkpoint's own preset, whose mix of precisions is known.
@@ -144,7 +144,8 @@ func sameFormat(a, b units.Precision) bool {
 	return cmp.Or(a, units.BF16) == b || a == units.FP8Tensor && b == units.FP8
 }
 
-func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model.Model, gpu *topology.GPU) {
+// addLayout adds the settings that go with a side's layout, and returns the layout as the engine ran it.
+func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model.Model, gpu *topology.GPU) layout.Layout {
 	if m.Experts == 0 {
 		l.EP = 1
 	}
@@ -157,22 +158,18 @@ func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model
 	if m.Weights == units.FP8 && m.Experts > 0 && l.Ranks()%l.EP == 0 && m.ExpertWidth/l.Slices()%128 != 0 {
 		all.set("model.weights", "fp8-tensor")
 	}
-	for i, degree := range []int{l.TP, l.DP, l.EP, l.PP, l.Replicas} {
-		if degree > 1 || i == 0 {
-			all.set(table+"."+[]string{"tp", "dp", "ep", "pp", "replicas"}[i], degree)
-		}
-	}
 	backend := s.backend(l, gpu)
 	all.set(table+".all2all", string(backend))
 	// An all-to-all needs as many slots on every rank.
 	spare := layout.SpareSlots(*m, l.EP, 0)
 	if backend == "" || table != "layout" || spare == 0 {
-		return
+		return l
 	}
 	all.set("balance.redundant_experts", spare)
 	if s.disaggregated() {
 		*all = append(*all, scenarios.Setting{Key: "prefill.redundant_experts", Value: layout.SpareSlots(*m, s.prefill.EP, 0)})
 	}
+	return l
 }
 
 // backend returns the all-to-all that the engine picks, or that its recipes do.
@@ -200,7 +197,7 @@ func (s *setup) addEngine(all *settings, m *model.Model) {
 	if s.engine == "sglang" { // its limits are for all DP ranks together
 		tokens, running = units.CeilDiv(tokens, l.DP), units.CeilDiv(running, l.DP)
 	}
-	// No rank runs more than its share of the clients, and benchmarks capture graphs that far.
+	// No rank runs more than its share of the clients, and benchmarks capture CUDA graphs that far.
 	share := max(units.CeilDiv(s.concurrency, l.Replicas*l.DP), 1)
 	running = min(cmp.Or(running, 2*share), 2*share)
 	if tokens > 0 && profile.Order == engine.Mixed {

@@ -184,7 +184,8 @@ func (r *row) run(id, origin string) Run {
 			run.Measured[name] = value
 		}
 	}
-	if run.Err = r.err; run.Err == nil {
+	run.Err = r.err
+	if run.Err == nil {
 		run.Scenario = setup.scenario(origin)
 	}
 	return run

@@ -47,7 +47,8 @@ func (s *script) options(c call) (all options, err error) {
 		name := normalName(spelled)
 		switch {
 		case !flagStart.MatchString(spelled):
-			if name, spelled, value = "", c.args[i], c.args[i]; words == 0 && !all.has("model model-path") && (i == 0 || !all.takesList()) {
+			name, spelled, value = "", c.args[i], c.args[i]
+			if words == 0 && !all.has("model model-path") && (i == 0 || !all.takesList()) {
 				name = "model"
 			}
 			words++
@@ -93,7 +94,7 @@ func (s *script) addFile(to *options, spelled, path string) error {
 	if written {
 		return to.addYAML(path, "", []byte(text))
 	}
-	saved, err := textfile.ReadFile(path, MaxCommandBytes)
+	saved, err := textfile.ReadFile(path, maxCommandBytes)
 	if err != nil {
 		return err
 	}

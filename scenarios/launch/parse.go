@@ -14,8 +14,8 @@ import (
 	"moesim/sim"
 )
 
-// Origin names a pasted command in problems.
-const Origin = "--command"
+// commandOrigin names a pasted command in problems.
+const commandOrigin = "--command"
 
 // Pasted is a launch command, or the two of a disaggregated deployment.
 type Pasted struct {
@@ -42,7 +42,8 @@ func Parse(text string) (*Pasted, error) {
 	for i := range s.calls {
 		c := &s.calls[i]
 		var err error
-		if c.options, err = s.options(*c); err != nil {
+		c.options, err = s.options(*c)
+		if err != nil {
 			return nil, located(err)
 		}
 		p.Model = cmp.Or(p.Model, c.options.take("model model-path"))
@@ -52,16 +53,16 @@ func Parse(text string) (*Pasted, error) {
 
 func located(err error) error {
 	for _, p := range input.Problems(err) {
-		p.File = cmp.Or(p.File, Origin)
+		p.File = cmp.Or(p.File, commandOrigin)
 	}
 	return err
 }
 
 func (o *option) origin() string {
 	if o == nil {
-		return Origin
+		return commandOrigin
 	}
-	return Origin + " (" + o.spelled + ")"
+	return commandOrigin + " (" + o.spelled + ")"
 }
 
 // Apply lays the command's settings over a scenario, in place of its layout.
@@ -73,14 +74,14 @@ func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
 		return s, err
 	}
 	serve, prefill, notes := sides(servers)
-	s = s.Without("layout.all2all", "layout.overlap", "layout.offload").With(Origin, scenarios.Setting{Key: "engine.name", Value: serve.dialect.engine})
+	s = s.Without("layout.all2all", "layout.overlap", "layout.offload").With(commandOrigin, scenarios.Setting{Key: "engine.name", Value: serve.dialect.engine})
 	s = serve.applyTo(s, "layout", serve.settings)
 	switch {
 	case prefill != nil:
 		s = prefill.applyTo(s.Without("prefill"), "prefill", prefillSettings(prefill, serve))
 		servers = []*server{prefill, serve}
 	case serve.role == sim.Prefill || serve.role == sim.Decode:
-		s = s.Without("prefill").With(Origin, scenarios.Setting{Key: "measure.phase", Value: string(serve.role)})
+		s = s.Without("prefill").With(commandOrigin, scenarios.Setting{Key: "measure.phase", Value: string(serve.role)})
 		notes = append(notes, fmt.Sprintf("the command starts a %s side, so only that phase is simulated; paste both sides' commands for whole requests", serve.role))
 		fallthrough
 	default:
@@ -114,7 +115,7 @@ func (p *Pasted) applyModel(s scenarios.Scenario) (scenarios.Scenario, *model.Mo
 			setting = scenarios.ModelSetting(folder)
 			s = s.WithNotes(fmt.Sprintf("%s is not on this machine, so the model is the preset %s", p.Model, preset.Name))
 		}
-		s = s.With(Origin, setting)
+		s = s.With(commandOrigin, setting)
 	} else if !s.Has("model") {
 		s = s.WithNotes("the command names no model, so it is " + scenarios.DefaultModel + "; choose one with --model")
 	}
@@ -169,12 +170,12 @@ func sides(servers []*server) (serve, prefill *server, notes []string) {
 // applyTo gives a table the server's layout, and adds settings. A command
 // knows of one replica, so the scenario's number stands unless it says otherwise.
 func (s *server) applyTo(scenario scenarios.Scenario, table string, settings []setting) scenarios.Scenario {
-	scenario = scenario.WithDegrees(Origin, table, s.layout)
+	scenario = scenario.WithDegrees(commandOrigin, table, s.layout)
 	var all []scenarios.Setting
 	for _, one := range settings {
 		all = append(all, scenarios.Setting{Key: one.key, Value: one.value, Origin: one.from.origin()})
 	}
-	return scenario.With(Origin, all...)
+	return scenario.With(commandOrigin, all...)
 }
 
 // prefillSettings moves a server's settings to [prefill]. Those that the sides

@@ -13,8 +13,8 @@ import (
 	"moesim/input"
 )
 
-// MaxCommandBytes bounds a pasted command, each word that it expands to, and each file that it names.
-const MaxCommandBytes = 64 << 10
+// maxCommandBytes bounds a pasted command, each word that it expands to, and each file that it names.
+const maxCommandBytes = 64 << 10
 
 // A call is one command that starts an engine.
 type call struct {
@@ -71,7 +71,8 @@ func (s *script) read(text string) error {
 			err = s.assign(n.Args)
 		case *syntax.CallExpr:
 			outer := len(s.env)
-			if err = s.assign(n.Assigns); err == nil && len(n.Args) > 0 {
+			err = s.assign(n.Assigns)
+			if err == nil && len(n.Args) > 0 {
 				err = s.call(n.Args)
 				s.env = s.env[:outer] // a prefix holds for one command
 			}
@@ -118,8 +119,8 @@ func checkExpansion(size int, err error) error {
 	switch {
 	case err != nil:
 		return input.Problemf("", "a word cannot be expanded: %v", err).Try("write its value out")
-	case size > MaxCommandBytes:
-		return input.Problemf("", "it is longer than the limit of %d bytes", MaxCommandBytes)
+	case size > maxCommandBytes:
+		return input.Problemf("", "it is longer than the limit of %d bytes", maxCommandBytes)
 	}
 	return nil
 }

@@ -17,13 +17,16 @@ import (
 	"moesim/internal/trials"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/study"
 )
 
-// Limits on a comparison, and its default repeats.
+// DefaultSeeds is the fewest seeds that give a useful interval: Student's t is 4.3 with three, and 12.7 with two.
+const DefaultSeeds = 3
+
+// Limits that catch a slip before it costs hours.
 const (
-	MaxPoints    = 1000 // layouts times loads times swept values
-	MaxSeeds     = 100
-	DefaultSeeds = 3
+	maxPoints = 1000 // layouts times loads times swept values
+	maxSeeds  = 100
 )
 
 // A Request says what to compare.
@@ -58,9 +61,9 @@ type Comparison struct {
 type Point struct {
 	Layout string `json:"layout"`
 	Setting
-	Result    *sim.Result                 `json:"result,omitempty"` // of the first seed
-	Estimates map[Metric]*trials.Estimate `json:"intervals,omitempty"`
-	Error     string                      `json:"error,omitempty"`
+	Result    *sim.Result                `json:"result,omitempty"` // of the first seed
+	Estimates map[Metric]*study.Estimate `json:"intervals,omitempty"`
+	Error     string                     `json:"error,omitempty"`
 	// Requests are summed over the seeds. A point forfeits every win if it loses
 	// requests that another layout serves, as its figures leave those out.
 	Requests sim.Requests `json:"requests"`
@@ -156,7 +159,7 @@ func (p *Point) settle() error {
 	for _, r := range p.runs {
 		p.Requests.Add(r.requests)
 	}
-	p.Estimates = map[Metric]*trials.Estimate{}
+	p.Estimates = map[Metric]*study.Estimate{}
 	for _, m := range Metrics() {
 		p.Estimates[m] = trials.Of(p.runs, func(r run) *float64 { return r.figures[m] })
 	}

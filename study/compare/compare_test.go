@@ -151,7 +151,7 @@ func TestRootIsTakenOnALogScale(t *testing.T) {
 
 func TestBadRequests(t *testing.T) {
 	many := Axis{Key: "seed"}
-	for i := range MaxPoints {
+	for i := range maxPoints {
 		many.Values = append(many.Values, strings.Repeat("1", i+1))
 	}
 	two := []string{"1", "2"}

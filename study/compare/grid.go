@@ -95,8 +95,8 @@ func (c *Comparison) Lines(axis int) (lines [][]*Cell) {
 
 func newComparison(r Request) (*Comparison, error) {
 	c := &Comparison{Seeds: cmp.Or(r.Seeds, DefaultSeeds), Crossovers: []Crossover{}}
-	if c.Seeds < 1 || c.Seeds > MaxSeeds {
-		return nil, input.Problemf("", "%d is outside 1 to %d", c.Seeds, MaxSeeds).At("--seeds", 0)
+	if c.Seeds < 1 || c.Seeds > maxSeeds {
+		return nil, input.Problemf("", "%d is outside 1 to %d", c.Seeds, maxSeeds).At("--seeds", 0)
 	}
 	// The scenario's own layout may have no use for settings that the compared ones need.
 	plain, _, err := r.Scenario.ForLayout("", "tp1")
@@ -116,10 +116,10 @@ func newComparison(r Request) (*Comparison, error) {
 	}
 	cells := 1
 	for _, axis := range c.Axes {
-		cells = min(cells*len(axis.Values), MaxPoints+1)
+		cells = min(cells*len(axis.Values), maxPoints+1)
 	}
-	if cells*len(c.Layouts) > MaxPoints {
-		return nil, input.Problemf("", "the layouts, loads and swept values make more than the limit of %d points", MaxPoints).Try("list fewer")
+	if cells*len(c.Layouts) > maxPoints {
+		return nil, input.Problemf("", "the layouts, loads and swept values make more than the limit of %d points", maxPoints).Try("list fewer")
 	}
 	for i := range cells {
 		c.addCell(base, i)
@@ -195,7 +195,8 @@ func (c *Comparison) addCell(base *scenarios.Resolved, index int) {
 	load := base.Spec.Workload
 	if len(c.Axes) > 0 && c.Axes[0].IsLoad() {
 		number, _ := strconv.ParseFloat(cell.Values[0], 64) // loadAxis wrote it
-		if load.Concurrency, load.Rate = 0, number; c.Axes[0].Key == trials.ConcurrencyKey {
+		load.Concurrency, load.Rate = 0, number
+		if c.Axes[0].Key == trials.ConcurrencyKey {
 			load.Concurrency, load.Rate = int(number), 0
 		}
 	}

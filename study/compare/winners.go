@@ -43,7 +43,7 @@ func (m Metric) cost(p *Point) float64 {
 	}
 }
 
-// A Cell is the contest at one setting.
+// A Cell is all the layouts at one setting, and which is best.
 type Cell struct {
 	Setting
 	// Verdicts lacks a metric for which no layout has a figure.

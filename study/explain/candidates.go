@@ -7,9 +7,9 @@ import (
 	"moesim/engine"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
+	"moesim/internal/trials"
 	"moesim/scenarios"
 	"moesim/sim"
-	"moesim/study/compare"
 	"moesim/units"
 	"moesim/workload"
 )
@@ -189,7 +189,7 @@ func (p *proposer) layouts() {
 	if p.Prefill != nil {
 		return
 	}
-	names, _ := compare.UsualLayouts(p.Config, p.GPUs()) // the run has already read the workload
+	names, _ := trials.UsualLayouts(p.Config, p.GPUs()) // the run has already read the workload
 	off := map[string]string{
 		"layout.all2all": "allgather", "layout.overlap": "false", "balance.eplb": "off", "balance.redundant_experts": "0",
 		"balance.placement": "linear", "engine.dp_prefill_wait": "0",

@@ -77,7 +77,8 @@ func (r *Remedy) judge(base *scenarios.Resolved, before *sim.Result) {
 func (r *Remedy) apply(base *scenarios.Resolved) (_ *scenarios.Resolved, err error) {
 	s := base.Scenario
 	for _, assignment := range r.Set {
-		if s, err = s.Set(assignment); err != nil {
+		s, err = s.Set(assignment)
+		if err != nil {
 			return nil, err
 		}
 	}

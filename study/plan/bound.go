@@ -92,8 +92,8 @@ type work struct {
 // A timing is a step's latency, and its period when every pipeline stage is kept busy, in seconds.
 type timing struct{ latency, period float64 }
 
-func (p *planner) newStepTimer(m *market, side sim.Side) (*stepTimer, error) {
-	c, t := m.base.Config, p.traffic
+func (p *planner) newStepTimer(gt *gpuType, side sim.Side) (*stepTimer, error) {
+	c, t := gt.base.Config, p.traffic
 	c.Serve, c.Pools = side, p.pools
 	c.Workload = workload.Config{Requests: 1, Concurrency: 1, Input: workload.Fixed(int(t.input)), Output: workload.Fixed(int(t.output))}
 	watch, err := sim.NewStopwatch(c)
@@ -184,7 +184,8 @@ func (t *stepTimer) decodeCurve(f *sim.Fitting, role sim.Role, limit float64) []
 	curve, last := []load{{0, t.time(work{decodes: 1}).latency / emitted}}, max(int(most*float64(plan.DP)), 1)
 	for n := 1; curve[len(curve)-1].latency <= limit; n = min(nextBatch(n), last) {
 		period := t.meanStep(f, n, float64(n)*prompts)
-		if curve = append(curve, load{float64(n * plan.PP), period / emitted}); n == last {
+		curve = append(curve, load{float64(n * plan.PP), period / emitted})
+		if n == last {
 			break
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
 	"moesim/sim"
+	"moesim/study"
 )
 
 // origin names the plan's own settings in a problem.
@@ -32,7 +33,7 @@ type Candidate struct {
 
 	Rate float64 `json:"rate"` // requests a second
 	// HighestRate is where it just meets the SLO, by seed. It is nil if the load was given.
-	HighestRate *trials.Estimate `json:"highest_rate"`
+	HighestRate *study.Estimate `json:"highest_rate"`
 	// Binding is the SLO's key that gives way first, or [Overload], and Limit the resource behind that.
 	Binding string       `json:"binding"`
 	Limit   sim.Resource `json:"limit"`
@@ -66,13 +67,15 @@ func (p *planner) candidate(ctx context.Context, d design) (*Candidate, error) {
 		c.USDPerHour = new(price * float64(c.GPUs))
 	}
 	var err error
-	if c.Resolved, err = p.scenario(&d); err != nil {
+	c.Resolved, err = p.scenario(&d)
+	if err != nil {
 		return c, err
 	}
 	config := &c.Resolved.Config
 	c.PriceSource = config.PriceSource()
 	c.Layout, c.ScenarioTOML, c.LaunchCommand = config.LayoutName(), c.Resolved.TOML(), launch.Command(config)
-	if c.Result, err = p.simulate(ctx, *config); err != nil {
+	c.Result, err = p.simulate(ctx, *config)
+	if err != nil {
 		return c, err
 	}
 	c.USDPerMillionOutputTokens, c.KWhPerMillionOutputTokens = c.Result.USDPerMillionOutputTokens, c.Result.KWhPerMillionOutputTokens
@@ -81,7 +84,8 @@ func (p *planner) candidate(ctx context.Context, d design) (*Candidate, error) {
 }
 
 func (c *Candidate) setBinding(r *sim.Result) {
-	if c.Binding, c.Limit = r.SLO.Binding, r.Limit.Resource; r.Overloaded {
+	c.Binding, c.Limit = r.SLO.Binding, r.Limit.Resource
+	if r.Overloaded {
 		c.Binding = Overload
 	}
 	if !r.KeepsUp {
@@ -96,18 +100,18 @@ func (c *Candidate) setBinding(r *sim.Result) {
 
 // settings returns what a design chooses beside its layouts.
 func (d *design) settings() (settings []scenarios.Setting) {
-	m := d.serve.market
+	gt := d.serve.gpuType
 	add := func(chosen bool, key string, value any) {
 		if chosen {
 			settings = append(settings, scenarios.Setting{Key: key, Value: value})
 		}
 	}
 	// Both sides share one EPLB mode, under which each needs its slots even.
-	balanced := !m.fixes(balanceKeys...) && slices.ContainsFunc(d.groups(), func(g *group) bool { return g.side.Balance.EPLB == sim.StaticEPLB })
+	balanced := !gt.fixes(balanceKeys...) && slices.ContainsFunc(d.groups(), func(g *group) bool { return g.side.Balance.EPLB == sim.StaticEPLB })
 	add(balanced, "balance.eplb", string(sim.StaticEPLB))
 	spares := func(g *group) int {
 		if l := g.side.Layout; balanced && l.EP > 1 {
-			return layout.SpareSlots(m.base.Config.Model, l.EP, g.side.Balance.RedundantExperts)
+			return layout.SpareSlots(gt.base.Config.Model, l.EP, g.side.Balance.RedundantExperts)
 		}
 		return 0
 	}
@@ -117,11 +121,11 @@ func (d *design) settings() (settings []scenarios.Setting) {
 		add(l.AllToAll != collective.AllGather, table+".all2all", string(l.AllToAll))
 		add(l.Overlap, table+".overlap", true)
 	}
-	given, chosen := &m.base.Config.Serve.Engine, &d.serve.side.Engine
+	given, chosen := &gt.base.Config.Serve.Engine, &d.serve.side.Engine
 	budget, running := chosen.MaxBatchedTokens != given.MaxBatchedTokens, chosen.MaxRunningRequests != given.MaxRunningRequests
 	add(budget, "engine.max_batched_tokens", chosen.MaxBatchedTokens)
 	add(running, "engine.max_running_requests", chosen.MaxRunningRequests)
-	if g := &d.prefill; g.entry != nil { // what it does not set, it takes from the decode side
+	if g := &d.prefill; g.bracket != nil { // what it does not set, it takes from the decode side
 		add(g.side.Layout.EP > 1 && spares(g) != spares(&d.serve), "prefill.redundant_experts", spares(g))
 		add(budget, "prefill.max_batched_tokens", g.fit.Profile.MaxBatchedTokens)
 		add(running, "prefill.max_running_requests", g.fit.Profile.MaxRunningRequests)
@@ -146,13 +150,13 @@ func (p *planner) scenario(d *design) (*scenarios.Resolved, error) {
 		if base.Scenario.Has("workload.requests") || w.Trace != "" && own {
 			asked = cmp.Or(w.Requests, t.most)
 		}
-		requests := min(max(longRun.requests(d.serve.entry, rate), asked), t.most)
+		requests := min(max(longRun.requests(d.serve.bracket, rate), asked), t.most)
 		s = s.With(origin, scenarios.Setting{Key: "workload.requests", Value: requests})
 		if requests >= longRun.fewest {
 			s = s.With(origin, scenarios.Setting{Key: "measure.steady", Value: true})
 		}
 	}
-	if d.prefill.entry != nil {
+	if d.prefill.bracket != nil {
 		name = d.prefill.layout().String() + sim.LayoutSeparator + name
 	}
 	s, _, err := s.Without("layout.all2all", "layout.overlap").With(origin, d.settings()...).ForLayout(origin, name)

@@ -11,16 +11,18 @@ import (
 	"moesim/input"
 	"moesim/internal/trials"
 	"moesim/sim"
+	"moesim/study"
 )
 
 const (
-	// Headroom is the extra load under which a finalist must still meet the SLO, on every seed.
-	Headroom = 0.03
-	// flattery is about how much higher a rate short runs pass than long ones.
-	flattery = 1.03
+	// headroom is the extra load under which a finalist must still meet the SLO, on every seed.
+	headroom = 0.03
+	// shortRunBias is about how much higher a rate short runs pass than long ones.
+	shortRunBias = 1.03
 	// resizeShare is the part of a side's replicas that is added or taken away at a time.
 	resizeShare = 0.05
-	maxResizes  = 6
+	// maxResizes bounds the long runs that are spent on one finalist's size or rate.
+	maxResizes = 6
 )
 
 // confirm tests a design with long runs on several seeds. It returns nil if it fails.
@@ -42,15 +44,18 @@ func (p *planner) confirmLoad(ctx context.Context, d design) (*Candidate, error)
 	if err != nil {
 		return nil, err
 	}
-	c, rates := resolved.Config, make([]float64, Seeds)
-	var beyond *sim.Result
-	rung := map[bool]float64{true: coarseRung, false: fineRung}[d.outsider]
-	for i, guess := 0, d.rate/flattery; i < Seeds; i, guess = i+1, rates[i] {
-		var failed *sim.Result
-		if rates[i], failed, err = p.highest(ctx, c, guess, rung); err != nil || rates[i] == 0 {
+	c, rates := resolved.Config, make([]float64, seeds)
+	s := rateSearch{planner: p, rateStep: fineStep}
+	if d.farBehind {
+		s.rateStep = coarseStep
+	}
+	guess := d.rate / shortRunBias
+	for i := range rates {
+		rates[i], err = s.highest(ctx, c, guess)
+		if err != nil || rates[i] == 0 {
 			return nil, err
 		}
-		c.Seed, beyond = c.Seed+1, cmp.Or(beyond, failed)
+		c.Seed, guess = c.Seed+1, rates[i]
 	}
 	// Where seeds differ much, the next may be worse than these.
 	mean, deviation := stat.MeanStdDev(rates, nil)
@@ -58,19 +63,22 @@ func (p *planner) confirmLoad(ctx context.Context, d design) (*Candidate, error)
 	candidate, err := p.settle(ctx, d)
 	if candidate != nil {
 		candidate.Confirmed, candidate.HighestRate = true, estimate(rates...)
-		candidate.setBinding(cmp.Or(beyond, candidate.Result))
+		candidate.setBinding(cmp.Or(s.failed, candidate.Result))
+		if s.atLimit {
+			candidate.Binding = Overload
+		}
 	}
 	return candidate, err
 }
 
-func estimate(rates ...float64) *trials.Estimate {
+func estimate(rates ...float64) *study.Estimate {
 	return trials.Of(rates, func(rate float64) *float64 { return &rate })
 }
 
 // settle returns a design at its rate less the headroom, or lower if it must be to meet the SLO.
 func (p *planner) settle(ctx context.Context, d design) (*Candidate, error) {
 	for step := range maxResizes {
-		d.rate = roundDown(d.rate / math.Pow(1+Headroom, float64(1+step)))
+		d.rate = roundDown(d.rate / math.Pow(1+headroom, float64(1+step)))
 		if c, err := p.candidate(ctx, d); err != nil {
 			return nil, err
 		} else if met(c.Result) {
@@ -83,7 +91,7 @@ func (p *planner) settle(ctx context.Context, d design) (*Candidate, error) {
 // steady returns a candidate under Poisson arrivals at the rate that short runs showed, and that rate.
 func (p *planner) steady(c *Candidate, l length) (sim.Config, float64) {
 	config, rate := c.Resolved.Config, c.design.capacity(proven)
-	config.Workload = p.traffic.at(config.Workload, rate, l.requests(c.design.serve.entry, rate))
+	config.Workload = p.traffic.at(config.Workload, rate, l.requests(c.design.serve.bracket, rate))
 	config.Measure = sim.Measure{Steady: config.Workload.Requests >= l.fewest}
 	return config, rate
 }
@@ -101,27 +109,29 @@ func roundDown(rate float64) float64 {
 // takes them away while it still does.
 func (p *planner) confirmSize(ctx context.Context, d design) (*Candidate, error) {
 	d.rate = p.traffic.rate
-	failed, err := p.strain(ctx, d)
+	failed, err := p.runWithHeadroom(ctx, d)
 	grown := failed != nil
 	for step := 0; failed != nil && err == nil; step++ {
 		short := &d.serve
 		if failed.Limit.Side == sim.Prefill {
 			short = &d.prefill
 		}
-		if short.replicas += resizeStep(short.replicas) << (step / 2); d.gpus() > p.MaxGPUs || step == maxResizes {
+		short.replicas += resizeStep(short.replicas) << (step / 2)
+		if d.gpus() > p.MaxGPUs || step == maxResizes {
 			return nil, nil
 		}
-		failed, err = p.strain(ctx, d)
+		failed, err = p.runWithHeadroom(ctx, d)
 	}
 	for _, g := range d.groups() {
 		for step := 0; !grown && err == nil && g.replicas > 1 && step < maxResizes; step++ {
 			before := g.replicas
 			g.replicas -= resizeStep(before)
-			if d.capacity(func(e *entry) float64 { return e.ceiling }) < d.rate {
+			if d.capacity(func(e *bracket) float64 { return e.ceiling }) < d.rate {
 				g.replicas = before
 				break
 			}
-			if failed, err = p.strain(ctx, d); failed != nil {
+			failed, err = p.runWithHeadroom(ctx, d)
+			if failed != nil {
 				g.replicas = before
 				break
 			}
@@ -140,25 +150,25 @@ func (p *planner) confirmSize(ctx context.Context, d design) (*Candidate, error)
 
 func resizeStep(replicas int) int { return max(int(resizeShare*float64(replicas)), 1) }
 
-// strain runs a design under the given load and its headroom, and returns the first run that misses the SLO.
-func (p *planner) strain(ctx context.Context, d design) (failed *sim.Result, err error) {
+// runWithHeadroom runs a design under the given load and its headroom, and returns the first run that misses the SLO.
+func (p *planner) runWithHeadroom(ctx context.Context, d design) (failed *sim.Result, err error) {
 	resolved, err := p.scenario(&d)
 	if err != nil {
 		return nil, err
 	}
 	c := resolved.Config
 	w := &c.Workload
-	w.Rate, w.Schedule = w.Rate*(1+Headroom), slices.Clone(w.Schedule)
+	w.Rate, w.Schedule = w.Rate*(1+headroom), slices.Clone(w.Schedule)
 	for i := range w.Schedule {
-		w.Schedule[i].Rate *= 1 + Headroom
+		w.Schedule[i].Rate *= 1 + headroom
 	}
 	if p.traffic.replayed {
 		if w.Speedup == 0 {
 			w.Speedup = 1
 		}
-		w.Speedup *= 1 + Headroom
+		w.Speedup *= 1 + headroom
 	}
-	for range Seeds {
+	for range seeds {
 		if r, err := p.simulate(ctx, c); err != nil || !met(r) {
 			return r, err
 		}

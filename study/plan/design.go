@@ -41,7 +41,7 @@ func kindOf(l layout.Layout) Kind {
 
 // A group is the replicas of one side.
 type group struct {
-	*entry
+	*bracket
 	replicas int
 }
 
@@ -55,11 +55,11 @@ func (g group) layout() layout.Layout {
 type design struct {
 	serve, prefill group
 	rate           float64 // requests a second that it is meant to carry
-	outsider       bool    // short runs put it too far behind the best to win
+	farBehind      bool    // short runs put it too far behind the best to win
 }
 
 func (d *design) groups() []*group {
-	if d.prefill.entry == nil {
+	if d.prefill.bracket == nil {
 		return []*group{&d.serve}
 	}
 	return []*group{&d.serve, &d.prefill}
@@ -67,14 +67,14 @@ func (d *design) groups() []*group {
 
 func (d *design) gpus() int {
 	n := d.serve.replicas * d.serve.gpus()
-	if d.prefill.entry != nil {
+	if d.prefill.bracket != nil {
 		n += d.prefill.replicas * d.prefill.gpus()
 	}
 	return n
 }
 
 func (d *design) kind() Kind {
-	if d.prefill.entry != nil {
+	if d.prefill.bracket != nil {
 		return Disaggregated
 	}
 	return kindOf(d.serve.side.Layout)
@@ -90,39 +90,39 @@ func (d *design) hourly() float64 { return float64(d.gpus()) * d.serve.price }
 func (d *design) cost() float64 { return d.hourly() / d.rate }
 
 // capacity returns the rate of the slower side.
-func (d *design) capacity(rateOf func(*entry) float64) float64 {
-	rate := float64(d.serve.replicas) * rateOf(d.serve.entry)
-	if d.prefill.entry != nil {
-		rate = min(rate, float64(d.prefill.replicas)*rateOf(d.prefill.entry))
+func (d *design) capacity(rateOf func(*bracket) float64) float64 {
+	rate := float64(d.serve.replicas) * rateOf(d.serve.bracket)
+	if d.prefill.bracket != nil {
+		rate = min(rate, float64(d.prefill.replicas)*rateOf(d.prefill.bracket))
 	}
 	return rate
 }
 
-// A composer builds deployments from replicas whose rates it takes as given.
-type composer struct {
+// A sizer builds deployments from replicas whose rates it takes as given.
+type sizer struct {
 	demand  float64 // 0 to carry as much as can be
 	maxGPUs int
-	rateOf  func(*entry) float64
+	rateOf  func(*bracket) float64
 }
 
-// designs returns each aggregated entry, and the pairs of the fastest prefill and
-// decode entries of each size, with and without a pipeline, cheapest first. Of equals, more room to spare wins.
-func (c composer) designs(entries []*entry) (designs []design) {
+// designs returns each aggregated bracket, and the pairs of the fastest prefill and
+// decode brackets of each size, with and without a pipeline, cheapest first. Of equals, more room to spare wins.
+func (c sizer) designs(brackets []*bracket) (designs []design) {
 	type class struct {
-		*market
+		*gpuType
 		role      sim.Role
 		gpus      int
 		pipelined bool
 	}
-	var fastest []*entry
+	var fastest []*bracket
 	index := map[class]int{}
-	for _, e := range entries {
-		key := class{e.market, e.role, e.gpus(), e.side.Layout.PP > 1}
+	for _, e := range brackets {
+		key := class{e.gpuType, e.role, e.gpus(), e.side.Layout.PP > 1}
 		i, known := index[key]
 		switch {
 		case c.rateOf(e) == 0:
 		case e.role == sim.Aggregated:
-			designs = c.appendSized(designs, design{serve: group{entry: e}})
+			designs = c.appendSized(designs, design{serve: group{bracket: e}})
 		case !known:
 			index[key], fastest = len(fastest), append(fastest, e)
 		case c.rateOf(e) > c.rateOf(fastest[i]):
@@ -131,8 +131,8 @@ func (c composer) designs(entries []*entry) (designs []design) {
 	}
 	for _, decode := range fastest {
 		for _, prefill := range fastest {
-			if decode.role == sim.Decode && prefill.role == sim.Prefill && decode.pairsWith(prefill.shape) {
-				designs = c.appendSized(designs, design{serve: group{entry: decode}, prefill: group{entry: prefill}})
+			if decode.role == sim.Decode && prefill.role == sim.Prefill && decode.pairsWith(prefill.replicaSpec) {
+				designs = c.appendSized(designs, design{serve: group{bracket: decode}, prefill: group{bracket: prefill}})
 			}
 		}
 	}
@@ -143,14 +143,14 @@ func (c composer) designs(entries []*entry) (designs []design) {
 }
 
 // appendSized adds a design with its replicas chosen, if it fits in the GPUs.
-func (c composer) appendSized(designs []design, d design) []design {
+func (c sizer) appendSized(designs []design, d design) []design {
 	switch {
 	case c.demand > 0:
 		for _, g := range d.groups() {
-			g.replicas = int(min(math.Ceil(c.demand/c.rateOf(g.entry)), layout.MaxGPUs+1))
+			g.replicas = int(min(math.Ceil(c.demand/c.rateOf(g.bracket)), layout.MaxGPUs+1))
 		}
 		d.rate = c.demand
-	case d.prefill.entry == nil:
+	case d.prefill.bracket == nil:
 		d.serve.replicas = min(c.maxGPUs/d.serve.gpus(), pooledReplicas)
 		d.rate = d.capacity(c.rateOf)
 	default:
@@ -163,11 +163,12 @@ func (c composer) appendSized(designs []design, d design) []design {
 }
 
 // matched gives two sides the replicas that waste least of either.
-func (c composer) matched(d design) design {
+func (c sizer) matched(d design) design {
 	best := d
 	for d.serve.replicas = 1; d.serve.replicas <= pooledReplicas; d.serve.replicas++ {
 		for d.prefill.replicas = 1; d.prefill.replicas <= pooledReplicas && d.gpus() <= c.maxGPUs; d.prefill.replicas++ {
-			if d.rate = d.capacity(c.rateOf); best.rate == 0 || d.cost()*noticeable < best.cost() {
+			d.rate = d.capacity(c.rateOf)
+			if best.rate == 0 || d.cost()*noticeable < best.cost() {
 				best = d
 			}
 		}

@@ -11,27 +11,27 @@ import (
 // everyDesign lists all tunings of all layouts, and all pairs of sides with all counts of replicas.
 func everyDesign(t *testing.T, p *planner) (designs []design) {
 	t.Helper()
-	var entries []*entry
-	for _, m := range p.markets {
+	var brackets []*bracket
+	for _, m := range p.gpuTypes {
 		for _, plain := range p.layouts(m) {
 			for _, side := range append(m.tunings(plain), plain) {
-				shapes, err := p.shapesOf(m, side, roles)
+				specs, err := p.specsOf(m, side, roles)
 				if err != nil {
 					t.Fatal(err)
 				}
-				for _, s := range shapes {
-					entries = append(entries, newEntry(s, p.slo))
+				for _, s := range specs {
+					brackets = append(brackets, newBracket(s, p.slo))
 				}
 			}
 		}
 	}
-	for _, serve := range entries {
+	for _, serve := range brackets {
 		for n := 1; n*serve.gpus() <= p.MaxGPUs; n++ {
 			if serve.role == sim.Aggregated {
 				designs = append(designs, design{serve: group{serve, n}})
 			}
-			for _, prefill := range entries {
-				if serve.role != sim.Decode || prefill.role != sim.Prefill || prefill.market != serve.market {
+			for _, prefill := range brackets {
+				if serve.role != sim.Decode || prefill.role != sim.Prefill || prefill.gpuType != serve.gpuType {
 					continue
 				}
 				for k := 1; n*serve.gpus()+k*prefill.gpus() <= p.MaxGPUs; k++ {
@@ -82,9 +82,9 @@ func carriesOnEverySeed(t *testing.T, p *planner, d design) (layout string, carr
 	}
 	c := resolved.Config
 	if p.traffic.rate > 0 {
-		c.Workload.Rate *= 1 + Headroom
+		c.Workload.Rate *= 1 + headroom
 	}
-	for range Seeds {
+	for range seeds {
 		r, err := p.try(t.Context(), c)
 		if err != nil {
 			t.Fatal(err)
@@ -106,7 +106,7 @@ func TestNoReplicaCarriesMoreThanItsCeiling(t *testing.T) {
 			}
 			p.traffic.rate = 0 // so that each design runs at its own
 			for _, d := range everyDesign(t, p) {
-				if d.prefill.entry != nil || d.serve.replicas > 1 {
+				if d.prefill.bracket != nil || d.serve.replicas > 1 {
 					continue
 				}
 				d.rate = math.Max(1.01*d.serve.ceiling, 0.5)

@@ -9,6 +9,7 @@ import (
 	"moesim/input"
 	"moesim/internal/sensitivity"
 	"moesim/internal/trials"
+	"moesim/study"
 )
 
 const (
@@ -25,7 +26,7 @@ func (p *planner) tighten(ctx context.Context, best *Candidate) ([]*Candidate, e
 		return nil, nil
 	}
 	slowest, fastest := *best.Result.TPOT.P99/1000, math.Inf(1)
-	for _, s := range p.shapes {
+	for _, s := range p.specs {
 		if s.decode {
 			fastest = min(fastest, s.curve[0].latency)
 		}
@@ -75,17 +76,17 @@ func (p *planner) frontier(best *Candidate, candidates []*Candidate) []*Candidat
 }
 
 // sensitivity finds what more of each resource does to a candidate's latency, and to its highest rate.
-func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]sensitivity.Gain, error) {
+func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]study.Sensitivity, error) {
 	config := c.Resolved.Config
-	config.Pools = p.pools
+	config.Pools, config.SkipCapacity = p.pools, true // only latencies are wanted of these runs
 	gains, err := sensitivity.Of(ctx, config, c.Result)
 	if err != nil {
 		return nil, err
 	}
 	p.runs.Add(int64(len(gains)))
-	// Runs of half the length flatter both sides of a ratio alike.
+	// Runs of half the length overrate both sides of a ratio alike.
 	config, guess := p.steady(c, mediumRun)
-	base, _, err := p.highest(ctx, config, guess, coarseRung)
+	base, err := p.roughlyHighest(ctx, config, guess)
 	if err != nil || base == 0 {
 		return gains, err
 	}
@@ -94,7 +95,7 @@ func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]sensitivity.
 		if ratio := gains[i].Ratio.TPOTP50; ratio != nil {
 			faster = min(max(1/(*ratio), 1), sensitivity.Factor)
 		}
-		rate, _, err := p.highest(ctx, gains[i].Resource.More(config), base*faster, coarseRung)
+		rate, err := p.roughlyHighest(ctx, sensitivity.More(config, gains[i].Resource), base*faster)
 		gains[i].LoadRatio = new(rate / base)
 		return err
 	})

@@ -13,8 +13,8 @@ import (
 const (
 	// nearMisses is how many deployments are run to find the fastest when idle.
 	nearMisses = 6
-	// trickle is the requests in flight at which a deployment is as good as idle.
-	trickle = 0.1
+	// idleInFlight is the requests in flight at which a deployment is as good as idle.
+	idleInFlight = 0.1
 )
 
 // nearestMiss returns the deployment that carries most of a given load within
@@ -33,8 +33,8 @@ func (p *planner) nearestMiss(ctx context.Context) (*Candidate, error) {
 // one with the highest rate under the given load.
 func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 	s := p.main
-	s.demand, s.contests = 0, p.marketContests()
-	if _, err := s.run(ctx, probeBudget*len(p.markets), func() {}); err != nil {
+	s.demand, s.categories = 0, p.gpuCategories()
+	if _, err := s.run(ctx, probeBudget*len(p.gpuTypes), func() {}); err != nil {
 		return nil, err
 	}
 	designs := s.finalists()
@@ -54,7 +54,7 @@ func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 		return nil, err
 	}
 	config, guess := p.steady(c, longRun)
-	rate, _, err := p.highest(ctx, config, guess, coarseRung)
+	rate, err := p.roughlyHighest(ctx, config, guess)
 	if rate > 0 {
 		c.HighestRate = estimate(rate)
 	}
@@ -64,21 +64,23 @@ func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 // fastest runs the replicas with the lowest floors under a trickle of requests.
 func (p *planner) fastest(ctx context.Context) (*Candidate, error) {
 	var designs []design
-	for _, e := range p.main.entries {
+	for _, e := range p.main.brackets {
 		if e.role == sim.Aggregated {
-			designs = append(designs, design{serve: group{e, 1}, rate: roundDown(trickle / (e.curve[0].latency * e.tokens))})
+			designs = append(designs, design{serve: group{e, 1}, rate: roundDown(idleInFlight / (e.curve[0].latency * e.tokens))})
 		}
 	}
 	slices.SortStableFunc(designs, func(a, b design) int { return cmp.Compare(a.serve.floor, b.serve.floor) })
 	designs = anyDesign(nearMisses).leaders(designs, nearMisses)
 	misses := make([]*Candidate, len(designs))
 	err := trials.Each(ctx, len(designs), func(ctx context.Context, i int) (err error) {
-		if misses[i], err = p.candidate(ctx, designs[i]); input.IsProblem(err) {
+		misses[i], err = p.candidate(ctx, designs[i])
+		if input.IsProblem(err) {
 			misses[i], err = nil, nil
 		}
 		return err
 	})
-	if misses = slices.DeleteFunc(misses, func(c *Candidate) bool { return c == nil }); err != nil || len(misses) == 0 {
+	misses = slices.DeleteFunc(misses, func(c *Candidate) bool { return c == nil })
+	if err != nil || len(misses) == 0 {
 		return nil, err
 	}
 	return slices.MinFunc(misses, func(a, b *Candidate) int {

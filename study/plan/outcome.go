@@ -9,8 +9,8 @@ import (
 	"moesim/scenarios/launch"
 )
 
-// salvageTime is how long the run of the best so far may take after an interrupt.
-const salvageTime = 500 * time.Millisecond
+// graceTime is how long the run of the best so far may take after an interrupt.
+const graceTime = 500 * time.Millisecond
 
 // A Tally says what became of the replicas that were considered on one type of GPU.
 type Tally struct {
@@ -37,8 +37,8 @@ func BenchmarkNames() []string { return []string{"pick", "best-tp", "best-dp-ep"
 
 // finish adds what needs no more runs.
 func (p *planner) finish(plan *Plan) {
-	for _, m := range p.markets {
-		t := p.tally(m)
+	for _, gt := range p.gpuTypes {
+		t := p.tally(gt)
 		plan.Tallies = append(plan.Tallies, t)
 		plan.Evaluated += t.TooLarge + t.TooSlow + t.Bounded + t.Simulated
 	}
@@ -57,11 +57,11 @@ func (p *planner) finish(plan *Plan) {
 	plan.Runs, plan.Warnings = int(p.runs.Load()), p.notes
 }
 
-func (p *planner) tally(m *market) Tally {
-	t := Tally{GPU: m.base.Config.Serve.GPU.Name, TooLarge: m.tooLarge}
-	for _, s := range p.shapes {
+func (p *planner) tally(gt *gpuType) Tally {
+	t := Tally{GPU: gt.base.Config.Serve.GPU.Name, TooLarge: gt.tooLarge}
+	for _, s := range p.specs {
 		switch {
-		case s.market != m:
+		case s.gpuType != gt:
 		case s.ceiling(p.slo) == 0:
 			t.TooSlow++
 		default:
@@ -69,8 +69,8 @@ func (p *planner) tally(m *market) Tally {
 		}
 	}
 	if p.main != nil {
-		for _, e := range p.main.entries {
-			if e.market == m && e.probes > 0 {
+		for _, e := range p.main.brackets {
+			if e.gpuType == gt && e.probes > 0 {
 				t.Bounded, t.Simulated = t.Bounded-1, t.Simulated+1
 			}
 		}
@@ -78,15 +78,17 @@ func (p *planner) tally(m *market) Tally {
 	return t
 }
 
-// salvage gives an interrupted plan the best that is confirmed, or else the best that short runs have shown.
-func (p *planner) salvage(ctx context.Context, plan *Plan) {
-	if p.rank(plan); plan.Best == nil && p.main != nil {
+// keepBestSoFar gives an interrupted plan the best that is confirmed, or else the best that short runs have shown.
+func (p *planner) keepBestSoFar(ctx context.Context, plan *Plan) {
+	p.rank(plan)
+	if plan.Best == nil && p.main != nil {
 		if finalists := p.main.finalists(); len(finalists) > 0 {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), salvageTime)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), graceTime)
 			defer cancel()
 			d := finalists[0]
-			if d.rate = p.traffic.rate; d.rate == 0 {
-				d.rate = roundDown(finalists[0].rate / (1 + Headroom))
+			d.rate = p.traffic.rate
+			if d.rate == 0 {
+				d.rate = roundDown(finalists[0].rate / (1 + headroom))
 			}
 			if c, _ := p.candidate(ctx, d); c.Resolved != nil { // without its run, if that took too long
 				c.CostOverBest, plan.Best, plan.Candidates = 1, c, []*Candidate{c}

@@ -7,7 +7,7 @@
 //  3. Short runs of one replica, or of one side, lower those ceilings, best
 //     first, until the cheapest deployments rest on rates that were shown.
 //  4. Long runs of the whole deployment, on several seeds, confirm the finalists,
-//     and any rival that could still beat what those proved.
+//     and any runner-up that could still beat what those proved.
 package plan
 
 import (
@@ -19,26 +19,24 @@ import (
 	"sync/atomic"
 
 	"moesim/internal/calibration"
-	"moesim/internal/sensitivity"
 	"moesim/internal/trials"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/study"
 )
 
-// Limits on a search, and its defaults.
 const (
-	MaxGPUTypes    = 32
-	DefaultMaxGPUs = 32
-	DefaultMaxPP   = 4
-	// Seeds is how many seeds confirm a finalist.
-	Seeds = 3
-	// places is how many of the cheapest layouts are confirmed, beside the best of each GPU and kind.
-	places = 3
+	// maxGPUTypes bounds the work, and leaves room for every preset and as many custom GPUs.
+	maxGPUTypes = 32
+	// seeds is how many seeds confirm a finalist.
+	seeds = 3
+	// top is how many of the cheapest layouts are confirmed, beside the best of each GPU and kind.
+	top = 3
 	// probeBudget bounds the short runs of a search, for each type of GPU.
 	probeBudget = 600
-	// When long runs show that short ones flattered, as under a bursty trace, the
+	// When long runs show that short ones overrated, as under a bursty trace, the
 	// search is repeated for a load that is higher by this factor.
-	caution, maxCautions = 1.25, 8
+	loadStep, maxLoadSteps = 1.25, 8
 )
 
 // A Request says what to search. The scenarios' rate or trace is the load to
@@ -46,9 +44,9 @@ const (
 // Backends, EPLB and batch limits are searched unless the scenarios set them.
 type Request struct {
 	Scenarios  []scenarios.Scenario // one for each type of GPU, and otherwise alike
-	MaxGPUs    int
-	MaxPP      int  // pipeline stages
-	Aggregated bool // leave out disaggregated deployments
+	MaxGPUs    int                  // in the whole deployment; at least 1
+	MaxPP      int                  // the most pipeline stages; 1 is no pipeline
+	Aggregated bool                 // leave out disaggregated deployments
 
 	// OnProgress, if set, is told the share of the work done, from any goroutine.
 	OnProgress func(fraction float64)
@@ -71,8 +69,12 @@ type Plan struct {
 	Frontier    []*Candidate `json:"frontier"`   // likewise; each has a lower p99 TPOT than the last
 	NearestMiss *Candidate   `json:"nearest_miss,omitempty"`
 
-	Sensitivity []sensitivity.Gain `json:"sensitivity,omitempty"` // of Best
-	Benchmarks  []Benchmark        `json:"benchmarks"`
+	Sensitivity []study.Sensitivity `json:"sensitivity,omitempty"` // of Best
+	Benchmarks  []Benchmark         `json:"benchmarks"`
+
+	// Each confirmed candidate met the SLO under a share Headroom more load, on each of Seeds seeds.
+	Headroom float64 `json:"-"`
+	Seeds    int     `json:"-"`
 
 	// Base is the scenario on the first type of GPU. Its layout means nothing.
 	Base     *scenarios.Resolved `json:"-"`
@@ -82,13 +84,13 @@ type Plan struct {
 // A planner is the state of one call of [Search].
 type planner struct {
 	Request
-	markets []*market
-	traffic *traffic
-	slo     sim.SLO
-	priced  bool
-	pools   *sim.Pools
+	gpuTypes []*gpuType
+	traffic  *traffic
+	slo      sim.SLO
+	priced   bool
+	pools    *sim.Pools
 
-	shapes    []*shape
+	specs     []*replicaSpec
 	main      *search
 	tried     []design // in long runs
 	confirmed []*Candidate
@@ -103,12 +105,14 @@ func Search(ctx context.Context, r Request) (*Plan, error) {
 		return nil, err
 	}
 	plan := &Plan{
-		MaxGPUs: r.MaxGPUs, GivenRate: p.traffic.rate, Priced: p.priced, Base: p.markets[0].base,
+		MaxGPUs: r.MaxGPUs, GivenRate: p.traffic.rate, Priced: p.priced, Base: p.gpuTypes[0].base,
+		Headroom: headroom, Seeds: seeds,
 		Candidates: []*Candidate{}, Frontier: []*Candidate{}, Benchmarks: []Benchmark{},
 	}
 	err = p.fill(ctx, plan)
-	if plan.Partial = err != nil && errors.Is(err, ctx.Err()); plan.Partial {
-		p.salvage(ctx, plan)
+	plan.Partial = err != nil && errors.Is(err, ctx.Err())
+	if plan.Partial {
+		p.keepBestSoFar(ctx, plan)
 	} else if err != nil {
 		return nil, plan.Base.Scenario.Locate(err)
 	}
@@ -123,41 +127,43 @@ func (p *planner) fill(ctx context.Context, plan *Plan) (err error) {
 	if err := p.findBest(ctx); err != nil {
 		return err
 	}
-	if p.rank(plan); plan.Best == nil {
+	p.rank(plan)
+	if plan.Best == nil {
 		plan.NearestMiss, err = p.nearestMiss(ctx)
 		return err
 	}
 	faster, err := p.tighten(ctx, plan.Best)
-	if plan.Frontier = p.frontier(plan.Best, slices.Concat(plan.Candidates, faster)); err != nil {
+	plan.Frontier = p.frontier(plan.Best, slices.Concat(plan.Candidates, faster))
+	if err != nil {
 		return err
 	}
 	plan.Sensitivity, err = p.sensitivity(ctx, plan.Best)
 	return err
 }
 
-// contests asks for the best few, and for the best of each GPU and kind.
-func (p *planner) contests() []contest {
-	contests := append([]contest{anyDesign(places)}, p.marketContests()...)
+// categories asks for the best few, and for the best of each GPU and kind.
+func (p *planner) categories() []category {
+	categories := append([]category{anyDesign(top)}, p.gpuCategories()...)
 	for _, kind := range []Kind{TPHeavy, DPWithEP, Disaggregated} {
-		contests = append(contests, contest{1, func(d *design) bool { return d.kind() == kind }})
+		categories = append(categories, category{1, func(d *design) bool { return d.kind() == kind }})
 	}
 	// No measured run had a pipeline, so there is always a candidate without one.
-	return append(contests, contest{1, func(d *design) bool { return !d.pipelined() }})
+	return append(categories, category{1, func(d *design) bool { return !d.pipelined() }})
 }
 
-func (p *planner) marketContests() (contests []contest) {
-	for _, m := range p.markets {
-		contests = append(contests, contest{1, func(d *design) bool { return d.serve.market == m }})
+func (p *planner) gpuCategories() (categories []category) {
+	for _, gt := range p.gpuTypes {
+		categories = append(categories, category{1, func(d *design) bool { return d.serve.gpuType == gt }})
 	}
-	return contests
+	return categories
 }
 
 // findBest screens and confirms, until no finalist promises to be cheaper than what is confirmed.
 func (p *planner) findBest(ctx context.Context) error {
-	p.main = p.newSearch(p.slo, p.contests())
-	budget := probeBudget * len(p.markets)
+	p.main = p.newSearch(p.slo, p.categories())
+	budget := probeBudget * len(p.gpuTypes)
 	done := p.counter(screening, budget/4)
-	for range maxCautions {
+	for range maxLoadSteps {
 		settled, err := p.main.run(ctx, budget, done)
 		if err != nil {
 			return err
@@ -181,9 +187,9 @@ func (p *planner) findBest(ctx context.Context) error {
 		if p.traffic.rate == 0 || slices.ContainsFunc(p.confirmed, func(c *Candidate) bool { return c.hourly() <= promised }) {
 			break
 		}
-		p.main.demand *= caution
+		p.main.demand *= loadStep
 	}
-	return p.challenge(ctx)
+	return p.recheck(ctx)
 }
 
 func (p *planner) wasTried(d design) bool {
@@ -222,7 +228,7 @@ func (p *planner) rank(plan *Plan) {
 	plan.Candidates = plan.Candidates[:0]
 	for _, c := range p.confirmed {
 		same := func(other *Candidate) bool {
-			return other.design.serve.market == c.design.serve.market && other.Layout == c.Layout
+			return other.design.serve.gpuType == c.design.serve.gpuType && other.Layout == c.Layout
 		}
 		if !slices.ContainsFunc(plan.Candidates, same) {
 			plan.Candidates, plan.Best = append(plan.Candidates, c), p.confirmed[0]
@@ -233,9 +239,9 @@ func (p *planner) rank(plan *Plan) {
 
 // setAgainst says how a candidate stands to the best.
 func (p *planner) setAgainst(best, c *Candidate) {
-	costs := func(c *Candidate) *trials.Estimate { // on each seed
+	costs := func(c *Candidate) *study.Estimate { // on each seed
 		if c.HighestRate == nil {
-			return &trials.Estimate{Samples: []float64{p.cost(c)}}
+			return &study.Estimate{Samples: []float64{p.cost(c)}}
 		}
 		return trials.Of(c.HighestRate.Samples, func(rate float64) *float64 { return new(p.cost(c) * c.HighestRate.Mean / rate) })
 	}

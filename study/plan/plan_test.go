@@ -24,7 +24,7 @@ const small = "model.name=mixtral-8x7b model.weights=fp8 workload.input_tokens=4
 
 func request(t testing.TB, gpus string, maxGPUs int, settings string) Request {
 	t.Helper()
-	r := Request{MaxGPUs: maxGPUs, MaxPP: DefaultMaxPP}
+	r := Request{MaxGPUs: maxGPUs, MaxPP: 4}
 	for gpu := range strings.SplitSeq(gpus, ",") {
 		var s scenarios.Scenario
 		for assignment := range strings.FieldsSeq("cluster.gpu=" + gpu + " " + settings) {
@@ -150,7 +150,7 @@ func TestFrontierTradesCostForLatency(t *testing.T) {
 func TestOneNodeGainsNothingFromNICs(t *testing.T) {
 	ratios := map[string]float64{}
 	for _, g := range mustSearch(t, request(t, "h100", 2, small)).Sensitivity {
-		ratios[g.Resource.Key] = *g.LoadRatio
+		ratios[g.Resource] = *g.LoadRatio
 	}
 	if ratios["nic_bandwidth"] != 1 || ratios["flops"]*ratios["hbm_bandwidth"] < 1.1 {
 		t.Errorf("load ratios: %v", ratios)

@@ -14,70 +14,74 @@ import (
 const (
 	// resolution is how closely short runs bracket a replica's highest rate.
 	resolution = 1.03
-	// hopeless is the share of its ceiling below which a replica is given up.
-	hopeless = 0.02
+	// giveUpShare is the share of its ceiling below which a replica is given up.
+	giveUpShare = 0.02
 	// rampLifetimes is how many request lifetimes a short run leaves unmeasured.
 	rampLifetimes = 2
 	// busyRequests is the requests in flight at which a replica gains little from sharing a queue.
 	busyRequests = 512
 	// Alone, the two sides of a disaggregated deployment each get a share of the TTFT limits.
 	prefillShare, decodeShare = 0.85, 0.5
-	// contention is how much dearer than the best a design can look in short runs, and still win in long ones.
-	contention = 1.15
-	// probesAhead is how many unsettled designs of each contest are probed at once.
+	// withinReach is how much dearer than the best a design can look in short runs, and still win in long ones.
+	withinReach = 1.15
+	// firstDrop is the share of its ceiling that a replica is first tried at. Ceilings ignore queueing, so few are reached.
+	firstDrop = 0.88
+	// justBelow keeps a rate that failed from being tried again.
+	justBelow = 1.001
+	// probesAhead is how many unsettled designs of each category are probed at once.
 	probesAhead = 2
 )
 
-// An entry is a shape in one search, with what is known of the highest rate
+// A bracket is a replica spec in one search, with what is known of the highest rate
 // at which one replica meets the SLO.
-type entry struct {
-	*shape
+type bracket struct {
+	*replicaSpec
 	load      load    // at its ceiling
 	ceiling   float64 // likewise
 	low, high float64 // it met the SLO at low, and cannot above high
 	probes    int
 }
 
-func proven(e *entry) float64   { return e.low }
-func possible(e *entry) float64 { return e.high }
+func proven(e *bracket) float64   { return e.low }
+func possible(e *bracket) float64 { return e.high }
 
-// A contest asks for the cheapest few of some designs.
-type contest struct {
-	places int
+// A category asks for the cheapest few of some designs.
+type category struct {
+	top    int
 	admits func(*design) bool
 }
 
-func anyDesign(places int) contest { return contest{places, func(*design) bool { return true }} }
+func anyDesign(top int) category { return category{top, func(*design) bool { return true }} }
 
-// A search narrows the entries' rates until the winners of its contests are
-// known. It is best-first: an entry is simulated only while, at the highest
+// A search narrows the brackets' rates until the winners of its categories are
+// known. It is best-first: a bracket is simulated only while, at the highest
 // rate that it could still have, it would be part of a winner.
 type search struct {
 	*planner
-	slo      sim.SLO
-	demand   float64
-	entries  []*entry
-	contests []contest
+	slo        sim.SLO
+	demand     float64
+	brackets   []*bracket
+	categories []category
 }
 
 // newSearch enters each layout with each choice of batch limits. Of its backends
 // and tunings it takes the one with the highest ceiling, since those change only
 // the time of a step, which the ceiling has measured.
-func (p *planner) newSearch(slo sim.SLO, contests []contest) *search {
+func (p *planner) newSearch(slo sim.SLO, categories []category) *search {
 	type class struct {
-		*market
+		*gpuType
 		role   sim.Role
 		name   string
 		limits int
 	}
-	s, index := &search{planner: p, slo: slo, demand: p.traffic.rate, contests: contests}, map[class]int{}
-	for _, shape := range p.shapes {
-		e := newEntry(shape, slo)
-		key := class{e.market, e.role, e.name(), e.limits}
+	s, index := &search{planner: p, slo: slo, demand: p.traffic.rate, categories: categories}, map[class]int{}
+	for _, replicaSpec := range p.specs {
+		e := newBracket(replicaSpec, slo)
+		key := class{e.gpuType, e.role, e.name(), e.limits}
 		if i, known := index[key]; !known {
-			index[key], s.entries = len(s.entries), append(s.entries, e)
-		} else if e.ceiling > noticeable*s.entries[i].ceiling {
-			s.entries[i] = e
+			index[key], s.brackets = len(s.brackets), append(s.brackets, e)
+		} else if e.ceiling > noticeable*s.brackets[i].ceiling {
+			s.brackets[i] = e
 		}
 	}
 	return s
@@ -86,10 +90,10 @@ func (p *planner) newSearch(slo sim.SLO, contests []contest) *search {
 // tighter returns a search for the one cheapest design under a lower limit on
 // TPOT. What failed before still fails, and prefill sides are as they were.
 func (s *search) tighter(slo sim.SLO) *search {
-	next := s.newSearch(slo, []contest{anyDesign(1)})
+	next := s.newSearch(slo, []category{anyDesign(1)})
 	next.demand = s.demand
-	for i, e := range next.entries { // both searches enter the same classes in the same order
-		if old := s.entries[i]; e.role == sim.Prefill {
+	for i, e := range next.brackets { // both searches enter the same classes in the same order
+		if old := s.brackets[i]; e.role == sim.Prefill {
 			*e = *old
 		} else if old.probes > 0 {
 			e.high = min(e.high, old.high)
@@ -98,19 +102,19 @@ func (s *search) tighter(slo sim.SLO) *search {
 	return next
 }
 
-func newEntry(s *shape, slo sim.SLO) *entry {
+func newBracket(s *replicaSpec, slo sim.SLO) *bracket {
 	ceiling := s.ceiling(slo)
-	return &entry{shape: s, load: s.best(slo), ceiling: ceiling, high: ceiling}
+	return &bracket{replicaSpec: s, load: s.best(slo), ceiling: ceiling, high: ceiling}
 }
 
-// A probe is a short run of an entry, at a rate for each replica.
+// A probe is a short run of a bracket, at a rate for each replica.
 type probe struct {
-	*entry
+	*bracket
 	rate float64
 	met  bool
 }
 
-// run probes until the contests are settled or the budget of runs is spent, which it reports.
+// run probes until the categories are settled or the budget of runs is spent, which it reports.
 func (s *search) run(ctx context.Context, budget int, done func()) (settled bool, err error) {
 	for budget > 0 {
 		probes := s.nextProbes()
@@ -135,20 +139,21 @@ func (s *search) run(ctx context.Context, budget int, done func()) (settled bool
 }
 
 func (p *probe) record() {
-	switch p.probes++; {
+	p.probes++
+	switch {
 	case p.met:
 		p.low = p.rate
-	case p.low == 0 && p.rate < hopeless*p.ceiling:
+	case p.low == 0 && p.rate < giveUpShare*p.ceiling:
 		p.high = 0
 	default:
-		p.high = max(p.rate/1.001, p.low)
+		p.high = max(p.rate/justBelow, p.low)
 	}
 }
 
-// leaders returns the designs that take a contest's places, one for each layout.
-func (c contest) leaders(designs []design, places int) (leaders []design) {
+// leaders returns the designs that take a category's places, one for each layout.
+func (c category) leaders(designs []design, top int) (leaders []design) {
 	for _, d := range designs {
-		if len(leaders) == places {
+		if len(leaders) == top {
 			break
 		}
 		if c.admits(&d) && !slices.ContainsFunc(leaders, d.sameLayout) {
@@ -159,20 +164,20 @@ func (c contest) leaders(designs []design, places int) (leaders []design) {
 }
 
 func (d *design) sameLayout(other design) bool {
-	return d.serve.market == other.serve.market && d.serve.name() == other.serve.name() && d.prefill.entry == other.prefill.entry
+	return d.serve.gpuType == other.serve.gpuType && d.serve.name() == other.serve.name() && d.prefill.bracket == other.prefill.bracket
 }
 
 func (s *search) nextProbes() (probes []probe) {
-	designs := composer{s.demand, s.MaxGPUs, possible}.designs(s.entries)
-	for _, c := range s.contests {
+	designs := sizer{s.demand, s.MaxGPUs, possible}.designs(s.brackets)
+	for _, c := range s.categories {
 		unsettled := 0
-		for place, d := range c.leaders(designs, c.places+probesAhead-1) {
-			if unsettled == probesAhead || place >= c.places && unsettled == 0 {
+		for place, d := range c.leaders(designs, c.top+probesAhead-1) {
+			if unsettled == probesAhead || place >= c.top && unsettled == 0 {
 				break
 			}
 			wanted := s.probesOf(&d)
 			for _, p := range wanted {
-				if !slices.ContainsFunc(probes, func(other probe) bool { return other.entry == p.entry }) {
+				if !slices.ContainsFunc(probes, func(other probe) bool { return other.bracket == p.bracket }) {
 					probes = append(probes, p)
 				}
 			}
@@ -190,24 +195,25 @@ func (s *search) probesOf(d *design) (probes []probe) {
 			continue
 		}
 		// Steps down from the ceiling lengthen until one meets the SLO, and then bisect.
-		rate := g.high * math.Pow(0.88, float64(int(1)<<min(g.probes, 3)))
+		rate := g.high * math.Pow(firstDrop, float64(int(1)<<min(g.probes, 3)))
 		if g.low > 0 {
 			rate = math.Sqrt(g.low * g.high)
 		}
 		if rate > need || rate*resolution > need && s.demand > 0 {
 			rate = need
 		}
-		probes = append(probes, probe{entry: g.entry, rate: rate})
+		probes = append(probes, probe{bracket: g.bracket, rate: rate})
 	}
 	return probes
 }
 
-// finalists returns the winners of all contests, at the rates that they have shown.
+// finalists returns the winners of all categories, at the rates that they have shown.
 func (s *search) finalists() (finalists []design) {
-	designs := composer{s.demand, s.MaxGPUs, proven}.designs(s.entries)
-	for _, c := range s.contests {
-		for _, d := range c.leaders(designs, c.places) {
-			if d.outsider = d.cost() > contention*designs[0].cost(); !slices.Contains(finalists, d) {
+	designs := sizer{s.demand, s.MaxGPUs, proven}.designs(s.brackets)
+	for _, c := range s.categories {
+		for _, d := range c.leaders(designs, c.top) {
+			d.farBehind = d.cost() > withinReach*designs[0].cost()
+			if !slices.Contains(finalists, d) {
 				finalists = append(finalists, d)
 			}
 		}
@@ -215,8 +221,8 @@ func (s *search) finalists() (finalists []design) {
 	return finalists
 }
 
-// lifetime returns the seconds that a request spends in an entry at its ceiling.
-func (e *entry) lifetime() float64 { return e.load.latency * e.tokens }
+// lifetime returns the seconds that a request spends in a bracket at its ceiling.
+func (e *bracket) lifetime() float64 { return e.load.latency * e.tokens }
 
 // probeConfig simulates one replica, or a few that share a queue where that matters.
 func (s *search) probeConfig(p *probe) sim.Config {
@@ -227,7 +233,7 @@ func (s *search) probeConfig(p *probe) sim.Config {
 	c, rate := p.base.Config, copies*p.rate
 	c.Serve, c.SLO, c.SkipCapacity = p.side, s.slo, true
 	c.Serve.Layout.Replicas = int(copies)
-	requests := shortRun.requests(p.entry, rate)
+	requests := shortRun.requests(p.bracket, rate)
 	if p.role == sim.Prefill { // a queue needs time to reach the limit
 		requests = max(requests, int(shortRun.lifetimes*min(p.limit(s.slo)*rate, float64(shortRun.usual))))
 	}

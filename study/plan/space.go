@@ -26,11 +26,11 @@ var smallBudgets = []int{2048, 1024, 512}
 
 var roles = []sim.Role{sim.Aggregated, sim.Prefill, sim.Decode}
 
-// A shape is one replica with all its settings, in one role.
-type shape struct {
-	*market
+// A replicaSpec is one replica with all its settings, in one role.
+type replicaSpec struct {
+	*gpuType
 	role        sim.Role
-	side        sim.Side     // with its batch limits set only where they are the shape's own choice
+	side        sim.Side     // with its batch limits set only where they are the replica spec's own choice
 	fit         *sim.Fitting // with all of them
 	limits      int          // which choice of batch limits it is
 	size        int          // GPUs, which sorting designs asks for again and again
@@ -38,16 +38,16 @@ type shape struct {
 	bound
 }
 
-// pairsWith reports whether two shapes can be the sides of one deployment, which has one type of GPU and one EPLB mode.
-func (s *shape) pairsWith(other *shape) bool {
+// pairsWith reports whether two replica specs can be the sides of one deployment, which has one type of GPU and one EPLB mode.
+func (s *replicaSpec) pairsWith(other *replicaSpec) bool {
 	balanced := s.side.Balance.EPLB == sim.StaticEPLB || other.side.Balance.EPLB == sim.StaticEPLB
-	return s.market == other.market && (!balanced || s.eplbAllowed && other.eplbAllowed)
+	return s.gpuType == other.gpuType && (!balanced || s.eplbAllowed && other.eplbAllowed)
 }
 
-func (s *shape) gpus() int { return s.size }
+func (s *replicaSpec) gpus() int { return s.size }
 
 // name returns the layout of one replica.
-func (s *shape) name() string { return s.side.Layout.String() }
+func (s *replicaSpec) name() string { return s.side.Layout.String() }
 
 // sizes returns the GPUs that a replica may have: powers of two within a node,
 // and then 1, 2, 3, 4, 6, 8, 12, ... nodes, and whole scale-up domains.
@@ -60,19 +60,19 @@ func sizes(gpu *topology.GPU, most int) []int {
 	return slices.DeleteFunc(slices.Compact(all), func(n int) bool { return n > min(most, layout.MaxReplicaGPUs) })
 }
 
-// layouts returns a market's legal layouts, with each backend, and counts the others.
-func (p *planner) layouts(m *market) (sides []sim.Side) {
-	c := &m.base.Config
+// layouts returns a GPU type's legal layouts, with each backend, and counts the others.
+func (p *planner) layouts(gt *gpuType) (sides []sim.Side) {
+	c := &gt.base.Config
 	for _, n := range sizes(&c.Serve.GPU, p.MaxGPUs) {
 		for _, l := range layout.Candidates(n) {
 			if l.PP > p.MaxPP {
 				continue
 			}
-			for _, side := range m.variants(l) {
+			for _, side := range gt.variants(l) {
 				switch f, err := side.Fit(&c.Model); {
 				case err != nil:
-				case !f.Budget.Fits(p.traffic.longest) && !m.fitsSmall(side, p.traffic.longest):
-					m.tooLarge++
+				case !f.Budget.Fits(p.traffic.longest) && !gt.fitsSmall(side, p.traffic.longest):
+					gt.tooLarge++
 				default:
 					sides = append(sides, side)
 				}
@@ -83,28 +83,29 @@ func (p *planner) layouts(m *market) (sides []sim.Side) {
 }
 
 // fitsSmall reports whether a side fits once its activations are those of the smallest batch.
-func (m *market) fitsSmall(side sim.Side, longest int) bool {
-	limits := m.batchLimits(side, sim.Aggregated)
-	f, err := limits[len(limits)-1].Fit(&m.base.Config.Model)
+func (gt *gpuType) fitsSmall(side sim.Side, longest int) bool {
+	limits := gt.batchLimits(side, sim.Aggregated)
+	f, err := limits[len(limits)-1].Fit(&gt.base.Config.Model)
 	return err == nil && f.Budget.Fits(longest)
 }
 
 // variants returns a layout with each backend, and with its KV cache divided if it has copies.
-func (m *market) variants(l layout.Layout) (sides []sim.Side) {
-	c, side := &m.base.Config, m.base.Config.Serve
+func (gt *gpuType) variants(l layout.Layout) (sides []sim.Side) {
+	c, side := &gt.base.Config, gt.base.Config.Serve
 	l.Offload = side.Layout.Offload
 	if l.EP == 1 {
 		side.Balance = sim.Balance{CapacityFactor: side.Balance.CapacityFactor}
 	} else if side.Balance.EPLB == sim.PeriodicEPLB { // short runs stand in for its steady state
 		side.Balance = sim.Balance{EPLB: sim.StaticEPLB, Policy: side.Balance.Policy, RedundantExperts: side.Balance.RedundantExperts, CapacityFactor: side.Balance.CapacityFactor}
 	}
-	if l.EP > 1 && c.Model.Experts%l.EP != 0 && !m.fixes(balanceKeys...) {
+	if l.EP > 1 && c.Model.Experts%l.EP != 0 && !gt.fixes(balanceKeys...) {
 		side.Balance.EPLB, side.Balance.RedundantExperts = sim.StaticEPLB, layout.SpareSlots(c.Model, l.EP, 0)
 	}
 	backends := []collective.Backend{collective.AllGather}
 	if l.WholeExperts() {
 		l.Overlap = side.Layout.Overlap
-		if backends = append(backends, collective.OneSided, collective.DeepEPHT, collective.DeepEPLL, layout.DeepEP); m.fixes("layout.all2all") {
+		backends = append(backends, collective.OneSided, collective.DeepEPHT, collective.DeepEPLL, layout.DeepEP)
+		if gt.fixes("layout.all2all") {
 			backends = []collective.Backend{side.Layout.AllToAll}
 		}
 	}
@@ -126,18 +127,18 @@ func (m *market) variants(l layout.Layout) (sides []sim.Side) {
 var balanceKeys = []string{"balance.eplb", "balance.redundant_experts", "balance.map", "balance.placement"}
 
 // tunings returns a side with the other choices of EPLB, spare slots and overlap.
-func (m *market) tunings(side sim.Side) []sim.Side {
+func (gt *gpuType) tunings(side sim.Side) []sim.Side {
 	sides, l := []sim.Side{side}, side.Layout
-	if l.EP > 1 && !m.fixes(balanceKeys...) {
+	if l.EP > 1 && !gt.fixes(balanceKeys...) {
 		for _, least := range []int{0, l.EP} {
 			balanced := side
-			balanced.Balance.EPLB, balanced.Balance.RedundantExperts = sim.StaticEPLB, layout.SpareSlots(m.base.Config.Model, l.EP, least)
+			balanced.Balance.EPLB, balanced.Balance.RedundantExperts = sim.StaticEPLB, layout.SpareSlots(gt.base.Config.Model, l.EP, least)
 			if balanced.Balance != side.Balance {
 				sides = append(sides, balanced)
 			}
 		}
 	}
-	if l.AllToAll != collective.AllGather && !m.fixes("layout.overlap") {
+	if l.AllToAll != collective.AllGather && !gt.fixes("layout.overlap") {
 		for _, plain := range sides {
 			plain.Layout.Overlap = true
 			sides = append(sides, plain)
@@ -147,13 +148,13 @@ func (m *market) tunings(side sim.Side) []sim.Side {
 }
 
 // batchLimits returns a side with each choice of batch limits for a role, largest budget first.
-func (m *market) batchLimits(side sim.Side, role sim.Role) []sim.Side {
-	f, err := side.Fit(&m.base.Config.Model)
+func (gt *gpuType) batchLimits(side sim.Side, role sim.Role) []sim.Side {
+	f, err := side.Fit(&gt.base.Config.Model)
 	if err != nil || role == sim.Prefill {
 		return []sim.Side{side}
 	}
 	budgets := []int{f.Profile.MaxBatchedTokens}
-	if !m.fixes("engine.max_batched_tokens") && f.Profile.ChunkedPrefill {
+	if !gt.fixes("engine.max_batched_tokens") && f.Profile.ChunkedPrefill {
 		for _, budget := range smallBudgets {
 			if budget < budgets[0] && (role == sim.Aggregated || budget == smallBudgets[0]) {
 				budgets = append(budgets, budget)
@@ -166,7 +167,7 @@ func (m *market) batchLimits(side sim.Side, role sim.Role) []sim.Side {
 		if i > 0 {
 			limited.Engine.MaxBatchedTokens = budget
 		}
-		if most := min(fullBatch, budget/(1+f.Profile.DraftTokens)); most > f.Profile.MaxRunningRequests && !m.fixes("engine.max_running_requests") {
+		if most := min(fullBatch, budget/(1+f.Profile.DraftTokens)); most > f.Profile.MaxRunningRequests && !gt.fixes("engine.max_running_requests") {
 			limited.Engine.MaxRunningRequests = most
 		}
 		sides = append(sides, limited)
@@ -175,18 +176,18 @@ func (m *market) batchLimits(side sim.Side, role sim.Role) []sim.Side {
 }
 
 // serves reports whether a layout is worth trying in a role.
-func (p *planner) serves(m *market, l layout.Layout, role sim.Role) bool {
+func (p *planner) serves(gt *gpuType, l layout.Layout, role sim.Role) bool {
 	if role == sim.Aggregated {
 		return true
 	}
-	switchesMode := l.AllToAll == layout.DeepEP && !m.fixes("layout.all2all") // one phase needs only one of DeepEP's modes
+	switchesMode := l.AllToAll == layout.DeepEP && !gt.fixes("layout.all2all") // one phase needs only one of DeepEP's modes
 	return !p.Aggregated && l.ReplicaGPUs() < p.MaxGPUs && !switchesMode
 }
 
 // allows reports whether the engine would start a side in a role. What the scenario's
 // own settings make it refuse is let through, and the plan warns of that.
-func (m *market) allows(side sim.Side, role sim.Role) bool {
-	c := &m.base.Config
+func (gt *gpuType) allows(side sim.Side, role sim.Role) bool {
+	c := &gt.base.Config
 	if role == sim.Prefill {
 		side.Engine.DraftTokens = 0
 	}
@@ -196,107 +197,109 @@ func (m *market) allows(side sim.Side, role sim.Role) bool {
 }
 
 // withinCap keeps the decodes of a step within one call of low-latency DeepEP, where the engine cannot slice them.
-func (m *market) withinCap(side sim.Side, role sim.Role) sim.Side {
+func (gt *gpuType) withinCap(side sim.Side, role sim.Role) sim.Side {
 	lowLatency := side.Layout.AllToAll == collective.DeepEPLL || side.Layout.AllToAll == layout.DeepEP
-	if e := &side.Engine; lowLatency && !m.fixes("engine.max_running_requests") && !m.allows(side, role) {
+	if e := &side.Engine; lowLatency && !gt.fixes("engine.max_running_requests") && !gt.allows(side, role) {
 		e.MaxRunningRequests = e.LowLatencyTokens * side.Layout.TP / (1 + e.DraftTokens)
 	}
 	return side
 }
 
 // takesEPLB reports whether a side can be paired with one that has EPLB, which both then have.
-func (m *market) takesEPLB(side sim.Side, role sim.Role) bool {
+func (gt *gpuType) takesEPLB(side sim.Side, role sim.Role) bool {
 	side.Balance.EPLB = sim.StaticEPLB
-	return side.Layout.EP == 1 || m.allows(side, role)
+	return side.Layout.EP == 1 || gt.allows(side, role)
 }
 
-// shapesOf times a side's steps, and returns it in each role with each choice of batch limits.
-func (p *planner) shapesOf(m *market, side sim.Side, roles []sim.Role) (shapes []*shape, err error) {
+// specsOf times a side's steps, and returns it in each role with each choice of batch limits.
+func (p *planner) specsOf(gt *gpuType, side sim.Side, roles []sim.Role) (specs []*replicaSpec, err error) {
 	var timer *stepTimer
 	for _, role := range roles {
-		if !p.serves(m, side.Layout, role) {
+		if !p.serves(gt, side.Layout, role) {
 			continue
 		}
-		for i, limited := range m.batchLimits(side, role) {
-			limited = m.withinCap(limited, role)
-			f, err := limited.Fit(&m.base.Config.Model)
-			if err != nil || limited.Engine.Validate() != nil || !f.Budget.Fits(p.traffic.longest) || !m.allows(limited, role) {
+		for i, limited := range gt.batchLimits(side, role) {
+			limited = gt.withinCap(limited, role)
+			f, err := limited.Fit(&gt.base.Config.Model)
+			if err != nil || limited.Engine.Validate() != nil || !f.Budget.Fits(p.traffic.longest) || !gt.allows(limited, role) {
 				continue
 			}
 			if timer == nil {
-				if timer, err = p.newStepTimer(m, side); err != nil {
+				timer, err = p.newStepTimer(gt, side)
+				if err != nil {
 					return nil, err
 				}
 			}
-			shapes = append(shapes, &shape{
-				m, role, limited, f, i, f.Plan.ReplicaGPUs(), m.takesEPLB(limited, role), timer.bound(f, role, p.slo),
+			specs = append(specs, &replicaSpec{
+				gt, role, limited, f, i, f.Plan.ReplicaGPUs(), gt.takesEPLB(limited, role), timer.bound(f, role, p.slo),
 			})
 		}
 	}
-	return shapes, nil
+	return specs, nil
 }
 
-// An offer is a side of some market, and the roles to try it in.
-type offer struct {
-	*market
+// A sideChoice is a side of some GPU type, and the roles to try it in.
+type sideChoice struct {
+	*gpuType
 	side  sim.Side
 	roles []sim.Role
 }
 
 // explore bounds every legal layout that fits, and then tunes the most promising.
 func (p *planner) explore(ctx context.Context) error {
-	var offers []offer
-	for _, m := range p.markets {
+	var choices []sideChoice
+	for _, gt := range p.gpuTypes {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for _, side := range p.layouts(m) {
-			offers = append(offers, offer{m, side, roles})
+		for _, side := range p.layouts(gt) {
+			choices = append(choices, sideChoice{gt, side, roles})
 		}
 	}
-	if err := p.addShapes(ctx, offers, exploring); err != nil {
+	if err := p.addSpecs(ctx, choices, exploring); err != nil {
 		return err
 	}
-	return p.addShapes(ctx, p.promising(), tuning)
+	return p.addSpecs(ctx, p.promising(), tuning)
 }
 
-func (p *planner) addShapes(ctx context.Context, offers []offer, s stage) error {
-	found, done := make([][]*shape, len(offers)), p.counter(s, len(offers))
-	err := trials.Each(ctx, len(offers), func(_ context.Context, i int) (err error) {
+func (p *planner) addSpecs(ctx context.Context, choices []sideChoice, s stage) error {
+	found, done := make([][]*replicaSpec, len(choices)), p.counter(s, len(choices))
+	err := trials.Each(ctx, len(choices), func(_ context.Context, i int) (err error) {
 		defer done()
-		found[i], err = p.shapesOf(offers[i].market, offers[i].side, offers[i].roles)
+		found[i], err = p.specsOf(choices[i].gpuType, choices[i].side, choices[i].roles)
 		return err
 	})
-	p.shapes = append(p.shapes, slices.Concat(found...)...)
+	p.specs = append(p.specs, slices.Concat(found...)...)
 	return err
 }
 
 // promising returns the tunings of the layouts with expert parallelism that
 // have the highest ceilings for their size, role and kind.
-func (p *planner) promising() (offers []offer) {
+func (p *planner) promising() (choices []sideChoice) {
 	type class struct {
-		*market
+		*gpuType
 		gpus      int
 		role      sim.Role
 		kind      Kind
 		pipelined bool
 	}
 	type choice struct {
-		*market
+		*gpuType
 		layout layout.Layout
 	}
-	ranked := slices.DeleteFunc(slices.Clone(p.shapes), func(s *shape) bool { return s.side.Layout.EP == 1 })
-	slices.SortStableFunc(ranked, func(a, b *shape) int {
+	ranked := slices.DeleteFunc(slices.Clone(p.specs), func(s *replicaSpec) bool { return s.side.Layout.EP == 1 })
+	slices.SortStableFunc(ranked, func(a, b *replicaSpec) int {
 		return cmp.Or(cmp.Compare(b.ceiling(p.slo), a.ceiling(p.slo)), cmp.Compare(a.floor, b.floor))
 	})
 	taken, seen := map[class]int{}, map[choice][]sim.Role{}
-	var chosen []*shape
+	var chosen []*replicaSpec
 	for _, s := range ranked {
-		in, as := class{s.market, s.gpus(), s.role, kindOf(s.side.Layout), s.side.Layout.PP > 1}, choice{s.market, s.side.Layout}
+		in, as := class{s.gpuType, s.gpus(), s.role, kindOf(s.side.Layout), s.side.Layout.PP > 1}, choice{s.gpuType, s.side.Layout}
 		if taken[in] == tunedLayouts || slices.Contains(seen[as], s.role) {
 			continue
 		}
-		if taken[in]++; seen[as] == nil {
+		taken[in]++
+		if seen[as] == nil {
 			chosen = append(chosen, s)
 		}
 		seen[as] = append(seen[as], s.role)
@@ -305,8 +308,8 @@ func (p *planner) promising() (offers []offer) {
 		plain := s.side
 		plain.Engine = s.base.Config.Serve.Engine
 		for _, side := range s.tunings(plain) {
-			offers = append(offers, offer{s.market, side, seen[choice{s.market, s.side.Layout}]})
+			choices = append(choices, sideChoice{s.gpuType, side, seen[choice{s.gpuType, s.side.Layout}]})
 		}
 	}
-	return offers
+	return choices
 }

@@ -35,7 +35,8 @@ func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
 	for _, step := range w.Schedule {
 		t.rate = max(t.rate, step.Rate)
 	}
-	if t.replayed = w.Trace != "" && t.rate == 0 && !w.Closed(); w.Trace == "" {
+	t.replayed = w.Trace != "" && t.rate == 0 && !w.Closed()
+	if w.Trace == "" {
 		w.Requests, w.Concurrency, w.Rate, w.Schedule, w.Burstiness = sampleRequests, 1, 0, nil, 0
 	}
 	stream, err := workload.Open(w, c.Seed)
@@ -49,7 +50,8 @@ func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
 		if r.Input+r.Output > c.Model.MaxContext { // rejected whatever the layout
 			continue
 		}
-		if t.longest = max(t.longest, r.Input+r.Output); len(t.prompts) < sampleRequests {
+		t.longest = max(t.longest, r.Input+r.Output)
+		if len(t.prompts) < sampleRequests {
 			t.add(&r, seen, c.Serve.Engine.PrefixCaching)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 // The SLO of a scenario that has none, on the 99th percentiles.
 const (
-	DefaultTTFT = 2 * time.Second
-	DefaultTPOT = 50 * time.Millisecond
+	defaultTTFT = 2 * time.Second
+	defaultTPOT = 50 * time.Millisecond
 )
 
 // unusedKeys describe one deployment or one kind of run, and so cannot carry over to the candidates.
@@ -25,8 +25,8 @@ var unusedKeys = []string{
 	"engine.low_latency_tokens", "engine.overlap_tokens", "balance.map",
 }
 
-// A market is one type of GPU, with the scenario on it.
-type market struct {
+// A gpuType is one type of GPU, with the scenario on it.
+type gpuType struct {
 	base  *scenarios.Resolved // on a layout that keeps every setting
 	price float64             // of one GPU; 1 if candidates are ranked by their GPUs
 
@@ -34,7 +34,7 @@ type market struct {
 }
 
 // fixes reports whether the scenario sets any of these keys, which the search then leaves alone.
-func (m *market) fixes(keys ...string) bool { return slices.ContainsFunc(keys, m.base.Scenario.Has) }
+func (gt *gpuType) fixes(keys ...string) bool { return slices.ContainsFunc(keys, gt.base.Scenario.Has) }
 
 func newPlanner(ctx context.Context, r Request) (*planner, error) {
 	switch {
@@ -42,20 +42,21 @@ func newPlanner(ctx context.Context, r Request) (*planner, error) {
 		return nil, input.Problemf("", "%d is outside 1 to %d", r.MaxGPUs, layout.MaxGPUs).At("--max-gpus", 0)
 	case r.MaxPP < 1:
 		return nil, input.Problemf("", "it must be at least 1, which is no pipeline").At("--max-pp", 0)
-	case len(r.Scenarios) == 0 || len(r.Scenarios) > MaxGPUTypes:
-		return nil, input.Problemf("", "%d types of GPU are outside 1 to %d", len(r.Scenarios), MaxGPUTypes).At("--gpus", 0)
+	case len(r.Scenarios) == 0 || len(r.Scenarios) > maxGPUTypes:
+		return nil, input.Problemf("", "%d types of GPU are outside 1 to %d", len(r.Scenarios), maxGPUTypes).At("--gpus", 0)
 	}
 	p := &planner{Request: r, pools: new(sim.Pools)}
 	for _, s := range r.Scenarios {
-		if err := p.addMarket(s); err != nil {
+		if err := p.addGPUType(s); err != nil {
 			return nil, err
 		}
 	}
 	p.choosePrices()
-	base := p.markets[0].base
+	base := p.gpuTypes[0].base
 	p.slo = base.Config.SLO
 	var err error
-	if p.traffic, err = describeTraffic(ctx, &base.Config); err != nil {
+	p.traffic, err = describeTraffic(ctx, &base.Config)
+	if err != nil {
 		return nil, base.Scenario.Locate(err)
 	}
 	if p.traffic.rate == 0 && base.Scenario.Has("workload.concurrency") {
@@ -64,14 +65,14 @@ func newPlanner(ctx context.Context, r Request) (*planner, error) {
 	return p, nil
 }
 
-func (p *planner) addMarket(s scenarios.Scenario) error {
+func (p *planner) addGPUType(s scenarios.Scenario) error {
 	if unused := slices.DeleteFunc(slices.Clone(unusedKeys), func(key string) bool { return !s.Has(key) }); len(unused) > 0 {
 		p.note("plan chooses the deployment and its runs, and does not use %s", strings.Join(unused, ", "))
 	}
 	s = s.Without(unusedKeys...).Without("compare", "description")
 	if !s.Has("slo") {
-		s = s.With(origin, scenarios.Setting{Key: "slo.ttft_p99", Value: DefaultTTFT.String()}, scenarios.Setting{Key: "slo.tpot_p99", Value: DefaultTPOT.String()})
-		p.note("no SLO given: assuming a p99 TTFT of %v and a p99 TPOT of %v; set yours with --ttft and --tpot", DefaultTTFT, DefaultTPOT)
+		s = s.With(origin, scenarios.Setting{Key: "slo.ttft_p99", Value: defaultTTFT.String()}, scenarios.Setting{Key: "slo.tpot_p99", Value: defaultTPOT.String()})
+		p.note("no SLO given: assuming a p99 TTFT of %v and a p99 TPOT of %v; set yours with --ttft and --tpot", defaultTTFT, defaultTPOT)
 	}
 	s, err := s.WithLayout(origin, "dp2+ep")
 	if err != nil {
@@ -90,8 +91,8 @@ func (p *planner) addMarket(s scenarios.Scenario) error {
 	for _, note := range base.Notes {
 		p.note("%s", note)
 	}
-	if !slices.ContainsFunc(p.markets, func(m *market) bool { return m.base.Config.Serve.GPU == base.Config.Serve.GPU }) {
-		p.markets = append(p.markets, &market{base: base})
+	if !slices.ContainsFunc(p.gpuTypes, func(gt *gpuType) bool { return gt.base.Config.Serve.GPU == base.Config.Serve.GPU }) {
+		p.gpuTypes = append(p.gpuTypes, &gpuType{base: base})
 	}
 	return nil
 }
@@ -99,17 +100,19 @@ func (p *planner) addMarket(s scenarios.Scenario) error {
 // choosePrices ranks by dollars if every GPU has a price, and otherwise by GPUs.
 func (p *planner) choosePrices() {
 	var unpriced []string
-	for _, m := range p.markets {
-		if gpu := &m.base.Config.Serve.GPU; gpu.PricePerHour == 0 {
+	for _, gt := range p.gpuTypes {
+		if gpu := &gt.base.Config.Serve.GPU; gpu.PricePerHour == 0 {
 			unpriced = append(unpriced, gpu.Name)
 		}
 	}
-	for _, m := range p.markets {
-		if m.price = m.base.Config.Serve.GPU.PricePerHour; unpriced != nil {
-			m.price = 1
+	for _, gt := range p.gpuTypes {
+		gt.price = gt.base.Config.Serve.GPU.PricePerHour
+		if unpriced != nil {
+			gt.price = 1
 		}
 	}
-	if p.priced = unpriced == nil; !p.priced {
+	p.priced = unpriced == nil
+	if !p.priced {
 		p.note("no price for %s, so candidates are ranked by their GPUs; give dollars an hour like --gpus %s=2.50", strings.Join(unpriced, ", "), unpriced[0])
 	}
 }
