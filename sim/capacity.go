@@ -34,6 +34,9 @@ var probeGoal = metrics.Precision{Throughput: 0.015, TPOTP50: math.Inf(1), TPOTP
 // queue is never empty, which is the highest rate at which an open loop is stable.
 // It returns 0 if a trace is too short to show that.
 func (d *deployment) findCapacity(ctx context.Context) (float64, error) {
+	if d.KnownCapacity > 0 {
+		return d.KnownCapacity, nil
+	}
 	c, copies := d.probeConfig()
 	each, err := c.Pools.capacity(c, func() (float64, error) { return probe(ctx, c) })
 	return each * float64(copies), err

@@ -57,6 +57,8 @@ type Config struct {
 	// SkipCapacity saves the further run that finds an open loop's capacity.
 	// Overload is then judged by the backlog alone, which a short run can hide.
 	SkipCapacity bool
+	// KnownCapacity, if set, is the [Result.CapacityPerS] of a like run, and saves that further run too.
+	KnownCapacity float64
 	// TimelineSteps, counted from 1, are laid out in [Result.Timeline].
 	TimelineSteps []int64
 	// OnRequest, if set, sees each request as it ends.

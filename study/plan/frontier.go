@@ -84,8 +84,9 @@ func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]study.Sensit
 		return nil, err
 	}
 	p.runs.Add(int64(len(gains)))
-	// Runs of half the length overrate both sides of a ratio alike.
+	// Runs of half the length overrate both sides of a ratio alike, as does judging overload by the backlog.
 	config, guess := p.steady(c, mediumRun)
+	config.SkipCapacity = true
 	base, err := p.roughlyHighest(ctx, config, guess)
 	if err != nil || base == 0 {
 		return gains, err

@@ -118,8 +118,8 @@ func (s *rateSearch) highest(ctx context.Context, c sim.Config, guess float64) (
 
 // tryBelowCapacity is try, but returns no result for a rate that is known to overload the deployment.
 func (s *rateSearch) tryBelowCapacity(ctx context.Context, c sim.Config) (*sim.Result, error) {
-	c.SkipCapacity = s.capacity > 0
-	if c.SkipCapacity && c.Workload.Rate > s.capacity {
+	c.KnownCapacity = s.capacity
+	if s.capacity > 0 && c.Workload.Rate > s.capacity {
 		return nil, nil
 	}
 	r, err := s.try(ctx, c)
