@@ -15,7 +15,7 @@ import (
 func TestBuiltinsAreDescribedAndValid(t *testing.T) {
 	for _, name := range scenarios.Builtins() {
 		r := mustResolve(t, name)
-		if scenarios.Describe(name) == "" {
+		if s, _ := scenarios.Load(name); !s.Has("description") {
 			t.Errorf("%s has no description", name)
 		}
 		if placed, err := sim.Place(r.Config, sim.DefaultTokens); err != nil {

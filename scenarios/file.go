@@ -77,10 +77,7 @@ func misplaced(name string) string {
 	if _, ok := topology.Preset(name); ok {
 		return "it is a GPU, so write --gpu " + name
 	}
-	if nearest, ok := spelling.Nearest(name, Builtins()); ok {
-		return fmt.Sprintf("did you mean %q?", nearest)
-	}
-	return "moesim list scenarios shows the names"
+	return spelling.Hint(name, Builtins(), "moesim list scenarios shows the names")
 }
 
 // Parse reads a scenario's TOML. Paths in it are relative to the folder of the named file.
@@ -126,12 +123,4 @@ func (one setting) entries() (all []setting) {
 		}
 	}
 	return all
-}
-
-// Describe returns a built-in scenario's description.
-func Describe(name string) string {
-	text, _ := Builtin(name)
-	var head struct{ Description string }
-	_, _ = toml.Decode(string(text), &head) // a test parses every built-in
-	return head.Description
 }

@@ -113,9 +113,11 @@ func (p *place) entryLine() (found int) {
 	number, entry := 0, 0
 	for line := range strings.Lines(p.text) {
 		number++
-		switch line = decoration.ReplaceAllString(line, ""); {
+		line = decoration.ReplaceAllString(line, "")
+		switch {
 		case line == "[["+p.path.String()+"]]":
-			if entry++; entry == p.entry {
+			entry++
+			if entry == p.entry {
 				found = number
 			}
 		case entry == p.entry && strings.HasPrefix(line, p.name+"="):

@@ -3,8 +3,7 @@ package scenarios
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"strings"
+	"path"
 
 	"moesim/engine"
 	"moesim/input"
@@ -71,7 +70,8 @@ func baseModel(given *ModelSpec) (m model.Model, err error) {
 	preset, known := model.Preset(cmp.Or(given.Name, DefaultModel))
 	switch {
 	case given.Config != "":
-		if m, err = model.ReadConfig(given.Config); err != nil {
+		m, err = model.ReadConfig(given.Config)
+		if err != nil {
 			return m, err
 		}
 	case fromScratch && (!known || given.Name == ""):
@@ -79,10 +79,7 @@ func baseModel(given *ModelSpec) (m model.Model, err error) {
 	case known:
 		m = preset
 	default:
-		hint := "moesim list shows the presets"
-		if nearest, ok := spelling.Nearest(given.Name[strings.LastIndex(given.Name, "/")+1:], model.Presets()); ok {
-			hint = fmt.Sprintf("did you mean %q?", nearest)
-		}
+		hint := spelling.Hint(path.Base(given.Name), model.Presets(), "moesim list shows the presets")
 		return m, input.Problemf("model.name", "unknown model %q", given.Name).Try("%s (or give the path of its config.json)", hint)
 	}
 	if given.Weights != "" {

@@ -101,17 +101,15 @@ func (s Scenario) Without(keys ...string) Scenario {
 // Unset is [Scenario.Without] for keys that a user names: each must be set.
 func (s Scenario) Unset(keys ...string) (Scenario, error) {
 	for _, key := range keys {
-		if key = schema.NormalKey(key); !s.Has(key) {
+		key = schema.NormalKey(key)
+		if !s.Has(key) {
 			problem := input.Problemf("", "the scenario does not set %q", key).At("--unset", 0)
 			var set []string
 			for _, one := range s.settings {
 				table, _, _ := strings.Cut(one.key, ".")
 				set = append(set, one.key, table)
 			}
-			if nearest, ok := spelling.Nearest(key, set); ok {
-				return s, problem.Try("did you mean %q?", nearest)
-			}
-			return s, problem
+			return s, problem.Try("%s", spelling.Hint(key, set, ""))
 		}
 		s = s.Without(key)
 	}

@@ -20,13 +20,6 @@ func (r *Resolved) TOML() string {
 	})
 }
 
-// PresetTOML returns the tables of a spec that are filled in, as a scenario's text.
-func PresetTOML(spec Spec) string {
-	return Schema().TOML(reflect.ValueOf(spec), func(name string, v reflect.Value) bool {
-		return !v.IsZero() || spec.Engine.Name != "" && v.Kind() == reflect.Bool && strings.HasPrefix(name, "engine.")
-	})
-}
-
 // Tree returns every value in force, by table and key, for a result's record.
 // Zeros are left out unless they were set.
 func (r *Resolved) Tree() map[string]any {

@@ -43,8 +43,8 @@ const (
 	routeScores = "scores"
 	routeReplay = "replay"
 
-	maxSteepness = 10 // of sigma, exponent and strength: the top k experts then take nearly everything
-	minDrift     = units.Duration(time.Millisecond)
+	maxSteepness = 10                               // of sigma, exponent and strength: the top k experts then take nearly everything
+	minDrift     = units.Duration(time.Millisecond) // shorter than any step
 )
 
 // NeedsExact reports whether tokens must be routed one by one, because counts
@@ -79,13 +79,13 @@ func (c Config) checkRanges() error {
 		{"strength", c.Strength, 0, maxSteepness},
 		{"phase_shift", c.PhaseShift, 0, 1},
 		{"correlation", c.Correlation, 0, 1},
-		{"overloaded_above", c.Overloaded, 1, 1 << 16},
+		{"overloaded_above", c.Overloaded, 1, 1 << 16}, // no load exceeds the mean by more than the number of experts
 	} {
 		if r.value != 0 && !(r.value >= r.low && r.value <= r.high) {
 			errs = append(errs, input.Problemf("skew."+r.key, "found %g, expected %g to %g", r.value, r.low, r.high))
 		}
 	}
-	if c.Drift != 0 && c.Drift < minDrift {
+	if c.Drift != 0 && c.Drift < minDrift { // shorter than any step
 		errs = append(errs, input.Problemf("skew.drift", "found %v, expected at least %v", c.Drift, minDrift))
 	}
 	if c.ShiftAt < 0 {

@@ -95,7 +95,8 @@ func pack(weights []float64, bins int) []int {
 		bin := floats.MinIdx(binLoads)
 		packed[next[bin]] = item
 		binLoads[bin] += weights[item]
-		if next[bin]++; next[bin] == first[bin+1] {
+		next[bin]++
+		if next[bin] == first[bin+1] {
 			binLoads[bin] = math.Inf(1)
 		}
 	}

@@ -133,7 +133,8 @@ func (p *Placement) Spread(layer int, counts, rows []int64) {
 			if place < odd {
 				rows[slot]++
 			}
-			if place++; place == n {
+			place++
+			if place == n {
 				place = 0
 			}
 		}

@@ -37,7 +37,8 @@ func openReplay(c Config) (*replay, error) {
 func (p *replay) next(r *Request) bool {
 	var rec trace.Record
 	for p.err == nil && p.Next(&rec) {
-		if p.at = rec.At; rec.At < p.start {
+		p.at = rec.At
+		if rec.At < p.start {
 			continue
 		}
 		if p.end > 0 && rec.At >= p.end {
@@ -55,7 +56,8 @@ func (p *replay) next(r *Request) bool {
 		p.found = true
 		return true
 	}
-	if p.err = cmp.Or(p.err, p.Err()); p.err == nil && !p.found {
+	p.err = cmp.Or(p.err, p.Err())
+	if p.err == nil && !p.found {
 		where := "the last"
 		if p.at >= p.start {
 			where = "the next"

@@ -44,19 +44,19 @@ func (c chart) axes(tile vg.Point, t *typesetter) *plot.Plot {
 	p := plot.New()
 	p.BackgroundColor = nil
 	p.Title.TextStyle.Handler, p.Legend.TextStyle.Handler = t, t
-	x, y := c.rulers(tile, t)
+	x, y := c.tickers(tile, t)
 	x.apply(&p.X)
 	y.apply(&p.Y)
 	return p
 }
 
-func (c chart) rulers(tile vg.Point, t *typesetter) (x, y ruler) {
-	y = ruler{axis: c.y, length: max(tile.Y-xAxisHeight, 1), vertical: true, text: t}
+func (c chart) tickers(tile vg.Point, t *typesetter) (x, y ticker) {
+	y = ticker{axis: c.y, length: max(tile.Y-xAxisHeight, 1), vertical: true, text: t}
 	ticks, _ := y.ticks()
-	return ruler{axis: c.x, length: tile.X - max(yAxisWidth, y.widest(ticks)+yAxisWidth/2), text: t}, y
+	return ticker{axis: c.x, length: tile.X - max(yAxisWidth, y.widest(ticks)+yAxisWidth/2), text: t}, y
 }
 
-func (r ruler) apply(a *plot.Axis) {
+func (r ticker) apply(a *plot.Axis) {
 	a.Min, a.Max, a.Padding = 0, 1, 0
 	a.LineStyle = draw.LineStyle{Color: ink, Width: 0.6}
 	a.Tick.LineStyle, a.Tick.Length = a.LineStyle, 3

@@ -34,20 +34,20 @@ func bars(colour color.NRGBA, o orientation, values []float64) mark {
 			return f.at(place, value)
 		}
 		var boxes [][]vg.Point
-		skyline := []vg.Point{corner(0, 0)}
+		outline := []vg.Point{corner(0, 0)}
 		for i, v := range values {
 			if !showable(v) {
 				v = 0
 			}
 			const gap = 0.09
 			if cell := float64(i); len(values) > separateBars {
-				skyline = append(skyline, corner(cell, v), corner(cell+1, v))
+				outline = append(outline, corner(cell, v), corner(cell+1, v))
 			} else if v != 0 {
 				boxes = append(boxes, box(corner(cell+gap, 0), corner(cell+1-gap, v)))
 			}
 		}
 		if len(values) > separateBars {
-			boxes = append(boxes, straightened(append(skyline, corner(float64(len(values)), 0))))
+			boxes = append(boxes, straightened(append(outline, corner(float64(len(values)), 0))))
 		}
 		fill(f.Canvas, colour, boxes...)
 	}
@@ -66,18 +66,18 @@ func straightened(points []vg.Point) []vg.Point {
 	return kept
 }
 
-// A stratum is one part of each of a set of stacked bars.
-type stratum struct {
+// A segment is one part of each of a set of stacked bars.
+type segment struct {
 	label  string
 	colour color.NRGBA
 	values []float64
 }
 
-// stack returns the marks, keys and totals of stacked bars, without the strata
-// that are empty. Each stratum is painted from zero, over those beyond it, so
+// stack returns the marks, keys and totals of stacked bars, without the segments
+// that are empty. Each segment is painted from zero, over those beyond it, so
 // that no seam shows between them.
-func stack(o orientation, strata []stratum) (marks []mark, keys []key, totals []float64) {
-	for _, s := range strata {
+func stack(o orientation, segments []segment) (marks []mark, keys []key, totals []float64) {
+	for _, s := range segments {
 		if !slices.ContainsFunc(s.values, func(v float64) bool { return v > 1e-6 }) { // beyond rounding
 			continue
 		}

@@ -73,8 +73,8 @@ func bridged(p pen, xs, ys []float64) mark {
 	}
 }
 
-// whiskers draws an interval at each x.
-func whiskers(colour color.NRGBA, xs, low, high []float64) mark {
+// errorBars draws an interval at each x.
+func errorBars(colour color.NRGBA, xs, low, high []float64) mark {
 	return func(f frame) {
 		var lines [][]vg.Point
 		for i := range min(len(xs), len(low), len(high)) {
@@ -87,8 +87,8 @@ func whiskers(colour color.NRGBA, xs, low, high []float64) mark {
 	}
 }
 
-// upright rules a line up the chart at each x.
-func upright(p pen, xs ...float64) mark {
+// vline rules a line up the chart at each x.
+func vline(p pen, xs ...float64) mark {
 	return func(f frame) {
 		var lines [][]vg.Point
 		for _, x := range xs {
@@ -100,7 +100,7 @@ func upright(p pen, xs ...float64) mark {
 	}
 }
 
-// level rules a line across the chart.
-func level(p pen, y float64) mark {
+// hline rules a line across the chart.
+func hline(p pen, y float64) mark {
 	return func(f frame) { curve(p, []float64{f.x.min, f.x.max}, []float64{y, y})(f) }
 }

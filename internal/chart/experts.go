@@ -44,7 +44,7 @@ func expertLoad(layer int, loads []int64, threshold float64) Figure {
 	c := chart{
 		note: fmt.Sprintf("expert %d has %s× the mean; %d of %d overloaded", slices.Index(ratios, hottest), digits(hottest, 3), overloaded, len(loads)),
 		x:    cellAxis("Expert", len(loads)), y: zeroAxis("Load / mean", []float64{hottest, threshold}),
-		marks: []mark{bars(skyBlue, upward, usual), bars(vermilion, upward, hot), level(meanPen, 1), level(limit, threshold)},
+		marks: []mark{bars(skyBlue, upward, usual), bars(vermilion, upward, hot), hline(meanPen, 1), hline(limit, threshold)},
 	}
 	keys := []key{areaKey("Expert", skyBlue)}
 	if overloaded > 0 {

@@ -175,7 +175,7 @@ func TestEveryAxisCanBeRead(t *testing.T) {
 		lo := math.Pow(10, 9*random.Float64()-3)
 		values := []float64{lo, lo * math.Pow(10, 6*math.Pow(random.Float64(), 3))}
 		for _, a := range []axis{linearAxis("", values), zeroAxis("", values), logAxis("", values)} {
-			for _, r := range []ruler{{a, 170, false, text}, {a, 110, true, text}} {
+			for _, r := range []ticker{{a, 170, false, text}, {a, 110, true, text}} {
 				ticks, _ := r.ticks()
 				var labels []string
 				for _, tick := range ticks {

@@ -19,12 +19,11 @@ type Change struct {
 func Gains(causes, remedies []Change) Figure {
 	measures := []struct {
 		key
-		pen     pen
 		percent func(Change) float64
 	}{
-		{areaKey("Higher throughput", blue), solid(blue), func(c Change) float64 { return 100 * (c.Throughput - 1) }},
-		{areaKey("Lower p99 TPOT", orange), solid(orange), func(c Change) float64 { return 100 * (1 - c.TPOTP99) }},
-		{areaKey("Lower p99 TTFT", green), solid(green), func(c Change) float64 { return 100 * (1 - c.TTFTP99) }},
+		{areaKey("Higher throughput", blue), func(c Change) float64 { return 100 * (c.Throughput - 1) }},
+		{areaKey("Lower p99 TPOT", orange), func(c Change) float64 { return 100 * (1 - c.TPOTP99) }},
+		{areaKey("Lower p99 TTFT", green), func(c Change) float64 { return 100 * (1 - c.TTFTP99) }},
 	}
 	const cut, slots = 100, 5 // each row has a slot for each measure, and an empty one on either side
 	var keys []key
@@ -50,7 +49,7 @@ func Gains(causes, remedies []Change) Figure {
 			c.marks = append(c.marks, bars(m.pen.colour, rightward, values))
 		}
 		if len(changes) > 0 {
-			c.marks = append(c.marks, upright(guide(ink, nil), 0))
+			c.marks = append(c.marks, vline(guide(ink, nil), 0))
 			charts = append(charts, c)
 		}
 	}

@@ -52,7 +52,7 @@ func latencyPanels(set Latencies, body func(*chart, latency, metrics.Distributio
 		body(&c, l, d)
 		p50, p99 := d.Percentile(50), d.Percentile(99)
 		c.note = fmt.Sprintf("p50 %s, p99 %s", duration(p50), duration(p99))
-		c.marks = append(c.marks, upright(p50Pen, p50), upright(p99Pen, p99))
+		c.marks = append(c.marks, vline(p50Pen, p50), vline(p99Pen, p99))
 		charts = append(charts, c)
 	}
 	return grid(charts, key{"Median (p50)", p50Pen}, key{"99th percentile (p99)", p99Pen})

@@ -25,7 +25,8 @@ func trace(outlines [][]vg.Point, closed bool) vg.Path {
 		}
 		path.Move(rounded(points[0]))
 		for _, p := range points[1:] {
-			if p = rounded(p); p != path[len(path)-1].Pos {
+			p = rounded(p)
+			if p != path[len(path)-1].Pos {
 				path.Line(p)
 			}
 		}

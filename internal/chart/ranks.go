@@ -30,7 +30,7 @@ func rankTime(r *sim.Result) Figure {
 		shares := column(ranks, func(r sim.Rank) float64 { return 100 * r.Time.List()[a] })
 		return column(slices.Collect(slices.Chunk(shares, group)), func(chunk []float64) float64 { return stat.Mean(chunk, nil) })
 	}
-	marks, keys, _ := stack(upward, []stratum{
+	marks, keys, _ := stack(upward, []segment{
 		{feedForward, blue, percent(metrics.Experts)},
 		{"Attention", skyBlue, percent(metrics.Attention)},
 		{"Communication", green, percent(metrics.Communication)},
@@ -45,7 +45,7 @@ func rankTime(r *sim.Result) Figure {
 	}
 	if second := slices.IndexFunc(ranks, func(r sim.Rank) bool { return r.Role != ranks[0].Role }); second > 0 {
 		c.note = fmt.Sprintf("%s on the left of the line, %s from rank %d", ranks[0].Role, ranks[second].Role, second)
-		c.marks = append(c.marks, upright(solid(ink), float64(second)-0.5))
+		c.marks = append(c.marks, vline(solid(ink), float64(second)-0.5))
 	}
 	return Figure{
 		Name: RankTime, Title: "Where each rank's time goes", sheet: single(c, keys...),
@@ -54,7 +54,7 @@ func rankTime(r *sim.Result) Figure {
 }
 
 func layerTimeline(l *sim.LayerResult) Figure {
-	marks, keys, ends := stack(rightward, []stratum{
+	marks, keys, ends := stack(rightward, []segment{
 		{"Dispatch", green, column(l.Ranks, func(r sim.LayerRank) float64 { return r.DispatchUS })},
 		{"Expert GEMMs", blue, column(l.Ranks, func(r sim.LayerRank) float64 { return r.ExpertsUS })},
 		{"Waiting for the straggler", vermilion, column(l.Ranks, func(r sim.LayerRank) float64 { return r.IdleUS })},
@@ -71,7 +71,7 @@ func layerTimeline(l *sim.LayerResult) Figure {
 	if l.BalancedLayerUS > 0 {
 		balanced := guide(ink, dashed)
 		c.note += fmt.Sprintf(", against %s µs if balanced", digits(l.BalancedLayerUS, 3))
-		c.marks, keys = append(c.marks, upright(balanced, l.BalancedLayerUS)), append(keys, key{"End if balanced", balanced})
+		c.marks, keys = append(c.marks, vline(balanced, l.BalancedLayerUS)), append(keys, key{"End if balanced", balanced})
 	}
 	s := single(c, keys...)
 	s.rowHeight = min(max(vg.Length(xAxisHeight+16*len(l.Ranks)), 90), 290)
@@ -89,7 +89,7 @@ func rankLoads(before, after []float64) Figure {
 	panel := func(heading string, loads []float64, p pen) chart {
 		return chart{
 			heading: heading, note: "max/mean " + digits(slices.Max(loads), 3), x: cellAxis("EP rank", len(loads)), y: y,
-			marks: []mark{bars(p.colour, upward, loads), level(meanPen, 1)},
+			marks: []mark{bars(p.colour, upward, loads), hline(meanPen, 1)},
 		}
 	}
 	return Figure{

@@ -45,3 +45,13 @@ func Layer(l *sim.LayerResult) []Figure {
 func withData(figures ...Figure) []Figure {
 	return slices.DeleteFunc(figures, func(f Figure) bool { return len(f.sheet.charts) == 0 })
 }
+
+// RunNames returns the name of every figure that [Run] can give.
+func RunNames() []string {
+	return []string{
+		LatencyHistogram, LatencyCDF, LatencyTail, RankTime, OverTime, ExpertLoad, ExpertHeatMap, LayerTimeline, ImbalanceOverTime, RankLoadsEPLB,
+	}
+}
+
+// LayerNames returns the name of every figure that [Layer] can give.
+func LayerNames() []string { return []string{ExpertLoad, LayerTimeline} }

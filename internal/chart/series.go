@@ -66,10 +66,10 @@ func imbalanceOverTime(points []metrics.Point, rebalances []sim.Rebalance) Figur
 		rebalance := guide(orange, nil)
 		rebalance.width = min(rebalance.width, max(0.2, 60/vg.Length(len(rebalances))))
 		done := column(rebalances, func(r sim.Rebalance) float64 { return r.DoneS })
-		c.marks = append(c.marks, upright(rebalance, slices.DeleteFunc(done, func(s float64) bool { return s > x.max })...))
+		c.marks = append(c.marks, vline(rebalance, slices.DeleteFunc(done, func(s float64) bool { return s > x.max })...))
 		keys = append(keys, key{"New placement takes effect", guide(orange, nil)})
 	}
-	c.marks = append(c.marks, level(meanPen, 1), bridged(solid(blue), seconds, ratios))
+	c.marks = append(c.marks, hline(meanPen, 1), bridged(solid(blue), seconds, ratios))
 	return Figure{
 		Name: ImbalanceOverTime, Title: "Rank imbalance over time", sheet: single(c, keys...),
 		Caption: "The busiest rank's assignments over the mean, in each layer of each step, averaged over short stretches of the run.",

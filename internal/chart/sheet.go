@@ -75,7 +75,7 @@ func (s sheet) layOut(title string, t *typesetter) page {
 	p.tile = vg.Point{X: (inner+columnGap-2*s.inset)/vg.Length(s.columns) - columnGap, Y: s.rowHeight}
 	var turned vg.Length
 	for _, c := range s.charts {
-		x, _ := c.rulers(p.tile, t)
+		x, _ := c.tickers(p.tile, t)
 		if ticks, onEnd := x.ticks(); onEnd {
 			turned = max(turned, x.widest(ticks))
 		}

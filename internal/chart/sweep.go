@@ -35,10 +35,11 @@ func Sweep(name, xLabel string, panels []Panel) Figure {
 			if x.names != nil {
 				xs = column(l.Ticks, func(tick string) float64 { return float64(slices.Index(x.names, tick)) })
 			}
-			c.marks = append(c.marks, whiskers(pen.colour, xs, l.Low, l.High), curve(pen, inOrder(xs, xs), inOrder(xs, l.Y)))
+			c.marks = append(c.marks, errorBars(pen.colour, xs, l.Low, l.High), curve(pen, inOrder(xs, xs), inOrder(xs, l.Y)))
 			values = slices.Concat(values, l.Y, l.Low, l.High)
 		}
-		if c.y = wideOr(zeroAxis, p.YLabel, values); anyShowable(values) {
+		c.y = wideOr(zeroAxis, p.YLabel, values)
+		if anyShowable(values) {
 			charts = append(charts, c)
 		}
 	}

@@ -9,9 +9,10 @@ import (
 	"gonum.org/v1/plot/vg"
 )
 
-// A ruler chooses the ticks of an axis of a known length: the densest round
-// ones whose labels stay apart.
-type ruler struct {
+// A ticker chooses the ticks of an axis of a known length: the densest round
+// ones whose labels stay apart. gonum's tickers do not know the length, and on a
+// log axis label only powers of ten.
+type ticker struct {
 	axis
 	length   vg.Length
 	vertical bool
@@ -26,7 +27,7 @@ const (
 
 // ticks returns the ticks by their position from 0 to 1, and whether their
 // labels must be turned on end.
-func (r ruler) ticks() (ticks []plot.Tick, turned bool) {
+func (r ticker) ticks() (ticks []plot.Tick, turned bool) {
 	switch {
 	case r.names != nil:
 		return r.nameTicks()
@@ -36,14 +37,15 @@ func (r ruler) ticks() (ticks []plot.Tick, turned bool) {
 	if given := r.at(r.values); len(given) > 1 && r.fits(given, 0) {
 		return given, false
 	}
-	if r.log && r.max/r.min > 6 {
+	const logRatio = 6 // a narrower range may hold only two of 1, 2, 5, 10
+	if r.log && r.max/r.min > logRatio {
 		return r.logTicks(), false
 	}
 	return r.evenTicks(), false
 }
 
 // at labels those of the rising values that lie on the axis.
-func (r ruler) at(values []float64) []plot.Tick {
+func (r ticker) at(values []float64) []plot.Tick {
 	var ticks []plot.Tick
 	for _, v := range values {
 		if slack := 1e-9 * math.Abs(v); v >= r.min-slack && v <= r.max+slack {
@@ -54,7 +56,7 @@ func (r ruler) at(values []float64) []plot.Tick {
 }
 
 // format abbreviates thousands on the whole of a linear axis, or on none of it.
-func (r ruler) format(v float64) string {
+func (r ticker) format(v float64) string {
 	size := max(r.max, -r.min)
 	if r.inThousands {
 		v, size = v/1e3, size/1e3
@@ -66,7 +68,7 @@ func (r ruler) format(v float64) string {
 }
 
 // fits reports whether the labels stay apart, with ticks at least pitch from each other.
-func (r ruler) fits(ticks []plot.Tick, pitch vg.Length) bool {
+func (r ticker) fits(ticks []plot.Tick, pitch vg.Length) bool {
 	for i := 1; i < len(ticks); i++ {
 		need := tickFont.Size + labelGap/2.0
 		if !r.vertical {
@@ -79,7 +81,7 @@ func (r ruler) fits(ticks []plot.Tick, pitch vg.Length) bool {
 	return true
 }
 
-func (r ruler) widest(ticks []plot.Tick) (width vg.Length) {
+func (r ticker) widest(ticks []plot.Tick) (width vg.Length) {
 	for _, t := range ticks {
 		width = max(width, r.text.width(t.Label, tickFont))
 	}
@@ -87,14 +89,14 @@ func (r ruler) widest(ticks []plot.Tick) (width vg.Length) {
 }
 
 // pitch is the least distance between the ticks of a linear axis.
-func (r ruler) pitch() vg.Length {
+func (r ticker) pitch() vg.Length {
 	if r.vertical {
 		return min(18, r.length/5)
 	}
 	return min(40, r.length/8)
 }
 
-func (r ruler) evenTicks() []plot.Tick {
+func (r ticker) evenTicks() []plot.Tick {
 	for decade := math.Floor(math.Log10((r.max - r.min) / 20)); ; decade++ {
 		for _, multiple := range []float64{1, 2, 5} {
 			step := multiple * math.Pow(10, decade)
@@ -110,7 +112,7 @@ func (r ruler) evenTicks() []plot.Tick {
 	}
 }
 
-func (r ruler) logTicks() []plot.Tick {
+func (r ticker) logTicks() []plot.Tick {
 	first, last := int(math.Floor(math.Log10(r.min))), int(math.Ceil(math.Log10(r.max)))
 	every := func(stride int, multiples ...float64) []plot.Tick {
 		var values []float64
@@ -144,7 +146,7 @@ func (r ruler) logTicks() []plot.Tick {
 
 // cellTicks labels every cell, or every second, fourth and so on: ranks and
 // experts come in powers of two.
-func (r ruler) cellTicks(name func(int) string) []plot.Tick {
+func (r ticker) cellTicks(name func(int) string) []plot.Tick {
 	for stride := 1; ; stride *= 2 {
 		if stride < r.cells && vg.Length(r.cells/stride)*labelGap > r.length {
 			continue
@@ -159,7 +161,7 @@ func (r ruler) cellTicks(name func(int) string) []plot.Tick {
 	}
 }
 
-func (r ruler) nameTicks() (ticks []plot.Tick, turned bool) {
+func (r ticker) nameTicks() (ticks []plot.Tick, turned bool) {
 	room := vg.Length(longestName)
 	name := func(i int) string {
 		if i >= len(r.names) {
@@ -170,7 +172,8 @@ func (r ruler) nameTicks() (ticks []plot.Tick, turned bool) {
 	if !r.vertical {
 		room = max(r.length/vg.Length(r.cells)-labelGap, longestName*0.6)
 	}
-	if ticks = r.cellTicks(name); r.vertical || len(ticks) == r.cells {
+	ticks = r.cellTicks(name)
+	if r.vertical || len(ticks) == r.cells {
 		return ticks, false
 	}
 	r.vertical = true

@@ -95,7 +95,8 @@ func (c *calibrateCommand) fit(kernelPaths []string, m *measured) (*calibration.
 		bar := newProgress(c.cmd, "Fitting kernels")
 		var err error
 		kernels, err = kernelfit.Fit(c.cmd.Context(), kernelPaths, func(done, total int) { bar.set(float64(done) / float64(total)) })
-		if bar.clear(); err != nil {
+		bar.clear()
+		if err != nil {
 			return nil, err
 		}
 		own.Kernels, own.Collectives, c.doc.Kernels = kernels.Kernels, kernels.Collectives, kernels.Formulas
@@ -107,7 +108,8 @@ func (c *calibrateCommand) fit(kernelPaths []string, m *measured) (*calibration.
 			base = &calibration.Calibration{Kernels: base.Kernels, Collectives: base.Collectives}
 		}
 		var err error
-		if terms, err = c.fitTerms(m, base); err != nil {
+		terms, err = c.fitTerms(m, base)
+		if err != nil {
 			return nil, err
 		}
 	}

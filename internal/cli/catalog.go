@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -25,7 +26,8 @@ func newList() *cobra.Command {
 		ValidArgs: report.CatalogKinds(),
 		Args:      atMostOne,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if out.cmd = cmd; len(args) == 0 {
+			out.cmd = cmd
+			if len(args) == 0 {
 				args = report.CatalogKinds()
 			} else if kind := strings.TrimSuffix(strings.ToLower(args[0]), "s") + "s"; slices.Contains(cmd.ValidArgs, kind) {
 				args = []string{kind}
@@ -89,11 +91,15 @@ func show(name string) (string, error) {
 	spec.Cluster, isGPU = topology.Preset(name)
 	spec.Engine, isEngine = engine.Preset(name)
 	if isModel || isGPU || isEngine {
-		return scenarios.PresetTOML(spec), nil
+		return presetTOML(spec), nil
 	}
-	problem := input.Problemf("", "nothing is called %q", name).Try("moesim list shows the names")
-	if nearest, ok := spelling.Nearest(name, showable()); ok {
-		return "", problem.Try("did you mean %q?", nearest)
-	}
-	return "", problem
+	return "", input.Problemf("", "nothing is called %q", name).
+		Try("%s", spelling.Hint(name, showable(), "moesim list shows the names"))
+}
+
+// presetTOML returns the tables of a spec that are filled in, as a scenario's text.
+func presetTOML(spec scenarios.Spec) string {
+	return scenarios.Schema().TOML(reflect.ValueOf(spec), func(name string, v reflect.Value) bool {
+		return !v.IsZero() || spec.Engine.Name != "" && v.Kind() == reflect.Bool && strings.HasPrefix(name, "engine.")
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"moesim/input"
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
+	"moesim/internal/schema"
 	"moesim/internal/trials"
 	"moesim/scenarios"
 	"moesim/study/compare"
@@ -62,7 +63,8 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 	bar := newProgress(cmd, "Comparing")
 	request.OnProgress = bar.set
 	comparison, err := compare.Run(cmd.Context(), request)
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return err
 	}
 	doc := report.NewCompare(comparison)
@@ -77,7 +79,8 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 // request lays the flags' layouts and loads over the scenario's [compare] table.
 func (c *compareCommand) request(cmd *cobra.Command, args []string) (r compare.Request, err error) {
 	flags := cmd.Flags()
-	switch r.Seeds = c.seeds; {
+	r.Seeds = c.seeds
+	switch {
 	case r.Seeds == 0:
 		return r, input.Problemf("", "it must be at least 1").At("--seeds", 0)
 	case flags.Changed("concurrency") && flags.Changed("rate"):
@@ -121,7 +124,7 @@ func setsLoad(assignment string) bool {
 // Values that have commas of their own are parted by semicolons.
 func parseSweep(text string) compare.Axis {
 	key, list, _ := strings.Cut(text, "=")
-	axis := compare.Axis{Key: strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")}
+	axis := compare.Axis{Key: schema.NormalKey(key)}
 	for _, short := range shortFlags {
 		if short.name == axis.Key && short.key != "" {
 			axis.Key = short.key
@@ -132,7 +135,8 @@ func parseSweep(text string) compare.Axis {
 		separator = ";"
 	}
 	for value := range strings.SplitSeq(list, separator) {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			axis.Values = append(axis.Values, value)
 		}
 	}

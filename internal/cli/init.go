@@ -71,7 +71,8 @@ func createFile(path, text string) error {
 		return input.Problemf("", "%v", err)
 	}
 	_, err = f.WriteString(text)
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		os.Remove(path)
 	}
 	return err

@@ -56,7 +56,8 @@ scenario sets, beside the layout, is kept. Ctrl-C prints the best so far.`,
 }
 
 func (c *planCommand) run(cmd *cobra.Command, args []string) (err error) {
-	if c.request.Scenarios, err = c.scenarios(cmd, args); err != nil {
+	c.request.Scenarios, err = c.scenarios(cmd, args)
+	if err != nil {
 		return err
 	}
 	names := []string{planFile, report.MeasureFile, htmlreport.FileName}
@@ -69,7 +70,8 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) (err error) {
 	bar := newProgress(cmd, "Searching")
 	c.request.OnProgress = bar.set
 	found, err := plan.Search(cmd.Context(), c.request)
-	if bar.clear(); found == nil {
+	bar.clear()
+	if found == nil {
 		return err
 	}
 	doc := report.NewPlan(found)
@@ -130,7 +132,8 @@ func (c *planCommand) scenarios(cmd *cobra.Command, args []string) (all []scenar
 func (c *planCommand) withSets(s scenarios.Scenario) (_ scenarios.Scenario, err error) {
 	for _, assignment := range c.scenario.sets {
 		if key := parseSweep(assignment).Key; key != "cluster.gpu" && (strings.HasPrefix(key, "cluster.") || strings.HasPrefix(key, "slo.")) {
-			if s, err = s.Set(assignment); err != nil {
+			s, err = s.Set(assignment)
+			if err != nil {
 				break
 			}
 		}

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/term"
 )
 
-// patience is how long work may take before a bar appears.
-const patience = 500 * time.Millisecond
+// barDelay is how long work may take before a bar appears.
+const barDelay = 500 * time.Millisecond
 
 // progress draws a bar on standard error, if that is a terminal and the work is long.
 type progress struct {
@@ -33,7 +33,7 @@ func newProgress(cmd *cobra.Command, label string) *progress {
 
 // set shows the share of the work that is done. It is safe for concurrent use.
 func (p *progress) set(fraction float64) {
-	if p.terminal == nil || time.Since(p.start) < patience {
+	if p.terminal == nil || time.Since(p.start) < barDelay {
 		return
 	}
 	const steps = 1000

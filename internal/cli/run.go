@@ -71,7 +71,8 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	if c.skewCost && config.Model.Experts == 0 {
 		return input.Problemf("", "%s is dense and has no skew", config.Model.Name).At("--skew-cost", 0)
 	}
-	if config.TimelineSteps, err = parseSteps(c.timeline, config); err != nil {
+	config.TimelineSteps, err = parseSteps(c.timeline, config)
+	if err != nil {
 		return err
 	}
 	if config.TimelineSteps == nil && cmd.Flags().Changed("timeline") {
@@ -85,7 +86,8 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	bar := newProgress(cmd, "Simulating")
 	config.OnProgress = bar.set
 	doc, err := c.simulate(cmd.Context(), resolved)
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return err
 	}
 	if c.out.dir != nil {
@@ -104,12 +106,14 @@ func (c *runCommand) simulate(ctx context.Context, resolved *scenarios.Resolved)
 	}
 	doc := report.NewRun(resolved, result)
 	if c.skewCost {
-		if doc.SkewCost, err = sim.CostOfSkew(ctx, resolved.Config, result); err != nil {
+		doc.SkewCost, err = sim.CostOfSkew(ctx, resolved.Config, result)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if c.upgrades {
-		if doc.Sensitivity, err = sensitivity.Of(ctx, resolved.Config, result); err != nil {
+		doc.Sensitivity, err = sensitivity.Of(ctx, resolved.Config, result)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -154,7 +158,7 @@ func runFiles(doc *report.Run) []file {
 
 // parseSteps reads step numbers and ranges of them, like "100-102,500".
 func parseSteps(text string, c *sim.Config) (steps []int64, err error) {
-	const phases = 8
+	const phases = 8 // about the spans that one rank records for a layer
 	most := int64(max(maxTimelineSpans/(phases*c.Serve.Layout.Ranks()*max(c.Model.Layers, 1)), 1))
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
 		from, to, isRange := strings.Cut(strings.ReplaceAll(strings.ReplaceAll(part, " ", ""), "..", "-"), "-")

@@ -84,15 +84,18 @@ func complete(cmd *cobra.Command, flag string, choices func() []string) {
 // scenario returns the named scenario under --command, that under the short flags, and those under --set.
 func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error) {
 	if len(args) > 0 {
-		if s, err = scenarios.Load(args[0]); err != nil {
+		s, err = scenarios.Load(args[0])
+		if err != nil {
 			return s, err
 		}
 	}
-	if s, err = s.Unset(f.unsets...); err != nil {
+	s, err = s.Unset(f.unsets...)
+	if err != nil {
 		return s, err
 	}
 	if f.cmd.Flags().Changed("command") {
-		if s, err = f.pasted(s); err != nil {
+		s, err = f.pasted(s)
+		if err != nil {
 			return s, err
 		}
 	}
@@ -102,7 +105,8 @@ func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error
 		switch {
 		case value == nil || !f.cmd.Flags().Changed(short.name):
 		case short.name == "layout":
-			if s, err = s.WithLayout("--layout", *value); err != nil {
+			s, err = s.WithLayout("--layout", *value)
+			if err != nil {
 				return s, err
 			}
 		default:
@@ -116,7 +120,8 @@ func (f *scenarioFlags) scenario(args []string) (s scenarios.Scenario, err error
 	}
 	s = s.With("", settings...)
 	for _, assignment := range f.sets {
-		if s, err = s.Set(assignment); err != nil {
+		s, err = s.Set(assignment)
+		if err != nil {
 			return s, err
 		}
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"slices"
 
@@ -66,7 +67,8 @@ func (f *measuredFlags) read(cmd *cobra.Command, paths []string) (m measured, er
 	}
 	m.cases, m.under, m.notes = validate.Prepare(all), calibration.Shipped(), validate.Notes(all)
 	if f.calibration != "" {
-		if m.under, err = calibration.Read(f.calibration); err != nil {
+		m.under, err = calibration.Read(f.calibration)
+		if err != nil {
 			return m, err
 		}
 	}
@@ -115,13 +117,15 @@ vllm bench serve --save-result, and needs the scenario that served it.`,
 		}
 		jobs := make([]validate.Job, len(m.cases))
 		for i := range jobs {
-			if jobs[i] = (validate.Job{Case: &m.cases[i], Under: m.under}); flags.calibration == "" {
+			jobs[i] = (validate.Job{Case: &m.cases[i], Under: m.under})
+			if flags.calibration == "" {
 				jobs[i].Under = cmp.Or(m.cases[i].Config.Calibration, m.under)
 			}
 		}
 		bar := newProgress(cmd, "Validating")
 		predictions, err := (&validate.Predictor{Progress: bar.set}).Predict(cmd.Context(), jobs)
-		if bar.clear(); err != nil {
+		bar.clear()
+		if err != nil {
 			return err
 		}
 		outcomes := validate.Outcomes(m.cases, predictions)
@@ -152,9 +156,6 @@ func printScenario(cmd *cobra.Command, m *measured, id, calibrationFile string) 
 		}
 		ids = append(ids, m.cases[i].ID)
 	}
-	problem := input.Problemf("", "no run has the id %q", id).Try("the first is %q", ids[0]).At("--scenario", 0)
-	if nearest, ok := spelling.Nearest(id, ids); ok {
-		return problem.Try("did you mean %q?", nearest)
-	}
-	return problem
+	return input.Problemf("", "no run has the id %q", id).At("--scenario", 0).
+		Try("%s", spelling.Hint(id, ids, fmt.Sprintf("the first is %q", ids[0])))
 }

@@ -65,7 +65,8 @@ func NewDrawer(shares []float64, topK int) *Drawer {
 // the left side is the variance that remains once the total is fixed.
 func (d *Drawer) widen() {
 	total := d.variance
-	for range 100 {
+	const maxRounds, tolerance = 100, 1e-4 // finer than any batch could show; the limit only ensures an end
+	for range maxRounds {
 		previous := total
 		total = 0
 		for i := range d.experts {
@@ -73,7 +74,7 @@ func (d *Drawer) widen() {
 			e.spread = e.chance*(1-e.chance) + e.spread*e.spread/previous
 			total += e.spread
 		}
-		if total-previous <= 1e-4*total {
+		if total-previous <= tolerance*total {
 			return
 		}
 	}

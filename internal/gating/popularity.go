@@ -24,8 +24,8 @@ const epochsPerDrift = 4
 // phase. It is safe for concurrent use.
 //
 // Each layer has fixed sorted shares, dealt to its experts in order of their
-// appeal, a standard normal variable. Clustering, drift, a shift and the phase
-// all act on the appeal, so they move the hot experts and keep the skew's size.
+// latent, a standard normal variable. Clustering, drift, a shift and the phase
+// all act on the latent, so they move the hot experts and keep the skew's size.
 type Popularity struct {
 	config  skew.Config
 	shape   Shape
@@ -73,7 +73,7 @@ func New(c skew.Config, recorded *Recordings, s Shape, seed uint64) (*Popularity
 	p.notes = recorded.Notes
 	var gateErr, decodeErr, prefillErr error
 	if c.Routing == "scores" {
-		_, gateErr = NewGate(s)
+		_, gateErr = newGate(s)
 	}
 	p.decode, decodeErr = p.decodeSkew(recorded)
 	if c.PrefillFile != "" {
@@ -181,49 +181,49 @@ func (p *Popularity) skewOf(layer int, prefill bool) layerSkew {
 
 func (p *Popularity) layerShares(epoch, layer int, prefill bool) []float64 {
 	l := p.skewOf(layer, prefill)
-	appeal := p.appeal(l, epoch, layer)
+	latent := p.latent(l, epoch, layer)
 	if prefill && p.config.PhaseShift > 0 {
-		blend(appeal, 1-p.config.PhaseShift, p.noise(layer, prefillEra, 0))
+		blend(latent, 1-p.config.PhaseShift, p.noise(layer, prefillRegime, 0))
 	}
 	if l.order == nil && p.cluster > 0 {
-		blend(appeal, math.Sqrt(1-p.cluster*p.cluster), p.scores)
+		blend(latent, math.Sqrt(1-p.cluster*p.cluster), p.scores)
 	}
-	shares := make([]float64, len(appeal))
-	for i, e := range order.Descending(appeal) {
+	shares := make([]float64, len(latent))
+	for i, e := range order.Descending(latent) {
 		shares[e] = l.sorted[i]
 	}
 	return shares
 }
 
-// Each era has random appeals of its own.
+// Each regime has random latents of its own.
 const (
-	firstEra = iota
-	shiftedEra
-	prefillEra
+	firstRegime = iota
+	shiftedRegime
+	prefillRegime
 )
 
-// appeal draws independent appeals one drift time apart, and turns from each to
+// latent draws independent latents one drift time apart, and turns from each to
 // the next through a quarter circle, which keeps the variance at 1.
-func (p *Popularity) appeal(l layerSkew, epoch, layer int) []float64 {
-	era, tick := firstEra, epoch
+func (p *Popularity) latent(l layerSkew, epoch, layer int) []float64 {
+	regime, tick := firstRegime, epoch
 	if at := p.config.ShiftAt.Std(); at > 0 && epoch > p.tick(at) {
-		era, tick = shiftedEra, epoch-1
+		regime, tick = shiftedRegime, epoch-1
 	}
 	frame, step := tick/epochsPerDrift, tick%epochsPerDrift
-	appeal := p.noise(layer, era, frame)
-	if era == firstEra && frame == 0 {
+	latent := p.noise(layer, regime, frame)
+	if regime == firstRegime && frame == 0 {
 		for i, e := range l.order {
-			appeal[e] = p.scores[i]
+			latent[e] = p.scores[i]
 		}
 	}
 	if step > 0 {
-		blend(appeal, math.Cos(math.Pi/2*float64(step)/epochsPerDrift), p.noise(layer, era, frame+1))
+		blend(latent, math.Cos(math.Pi/2*float64(step)/epochsPerDrift), p.noise(layer, regime, frame+1))
 	}
-	return appeal
+	return latent
 }
 
-func (p *Popularity) noise(layer, era, frame int) []float64 {
-	source := newStream(p.seed, uint64(layer), uint64(era), uint64(frame))
+func (p *Popularity) noise(layer, regime, frame int) []float64 {
+	source := newStream(p.seed, uint64(layer), uint64(regime), uint64(frame))
 	rng := rand.New(&source)
 	z := make([]float64, p.shape.Experts)
 	for e := range z {

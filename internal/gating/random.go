@@ -29,6 +29,7 @@ func (s *stream) Uint64() uint64 { return splitmix.Next((*uint64)(s)) }
 // uniform returns a number in [0, 1).
 func (s *stream) uniform() float64 { return float64(int64(s.Uint64()>>11)) * 0x1p-53 }
 
+// normalBins keeps the table at 16 KiB, within a core's first cache.
 const normalBins = 1 << 12
 
 // normalQuantiles holds the standard normal at the middle of equally likely bins.

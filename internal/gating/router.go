@@ -15,7 +15,7 @@ type Router struct {
 	popularity *Popularity
 	seed       uint64
 	rng        stream
-	gate       *Gate // nil unless routing from scores
+	gate       *gate // nil unless routing from scores
 
 	// A request has this many favourite sets of experts in each layer, each routed
 	// like any token, and a token takes one of them with probability reuse. The
@@ -39,7 +39,7 @@ type routedLayer struct {
 func (p *Popularity) NewRouter(seed uint64) *Router {
 	r := &Router{popularity: p, seed: seed, rng: newStream(seed), layers: make([][2]routedLayer, len(p.shape.Layers))}
 	if p.config.Routing == "scores" {
-		r.gate, _ = NewGate(p.shape) // New has checked it
+		r.gate, _ = newGate(p.shape) // New has checked it
 	}
 	if c := p.config.Correlation; c > 0 {
 		r.favourites = uint64(min(1/c, 1<<32))

@@ -14,7 +14,7 @@ type design struct {
 }
 
 func newDesign(shares []float64, topK int) design {
-	const nearlyOne = 1 - 1e-9
+	const nearlyOne = 1 - 1e-9 // allows for rounding in the shares
 	d := design{experts: make([]int32, 0, len(shares)), chance: make([]float64, 0, len(shares))}
 	for e, share := range shares {
 		switch chance := share * float64(topK); {
@@ -24,11 +24,12 @@ func newDesign(shares []float64, topK int) design {
 			d.experts, d.chance = append(d.experts, int32(e)), append(d.chance, chance)
 		}
 	}
-	if d.picks = topK - len(d.certain); d.picks == 0 {
+	d.picks = topK - len(d.certain)
+	if d.picks == 0 {
 		d.experts, d.chance = nil, nil
 	}
 	if d.picks < 0 || d.picks > len(d.experts) {
-		panic("skew: shares must sum to 1, with none above 1/k")
+		panic("gating: shares must sum to 1, with none above 1/k")
 	}
 	return d
 }
@@ -42,10 +43,10 @@ func newDesign(shares []float64, topK int) design {
 // the set holds the first expert.
 type sampler struct {
 	design
-	first ladder
+	first guideTable
 	// rest[j] weighs the sets of j+1 experts by their lowest member, so a set is
 	// drawn in ascending order, with one look-up a member and no rejection.
-	rest []ladder
+	rest []guideTable
 }
 
 func newSampler(d design) *sampler {
@@ -53,7 +54,7 @@ func newSampler(d design) *sampler {
 	if d.picks == 0 {
 		return s
 	}
-	s.first = newLadder(d.chance)
+	s.first = newGuideTable(d.chance)
 	weights := make([]float64, len(d.chance))
 	for j := range d.picks - 1 {
 		for i, p := range d.chance {
@@ -62,7 +63,7 @@ func newSampler(d design) *sampler {
 				weights[i] *= s.rest[j-1].tail[i+1]
 			}
 		}
-		s.rest = append(s.rest, newLadder(weights))
+		s.rest = append(s.rest, newGuideTable(weights))
 	}
 	return s
 }
@@ -91,8 +92,8 @@ again:
 	}
 }
 
-// A ladder draws an index by weight, from all indices or from those past a point.
-type ladder struct {
+// A guideTable draws an index by weight, from all indices or from those past a point.
+type guideTable struct {
 	tail  []float64 // the share of the weight at each index and after it; ends in 0
 	guide []uint16  // where to start looking, by how far a level lies below 1
 }
@@ -100,15 +101,15 @@ type ladder struct {
 // The guide is indexed by a level's leading bits, so its steps are geometric,
 // as the tails of products of weights roughly are.
 const (
-	guideBits    = 6 // 64 steps to an octave
-	guideOctaves = 12
-	oneBits      = 0x3ff << 52
+	guideBits    = 6           // 64 steps to an octave
+	guideOctaves = 12          // lower levels, one draw in 4096, share the last step
+	oneBits      = 0x3ff << 52 // of the float64 1.0
 )
 
 func guideStep(level float64) uint64 { return (oneBits - math.Float64bits(level)) >> (52 - guideBits) }
 
-func newLadder(weights []float64) ladder {
-	l := ladder{tail: make([]float64, len(weights)+1), guide: make([]uint16, guideOctaves<<guideBits)}
+func newGuideTable(weights []float64) guideTable {
+	l := guideTable{tail: make([]float64, len(weights)+1), guide: make([]uint16, guideOctaves<<guideBits)}
 	for i, w := range slices.Backward(weights) {
 		l.tail[i] = l.tail[i+1] + w
 	}
@@ -127,7 +128,7 @@ func newLadder(weights []float64) ladder {
 }
 
 // find returns the index i with tail[i] > level >= tail[i+1], for a level in [0, 1).
-func (l *ladder) find(level float64) int {
+func (l *guideTable) find(level float64) int {
 	i := int(l.guide[min(guideStep(level), guideOctaves<<guideBits-1)])
 	for l.tail[i+1] > level {
 		i++

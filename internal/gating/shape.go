@@ -12,8 +12,8 @@ import "moesim/input"
 
 // Limits on a model's shape.
 const (
-	MaxExperts = 1 << 16
-	MaxTopK    = 64
+	MaxExperts = 1 << 16 // ids are kept in 16 bits
+	MaxTopK    = 64      // a token's choices are kept in an array of this size
 
 	maxSigma = 10 // the top k experts then take nearly everything
 )

@@ -32,7 +32,7 @@ func Compare(doc *report.Compare) *Report {
 	}
 	last := lastPoints(doc)
 	for _, p := range last {
-		r.holders = append(r.holders, holder{doc.Where(p.Setting, -1), &p.Resolved.Config})
+		r.configs = append(r.configs, namedConfig{doc.Where(p.Setting, -1), &p.Resolved.Config})
 	}
 	side := section{Title: "Side by side", Tables: pointTables(doc), Figures: figures(relabelled(doc, c.withoutFolders()).Figures()...)}
 	ranks := ranksSection(doc, last)

@@ -14,8 +14,8 @@ import (
 // drawnGPUs is how many GPUs a diagram has room for: one row of a page.
 const drawnGPUs = 8
 
-// A holder is a deployment to draw. Its name, if any, tells it from others in the report.
-type holder struct {
+// A namedConfig is a deployment to draw. Its name, if any, tells it from others in the report.
+type namedConfig struct {
 	name   string
 	config *sim.Config
 }
@@ -49,8 +49,8 @@ type node struct {
 	Side     *diagram // of a GPU
 }
 
-func deployments(holders []holder) (all []deployment, err error) {
-	for _, h := range holders {
+func deployments(configs []namedConfig) (all []deployment, err error) {
+	for _, h := range configs {
 		p, err := sim.Place(*h.config, 1)
 		if err != nil {
 			return nil, err

@@ -34,5 +34,5 @@ func Explain(doc *report.Explain) *Report {
 		Trust:       newTrust(doc.Warnings, doc.Result),
 		Assumptions: newAssumptions("Scenario", doc.Resolved),
 	}
-	return &Report{c, []holder{{config: config}}}
+	return &Report{c, []namedConfig{{config: config}}}
 }

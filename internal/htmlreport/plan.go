@@ -47,7 +47,7 @@ func Plan(doc *report.Plan) *Report {
 		}
 	}
 	c.Assumptions = newAssumptions(title, shown.Resolved, others...)
-	r.holders = []holder{{config: &shown.Resolved.Config}}
+	r.configs = []namedConfig{{config: &shown.Resolved.Config}}
 	return r
 }
 

@@ -34,7 +34,7 @@ var templateFiles embed.FS
 // A Report is one answer, ready to be written.
 type Report struct {
 	content content
-	holders []holder
+	configs []namedConfig
 }
 
 // content is what the templates read.
@@ -111,7 +111,8 @@ func (r *Report) Article(ctx context.Context) (template.HTML, error) {
 
 func (r *Report) render(ctx context.Context, w io.Writer, name string) (err error) {
 	c := r.content
-	if c.Deployments, err = deployments(r.holders); err != nil {
+	c.Deployments, err = deployments(r.configs)
+	if err != nil {
 		return err
 	}
 	mapText(&c, c.withoutFolders())

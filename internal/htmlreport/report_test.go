@@ -139,7 +139,7 @@ func TestWritingStopsWhenCancelled(t *testing.T) {
 
 func TestDiagramNumbersGPUsAsTheResultDoes(t *testing.T) {
 	doc := runOf(t, example("prefill=2xtp2"))
-	for _, side := range must(deployments(Run(doc).holders))[0].Sides {
+	for _, side := range must(deployments(Run(doc).configs))[0].Sides {
 		_, numbers := census(side.Groups)
 		for _, n := range numbers {
 			if role := doc.Ranks[n].Role; !strings.EqualFold(string(role), side.Role) {

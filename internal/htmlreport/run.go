@@ -28,7 +28,7 @@ func Run(doc *report.Run) *Report {
 		Trust:       newTrust(doc.Header.Warnings, doc.Result),
 		Assumptions: newAssumptions("Scenario", doc.Resolved),
 	}
-	return &Report{c, []holder{{config: config}}}
+	return &Report{c, []namedConfig{{config: config}}}
 }
 
 func tiles(r *sim.Result) []tile {

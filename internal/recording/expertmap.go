@@ -61,7 +61,8 @@ func (m Model) fitMap(rows [][]float64) ([][]int32, error) {
 			return nil, fmt.Errorf("found %d layers, expected the model's %s", len(rows), m.describeLayers())
 		}
 		var err error
-		if slots[i], err = m.slotRow(rows[layer]); err != nil {
+		slots[i], err = m.slotRow(rows[layer])
+		if err != nil {
 			return nil, fmt.Errorf("layer %d: %w", layer, err)
 		}
 		if len(slots[i]) != len(slots[0]) {

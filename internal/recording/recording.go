@@ -22,9 +22,9 @@ import (
 
 // Limits on what is read.
 const (
-	MaxJSONBytes  = 512 << 20
+	MaxJSONBytes  = 512 << 20 // the file is held whole
 	MaxValueBytes = 128 << 20 // of a document or a line in it, which decoding copies several times
-	MaxLayers     = 1024
+	MaxLayers     = 1024      // several times any model's
 )
 
 // Model is the shape that a recording must have.
@@ -86,7 +86,7 @@ func sniff(path string) (isJSON bool, err error) {
 		return false, err
 	}
 	defer f.Close()
-	head, err := io.ReadAll(io.LimitReader(f, 4096))
+	head, err := io.ReadAll(io.LimitReader(f, 4096)) // enough to get past a title or comments
 	if err != nil {
 		return false, err
 	}

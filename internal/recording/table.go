@@ -47,7 +47,8 @@ func (t *tally) readLong(table *textfile.Table) error {
 		var layer int64
 		var err error
 		if layerCol >= 0 {
-			if layer, err = table.Int(layerCol); err != nil {
+			layer, err = table.Int(layerCol)
+			if err != nil {
 				return err
 			}
 		}
@@ -87,14 +88,16 @@ func (t *tally) readWide(table *textfile.Table) error {
 		}
 		var err error
 		if labelled {
-			if layer, err = table.Int(0); err != nil {
+			layer, err = table.Int(0)
+			if err != nil {
 				return err
 			}
 			from = 1
 		}
 		counts := make([]float64, table.Len()-from)
 		for e := range counts {
-			if counts[e], err = table.Float(from + e); err != nil {
+			counts[e], err = table.Float(from + e)
+			if err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 
 	"moesim/engine"
+	"moesim/internal/schema"
 	"moesim/model"
 	"moesim/scenarios"
 	"moesim/topology"
@@ -58,7 +59,11 @@ func entries(names []string, describe func(*Entry)) []Entry {
 	return all
 }
 
-func describeScenario(e *Entry) { e.Description = scenarios.Describe(e.Name) }
+func describeScenario(e *Entry) {
+	text, _ := scenarios.Builtin(e.Name)
+	tree, _, _ := schema.Decode(string(text)) // a test parses every built-in
+	e.Description, _ = tree["description"].(string)
+}
 
 func describeModel(e *Entry) {
 	m, _ := model.Preset(e.Name)

@@ -11,7 +11,7 @@ import (
 
 // Nearest returns the known name that a mistyped one most likely means.
 func Nearest(name string, known []string) (string, bool) {
-	if len(name) > 200 {
+	if len(name) > 200 { // far longer than any name, and the distance costs its square
 		return "", false
 	}
 	name = strings.ToLower(name)
@@ -30,10 +30,15 @@ func Nearest(name string, known []string) (string, bool) {
 	return best, best != ""
 }
 
-// Suggest returns a hint for an unknown name: the nearest known one, or else the choices.
-func Suggest(name string, known []string) string {
+// Hint returns a hint for an unknown name: the nearest known one, or else the fallback.
+func Hint(name string, known []string, fallback string) string {
 	if best, ok := Nearest(name, known); ok {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
-	return "use one of " + strings.Join(known, ", ")
+	return fallback
+}
+
+// Suggest is [Hint] that falls back on listing the choices.
+func Suggest(name string, known []string) string {
+	return Hint(name, known, "use one of "+strings.Join(known, ", "))
 }

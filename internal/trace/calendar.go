@@ -70,7 +70,8 @@ func (c *calendar) read(text string) (micros int64, fault string) {
 			return c.minute + seconds, ""
 		}
 	}
-	if micros, fault = c.parse(text); fault != "" {
+	micros, fault = c.parse(text)
+	if fault != "" {
 		return 0, fault
 	}
 	// The seconds follow the minutes, which follow the first colon.

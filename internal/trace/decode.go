@@ -52,10 +52,12 @@ func (d *decoder) next(e *entry) (ok bool, err error) {
 			d.failed++
 			continue
 		}
-		if e.input, err = d.tokens(d.input); err != nil {
+		e.input, err = d.tokens(d.input)
+		if err != nil {
 			return false, err
 		}
-		if e.output, err = d.tokens(d.output); err != nil {
+		e.output, err = d.tokens(d.output)
+		if err != nil {
 			return false, err
 		}
 		if e.input == 0 || e.output == 0 { // as BurstGPT marks a failure
@@ -93,7 +95,8 @@ func (d *decoder) tokens(col int) (int32, error) {
 // arrival fills in e's time. The first request shows whether there are times, and how they are written.
 func (d *decoder) arrival(e *entry) (err error) {
 	if !d.started && d.rows.Text(d.time) != "" {
-		if d.clock, err = newClock(d.rows); err != nil {
+		d.clock, err = newClock(d.rows)
+		if err != nil {
 			return err
 		}
 	}
@@ -105,7 +108,8 @@ func (d *decoder) arrival(e *entry) (err error) {
 		return nil
 	}
 	if d.id >= 0 {
-		if e.id, err = d.rows.Int(d.id); err != nil {
+		e.id, err = d.rows.Int(d.id)
+		if err != nil {
 			d.id = -1 // ids that are not numbers say nothing of order
 		}
 	}

@@ -75,7 +75,8 @@ func (d *decoder) readHashIDs(e *entry) (err error) {
 	e.blockTokens = int32(d.prefix.usualBlockTokens)
 	stated := d.rows.Text(d.prefix.blockSize) != ""
 	if stated {
-		if e.blockTokens, err = d.tokens(d.prefix.blockSize); err != nil {
+		e.blockTokens, err = d.tokens(d.prefix.blockSize)
+		if err != nil {
 			return err
 		}
 		if e.blockTokens == 0 {

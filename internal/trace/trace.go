@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// MaxTokens limits the length of an input or an output.
+	// MaxTokens limits the length of an input or an output, to more than any model's context.
 	MaxTokens = 1 << 24
-	// MaxSpan limits the time from the first arrival to the last.
+	// MaxSpan limits the time from the first arrival to the last, which catches times in mixed units.
 	MaxSpan = 10 * 365 * 24 * time.Hour
 )
 
@@ -72,10 +72,12 @@ func (r *Reader) start() error {
 	if err != nil {
 		return err
 	}
-	if r.decoder, err = newDecoder(r.path, rows); err != nil {
+	r.decoder, err = newDecoder(r.path, rows)
+	if err != nil {
 		return err
 	}
-	if r.readRow(); r.err == nil && r.read == 0 {
+	r.readRow()
+	if r.err == nil && r.read == 0 {
 		return input.Problemf("", "the trace has no request with both input and output tokens").At(r.path, 0)
 	}
 	return r.err
