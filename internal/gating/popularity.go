@@ -24,7 +24,7 @@ const epochsPerDrift = 4
 // phase. It is safe for concurrent use.
 //
 // Each layer has fixed sorted shares, dealt to its experts in order of their
-// latent, a standard normal variable. Clustering, drift, a shift and the phase
+// latent score, a standard normal variable. Clustering, drift, a shift and the phase
 // all act on the latent, so they move the hot experts and keep the skew's size.
 type Popularity struct {
 	config  skew.Config

@@ -52,7 +52,7 @@ func (d *delimited) next() bool {
 // readRow reads the row that starts on the current line.
 func (d *delimited) readRow() error {
 	text, separator := d.lines.Bytes(), d.parting
-	if len(text) > maxColumns && bytes.Count(text, []byte(separator)) > maxColumns && !bytes.Contains(text, []byte{'"'}) {
+	if tooWide(text, d.separator) {
 		return d.problemf("the row has more than the limit of %d columns", maxColumns)
 	}
 	before, _, quoted := strings.Cut(string(text), `"`)

@@ -23,11 +23,19 @@ func newCSV(text io.Reader, separator byte) *csv.Reader {
 
 // split returns the cells of one line, or none if it is not a whole row.
 func split(line []byte, separator byte) []string {
+	if tooWide(line, separator) {
+		return nil
+	}
 	cells, err := newCSV(bytes.NewReader(unpadded(line, separator)), separator).Read()
 	if err != nil {
 		return nil
 	}
 	return trimmed(cells)
+}
+
+// tooWide reports whether a line has more than maxColumns cells.
+func tooWide(line []byte, separator byte) bool {
+	return len(line) > maxColumns && bytes.Count(quotedText.ReplaceAll(line, nil), []byte{separator}) >= maxColumns
 }
 
 // unpadded drops the spaces after closing quotes, which encoding/csv refuses.
@@ -38,7 +46,10 @@ func unpadded(line []byte, separator byte) []byte {
 	return quotePadding.ReplaceAll(line, []byte(`"$1`))
 }
 
-var quotePadding = regexp.MustCompile(`" +([\t;,|]|$)`)
+var (
+	quotePadding = regexp.MustCompile(`" +([\t;,|]|$)`)
+	quotedText   = regexp.MustCompile(`"[^"]*"`)
+)
 
 // trimmed drops the padding of cells, and the empty ones at the end.
 func trimmed(cells []string) []string {
