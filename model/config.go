@@ -42,7 +42,8 @@ func ReadConfig(path string) (Model, error) {
 	var quant object
 	if stem, ok := strings.CutSuffix(path, configFile); ok {
 		if _, err := os.Stat(stem + quantFile); err == nil {
-			if quant, err = readObject(stem + quantFile); err != nil {
+			quant, err = readObject(stem + quantFile)
+			if err != nil {
 				return Model{}, err
 			}
 		}

@@ -22,7 +22,8 @@ func perLayer[T any](c object, key string, layers int, meanings map[string]T) []
 	decoded := make([]T, layers)
 	for i, entry := range list {
 		var ok bool
-		if decoded[i], ok = meanings[strings.Trim(show(entry), `"`)]; !ok {
+		decoded[i], ok = meanings[strings.Trim(show(entry), `"`)]
+		if !ok {
 			c.refuse("%s has the entry %s, which is not understood", key, show(entry))
 			return nil
 		}
@@ -92,7 +93,8 @@ func attentionKinds(c object, layers, sliding, chunk int) (kinds []attentionKind
 	case interval > 0:
 		return every(interval, linearAttention), "full_attention_interval"
 	case chunk > 0: // the layers without RoPE, by default every fourth, see everything
-		if listed = perLayer(c, "no_rope_layers", layers, map[string]attentionKind{"0": fullAttention, "1": localAttention}); listed != nil {
+		listed = perLayer(c, "no_rope_layers", layers, map[string]attentionKind{"0": fullAttention, "1": localAttention})
+		if listed != nil {
 			return listed, "no_rope_layers"
 		}
 		return every(cmp.Or(withoutRope, 4), localAttention), "attention_chunk_size"

@@ -101,7 +101,8 @@ func (s *scheme) readKV(q object) {
 		_, value := q.get(key)
 		name, _ := value.(string)
 		details, _ := value.(map[string]any)
-		switch name = strings.ToLower(name); {
+		name = strings.ToLower(name)
+		switch {
 		case !switchedOn(value), name == "none":
 		case name == "fp8", name == "static", details["num_bits"] == 8.0:
 			s.fp8KV = true

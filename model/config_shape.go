@@ -93,7 +93,8 @@ func readActivation(c object) (geglu bool) {
 func (m *Model) readHeads(c object) {
 	m.KVHeads = cmp.Or(c.size("num_key_value_heads"), m.Heads)
 	m.HeadDim = cmp.Or(c.size("head_dim"), m.Hidden/max(1, m.Heads))
-	if m.KVRank = c.size("kv_lora_rank"); !m.Latent() {
+	m.KVRank = c.size("kv_lora_rank")
+	if !m.Latent() {
 		// Gated DeltaNet models gate their full-attention layers without saying so.
 		m.GatedAttention = c.flagOr("attn_output_gate", c.has("linear_num_value_heads"))
 		m.JointQKNorm = c.word("qk_norm_type") == "per_layer"
@@ -105,7 +106,8 @@ func (m *Model) readHeads(c object) {
 	if whole := c.size("qk_head_dim"); whole != 0 && whole != m.HeadDim+m.RopeDim {
 		c.refuse("qk_head_dim is %d, not qk_nope_head_dim plus qk_rope_head_dim", whole)
 	}
-	if m.IndexTopK = c.size("index_topk"); m.Sparse() {
+	m.IndexTopK = c.size("index_topk")
+	if m.Sparse() {
 		m.IndexHeads, m.IndexDim = c.need("index_n_heads"), c.need("index_head_dim")
 	}
 }
@@ -113,9 +115,11 @@ func (m *Model) readHeads(c object) {
 func (m *Model) readMLPs(c object) {
 	width := c.size("intermediate_size")
 	denseWidth := cmp.Or(c.size("intermediate_size_mlp", "mlp_intermediate_size"), width)
-	if m.Experts = c.size("num_local_experts", "n_routed_experts", "num_experts"); m.Experts > 0 {
+	m.Experts = c.size("num_local_experts", "n_routed_experts", "num_experts")
+	if m.Experts > 0 {
 		m.TopK = c.need("num_experts_per_tok", "experts_per_token", "num_experts_per_token")
-		if m.ExpertWidth = cmp.Or(c.size("moe_intermediate_size"), width); m.ExpertWidth == 0 {
+		m.ExpertWidth = cmp.Or(c.size("moe_intermediate_size"), width)
+		if m.ExpertWidth == 0 {
 			c.refuse("moe_intermediate_size or intermediate_size is missing or 0")
 		}
 		m.readGate(c)
@@ -123,7 +127,8 @@ func (m *Model) readMLPs(c object) {
 		m.readMoELayers(c)
 	}
 	if len(m.MoELayers()) < m.Layers {
-		if m.DenseWidth = denseWidth; denseWidth == 0 {
+		m.DenseWidth = denseWidth
+		if denseWidth == 0 {
 			c.refuse("intermediate_size is missing or 0")
 		}
 	}

@@ -33,12 +33,14 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 		if err != nil {
 			return nil, err
 		}
-		if f.given, err = file.Place(s.Layout.EP); err != nil {
+		f.given, err = file.Place(s.Layout.EP)
+		if err != nil {
 			return nil, err
 		}
 		extras.SpareSlots = len(f.given.Slots[0]) - m.Experts
 	}
-	if f.Plan, err = layout.New(s.Layout, *m, s.GPU, extras); err != nil {
+	f.Plan, err = layout.New(s.Layout, *m, s.GPU, extras)
+	if err != nil {
 		return nil, err
 	}
 	if err := s.Balance.check(f.Plan); err != nil {

@@ -21,8 +21,8 @@ var (
 )
 
 const (
-	rampTokens = 1024
-	queryTile  = 16 // the fewest query rows that a grouped-query kernel multiplies
+	rampTokens = 1024 // the context from which the ramp term is paid in full; it shapes the formula, and is not fitted
+	queryTile  = 16   // the fewest query rows that a grouped-query kernel multiplies
 )
 
 // Decode is attention for a few new tokens of each sequence, with the write to

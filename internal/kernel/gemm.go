@@ -27,7 +27,8 @@ type GEMM struct {
 	inputUS, outputUS              float64
 }
 
-// maxQuantisedFloor bounds a GEMM's fixed cost, as a multiple of the BF16 one.
+// maxQuantisedFloor bounds a GEMM's fixed cost, as a multiple of the BF16 one:
+// the GEMM, a kernel that quantises its input, and some slack.
 const maxQuantisedFloor = 2.5
 
 // GEMM returns the dense matrix product for weights of format p.

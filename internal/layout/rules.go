@@ -51,7 +51,8 @@ func (p *Plan) checkExperts() *input.Problem {
 	case p.Ranks()%p.EP != 0:
 		return input.Problemf("layout.ep", "ep must divide tp x dp, and %d does not divide %d", p.EP, p.Ranks())
 	case p.Slots > (1+maxSpareExperts)*experts:
-		return input.Problemf("balance.redundant_experts", "%d is above the limit of %d times the model's %d experts", p.Slots-experts, maxSpareExperts, experts)
+		return input.Problemf("balance.redundant_experts", "%d is above the limit of %d times the model's %d experts",
+			p.Slots-experts, maxSpareExperts, experts)
 	case experts > 0 && p.EP > p.Slots:
 		return input.Problemf("layout.ep", "ep (%d) is above the %d experts", p.EP, p.Slots).
 			Try("slice them, like +ep%d, or add balance.redundant_experts", p.Slots)
@@ -99,7 +100,8 @@ func (p *Plan) CheckEvenSlots(feature string) *input.Problem {
 	if p.Slots%p.EP == 0 {
 		return nil
 	}
-	return input.Problemf("layout.ep", "with %s, ep must divide the experts and their spare slots, and %d does not divide %d", feature, p.EP, p.Slots).
+	return input.Problemf("layout.ep", "with %s, ep must divide the experts and their spare slots, and %d does not divide %d",
+		feature, p.EP, p.Slots).
 		Try("set balance.redundant_experts = %d, with balance.eplb on", SpareSlots(p.Model, p.EP, p.Slots-p.Model.Experts))
 }
 

@@ -128,7 +128,8 @@ func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
 // staticHeadroom is what SGLang leaves outside its fraction when none is given.
 func staticHeadroom(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	graph := float64(p.MaxGraphTokens / (1 + p.DraftTokens))
-	mib := 512 + 1.5*float64(max(min(p.MaxBatchedTokens*plan.DP, moeChunkTokens), 2048)) + 128*float64(min(plan.ReplicaGPUs(), 16)) + 2*graph
+	chunk := float64(max(min(p.MaxBatchedTokens*plan.DP, moeChunkTokens), 2048))
+	mib := 512 + 1.5*chunk + 128*float64(min(plan.ReplicaGPUs(), 16)) + 2*graph
 	if plan.DP > 1 {
 		mib += 3 * graph * float64(min(plan.DP, 8))
 	}
@@ -166,11 +167,13 @@ func (b *Budget) Fits(tokens int) bool { return b.Required(tokens) <= b.Usable }
 
 // Sum spells out the comparison behind [Budget.Fits].
 func (b *Budget) Sum(tokens int) string {
-	parts := fmt.Sprintf("runtime %.2f + KV for one request of %d tokens %.2f", b.Runtime.GiB(), tokens, b.RequestBytes(tokens).GiB())
+	parts := fmt.Sprintf("runtime %.2f + KV for one request of %d tokens %.2f",
+		b.Runtime.GiB(), tokens, b.RequestBytes(tokens).GiB())
 	if b.Reserve > 0 {
 		parts = fmt.Sprintf("reserve %.2f", b.Reserve.GiB())
 	}
-	return fmt.Sprintf("weights %.2f + %s = %.2f GiB a GPU, of %.2f GiB usable", b.Weights.GiB(), parts, b.Required(tokens).GiB(), b.Usable.GiB())
+	return fmt.Sprintf("weights %.2f + %s = %.2f GiB a GPU, of %.2f GiB usable",
+		b.Weights.GiB(), parts, b.Required(tokens).GiB(), b.Usable.GiB())
 }
 
 // tokenBytes is the unit in which capacity is counted: a token in the layers

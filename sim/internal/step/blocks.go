@@ -8,7 +8,7 @@ import (
 const (
 	// maxCachedTokens bounds the tables of costs by batch size.
 	maxCachedTokens = 1 << 15
-	pageTokens      = 1 << 7
+	pageTokens      = 1 << 7 // a run uses few sizes, so tables are made a page at a time
 	// samplerBytes is the traffic for each logit: FP32 scaling, softmax and argmax.
 	samplerBytes = 16
 )

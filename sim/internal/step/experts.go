@@ -48,7 +48,8 @@ func NewExperts(t *Timer, r Routing) *Experts {
 	e.drawn, e.unplaced = metrics.Grid[int64](e.layers, t.model.Experts), metrics.Grid[int64](e.layers, t.model.Experts)
 	e.Loads = Loads{Experts: metrics.Grid[int64](e.layers, t.model.Experts), Ranks: metrics.Grid[int64](e.layers, t.plan.EP)}
 	if r.Exact {
-		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed), stepCounts: metrics.Grid[int64](e.layers, t.model.Experts)}
+		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed)}
+		e.exact.stepCounts = metrics.Grid[int64](e.layers, t.model.Experts)
 	}
 	return e
 }

@@ -170,7 +170,8 @@ func (e *expertLayer) describe(handed int, slowdown []float64) Layer {
 			r.Experts *= units.Micros(slowdown[gpu])
 		}
 		r.Experts += e.expertKernel.Overhead(handed)
-		slowest.Dispatch, slowest.Experts, slowest.Combine = max(slowest.Dispatch, r.Dispatch), max(slowest.Experts, r.Experts), max(slowest.Combine, r.Combine)
+		slowest.Dispatch, slowest.Combine = max(slowest.Dispatch, r.Dispatch), max(slowest.Combine, r.Combine)
+		slowest.Experts = max(slowest.Experts, r.Experts)
 		l.Ranks[gpu] = r
 	}
 	l.Time = slowest.Dispatch + slowest.Experts + slowest.Combine

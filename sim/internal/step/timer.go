@@ -8,9 +8,9 @@
 // takes the slowest attention plus the slowest dispatch, experts and combine,
 // and those need not be the same rank.
 //
-// A [Timer] knows what things cost under one layout. A [Forward] runs the
-// steps of one replica and keeps each rank's accounts. Its routing comes
-// either from every token, or from a pool of routed samples; both become a
+// A [Timer] adds up what the model's blocks cost under one layout. A [Forward]
+// runs the steps of one replica and keeps each rank's accounts. Its routing
+// comes either from every token, or from a pool of routed samples; both become a
 // pass, and one function turns passes into time.
 package step
 
