@@ -87,7 +87,7 @@ func Parse(name string, text []byte) (Scenario, error) {
 	if problem != nil {
 		return Scenario{}, problem.At(name, problem.Line)
 	}
-	var s Scenario
+	s := Scenario{files: new(fileCache)}
 	paths := map[string]toml.Key{}
 	for _, at := range meta.Keys() {
 		value, depth := tree[at[0]], 1

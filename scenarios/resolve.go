@@ -47,7 +47,7 @@ func (s Scenario) Resolve() (*Resolved, error) {
 	readable, broken, unreadable := s.readable()
 	r := &Resolved{Scenario: readable, Notes: slices.Clone(s.notes)}
 	var err error
-	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.Config.Validate, r.chooseLayouts, r.checkEffects} {
+	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.Config.Validate, r.readFiles, r.chooseLayouts, r.checkEffects} {
 		if err = step(); err != nil {
 			break
 		}
@@ -73,7 +73,7 @@ func (s Scenario) Resolve() (*Resolved, error) {
 func (s Scenario) readable() (readable Scenario, broken map[string]bool, err error) {
 	var spec Spec
 	var problems []error
-	readable.notes, broken = s.notes, map[string]bool{}
+	readable.notes, readable.files, broken = s.notes, s.files, map[string]bool{}
 	for _, one := range s.settings {
 		if len(problems) >= maxProblems { // finding each one's line parses the file
 			break
@@ -235,9 +235,13 @@ func (r *Resolved) defaultWorkload() {
 	}
 }
 
-// varied returns lengths around a mean after a fixed part, or shorter ones if there is no room for those.
+// varied returns lengths around a mean after a fixed part, or shorter ones if there is little room.
+// If there is none, the other length is at fault, and the requests that are too long will be rejected.
 func varied(fixed, mean, room int) workload.Length {
-	most := max(min(fixed+mean*3/2, room), 1)
+	most := fixed + mean*3/2
+	if room > 0 {
+		most = min(most, room)
+	}
 	return workload.Uniform(max(min(fixed+(most-fixed)/3, most), 1), most)
 }
 

@@ -21,6 +21,7 @@ import (
 type Scenario struct {
 	settings []setting
 	notes    []string
+	files    *fileCache
 }
 
 // A Setting gives a key its value. A string is read as if typed after --set;
@@ -53,7 +54,7 @@ func (s Scenario) With(origin string, settings ...Setting) Scenario {
 		s = s.replacedBy(&one)
 		added = append(added, one)
 	}
-	s.settings = slices.Concat(s.settings, added)
+	s.settings, s.files = slices.Concat(s.settings, added), cmp.Or(s.files, new(fileCache))
 	return s
 }
 

@@ -8,6 +8,7 @@ import (
 	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/model"
+	"moesim/sim/internal/cluster"
 	"moesim/skew"
 )
 
@@ -43,6 +44,10 @@ type Balance struct {
 	Window           int     `toml:"window" help:"Past steps whose counts a rebalance uses; 1000 by default"`
 	Blocking         bool    `toml:"blocking" help:"Stall all ranks while weights move, in place of copying in the background"`
 	CapacityFactor   float64 `toml:"capacity_factor" help:"An expert accepts this many times the mean load and drops the rest; unset, nothing is dropped"`
+
+	// The files of Map and Counts, which package scenarios has read.
+	ReadMap    *gating.Map        `toml:"-"`
+	ReadCounts *gating.Recordings `toml:"-"`
 }
 
 func (b *Balance) on() bool { return b.EPLB == StaticEPLB || b.EPLB == PeriodicEPLB }
@@ -113,37 +118,30 @@ func (b *Balance) hierarchy(plan *layout.Plan) (groups, nodes int) {
 	return max(plan.Model.ExpertGroups, 1), plan.ExpertGroup.Domains
 }
 
-// balanced returns EPLB's placement for some loads.
-func (s *side) balanced(loads [][]float64) *skew.Placement {
-	groups, nodes := s.Balance.hierarchy(s.Plan)
-	return skew.Balance(loads, s.Plan.Slots, s.Plan.EP, groups, nodes)
-}
-
-// firstPlacement returns where the experts are when the run starts.
-func (s *side) firstPlacement(popularity *gating.Popularity, promptShare float64) (*skew.Placement, error) {
-	m := &s.Plan.Model
+// firstPlacement returns where a side's experts are when the run starts.
+func (d *deployment) firstPlacement(s *side, promptShare float64) (*skew.Placement, error) {
+	m, popularity := &d.Model, d.popularity
 	layers := len(m.MoELayers())
 	switch {
 	case s.given != nil:
 		return s.given, nil
 	case s.Balance.Placement == "round-robin":
 		return skew.RoundRobin(layers, m.Experts, s.Plan.EP), nil
-	case s.Balance.EPLB != StaticEPLB:
-		return skew.Linear(layers, m.Experts, s.Plan.EP, s.Plan.Slots-m.Experts), nil
-	case s.Balance.Counts != "":
-		counts := skew.Config{File: s.Balance.Counts}
-		recorded, err := gating.Read(counts, SkewShape(m))
-		if err == nil {
-			popularity, err = gating.New(counts, recorded, SkewShape(m), 0)
-		}
-		if err != nil {
-			for _, p := range input.Problems(err) {
-				p.Key = "balance.counts"
-			}
+	}
+	linear := skew.Linear(layers, m.Experts, s.Plan.EP, s.Plan.Slots-m.Experts)
+	if s.Balance.EPLB != StaticEPLB {
+		return linear, nil
+	}
+	var err error
+	if s.Balance.Counts != "" {
+		if popularity, err = gating.New(skew.Config{File: s.Balance.Counts}, s.Balance.ReadCounts, SkewShape(m), 0); err != nil {
 			return nil, err
 		}
 	}
-	placement := s.balanced(popularity.Shares(0, promptShare))
+	placement, err := cluster.PlaceOnce(d.Policies.balancer(s), popularity.Shares(0, promptShare), linear)
+	if err != nil {
+		return nil, err
+	}
 	placement.Notes = popularity.Notes()
 	return placement, nil
 }

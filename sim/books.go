@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
+	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/metrics"
 	"moesim/units"
@@ -12,6 +14,7 @@ import (
 // window. They are read when it closes, as the run may go on after that.
 type books struct {
 	opened time.Duration
+	paid   map[*cluster.Replica]time.Duration // each replica's lifetime by then
 	closed bool
 
 	ranks []Rank
@@ -22,10 +25,15 @@ type books struct {
 // A sideBook is what a side's replicas did, added up.
 type sideBook struct {
 	*side
-	usage
-	path     metrics.Path
-	frontEnd time.Duration
-	span     time.Duration
+	cluster.Usage // its FrontEnd and Stalled are left out, for the shares below
+	run           *cluster.Role
+	path          metrics.Path
+	replicas      float64 // the mean number
+	// worstReplica has the greatest share of any replica's steps that slow GPUs take, and links.
+	worstReplica map[Resource]float64
+
+	replicaTime, frontEnd units.Micros
+	stalled               [scheduler.Stalls]units.Micros // of each replica's average queue
 }
 
 // scheduleWindow prepares for the kind of window that the run has.
@@ -34,23 +42,23 @@ func (s *simulation) scheduleWindow() {
 		s.steady = newSteadyState(s)
 	}
 	if from := s.Measure.From.Std(); from > 0 {
-		s.events.Schedule(from, happening{kind: windowOpens})
+		s.cluster.At(from, s.openAccounts)
 	}
 	if until := s.Measure.Until.Std(); until > 0 {
-		s.events.Schedule(until, happening{kind: windowCloses})
+		s.cluster.At(until, s.closeAccounts)
 	}
 }
 
 // openAccounts forgets the steps so far.
 func (s *simulation) openAccounts() {
-	s.books.opened = s.now
-	for _, side := range s.sides() {
-		for _, r := range side.replicas {
-			r.forward.Restart()
-			r.usage, r.frontEnds.busy = usage{}, 0
+	s.books.opened, s.books.paid = s.now(), map[*cluster.Replica]time.Duration{}
+	for _, role := range s.cluster.Roles {
+		for _, r := range role.Replicas {
+			r.Forward.Restart()
+			r.Usage, s.books.paid[r] = cluster.Usage{}, r.Lifetime()
 		}
-		if side.experts != nil {
-			side.experts.Loads.Clear()
+		if role.Experts != nil {
+			role.Experts.Loads.Clear()
 		}
 	}
 }
@@ -62,47 +70,58 @@ func (s *simulation) closeAccounts() {
 		return
 	}
 	b.closed = true
-	for _, side := range s.sides() {
-		book := sideBook{side: side, span: max(s.now-b.opened, 1)}
-		for _, r := range side.replicas {
-			r.forward.Settle()
-			book.add(r)
-			b.ranks = append(b.ranks, r.ranks(s.now-b.opened)...)
+	for i, role := range s.cluster.Roles {
+		book := sideBook{side: s.sides[i], run: role, replicas: float64(role.Plan.Replicas), worstReplica: map[Resource]float64{}}
+		for _, r := range role.Replicas {
+			r.Forward.Settle()
+			lived := units.ToMicros(r.Lifetime() - b.paid[r])
+			book.add(r, lived)
+			b.ranks = append(b.ranks, ranksOf(r, lived)...)
+		}
+		if span := s.now() - b.opened; span > 0 && s.Policies.Scaler != nil {
+			book.replicas = float64(book.replicaTime / units.ToMicros(span))
 		}
 		b.sides = append(b.sides, book)
 	}
+	slices.SortFunc(b.ranks, func(a, b Rank) int { return a.Rank - b.Rank })
 	if s.popularity != nil {
 		path := &b.sides[0].path
 		b.skew = s.skewResult(float64(max(path.Skew, 0) / max(path.Total(), 1e-9)))
 	}
 }
 
-func (b *sideBook) add(r *replica) {
-	b.path.Add(&r.forward.Path, 1)
-	b.frontEnd += r.frontEnds.busy / time.Duration(r.frontEnds.count*b.Plan.Replicas)
-	b.windowSteps, b.tokens = b.windowSteps+r.windowSteps, b.tokens+r.tokens
-	b.decodes, b.context = b.decodes+r.decodes, b.context+r.context
-	b.peakBlocks = max(b.peakBlocks, r.peakBlocks)
-	for stall, t := range r.stalled {
-		b.stalled[stall] += t / time.Duration(len(b.router.targets))
+func (b *sideBook) add(r *cluster.Replica, lived units.Micros) {
+	u := &r.Usage
+	path := &r.Forward.Path
+	b.path.Add(path, 1)
+	for cause, t := range map[Resource]units.Micros{SlowRank: path.SlowRank, Links: path.Links} {
+		b.worstReplica[cause] = max(b.worstReplica[cause], float64(t/max(path.Total(), 1e-9)))
+	}
+	b.replicaTime, b.frontEnd = b.replicaTime+lived, b.frontEnd+units.ToMicros(u.FrontEnd)
+	b.Steps, b.Tokens = b.Steps+u.Steps, b.Tokens+u.Tokens
+	b.Decodes, b.Context = b.Decodes+u.Decodes, b.Context+u.Context
+	b.PeakBlocks = max(b.PeakBlocks, u.PeakBlocks)
+	for stall, t := range u.Stalled {
+		b.stalled[stall] += units.ToMicros(t) / units.Micros(b.Plan.DP*b.Plan.PP)
 	}
 }
 
-// stalledShare returns the part of the window in which the average DP rank held requests back for a reason.
-func (b *sideBook) stalledShare(reason scheduler.Stall) float64 {
-	return min(float64(b.stalled[reason])/float64(b.span), 1)
-}
+// share returns a time that is summed over replicas as a part of all their time.
+func (b *sideBook) share(t units.Micros) float64 { return min(float64(t/max(b.replicaTime, 1e-3)), 1) }
 
-func (r *replica) ranks(span time.Duration) []Rank {
+// gpus returns the mean number that were paid for.
+func (b *sideBook) gpus() float64 { return b.replicas * float64(b.Plan.ReplicaGPUs()) }
+
+func ranksOf(r *cluster.Replica, lived units.Micros) []Rank {
 	var layerSteps float64
-	for _, gpu := range r.forward.GPUs {
+	for _, gpu := range r.Forward.GPUs {
 		layerSteps += gpu.Last
 	}
-	ranks := make([]Rank, len(r.forward.GPUs))
-	for i, gpu := range r.forward.GPUs {
-		shares := gpu.Time.Shares(r.forward.Busy[r.side.Plan.Seat(i).Stage], units.ToMicros(span))
+	ranks, role := make([]Rank, len(r.Forward.GPUs)), r.Role()
+	for i, gpu := range r.Forward.GPUs {
+		shares := gpu.Time.Shares(r.Forward.Busy[role.Plan.Seat(i).Stage], lived)
 		ranks[i] = Rank{
-			Rank: r.firstGPU + i, Replica: r.index, Role: r.side.role, Assignments: gpu.Assignments,
+			Rank: r.FirstGPU + i, Replica: r.Index, Role: Role(role.Name), Assignments: gpu.Assignments,
 			IdleFraction: shares.Wait + shares.NoWork, StragglerShare: gpu.Last / max(layerSteps, 1), Time: shares,
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"moesim/engine"
 	"moesim/sim/metrics"
 	"moesim/workload"
 )
@@ -52,17 +53,17 @@ type backlog struct {
 func (b *backlog) note(s *simulation) {
 	const queuedShare = 8 // one request waits for this many that run
 	ended := s.meter.requests.Offered - int64(s.inFlight)
-	if s.inFlight-s.running < s.running/queuedShare+spareClients*len(s.serve.router.targets) {
-		b.since, b.before = s.now, ended
+	if s.inFlight-s.cluster.Running < s.cluster.Running/queuedShare+spareClients*s.cluster.Roles[0].Queues() {
+		b.since, b.before = s.now(), ended
 	}
-	b.ended, b.running = ended-b.before, int64(s.running)
+	b.ended, b.running = ended-b.before, int64(s.cluster.Running)
 }
 
 // capacityAfterRun saves the probe if the run itself ended with a long stretch of clear overload.
 func (s *simulation) capacityAfterRun(ctx context.Context) (float64, error) {
 	const clearly = 1.1
 	b, w := &s.backlog, &s.Workload
-	if _, lastChange := s.changes(); lastChange == 0 && b.ended >= max(warmupTurnovers*b.running, usualRequests) {
+	if s.lastChange() == 0 && b.ended >= max(warmupTurnovers*b.running, usualRequests) {
 		if served := float64(b.ended) / (s.meter.lastArrival - b.since).Seconds(); w.Rate > clearly*served {
 			return served, nil
 		}
@@ -83,18 +84,15 @@ func (d *deployment) probeConfig() (c Config, copies int) {
 	for i := range c.Faults {
 		c.Faults[i].At = 0
 	}
-	copies = d.serve.Plan.Replicas
-	if d.prefill != nil {
-		copies = gcd(copies, d.prefill.Plan.Replicas)
+	for _, s := range d.sides {
+		copies = gcd(copies, s.Plan.Replicas)
 	}
-	if copies <= maxProbedReplicas && (len(c.Faults) > 0 || d.routesByPrefix()) {
+	routesByCache := d.Policies.Router != nil || d.Serve.Engine.RequestRouter == engine.PrefixAware
+	if copies <= maxProbedReplicas && (len(c.Faults) > 0 || routesByCache) {
 		return c, 1
 	}
-	c.Faults, c.Serve.Layout.Replicas = nil, d.serve.Plan.Replicas/copies
-	if d.prefill != nil {
-		c.Prefill = new(*c.Prefill)
-		c.Prefill.Layout.Replicas = d.prefill.Plan.Replicas / copies
-	}
+	c.Faults = nil
+	c.changeSides(func(s *Side) { s.Layout.Replicas = max(s.Layout.Replicas, 1) / copies })
 	return c, copies
 }
 
@@ -105,43 +103,70 @@ func gcd(a, b int) int {
 	return a
 }
 
-// probe runs a closed loop that saturates a deployment, until its throughput is known.
+// probe finds the most that a closed loop gets out of a deployment. That is with
+// every queue full, unless full caches then preempt so much that fewer clients get more.
 func probe(ctx context.Context, c Config) (float64, error) {
-	w := &c.Workload
-	w.Concurrency = 1
+	const thrashing, belowFull = 0.02, 0.9 // preemptions for each request, and the share of those that ran
+	full, err := runProbe(ctx, c, 0)
+	if err != nil {
+		return 0, err
+	}
+	var preemptions int64
+	for _, r := range full.cluster.Roles[0].Replicas {
+		preemptions += r.Preemptions()
+	}
+	if float64(preemptions) <= thrashing*float64(full.meter.requests.Offered) {
+		return full.probedRate(), nil
+	}
+	eased, err := runProbe(ctx, c, max(int(belowFull*float64(full.cluster.Running)), 1))
+	if err != nil {
+		return 0, err
+	}
+	return max(full.probedRate(), eased.probedRate()), nil
+}
+
+// runProbe runs a closed loop until its throughput is known. With 0 clients, it has enough to fill every queue.
+func runProbe(ctx context.Context, c Config, clients int) (*simulation, error) {
+	c.Workload.Concurrency = max(clients, 1)
 	d, err := deploy(&c)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	w.Concurrency = d.saturatingClients()
-	stream, err := workload.Open(*w, c.Seed)
+	running := clients
+	if clients == 0 {
+		c.Workload.Concurrency = d.saturatingClients()
+		running = int(float64(c.Workload.Concurrency) / saturation)
+	}
+	s, err := newSimulation(d, 0)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	defer stream.Close()
-	s := newSimulation(d, stream, 0)
 	s.probing = true
 	st := s.steady
-	st.goal, st.maxEffort, st.firstChange, st.lastChange = probeGoal, probeEffort, 0, 0
-	st.staggered = int64(float64(st.staggered) / saturation)
+	st.goal, st.maxEffort, st.lastChange, st.staggered = probeGoal, probeEffort, 0, min(st.staggered, int64(running))
+	return s, s.run(ctx)
+}
+
+// probedRate returns the requests a second in a probe's window, or 0 if it had
+// none. Rejected requests count, as they are part of the rate too.
+func (s *simulation) probedRate() float64 {
 	m := s.meter
-	if err := s.run(ctx); err != nil || !s.stopped || m.until == m.from {
-		return 0, err
+	if !s.stopped || m.until == m.from {
+		return 0
 	}
-	taken := float64(m.endID - m.firstID) // rejected requests count, as they are part of the rate too
-	return taken / (m.until - m.from).Seconds(), nil
+	return float64(m.endID-m.firstID) / (m.until - m.from).Seconds()
 }
 
 // saturatingClients returns how many clients keep every DP rank's queue from emptying.
 func (d *deployment) saturatingClients() int {
 	var clients float64
-	for _, s := range d.sides() {
-		ownTokens := max(d.meanInput-float64(d.Workload.PrefixTokens), 1) + d.meanOutput/2
-		running := min(float64(s.Profile.MaxRunningRequests), float64(s.KVTokens(int(d.meanInput+d.meanOutput)))/ownTokens)
+	for _, s := range d.sides {
+		ownTokens := max(d.lengths.MeanInput-float64(d.Workload.PrefixTokens), 1) + d.lengths.MeanOutput/2
+		running := min(float64(s.Profile.MaxRunningRequests), float64(s.KVTokens(int(d.lengths.MeanInput+d.lengths.MeanOutput)))/ownTokens)
 		if d.Workload.PrefixTokens == 0 && d.Workload.Classes == nil && d.Workload.Trace == "" && s.role != Decode {
 			// Each step starts a budget's worth of prompts at most, and each of those then stays for its output.
-			steps := map[Role]float64{Aggregated: d.meanOutput + 1, Prefill: 2}[s.role]
-			running = min(running, steps*max(float64(s.Profile.MaxBatchedTokens*s.Plan.PP)/d.meanInput, 1))
+			steps := map[Role]float64{Aggregated: d.lengths.MeanOutput + 1, Prefill: 2}[s.role]
+			running = min(running, steps*max(float64(s.Profile.MaxBatchedTokens*s.Plan.PP)/d.lengths.MeanInput, 1))
 		}
 		clients += (saturation*running + spareClients) * float64(s.Plan.Replicas*s.Plan.DP)
 	}
@@ -159,9 +184,9 @@ func (s *simulation) overloaded(series []metrics.Point) bool {
 	switch w := &s.Workload; {
 	case w.Closed():
 		return false
-	case s.spilled || s.swamped || s.overCapacity():
+	case s.spilled || s.steady != nil && s.steady.swamped || s.overCapacity():
 		return true
-	case s.capacity > 0 && w.Schedule == nil:
+	case s.capacity > 0 && s.lastChange() == 0:
 		return false
 	}
 	return s.meter.longestQueue > longBacklog || backlogGrows(series, s.meter.lastArrival, s.meter.requests.Offered)

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -19,10 +18,10 @@ func Causes() []Resource {
 // Weight ranks a cause by the [Effect.Gain] of removing it. A fault or a stall for
 // EPLB counts twice, because it can be removed in full, unlike the host or the links.
 // With attention DP prompts count half, because much of their stall is unequal batches.
-// Under overload they do not count, as moving them adds no capacity.
-func (c *Config) Weight(cause Resource, gain float64, overloaded bool) float64 {
+// They do not count if the run's load ever passes its capacity, as moving them adds none.
+func (c *Config) Weight(cause Resource, gain float64, r *Result) float64 {
 	switch {
-	case cause == PrefillInterference && overloaded:
+	case cause == PrefillInterference && (r.Overloaded || r.CapacityPerS != nil && c.Workload.PeakRate() > *r.CapacityPerS):
 		return 1
 	case cause == Rebalancing || c.FaultyRanks(cause) != nil:
 		return gain * gain
@@ -40,18 +39,15 @@ const negligible = 1e-6
 //
 // Without prefill interference, prompts are computed elsewhere, so only TPOT means anything.
 func (c Config) Without(cause Resource) (ideal Config, arises bool) {
-	sides := c.ownSides()
-	some := func(test func(*Side) bool) bool { return slices.ContainsFunc(sides, test) }
 	faults := slices.Clone(c.Faults)
 	switch cause {
 	case Skew:
 		c.Skew = skew.Config{Kind: "uniform"}
-		for _, s := range sides {
-			s.Balance = c.balanced(s)
-		}
+		c.changeSides(func(s *Side) { s.Balance = c.balanced(s) })
+		c.Policies.Balancer = nil
 		arises = c.Model.Experts > 0
 	case DPImbalance:
-		c.evenBatches, arises = true, some(func(s *Side) bool { return s.Layout.DP > 1 })
+		c.evenBatches, arises = true, c.anySide(func(s *Side) bool { return s.Layout.DP > 1 })
 	case SlowRank:
 		for i := range faults {
 			arises = arises || faults[i].Slowdown > 1
@@ -61,18 +57,20 @@ func (c Config) Without(cause Resource) (ideal Config, arises bool) {
 		c.changeTerms(func(t *calibration.Terms) {
 			t.LinkLatency, t.LinkTransfer, t.KVTransfer = negligible, negligible, negligible
 		})
-		for _, s := range sides {
-			s.GPU.HostBandwidth = max(s.GPU.HostBandwidth, 100*s.GPU.HBMBandwidth) // for offloaded weights
-		}
+		c.changeSides(func(s *Side) { // for offloaded weights
+			s.GPU.HostBandwidth = max(s.GPU.HostBandwidth, 100*s.GPU.HBMBandwidth)
+		})
 		arises = c.Prefill != nil || c.Serve.Layout.ReplicaGPUs() > 1 || c.Serve.Layout.Offload > 0
 	case Host:
 		c.changeTerms((*calibration.Terms).RemoveHost)
 		arises = true
 	case PrefillInterference:
-		arises = c.Prefill == nil && c.Measure.Phase != PrefillOnly && c.Measure.Phase != DecodeOnly
+		for role := range c.Sides() {
+			arises = role == Aggregated
+		}
 		c.Measure.Phase = DecodeOnly
 	case Rebalancing:
-		c.freeRebalancing, arises = true, some(func(s *Side) bool { return s.Balance.EPLB == PeriodicEPLB })
+		c.freeRebalancing, arises = true, c.anySide(func(s *Side) bool { return s.Balance.EPLB == PeriodicEPLB })
 	case Outage: // a slowdown by 1 keeps the fault's times, and so the run's window
 		for i, f := range faults {
 			if f.DownFor > 0 {
@@ -80,21 +78,10 @@ func (c Config) Without(cause Resource) (ideal Config, arises bool) {
 			}
 		}
 	default:
-		for _, s := range sides {
-			arises = s.lift(&c, cause) || arises
-		}
+		c.changeSides(func(s *Side) { arises = s.lift(&c, cause) || arises })
 	}
 	c.Faults = faults
 	return c, arises
-}
-
-// ownSides returns the sides of a configuration, after giving it a prefill side that no other shares.
-func (c *Config) ownSides() []*Side {
-	if c.Prefill == nil {
-		return []*Side{&c.Serve}
-	}
-	c.Prefill = new(*c.Prefill)
-	return []*Side{&c.Serve, c.Prefill}
 }
 
 // balanced returns the settings for uniform routing. Spare slots keep their
@@ -117,6 +104,7 @@ func (s *Side) lift(c *Config, limit Resource) bool {
 	e, space := &s.Engine, f.Budget.Space(&f.Profile)
 	*e = f.Profile
 	e.KVTokens = space.Blocks * space.BlockTokens
+	s.GPU.HBM *= 2 // for larger batches' activations; the cache is now fixed
 	const ample = 64
 	width := 1 + e.DraftTokens
 	switch limit {
@@ -138,9 +126,8 @@ const usualBudget = 8192
 
 // changeTerms changes the end-to-end terms of every side.
 func (c *Config) changeTerms(change func(*calibration.Terms)) {
-	sides := []*Side{&c.Serve, cmp.Or(c.Prefill, &c.Serve)}
 	var own calibration.Calibration
-	for _, s := range sides {
+	for _, s := range c.Sides() {
 		terms := c.calibration().Terms(s.Engine.Name, s.GPU.Generation)
 		change(&terms)
 		own.Profiles = append(own.Profiles, calibration.Profile{Engine: s.Engine.Name, Generation: s.GPU.Generation, Terms: terms})

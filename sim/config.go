@@ -11,8 +11,8 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
-	"time"
 
 	"moesim/engine"
 	"moesim/input"
@@ -20,6 +20,7 @@ import (
 	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/model"
+	"moesim/sim/internal/cluster"
 	"moesim/skew"
 	"moesim/topology"
 	"moesim/units"
@@ -51,6 +52,9 @@ type Config struct {
 	// Calibration is nil for the shipped one.
 	Calibration *calibration.Calibration
 
+	Policies Policies
+	// Recordings are the files that Skew names, which package scenarios has read.
+	Recordings *gating.Recordings
 	// Pools, if set, is shared with other runs.
 	Pools *Pools
 
@@ -104,9 +108,9 @@ func (m *Measure) timed() bool { return m.From+m.Until > 0 }
 // Validate reports the settings that are wrong in themselves or cannot apply
 // together. Whether the layout is legal and fits is found when it is used.
 func (c *Config) Validate() error {
-	problems := []error{c.Model.Validate(), c.Workload.Validate(), c.Skew.Validate(), c.Serve.validate(&c.Model)}
-	if c.Prefill != nil {
-		problems = append(problems, onPrefillSide(c.Prefill.validate(&c.Model)))
+	problems := []error{c.Model.Validate(), c.Workload.Validate(), c.Skew.Validate(), c.Policies.validate(c)}
+	for _, s := range c.Sides() {
+		problems = append(problems, c.onSide(s, s.validate(&c.Model)))
 	}
 	refuse := func(bad bool, key, msg, hint string) {
 		if bad {
@@ -132,11 +136,46 @@ func (s *Side) validate(m *model.Model) error {
 	return errors.Join(s.GPU.Validate(), s.Engine.Validate(), s.Balance.validate(m))
 }
 
-// GPUs returns the size of the deployment.
-func (c *Config) GPUs() int {
-	n := c.Serve.Layout.WithDefaults().GPUs()
+// Sides yields each role with its replicas: first the one on which requests end,
+// and last the one at which they arrive. Their GPUs are numbered in that order.
+func (c *Config) Sides() iter.Seq2[Role, *Side] {
+	role := Aggregated
+	switch {
+	case c.Prefill != nil || c.Measure.Phase == DecodeOnly:
+		role = Decode
+	case c.Measure.Phase == PrefillOnly:
+		role = Prefill
+	}
+	return func(yield func(Role, *Side) bool) {
+		if yield(role, &c.Serve) && c.Prefill != nil {
+			yield(Prefill, c.Prefill)
+		}
+	}
+}
+
+// changeSides changes every side, and leaves alone the configurations that this one was copied from.
+func (c *Config) changeSides(change func(*Side)) {
 	if c.Prefill != nil {
-		n += c.Prefill.Layout.WithDefaults().GPUs()
+		c.Prefill = new(*c.Prefill)
+	}
+	for _, s := range c.Sides() {
+		change(s)
+	}
+}
+
+func (c *Config) anySide(test func(*Side) bool) bool {
+	for _, s := range c.Sides() {
+		if test(s) {
+			return true
+		}
+	}
+	return false
+}
+
+// GPUs returns the size of the deployment at its start.
+func (c *Config) GPUs() (n int) {
+	for _, s := range c.Sides() {
+		n += s.Layout.WithDefaults().GPUs()
 	}
 	return n
 }
@@ -169,8 +208,11 @@ func SkewShape(m *model.Model) gating.Shape {
 	return s
 }
 
-// onPrefillSide makes problems name the keys of the [prefill] table.
-func onPrefillSide(err error) error {
+// onSide makes the problems of a prefill side name the keys of the [prefill] table.
+func (c *Config) onSide(s *Side, err error) error {
+	if s != c.Prefill {
+		return err
+	}
 	for _, p := range input.Problems(err) {
 		if table, key, _ := strings.Cut(p.Key, "."); table == "layout" {
 			p.Key = "prefill." + key
@@ -182,4 +224,4 @@ func onPrefillSide(err error) error {
 }
 
 // horizon is the simulated time at which a run is given up.
-const horizon = 10 * 365 * 24 * time.Hour
+const horizon = cluster.Horizon

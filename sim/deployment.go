@@ -3,26 +3,25 @@ package sim
 import (
 	"slices"
 
-	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/gating"
+	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/step"
+	"moesim/sim/policy"
 	"moesim/skew"
+	"moesim/workload"
 )
 
 // A deployment is a configuration that has been checked and laid out.
 type deployment struct {
 	*Config
+	sides      []*side            // in the order of [Config.Sides]
 	pool       *step.Pool         // nil for a dense model
 	popularity *gating.Popularity // likewise
-	serve      *side
-	prefill    *side // nil unless disaggregated
-
-	meanInput, meanOutput  float64
-	longest, longestOutput int
+	lengths    workload.Lengths   // without requests that the model's context rules out
 }
 
-// A side is a set of identical replicas, and the costs that they share.
+// A side is a role's layout, and the costs that its replicas share.
 type side struct {
 	*Side
 	*Fitting
@@ -30,10 +29,6 @@ type side struct {
 	timer     *step.Timer
 	placement *skew.Placement // at the start; nil for a dense model
 	passes    *step.Passes    // likewise, and if no other run can use them
-
-	experts  *step.Experts // nil for a dense model
-	replicas []*replica
-	router   *router
 }
 
 func deploy(c *Config) (*deployment, error) {
@@ -48,32 +43,23 @@ func deploy(c *Config) (*deployment, error) {
 		return nil, err
 	}
 	d := &deployment{Config: c}
-	lengths, err := c.Workload.Lengths()
-	if err != nil {
+	var err error
+	if d.lengths, err = c.Workload.Lengths(); err != nil {
 		return nil, err
 	}
-	d.meanInput, d.meanOutput = lengths.MeanInput, lengths.MeanOutput
-	d.longest, d.longestOutput = min(lengths.Longest, c.Model.MaxContext), lengths.LongestOutput
+	d.lengths.Longest = min(d.lengths.Longest, c.Model.MaxContext)
 	if c.Model.Experts > 0 {
 		if d.pool, err = c.Pools.pool(c); err != nil {
 			return nil, err
 		}
 		d.popularity = d.pool.Popularity()
 	}
-	role := Aggregated
-	switch {
-	case c.Prefill != nil || c.Measure.Phase == DecodeOnly:
-		role = Decode
-	case c.Measure.Phase == PrefillOnly:
-		role = Prefill
-	}
-	if d.serve, err = d.newSide(&c.Serve, role); err != nil {
-		return nil, err
-	}
-	if c.Prefill != nil {
-		if d.prefill, err = d.newSide(c.Prefill, Prefill); err != nil {
-			return nil, onPrefillSide(err)
+	for role, config := range c.Sides() {
+		s, err := d.newSide(config, role)
+		if err != nil {
+			return nil, c.onSide(config, err)
 		}
+		d.sides = append(d.sides, s)
 	}
 	return d, nil
 }
@@ -85,24 +71,48 @@ func (d *deployment) newSide(config *Side, role Role) (*side, error) {
 	}
 	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
 	if d.popularity != nil {
-		promptShare := map[Role]float64{Aggregated: d.meanInput / (d.meanInput + d.meanOutput), Prefill: 1}[role]
+		l := &d.lengths
+		promptShare := map[Role]float64{Aggregated: l.MeanInput / (l.MeanInput + l.MeanOutput), Prefill: 1}[role]
 		err = d.Pools.place(d, s, promptShare)
 	}
 	return s, err
 }
 
-func (s *side) newExperts(d *deployment, exact bool) *step.Experts {
+// serving returns the side on which requests end, which results describe first.
+func (d *deployment) serving() *side { return d.sides[0] }
+
+// entry returns the side at which requests arrive.
+func (d *deployment) entry() *side { return d.sides[len(d.sides)-1] }
+
+// newExperts returns a side's routing for one run, or nil for a dense model.
+func (d *deployment) newExperts(s *side, exact bool) *step.Experts {
+	if s.placement == nil {
+		return nil
+	}
 	return step.NewExperts(s.timer, step.Routing{
 		Pool: d.pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor, Exact: exact, Passes: s.passes,
 	})
 }
 
-// sides returns the sides in the order in which their GPUs are numbered.
-func (d *deployment) sides() []*side {
-	if d.prefill == nil {
-		return []*side{d.serve}
+// roles describes the sides to a cluster.
+func (d *deployment) roles() (roles []cluster.RoleSpec) {
+	for _, s := range d.sides {
+		spec := cluster.RoleSpec{
+			Name: string(s.role), Prefills: s.role != Decode, Finishes: s == d.serving(),
+			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Timer: s.timer,
+			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches,
+			Router: made(d.Policies.Router, routers[s.Profile.RequestRouter]),
+			Order:  made[policy.QueueOrder](d.Policies.QueueOrder, policy.FirstComeFirstServed{}),
+		}
+		if b := &s.Balance; b.EPLB == PeriodicEPLB {
+			spec.Rebalancing = &cluster.Rebalancing{
+				NewBalancer: func() policy.Balancer { return d.Policies.balancer(s) },
+				Interval:    b.interval(), Window: b.window(), Blocking: b.Blocking, Free: d.freeRebalancing,
+			}
+		}
+		roles = append(roles, spec)
 	}
-	return []*side{d.serve, d.prefill}
+	return roles
 }
 
 // fileNotes name what was ignored in the recordings and the map, once for each file.
@@ -111,21 +121,19 @@ func (d *deployment) fileNotes() []string {
 		return nil
 	}
 	notes := slices.Clone(d.popularity.Notes())
-	for _, s := range d.sides() {
+	for _, s := range d.sides {
 		notes = append(notes, s.placement.Notes...)
 	}
 	slices.Sort(notes)
 	return slices.Compact(notes)
 }
 
-func (d *deployment) routesByPrefix() bool { return d.Serve.Engine.RequestRouter == engine.PrefixAware }
-
 // outputSpread returns how many times the mean output the longest is, or more.
 func (d *deployment) outputSpread() float64 {
 	if d.Measure.Phase == PrefillOnly {
 		return 1
 	}
-	return float64(min(d.longestOutput, d.longest)) / d.meanOutput
+	return float64(min(d.lengths.LongestOutput, d.lengths.Longest)) / d.lengths.MeanOutput
 }
 
 // checkRoom returns a problem if the weights leave no room for any request, or
@@ -134,8 +142,10 @@ func (d *deployment) checkRoom() error {
 	if err := d.checkCounters(); err != nil {
 		return err
 	}
-	if err := d.serve.checkRoom(&d.Model, d.serve.Fitting, d.longest); err != nil || d.prefill == nil {
-		return err
+	for _, s := range d.sides {
+		if err := s.checkRoom(&d.Model, s.Fitting, d.lengths.Longest); err != nil {
+			return d.onSide(s.Side, err)
+		}
 	}
-	return onPrefillSide(d.prefill.checkRoom(&d.Model, d.prefill.Fitting, d.longest))
+	return nil
 }

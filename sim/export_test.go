@@ -27,12 +27,10 @@ func RunWithRoom(ctx context.Context, c Config, room int) (*Result, *Audit, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	stream, err := workload.Open(c.Workload, c.Seed)
+	s, err := newSimulation(d, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer stream.Close()
-	s := newSimulation(d, stream, 0)
 	s.room = room
 	if err := s.run(ctx); err != nil {
 		return nil, nil, err
@@ -41,21 +39,18 @@ func RunWithRoom(ctx context.Context, c Config, room int) (*Result, *Audit, erro
 }
 
 func (s *simulation) audit() *Audit {
-	a := &Audit{Leftovers: map[string]int{"transfers": len(s.transfers.pending)}}
-	for i, side := range s.sides() {
-		for _, r := range side.replicas {
-			for _, memory := range r.memories {
+	a := &Audit{Leftovers: map[string]int{"transfers": s.cluster.PendingMoves(), "running requests": s.cluster.Running}}
+	for i, role := range s.cluster.Roles {
+		for _, r := range role.Replicas {
+			for _, memory := range r.Memories {
 				a.Leftovers["blocks"] += max(memory.Used(), -memory.Used())
 			}
-			for _, busy := range r.forward.Busy {
-				a.Overrun = max(a.Overrun, (busy.Duration() - s.now).Seconds())
+			for _, busy := range r.Forward.Busy {
+				a.Overrun = max(a.Overrun, (busy.Duration() - s.now()).Seconds())
 			}
 		}
-		for _, t := range side.router.targets {
-			a.Leftovers["running requests"] += t.scheduler.Running()
-			a.Leftovers["router load"] += int(t.requests*t.requests + t.tokens*t.tokens)
-		}
-		a.Tokens = append(a.Tokens, s.books.sides[i].tokens)
+		a.Leftovers["router load"] += int(max(role.Unfinished(), -role.Unfinished()))
+		a.Tokens = append(a.Tokens, s.books.sides[i].Tokens)
 	}
 	return a
 }

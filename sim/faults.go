@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"moesim/input"
-	"moesim/sim/internal/scheduler"
+	"moesim/sim/internal/cluster"
 	"moesim/units"
 )
 
@@ -67,86 +67,41 @@ func (c *Config) FaultyRanks(kind Resource) (ranks []int) {
 // lasting reports whether a fault stays to the end of the run.
 func (f *Fault) lasting() bool { return f.For+f.DownFor == 0 }
 
-func (s *simulation) scheduleFaults() {
-	for i, f := range s.Faults {
+// scheduleFaults has each fault change its replica's health as it starts and ends.
+func scheduleFaults(c *cluster.Cluster, faults []Fault) {
+	active := make([]bool, len(faults))
+	for i, f := range faults {
+		turn := func(on bool) {
+			active[i] = on
+			r := c.ReplicaOf(f.Rank)
+			h := health(r, faults, active)
+			h.Crashes, h.Retries = on && f.DownFor > 0, f.Retry
+			r.SetHealth(h)
+		}
 		at := max(f.At.Std(), 1) // as with wake-ups, no replica acts at time 0
-		s.events.Schedule(at, happening{kind: faultStarts, index: int32(i)})
-		if length := f.For + f.DownFor; length > 0 {
-			s.events.Schedule(at+length.Std(), happening{kind: faultEnds, index: int32(i)})
+		c.At(at, func() { turn(true) })
+		if !f.lasting() {
+			c.At(at+(f.For+f.DownFor).Std(), func() { turn(false) })
 		}
 	}
 }
 
-func (s *simulation) replicaOf(gpu int) *replica {
-	side := s.serve
-	if gpu >= side.Plan.GPUs() {
-		side, gpu = s.prefill, gpu-side.Plan.GPUs()
-	}
-	return side.replicas[gpu/side.Plan.ReplicaGPUs()]
-}
-
-// switchFault starts or ends a fault, and works out its replica's health from all that are active.
-func (s *simulation) switchFault(index int, on bool) {
-	s.active[index] = on
-	r := s.replicaOf(s.Faults[index].Rank)
-	var slowdown []float64
-	r.down, r.linkSlowdown = 0, 1
-	for i, f := range s.Faults {
-		if !s.active[i] || s.replicaOf(f.Rank) != r {
+// health combines the active faults of a replica.
+func health(r *cluster.Replica, faults []Fault, active []bool) cluster.Health {
+	h, gpus := cluster.Health{LinkSlowdown: 1}, r.Role().Plan.ReplicaGPUs()
+	for i, f := range faults {
+		gpu := f.Rank - r.FirstGPU
+		if !active[i] || gpu < 0 || gpu >= gpus {
 			continue
 		}
-		if f.DownFor > 0 {
-			r.down++
+		h.Down, h.LinkSlowdown = h.Down || f.Is(Outage), max(h.LinkSlowdown, f.LinkSlowdown)
+		if !f.Is(SlowRank) {
+			continue
 		}
-		if f.Slowdown > 1 {
-			if slowdown == nil {
-				slowdown = slices.Repeat([]float64{1}, r.side.Plan.ReplicaGPUs())
-			}
-			slowdown[f.Rank-r.firstGPU] = max(slowdown[f.Rank-r.firstGPU], f.Slowdown)
+		if h.Slowdown == nil {
+			h.Slowdown = slices.Repeat([]float64{1}, gpus)
 		}
-		r.linkSlowdown = max(r.linkSlowdown, f.LinkSlowdown)
+		h.Slowdown[gpu] = max(h.Slowdown[gpu], f.Slowdown)
 	}
-	r.forward.Slow(slowdown)
-	r.side.router.refresh()
-	if f := &s.Faults[index]; on && f.DownFor > 0 {
-		s.crash(r, f.Retry)
-	}
-	s.launch(r)
-}
-
-// crash fails every request on a replica, and those whose cache has yet to move from it.
-func (s *simulation) crash(r *replica, retry bool) {
-	stranded := s.strand(r)
-	var lost []*scheduler.Request
-	for i := range r.lanes {
-		l := &r.lanes[i]
-		l.busy, l.ended = false, -1
-		l.number++
-		clear(l.batches)
-		for _, sched := range l.schedulers {
-			lost = sched.Abandon(lost)
-		}
-	}
-	for _, req := range lost {
-		s.fail(r.side, req, retry)
-	}
-	for _, req := range stranded {
-		s.fail(s.serve, req, retry)
-	}
-}
-
-// fail ends the attempt of a request that no scheduler holds any more.
-func (s *simulation) fail(at *side, req *scheduler.Request, retry bool) {
-	s.releaseSource(req)
-	s.meter.lost(req.Generated(), req.FirstToken, s.now)
-	if !retry {
-		s.leave(at, req, Failed)
-		return
-	}
-	at.router.count(req, -1)
-	retries := req.Retries + 1
-	req.Reset(req.ID, req.Request)
-	req.Retries = retries
-	s.meter.requests.Retried++
-	s.submit(req)
+	return h
 }

@@ -6,7 +6,6 @@ import (
 
 	"moesim/engine"
 	"moesim/input"
-	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/internal/memory"
 	"moesim/model"
@@ -29,12 +28,7 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Draft: s.Engine.DraftTokens > 0}
 	var err error
 	if s.Balance.Map != "" && s.Layout.EP > 1 {
-		file, err := gating.ReadMap(s.Balance.Map, SkewShape(m))
-		if err != nil {
-			return nil, err
-		}
-		f.given, err = file.Place(s.Layout.EP)
-		if err != nil {
+		if f.given, err = s.Balance.ReadMap.Place(s.Layout.EP); err != nil {
 			return nil, err
 		}
 		extras.SpareSlots = len(f.given.Slots[0]) - m.Experts

@@ -6,6 +6,7 @@ import (
 
 	"moesim/internal/gating"
 	"moesim/internal/layout"
+	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/step"
 	"moesim/sim/metrics"
 	"moesim/skew"
@@ -21,11 +22,11 @@ type routing struct {
 	step.Loads
 }
 
-func (s *side) routing() routing {
-	sum := routing{Loads: step.Loads{Experts: metrics.CloneGrid(s.experts.Loads.Experts), Ranks: s.experts.Loads.Ranks}}
+func routingOf(role *cluster.Role) routing {
+	sum := routing{Loads: role.Experts.Loads}
 	sum.Waits = make([]units.Micros, len(sum.Experts))
-	for _, r := range s.replicas {
-		t := &r.forward.Routing
+	for _, r := range role.Replicas {
+		t := &r.Forward.Routing
 		sum.Steps, sum.Tokens = sum.Steps+t.Steps, sum.Tokens+t.Tokens
 		sum.Imbalance, sum.Dropped = sum.Imbalance+t.Imbalance, sum.Dropped+t.Dropped
 		for layer, wait := range t.Waits {
@@ -37,20 +38,20 @@ func (s *side) routing() routing {
 
 // skewResult describes the routing so far. Skew takes the given share of the time of steps.
 func (s *simulation) skewResult(stepShare float64) *SkewResult {
-	served, first := s.serve.routing(), s.serve.replicas[0]
-	loads, tokens, dropped := served.Experts, served.Tokens, served.Dropped
-	if s.prefill != nil {
-		prefilled := s.prefill.routing()
-		loads, tokens, dropped = prefilled.Experts, tokens+prefilled.Tokens, dropped+prefilled.Dropped
+	served := routingOf(s.cluster.Roles[0])
+	loads, tokens, dropped := metrics.CloneGrid(served.Experts), served.Tokens, served.Dropped
+	for _, role := range s.cluster.Roles[1:] {
+		other := routingOf(role)
+		tokens, dropped = tokens+other.Tokens, dropped+other.Dropped
 		for layer := range loads {
-			metrics.AddCounts(loads[layer], served.Experts[layer])
+			metrics.AddCounts(loads[layer], other.Experts[layer])
 		}
 	}
 	r := &SkewResult{
 		StepRankMaxOverMean: ratio(served.Imbalance, served.Steps),
 		DroppedFraction:     ratio(dropped, float64(tokens)*float64(s.Model.TopK*len(loads))),
 		OverloadedAbove:     s.overloadedAbove(), OverloadedExperts: []OverloadedExpert{}, Layers: []LayerSkew{},
-		Placement: first.forward.Placement(),
+		Placement: s.first().Forward.Placement(),
 	}
 	if tokens > 0 {
 		r.ExpertLoads, r.ExpertMaxOverMean = loads, meanMaxOverMean(loads)
@@ -83,7 +84,7 @@ func (s *simulation) addOverloaded(r *SkewResult, mean float64) {
 	for layer, index := range s.Model.MoELayers() {
 		for expert, n := range r.ExpertLoads[layer] {
 			if over := float64(n) / mean; over > r.OverloadedAbove {
-				gpu := s.serve.gpuOf(layer, rankOfSlot(r.Placement, r.Placement.Copies(layer, expert)[0]))
+				gpu := s.serving().gpuOf(layer, rankOfSlot(r.Placement, r.Placement.Copies(layer, expert)[0]))
 				r.OverloadedExperts = append(r.OverloadedExperts, OverloadedExpert{Layer: index, Expert: expert, Rank: gpu, LoadOverMean: over})
 			}
 		}
@@ -102,7 +103,7 @@ func (s *simulation) addLayers(r *SkewResult, served *routing) {
 		held := slices.Clone(r.Placement.Slots[layer][r.Placement.First[busiest]:r.Placement.First[busiest+1]])
 		l := LayerSkew{
 			Layer: index, RankMaxOverMean: gating.MaxOverMean(ranks),
-			WaitShare: float64(served.Waits[layer]) / max(allWaits, 1e-9), BusiestRank: s.serve.gpuOf(layer, busiest),
+			WaitShare: float64(served.Waits[layer]) / max(allWaits, 1e-9), BusiestRank: s.serving().gpuOf(layer, busiest),
 		}
 		for len(l.HotExperts) < hotExperts && len(held) > 0 {
 			hottest := slices.MaxFunc(held, func(a, b int32) int { return cmp.Compare(loads[a], loads[b]) })
@@ -116,7 +117,7 @@ func (s *simulation) addLayers(r *SkewResult, served *routing) {
 // addCosts orders the overloaded experts by what they cost. A layer waits for its
 // busiest rank, so an expert costs as much as that rank's lead would shrink if it had the mean load.
 func (s *simulation) addCosts(r *SkewResult, served *routing, stepShare float64) {
-	indices, plan := s.Model.MoELayers(), s.serve.Plan
+	indices, plan := s.Model.MoELayers(), s.serving().Plan
 	for i := range r.OverloadedExperts {
 		e := &r.OverloadedExperts[i]
 		layer, _ := slices.BinarySearch(indices, e.Layer)
@@ -143,7 +144,7 @@ func rankOfSlot(p *skew.Placement, slot int32) int {
 func (s *simulation) addHottest(r *SkewResult, served *routing) {
 	cost := make([]float64, len(r.Layers))
 	for layer := range cost {
-		if cost[layer] = r.Layers[layer].WaitShare; s.serve.Plan.EP == 1 {
+		if cost[layer] = r.Layers[layer].WaitShare; s.serving().Plan.EP == 1 {
 			cost[layer] = gating.MaxOverMean(served.Experts[layer])
 		}
 	}
@@ -151,7 +152,7 @@ func (s *simulation) addHottest(r *SkewResult, served *routing) {
 	loads, topK := served.Experts[layer], int64(s.Model.TopK)
 	r.HottestLayer = layer
 	r.Typical = s.layer(r.Placement, layer, overSum(loads, 1), max(served.Tokens/served.Steps, 1)*topK, s.usualSlowdown(layer))
-	if plan := s.serve.Plan; s.serve.Balance.on() {
+	if plan := s.serving().Plan; s.serving().Balance.on() {
 		plain := skew.Linear(layer+1, s.Model.Experts, plan.EP, max(plan.EP-s.Model.Experts, 0))
 		r.RankLoadsBefore = overSum(rankLoads(plain, layer, loads), plan.EP)
 		r.RankLoadsAfter = overSum(rankLoads(r.Placement, layer, loads), plan.EP)

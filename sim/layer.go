@@ -44,26 +44,26 @@ func Layer(c Config, tokens int) (*LayerResult, error) {
 	imbalance := make([]float64, len(shares))
 	for layer := range shares {
 		imbalance[layer] = gating.MaxOverMean(shares[layer])
-		if d.serve.Plan.EP > 1 {
-			imbalance[layer] = gating.MaxOverMean(rankLoads(d.serve.placement, layer, apportion(shares[layer], 1<<24)))
+		if d.serving().Plan.EP > 1 {
+			imbalance[layer] = gating.MaxOverMean(rankLoads(d.serving().placement, layer, apportion(shares[layer], 1<<24)))
 		}
 	}
 	layer := sortedBy(imbalance)[0]
-	r := d.layer(d.serve.placement, layer, shares[layer], int64(total), step.Slowdown{})
+	r := d.layer(d.serving().placement, layer, shares[layer], int64(total), step.Slowdown{})
 	r.Notes = d.fileNotes()
 	return r, nil
 }
 
 // usualSlowdown returns the faults that slowed a MoE layer of the first replica for most of the run.
 func (s *simulation) usualSlowdown(layer int) step.Slowdown {
-	slow := step.Slowdown{GPUs: slices.Repeat([]float64{1}, s.serve.Plan.Ranks())}
+	slow := step.Slowdown{GPUs: slices.Repeat([]float64{1}, s.serving().Plan.Ranks())}
 	for _, f := range s.Faults {
-		lasted := min(s.now-f.At.Std(), cmp.Or(f.For.Std(), s.now))
-		if lasted <= s.now/2 || f.Rank >= s.serve.Plan.ReplicaGPUs() {
+		lasted := min(s.now()-f.At.Std(), cmp.Or(f.For.Std(), s.now()))
+		if lasted <= s.now()/2 || f.Rank >= s.serving().Plan.ReplicaGPUs() {
 			continue
 		}
 		slow.Links = max(slow.Links, f.LinkSlowdown)
-		if gpu := f.Rank - s.serve.gpuOf(layer, 0); gpu >= 0 && gpu < len(slow.GPUs) {
+		if gpu := f.Rank - s.serving().gpuOf(layer, 0); gpu >= 0 && gpu < len(slow.GPUs) {
 			slow.GPUs[gpu] = max(slow.GPUs[gpu], f.Slowdown)
 		}
 	}
@@ -72,7 +72,7 @@ func (s *simulation) usualSlowdown(layer int) step.Slowdown {
 
 // layer times one layer with the given shares of some assignments.
 func (d *deployment) layer(placement *skew.Placement, layer int, shares []float64, assignments int64, slow step.Slowdown) *LayerResult {
-	m, side := &d.Model, d.serve
+	m, side := &d.Model, d.serving()
 	counts := apportion(shares, assignments)
 	if d.Skew.Loads == nil {
 		gating.NewDrawer(shares, m.TopK).Draw(rand.New(rand.NewPCG(d.Seed, uint64(layer))), assignments/int64(m.TopK), counts)

@@ -8,7 +8,6 @@ import (
 	"moesim/internal/block"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/internal/step"
-	"moesim/sim/metrics"
 	"moesim/units"
 )
 
@@ -71,7 +70,8 @@ type Limit struct {
 	// DecodeOnlyMS estimates the TPOT of steps without prompts, if some have both prompts and decodes.
 	DecodeOnlyMS float64 `json:"-"`
 
-	covered float64 // the share of steps that is [metrics.Path.Covered]
+	covered      float64              // the share of steps that is [metrics.Path.Covered]
+	worstReplica map[Resource]float64 // as in sideBook
 }
 
 // FrontEndBound reports whether the front end hardly ever rests, so that the GPUs get work no faster.
@@ -104,13 +104,12 @@ func (l *Limit) Name(cause Resource, gain float64, keepsUp bool) {
 // shares returns a side's limit, as far as its own accounts give it.
 func (b *sideBook) shares(d *deployment) Limit {
 	p := b.path
-	latency := min(units.Micros(b.windowSteps)*step.KernelLatency(*b.Plan, &b.Profile, d.calibration()), p.HBM)
+	latency := min(units.Micros(b.Steps)*step.KernelLatency(*b.Plan, &b.Profile, d.calibration()), p.HBM)
 	l := Limit{
-		Side: b.role, StepShares: map[Resource]float64{},
-		KVStalled: b.stalledShare(scheduler.StalledOnKV), SlotsStalled: b.stalledShare(scheduler.StalledOnSlots),
-		BudgetStalled: b.stalledShare(scheduler.StalledOnBudget),
-		NoWork:        max(0, 1-float64(p.Total()/units.ToMicros(b.span))/float64(b.Plan.Replicas*b.Plan.PP)),
-		FrontEndBusy:  min(float64(b.frontEnd)/float64(b.span), 1),
+		Side: b.role, StepShares: map[Resource]float64{}, worstReplica: b.worstReplica,
+		KVStalled: b.share(b.stalled[scheduler.StalledOnKV]), SlotsStalled: b.share(b.stalled[scheduler.StalledOnSlots]),
+		BudgetStalled: b.share(b.stalled[scheduler.StalledOnBudget]),
+		NoWork:        1 - b.share(p.Total()/units.Micros(b.Plan.PP)), FrontEndBusy: b.share(b.frontEnd),
 	}
 	p.Skew = max(p.Skew, 0)
 	l.covered = float64(p.Covered / max(p.Total(), 1e-9))
@@ -131,7 +130,7 @@ func (s *simulation) limit(r *Result, sides []Limit) Limit {
 		}
 	}
 	gains := s.estimateGains(r, &l)
-	weight := func(cause Resource) float64 { return s.Weight(cause, gains[cause], r.Overloaded) }
+	weight := func(cause Resource) float64 { return s.Weight(cause, gains[cause], r) }
 	largest := slices.MaxFunc(Causes(), func(a, b Resource) int { return cmp.Compare(weight(a), weight(b)) })
 	l.Name(largest, weight(largest), r.KeepsUp)
 	return l
@@ -145,13 +144,19 @@ func (s *simulation) estimateGains(r *Result, l *Limit) map[Resource]float64 {
 		gains[cause] = 1 / max(1-l.StepShares[cause], TailShare)
 	}
 	gains[Host] = 1 / max(1-l.StepShares[Host]+l.covered, TailShare)
+	// A fault strikes one replica, whose requests then make up the tail of both latencies.
+	faulted := 1.0
+	for cause, share := range l.worstReplica {
+		faulted *= (1 - l.StepShares[cause]) / max(1-share, TailShare)
+		gains[cause] = math.Cbrt(gains[cause] / math.Pow(max(1-share, TailShare), 2))
+	}
 	gains[Outage] = s.outageGain(r)
 	if r.TTFT.Count == 0 {
 		return gains
 	}
 	// Without a queue, a slow request would wait for its own prompt, another's, and a few steps.
 	entry := &s.books.sides[len(s.books.sides)-1]
-	stepMS := float64(entry.path.Total()) / 1000 / float64(max(entry.windowSteps, 1))
+	stepMS := float64(entry.path.Total()) / 1000 / float64(max(entry.Steps, 1))
 	frontMS := s.frontEndMS(entry.side)
 	unqueued := min(2*(*r.TTFT.Mean-s.meter.queuedMS/float64(s.meter.completed))+2*stepMS+frontMS, *r.TTFT.P99)
 	queue := *r.TTFT.P99 / max(unqueued, 1e-9)
@@ -167,9 +172,9 @@ func (s *simulation) estimateGains(r *Result, l *Limit) map[Resource]float64 {
 	default:
 		gains[TokenBudget] = math.Cbrt(queue)
 	}
-	if served := &s.books.sides[0]; served.role == Aggregated && r.TPOT.Count > 0 && served.decodes > 0 {
+	if served := &s.books.sides[0]; served.role == Aggregated && r.TPOT.Count > 0 && served.Decodes > 0 {
 		l.DecodeOnlyMS = s.decodeOnlyMS(served)
-		gains[PrefillInterference] = math.Cbrt(*r.TPOT.P99 / l.DecodeOnlyMS)
+		gains[PrefillInterference] = math.Cbrt(*r.TPOT.P99 / faulted / l.DecodeOnlyMS)
 	}
 	return gains
 }
@@ -179,13 +184,19 @@ func (d *deployment) frontEndMS(entry *side) float64 {
 	if entry.role == Decode {
 		return 0
 	}
-	idle := frontEnds{count: 1}
-	return metrics.Milliseconds(idle.take(0, int(d.meanInput), 0, entry.timer.Terms()))
+	terms := entry.timer.Terms()
+	return float64(terms.FrontLatency+terms.FrontWork(int(d.lengths.MeanInput))) / 1000
 }
 
 // outageGain makes an outage the limit once it has hit more requests than a 99th percentile can hide.
 func (s *simulation) outageGain(r *Result) float64 {
-	if hit := r.Requests.Failed + r.Requests.Retried; float64(hit) > TailShare*float64(r.Requests.Offered) {
+	hit := float64(r.Requests.Failed+r.Requests.Retried) / float64(r.Requests.Offered)
+	for _, f := range s.Faults {
+		if down := f.DownFor.Std().Seconds(); r.LongestQueueS > down/2 { // those that came meanwhile had nowhere to go
+			hit += down / s.now().Seconds()
+		}
+	}
+	if hit > TailShare {
 		return math.Inf(1)
 	}
 	return 1
@@ -193,18 +204,18 @@ func (s *simulation) outageGain(r *Result) float64 {
 
 // decodeOnlyMS returns the time for each token in a side's mean step, if that had no prompts.
 func (s *simulation) decodeOnlyMS(b *sideBook) float64 {
-	decodes := max(int(b.decodes/float64(b.windowSteps)+0.5), 1)
-	context := int64(b.context / b.decodes)
+	decodes := max(int(b.Decodes/float64(b.Steps)+0.5), 1)
+	context := int64(b.Context / b.Decodes)
 	batches := make([]block.Batch, b.Plan.DP)
 	for dp := range batches {
 		n := (decodes + dp) / len(batches)
 		batches[dp] = b.timer.DecodeBatch(n, 1+b.Profile.DraftTokens, context)
 	}
-	r := b.replicas[0]
-	work := step.Step{Start: s.now, Batches: batches, LinkSlowdown: r.linkSlowdown, Composed: b.Profile.AsyncScheduling}
-	forward := step.NewForward(b.timer, b.experts, r.index)
-	if b.experts != nil {
-		forward.Place(r.forward.Placement())
+	r := b.run.Replicas[0]
+	work := step.Step{Start: s.now(), Batches: batches, LinkSlowdown: r.LinkSlowdown(), Composed: b.Profile.AsyncScheduling}
+	forward := step.NewForward(b.timer, b.run.Experts, r.Index)
+	if b.run.Experts != nil {
+		forward.Place(r.Forward.Placement())
 	}
 	var total units.Micros
 	for _, t := range forward.Run(&work) {

@@ -24,7 +24,7 @@ func checkExperts(m *model.Model) error {
 }
 
 func (d *deployment) checkCounters() error {
-	for _, s := range d.sides() {
+	for _, s := range d.sides {
 		tables := int64(0) // each with a count for every expert
 		if d.Fidelity == Exact {
 			tables++

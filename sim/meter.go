@@ -98,9 +98,6 @@ func (m *meter) offered(now time.Duration) {
 
 // emitted counts the tokens of a step.
 func (m *meter) emitted(now time.Duration, out *scheduler.Outcome) {
-	if out.Tokens == 0 {
-		return
-	}
 	m.series.Sample(metrics.Tokens, now-1, float64(out.Tokens), 1)
 	inside := m.covers(now)
 	if inside {

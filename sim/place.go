@@ -79,9 +79,8 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if c.Prefill == nil {
 		return p, nil
 	}
-	p.Prefill, err = c.place(c.Prefill, tokens, longest)
-	if err != nil {
-		return nil, onPrefillSide(err)
+	if p.Prefill, err = c.place(c.Prefill, tokens, longest); err != nil {
+		return nil, c.onSide(c.Prefill, err)
 	}
 	return p, nil
 }

@@ -55,11 +55,7 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 			return kept.pool, nil
 		}
 	}
-	recorded, err := gating.Read(c.Skew, shape)
-	if err != nil {
-		return nil, err
-	}
-	popularity, err := gating.New(c.Skew, recorded, shape, c.Seed)
+	popularity, err := gating.New(c.Skew, c.Recordings, shape, c.Seed)
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +73,8 @@ type keptSide struct {
 
 // place gives a side its first placement, and the samples that earlier runs have costed on it.
 func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
-	if p == nil {
-		s.placement, err = s.firstPlacement(d.popularity, promptShare)
+	if p == nil || d.Policies.Balancer != nil {
+		s.placement, err = d.firstPlacement(s, promptShare)
 		return err
 	}
 	l, profile := s.Plan.Layout, s.Profile
@@ -114,7 +110,7 @@ func (p *Pools) placement(d *deployment, s *side, promptShare float64) (_ *skew.
 	if placement != nil {
 		return placement, nil
 	}
-	if placement, err = s.firstPlacement(d.popularity, promptShare); err != nil {
+	if placement, err = d.firstPlacement(s, promptShare); err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
@@ -133,7 +129,7 @@ type keptCapacity struct {
 }
 
 func (p *Pools) capacity(c Config, probe func() (float64, error)) (float64, error) {
-	if p == nil {
+	if p == nil || c.Policies.custom() {
 		return probe()
 	}
 	keyed := c

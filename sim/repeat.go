@@ -27,15 +27,17 @@ const briefEffort = maxEffort / 5
 // case they are to be set beside a run of this configuration, and not the earlier one.
 func (c Config) Briefly(r *Result) (brief Config, shorter bool) {
 	c = c.Repeating(r)
-	_, lastChange := c.changes()
-	if r.script == nil || r.script.effort <= briefEffort || lastChange > 0 {
+	if r.script == nil || r.script.effort <= briefEffort || c.lastChange() > 0 {
 		return c, false
 	}
 	s := *r.script
 	affordable := int64(float64(s.offered) * briefEffort / float64(s.effort))
 	s.end = min(s.end, max(affordable, s.first+max(windowTurnovers*s.turnover, ReliableSamples)))
+	if s.why == Overload && s.first == 0 { // a third of the requests still saturate it
+		s.offered = min(s.offered, max(affordable, s.offered/windowTurnovers, usualRequests))
+	}
 	s.brief = true
-	if s.end == r.script.end {
+	if s.end == r.script.end && s.offered == r.script.offered {
 		return c, false
 	}
 	c.script = &s
@@ -46,7 +48,7 @@ func (c Config) Briefly(r *Result) (brief Config, shorter bool) {
 func (st *steadyState) follow(s *script) {
 	switch offered := st.meter.requests.Offered; {
 	case offered == s.offered && s.why != "":
-		st.more = false
+		st.clients.Stop()
 	case offered == s.first:
 		st.open()
 	case offered == s.end:

@@ -42,6 +42,7 @@ type Result struct {
 	OutputTokensPerSPerGPU *float64 `json:"output_tokens_per_s_per_gpu"`
 	PrefixHitRate          *float64 `json:"prefix_hit_rate"`
 
+	GPUHours float64 `json:"gpu_hours"` // that were paid for within the window
 	// Nil where the GPU's price or power is unknown. Energy is at board power.
 	USDPerMillionOutputTokens *float64    `json:"usd_per_million_output_tokens"`
 	KWhPerMillionOutputTokens *float64    `json:"kwh_per_million_output_tokens"`

@@ -2,80 +2,48 @@ package sim
 
 import (
 	"context"
-	"math/rand/v2"
+	"slices"
 	"time"
 
 	"moesim/input"
-	"moesim/sim/internal/event"
+	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/internal/step"
+	"moesim/sim/metrics"
+	"moesim/units"
 	"moesim/workload"
 )
 
-// pollEvents is how many events pass between reports of progress, when steps are pooled.
+// pollEvents is how many events pass between looks at the context and reports of progress, when steps are pooled.
 const pollEvents = 256
 
-// A happening is an event of the simulation.
-type happening struct {
-	replica *replica
-	request *scheduler.Request
-	number  uint32 // tells an event that a fault has voided
-	index   int32  // of a lane or a fault
-	kind    kind
-}
-
-type kind uint8
-
-const (
-	requestArrives kind = iota
-	replicaWakes
-	stepEnds
-	transferEnds
-	faultStarts
-	faultEnds
-	windowOpens
-	windowCloses
-)
-
-// A simulation is the state of one run.
+// A simulation joins a workload's clients to a cluster, and measures what passes between them.
 type simulation struct {
 	*deployment
-	now    time.Duration
-	events event.Queue[time.Duration, happening]
-	meter  *meter
-	steady *steadyState // nil unless the steady state is measured
-	books  books
+	cluster *cluster.Cluster
+	clients *workload.Clients
+	meter   *meter
+	steady  *steadyState // nil unless the steady state is measured
+	books   books
+
+	inFlight int
+	room     int           // the most requests in flight; later arrivals wait outside, and keep their times
+	spilled  bool          // some request has had to
+	wakeAt   time.Duration // of the latest event that was scheduled for an arrival
+	spare    []*scheduler.Request
 
 	capacity         float64 // requests a second, or 0 if unknown
 	probing, stopped bool    // a run that finds a capacity stops as soon as its window closes
-	swamped          bool    // a run of open length was ended by its backlog
-	stepped          int64   // the effort of all steps
 	backlog          backlog
+	stepped          int64 // the effort of all steps
 
-	stream  *workload.Stream
-	next    workload.Request // the next to be sent
-	more    bool             // whether there is one
-	clients int              // of a closed loop, that have no request out
-	room    int              // the most requests in flight; later arrivals wait outside, and keep their times
-	outside bool             // the next request has arrived, and waits for room
-	spilled bool             // some request has had to
-	spare   []*scheduler.Request
-
-	inFlight, running, blocks, totalBlocks int
-
-	transfers  transfers
-	active     []bool // for each fault
-	acceptance *rand.Rand
-	timeline   []TimedStep
-
-	step    step.Step
-	outcome scheduler.Outcome
+	timeline []TimedStep
 }
 
-// Run simulates a workload to its end. An error is either a fault in the
-// configuration, which [input.IsProblem] reports, or the context's.
+// Run simulates a workload to its end. An error is a fault in the configuration,
+// which [input.Problems] lists, a mistake of one of its [Policies], or the context's.
 func Run(ctx context.Context, c Config) (*Result, error) {
-	probes := !c.SkipCapacity && (c.Workload.Rate > 0 || c.Workload.Schedule != nil)
+	probes := !c.SkipCapacity && c.Policies.Scaler == nil && (c.Workload.Rate > 0 || c.Workload.Schedule != nil)
 	if probes && c.Workload.Endless() && c.Pools == nil { // the two runs share their routed samples
 		c.Pools = new(Pools)
 	}
@@ -86,18 +54,16 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 	if err := d.checkRoom(); err != nil {
 		return nil, err
 	}
-	stream, err := workload.Open(c.Workload, c.Seed)
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
 	var capacity float64
 	if probes && c.Workload.Endless() { // it decides how long the run is
 		if capacity, err = d.findCapacity(ctx); err != nil {
 			return nil, err
 		}
 	}
-	s := newSimulation(d, stream, capacity)
+	s, err := newSimulation(d, capacity)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.run(ctx); err != nil {
 		return nil, err
 	}
@@ -109,67 +75,54 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 	return s.result(), nil
 }
 
-func newSimulation(d *deployment, stream *workload.Stream, capacity float64) *simulation {
-	const acceptanceStream = 0x6d7470
-	s := &simulation{
-		deployment: d, stream: stream, meter: newMeter(d.Config), room: workload.MaxInFlight, capacity: capacity,
-		active: make([]bool, len(d.Faults)), acceptance: rand.New(rand.NewPCG(d.Seed, acceptanceStream)),
+// newSimulation starts a workload's clients. The caller must run it, which closes them.
+func newSimulation(d *deployment, capacity float64) (*simulation, error) {
+	clients, err := workload.Start(d.Workload, d.Seed)
+	if err != nil {
+		return nil, err
 	}
-	replicas, gpus := 0, 0
-	for _, side := range d.sides() {
-		side.start(d, replicas, gpus)
-		replicas, gpus = replicas+side.Plan.Replicas, gpus+side.Plan.GPUs()
-		s.totalBlocks += side.Plan.Replicas * side.Plan.DP * side.replicas[0].memories[0].Blocks
-	}
-	if d.prefill != nil {
-		s.transfers = newTransfers(d)
-	}
-	s.scheduleFaults()
+	s := &simulation{deployment: d, clients: clients, meter: newMeter(d.Config), room: workload.MaxInFlight, capacity: capacity}
+	s.cluster = cluster.New(d.roles(), d.Seed, s)
+	scheduleFaults(s.cluster, d.Faults)
 	s.scheduleWindow()
-	s.more = stream.Next(&s.next)
-	if d.Workload.Closed() {
-		s.clients = d.Workload.Concurrency
-	} else if s.more {
-		s.events.Schedule(s.next.Arrival, happening{kind: requestArrives})
+	if d.Policies.Scaler != nil {
+		s.cluster.Scale(d.Policies.Scaler(), d.Policies.Startup)
 	}
-	return s
+	return s, nil
 }
 
+func (s *simulation) now() time.Duration { return s.cluster.Now }
+
 func (s *simulation) run(ctx context.Context) error {
-	poll := pollEvents
+	defer s.clients.Close()
+	return s.cluster.Guarded(func() error { return s.loop(ctx) })
+}
+
+func (s *simulation) loop(ctx context.Context) error {
+	c, poll := s.cluster, pollEvents
 	if s.Fidelity == Exact {
 		poll = 1
 	}
-	for n := 0; (s.more || s.inFlight > 0) && !s.stopped; n++ {
+	for n := 0; !s.stopped && (!s.clients.Done() || s.inFlight > 0 && s.clients.Err() == nil); n++ {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if n%poll == 0 {
 			s.reportProgress()
 		}
-		if !s.more && s.stream.Err() != nil {
-			break
-		}
-		if s.outside && s.inFlight < s.room {
-			s.arrive()
+		if s.sendIfDue() {
 			continue
 		}
-		if s.clients > 0 && s.more {
-			s.clients--
-			s.next.Arrival = s.now
-			s.send()
-			continue
-		}
-		e := s.events.Next()
-		if at := s.events.Now(); at > horizon {
+		at := c.NextTime()
+		if at > horizon {
 			return input.Problemf("workload", "the run would last over ten simulated years").Try("send fewer or shorter requests, or check the units of the rates")
-		} else if at > s.now {
-			s.meter.series.Hold(s.now, at, float64(max(s.inFlight-s.running, 0)), float64(s.running), float64(s.blocks)/float64(max(s.totalBlocks, 1)))
-			s.now = at
 		}
-		s.handle(&e)
+		if at > c.Now {
+			s.meter.series.Hold(c.Now, at, float64(max(s.inFlight-c.Running, 0)), float64(c.Running), float64(c.Blocks)/float64(max(c.AllBlocks, 1)))
+		}
+		c.Advance()
 	}
-	return s.stream.Err()
+	return s.clients.Err()
 }
 
 func (s *simulation) reportProgress() {
@@ -179,50 +132,31 @@ func (s *simulation) reportProgress() {
 	case s.Workload.Endless(): // its length is not known, but its effort seldom passes the limit by much
 		s.OnProgress(float64(s.effort()) / float64(s.effort()+maxEffort))
 	default:
-		s.OnProgress(s.stream.Progress() * (1 - float64(s.inFlight)/float64(offered)))
+		s.OnProgress(s.clients.Progress() * (1 - float64(s.inFlight)/float64(offered)))
 	}
 }
 
-func (s *simulation) handle(e *happening) {
-	switch r := e.replica; e.kind {
-	case requestArrives:
-		s.arrive()
-	case replicaWakes:
-		if r.wakeAt == s.now {
-			r.wakeAt = 0
+// sendIfDue sends the next request if its time has come, or else makes sure that the clock will stop at that time.
+func (s *simulation) sendIfDue() bool {
+	at, ok := s.clients.Due()
+	switch {
+	case !ok:
+		return false
+	case at > s.now():
+		if at != s.wakeAt {
+			s.wakeAt = at
+			s.cluster.At(at, func() {})
 		}
-		s.launch(r)
-	case stepEnds:
-		if l := &r.lanes[e.index]; l.number == e.number {
-			s.endStep(r, l)
-			s.launch(r)
-		}
-	case transferEnds:
-		s.endTransfer(e)
-	case faultStarts, faultEnds:
-		s.switchFault(int(e.index), e.kind == faultStarts)
-	case windowOpens:
-		s.openAccounts()
-	case windowCloses:
-		s.closeAccounts()
+		return false
+	case s.inFlight >= s.room:
+		s.spilled = true
+		return false
 	}
+	s.send(s.clients.Send(s.now()))
+	return true
 }
 
-// arrive sends an open loop's next request, if there is room for it.
-func (s *simulation) arrive() {
-	s.outside = s.more && s.inFlight >= s.room
-	s.spilled = s.spilled || s.outside
-	if s.outside || !s.more {
-		return
-	}
-	s.send()
-	if s.more {
-		s.events.Schedule(max(s.next.Arrival, s.now), happening{kind: requestArrives})
-	}
-}
-
-// send offers the next request of the workload.
-func (s *simulation) send() {
+func (s *simulation) send(sent workload.Request) {
 	var req *scheduler.Request
 	if n := len(s.spare); n > 0 {
 		req, s.spare = s.spare[n-1], s.spare[:n-1]
@@ -230,77 +164,37 @@ func (s *simulation) send() {
 		req = new(scheduler.Request)
 	}
 	if s.Measure.Phase == PrefillOnly {
-		s.next.Output = 1
+		sent.Output = 1
 	}
-	req.Reset(s.meter.requests.Offered, s.next)
+	req.Reset(s.meter.requests.Offered, sent)
 	s.inFlight++
-	s.more = s.stream.Next(&s.next)
-	s.meter.offered(s.now)
+	s.meter.offered(s.now())
 	s.backlog.note(s)
-	accepted := s.accepts(req)
+	accepted := req.Input+req.Output <= s.Model.MaxContext && s.cluster.Accepts(req)
 	if s.steady != nil {
 		s.steady.sent(req, accepted)
 	}
 	if accepted {
-		s.submit(req)
+		s.cluster.Submit(req)
 	} else {
-		s.end(req, Rejected, nil)
+		s.end(req, Rejected, -1, -1)
 	}
 }
 
-// accepts reports whether a request could run on an idle deployment.
-func (s *simulation) accepts(req *scheduler.Request) bool {
-	if req.Input+req.Output > s.Model.MaxContext {
-		return false
-	}
-	if s.prefill != nil && !s.prefill.router.targets[0].scheduler.Accepts(req, false) {
-		return false
-	}
-	return s.serve.router.targets[0].scheduler.Accepts(req, s.serve.role == Decode)
-}
-
-// submit takes a request through a front end, to the queue of the DP rank that the router picks.
-func (s *simulation) submit(req *scheduler.Request) {
-	entry := s.serve
-	if s.prefill != nil {
-		entry = s.prefill
-	}
-	t := entry.router.assign(req)
-	r := t.replica
-	if entry.role == Decode {
-		t.scheduler.Expect(req)
-		req.Ready = s.now
-	} else {
-		req.Ready = r.frontEnds.take(s.now, req.Input, float64(s.running)/float64(entry.Plan.Replicas), entry.timer.Terms())
-		t.scheduler.Add(req)
-	}
-	if !t.lane.busy {
-		s.wake(r, max(req.Ready, 1))
-	}
-}
-
-// leave ends a request that a side's router had assigned.
-func (s *simulation) leave(from *side, req *scheduler.Request, fate Fate) {
-	from.router.count(req, -1)
-	s.end(req, fate, &from.router.targets[req.Target])
-}
-
-func (s *simulation) end(req *scheduler.Request, fate Fate, at *target) {
+func (s *simulation) end(req *scheduler.Request, fate Fate, replica, dpRank int) {
+	now := s.now()
 	record := Record{
 		ID: req.ID, Fate: fate, Arrival: req.Arrival, Input: req.Input, Output: req.Output, Class: req.Class,
-		Replica: -1, DPRank: -1, Preemptions: req.Preempted, Retries: int(req.Retries), Prefix: req.Prefix,
-	}
-	if at != nil {
-		record.Replica, record.DPRank = at.replica.index, at.dpRank
+		Replica: replica, DPRank: dpRank, Preemptions: req.Preempted, Retries: int(req.Retries), Prefix: req.Prefix,
 	}
 	if fate == Completed {
 		record.Cached, record.Queue = req.Cached, req.Started-req.Arrival
-		record.TTFT, record.E2E = req.FirstToken-req.Arrival, s.now-req.Arrival
+		record.TTFT, record.E2E = req.FirstToken-req.Arrival, now-req.Arrival
 		if req.Output > 1 {
-			record.TPOT = (s.now - req.FirstToken) / time.Duration(req.Output-1)
+			record.TPOT = (now - req.FirstToken) / time.Duration(req.Output-1)
 		}
 	}
-	s.meter.record(s.now, &record)
+	s.meter.record(now, &record)
 	if s.steady != nil {
 		s.steady.ended(&record)
 	}
@@ -308,8 +202,40 @@ func (s *simulation) end(req *scheduler.Request, fate Fate, at *target) {
 		s.OnRequest(record)
 	}
 	s.inFlight--
-	if s.Workload.Closed() {
-		s.clients++
-	}
+	s.clients.Ended(now, &req.Request)
 	s.spare = append(s.spare, req)
 }
+
+// Stepped implements [cluster.Observer], as do the next three.
+func (s *simulation) Stepped(r *cluster.Replica, work *step.Step, times []units.Micros) {
+	s.stepped += int64(stepEffort + len(work.Batches))
+	if r.Forward.Exact() {
+		s.stepped += exactEffort
+	}
+	if r.Role().Finishes && s.popularity != nil {
+		s.meter.series.Sample(metrics.Imbalance, work.Start, r.Forward.Imbalance, 1)
+	}
+	if r.Index == 0 && slices.Contains(s.TimelineSteps, r.Steps) {
+		s.timeline = append(s.timeline, timedStep(r, work, times))
+	}
+}
+
+func (s *simulation) Emitted(out *scheduler.Outcome) { s.meter.emitted(s.now(), out) }
+
+func (s *simulation) Interrupted(req *scheduler.Request, retried bool) {
+	s.meter.lost(req.Generated(), req.FirstToken, s.now())
+	if retried {
+		s.meter.requests.Retried++
+	}
+}
+
+func (s *simulation) Left(req *scheduler.Request, completed bool, replica, dpRank int) {
+	fate := Failed
+	if completed {
+		fate = Completed
+	}
+	s.end(req, fate, replica, dpRank)
+}
+
+// first returns the replica that stands for all in timelines, placements and rebalances.
+func (s *simulation) first() *cluster.Replica { return s.cluster.Roles[0].Replicas[0] }

@@ -32,6 +32,8 @@ const (
 	exactEffort   = 400 // of a step that routes every token; far less than it takes, as such a run is asked to be slow
 	// maxEffort stops a run that has not converged, after about a fifth of a CPU second.
 	maxEffort = 3_200_000
+	// furtherEffort is how many times that a run of several nodes may take, while it is far from converging.
+	furtherEffort = 4
 	// patientEffort is allowed for reaching a fault, a change of rate or a first rebalance.
 	patientEffort = 25 * maxEffort
 )
@@ -65,15 +67,15 @@ type steadyState struct {
 	staggered int64 // the first requests, whose outputs are cut short
 	phases    *rand.Rand
 
-	warmup    metrics.Warmup
-	batches   *metrics.Batches
-	startup   latencies
-	turnover  int64 // when the window opened
-	converged bool
+	warmup               metrics.Warmup
+	batches              *metrics.Batches
+	startup              latencies
+	turnover             int64 // when the window opened
+	converged, tolerable bool  // as of the last batch
+	swamped              bool  // a run of open length was ended by its backlog
 
-	// The first and last of the changes that come at set times; 0 if there are none.
-	firstChange, lastChange time.Duration
-	stopAfter               int64 // requests, in a run of open length that cannot converge
+	lastChange time.Duration // of those that come at set times; 0 if there are none
+	stopAfter  int64         // requests, in a run of open length that cannot converge
 }
 
 func newSteadyState(s *simulation) *steadyState {
@@ -82,7 +84,7 @@ func newSteadyState(s *simulation) *steadyState {
 	st := &steadyState{
 		simulation: s, goal: goal, maxEffort: maxEffort, endless: w.Endless(), startup: newLatencies(), phases: rand.New(rand.NewPCG(s.Seed, phaseStream)),
 	}
-	st.firstChange, st.lastChange = s.changes()
+	st.lastChange = s.lastChange()
 	switch {
 	case s.script != nil:
 		st.staggered, st.why, st.endless = s.script.staggered, s.script.why, st.endless || s.script.brief
@@ -102,25 +104,20 @@ func newSteadyState(s *simulation) *steadyState {
 	return st
 }
 
-// changes returns when the first and the last timed change come: a fault, a new rate or a shift of popularity.
-func (c *Config) changes() (first, last time.Duration) {
-	times := []time.Duration{c.Skew.ShiftAt.Std()}
+// lastChange returns when the last change comes that has a set time: a fault, a new
+// rate or a shift of popularity. A scaler's are taken to come at once. It is 0 if there are none.
+func (c *Config) lastChange() time.Duration {
+	last := c.Skew.ShiftAt
 	for _, f := range c.Faults {
-		times = append(times, f.At.Std(), (f.At + f.For + f.DownFor).Std())
-		if f.At == 0 && !f.lasting() {
-			times = append(times, 1)
-		}
+		last = max(last, f.At+f.For+f.DownFor)
 	}
 	for _, step := range c.Workload.Schedule {
-		times = append(times, step.At.Std())
+		last = max(last, step.At)
 	}
-	for _, t := range times {
-		if t > 0 && (first == 0 || t < first) {
-			first = t
-		}
-		last = max(last, t)
+	if c.Policies.Scaler != nil {
+		last = max(last, 1)
 	}
-	return first, last
+	return last.Std()
 }
 
 // sent moves the run on, after a request has been offered.
@@ -143,32 +140,33 @@ func (st *steadyState) sent(r *scheduler.Request, accepted bool) {
 		}
 	case unwindowed:
 		if st.endless && st.ranLongEnough() {
-			st.more = false
+			st.clients.Stop()
 		}
 	}
-	if st.endless && st.lastChange == 0 && st.hopeless() {
-		st.more = false
+	if st.endless && st.hopeless(accepted) {
+		st.clients.Stop()
 	}
 }
 
 // effort returns the work of the run so far.
 func (s *simulation) effort() int64 {
 	effort := s.stepped + requestEffort*s.meter.requests.Offered
-	if s.serve.experts != nil {
-		effort += s.serve.experts.Sampled
+	if experts := s.cluster.Roles[0].Experts; experts != nil {
+		effort += experts.Sampled
 	}
 	return effort
 }
 
 // hopeless reports whether a run would never settle: it rejects everything, or
 // its backlog is many times what saturates it.
-func (st *steadyState) hopeless() bool {
+func (st *steadyState) hopeless(accepted bool) bool {
 	counts := &st.meter.requests
-	if counts.Offered%usualRequests != 0 || st.stage == unwindowed {
+	if counts.Offered%usualRequests != 0 {
 		return false
 	}
-	st.swamped = !st.Workload.Closed() && st.inFlight > enoughTurnovers*st.saturatingClients()+usualRequests
-	return st.swamped || counts.Rejected == counts.Offered
+	settling := st.stage != unwindowed && !st.Workload.Closed()
+	st.swamped = settling && st.inFlight > enoughTurnovers*st.saturatingClients()+usualRequests
+	return st.swamped || !accepted && counts.Rejected == counts.Offered-1
 }
 
 // ended takes in a request that has ended.
@@ -182,12 +180,13 @@ func (st *steadyState) ended(r *Record) {
 		switch {
 		case st.stage == warming:
 			st.warmup.Add(math.Log(float64(r.E2E+1) / float64(r.Output)))
-		case st.stage == measuring && st.batches.Add(st.now, r.TTFT, r.TPOT, r.Output):
-			st.converged = st.hasConverged()
+		case st.stage == measuring && st.batches.Add(st.now(), r.TTFT, r.TPOT, r.Output) && (st.endless || st.probing):
+			precision := st.batches.Precision()
+			st.converged, st.tolerable = st.mayEnd() && precision.Within(st.goal), precision.Within(tolerable)
 		}
 	}
 	if st.stage == finishing && st.endless && m.ended == m.endID-m.firstID {
-		st.more = false
+		st.clients.Stop()
 	}
 }
 
@@ -196,7 +195,7 @@ func (st *steadyState) openIfWarm() {
 	warm := st.warmup.Over() && turnovers >= st.leastWarmup() && !st.awaitsRebalance()
 	late := st.effort() > st.maxEffort/2 && !st.awaitsRebalance()
 	if !st.endless {
-		late = st.stream.Progress() >= 0.5
+		late = st.clients.Progress() >= 0.5
 	}
 	switch {
 	case st.lastChange > 0:
@@ -215,9 +214,9 @@ func (st *steadyState) leastWarmup() float64 {
 }
 
 // skipBurst measures a closed loop that has timed changes from the end of its
-// opening burst, unless a change comes first.
+// opening burst, unless an outage comes first and ends the burst's own requests.
 func (st *steadyState) skipBurst() {
-	early := st.now >= st.firstChange
+	early := st.meter.requests.Failed+st.meter.requests.Retried > 0
 	if !early && st.startup.ttft.Count()+st.meter.requests.Rejected < int64(st.Workload.Concurrency) {
 		return
 	}
@@ -229,54 +228,63 @@ func (st *steadyState) skipBurst() {
 
 // awaitsRebalance reports whether periodic EPLB has yet to replace its first placement.
 func (st *steadyState) awaitsRebalance() bool {
-	b := st.serve.replicas[0].rebalancer
-	return b != nil && b.placed == 0 && st.effort() < patientEffort
+	b := st.first().Rebalancer
+	return b != nil && b.Placed == 0 && st.effort() < patientEffort
 }
 
 func (st *steadyState) open() {
 	st.stage, st.turnover = measuring, int64(max(st.inFlight, 1))
-	st.meter.restart(st.now)
+	st.meter.restart(st.now())
 	st.openAccounts()
 	size := max(st.turnover, batchRequests)
 	if st.probing {
 		size = max(st.turnover/probeBatches, batchRequests)
 	}
-	st.batches = metrics.NewBatches(st.now, size)
+	st.batches = metrics.NewBatches(st.now(), size)
 }
 
 func (st *steadyState) close() {
 	st.stage = finishing
-	st.meter.until, st.meter.endID = st.now, st.meter.requests.Offered
+	st.meter.until, st.meter.endID = st.now(), st.meter.requests.Offered
 	st.closeAccounts()
 	st.stopped = st.probing
 }
 
-// hasConverged reports whether a run of open length may end.
-func (st *steadyState) hasConverged() bool {
-	b := st.serve.replicas[0].rebalancer
-	spansRebalance := b == nil || b.placed > 1
-	return (st.endless || st.probing) && spansRebalance && st.batches.Precision().Within(st.goal)
+// mayEnd reports whether the window has seen what periodic EPLB costs.
+func (st *steadyState) mayEnd() bool {
+	b := st.first().Rebalancer
+	return b == nil || b.Placed > 1
 }
 
 // measuredEnough reports whether the window must close, converged or not.
 func (st *steadyState) measuredEnough() bool {
 	m := st.meter
 	if !st.endless { // the rest keep the load on for as long as the longest output takes
-		done := st.stream.Progress()
+		done := st.clients.Progress()
 		all := float64(m.requests.Offered) / done
 		return (1-done)*all <= min(float64(st.turnover)*st.outputSpread(), all/4)
 	}
-	return st.effort() > st.maxEffort && m.requests.Offered-m.firstID >= max(windowTurnovers*st.turnover, ReliableSamples)
+	allowed := st.maxEffort
+	if !st.probing && !st.tolerable && st.GPUs() > st.Serve.GPU.GPUsPerNode {
+		allowed *= furtherEffort
+	}
+	return st.effort() > allowed && m.requests.Offered-m.firstID >= max(windowTurnovers*st.turnover, ReliableSamples)
 }
 
 // ranLongEnough ends a run that is overloaded, or that has outlasted its timed
 // changes by a quarter. Its figures depend on its length, so they cannot converge.
 func (st *steadyState) ranLongEnough() bool {
 	offered := st.meter.requests.Offered
-	if st.stopAfter == 0 && (st.now > st.lastChange || st.effort() > patientEffort) {
+	if st.stopAfter == 0 && (st.now() > st.lastChange || st.effort() > patientEffort) {
 		st.stopAfter = max(offered+max(offered/4, windowTurnovers*int64(st.inFlight)), usualRequests)
 	}
 	return st.stopAfter > 0 && offered >= st.stopAfter
+}
+
+// turnedOver reports whether a run that was measured whole is mostly more than its ramp-up and drain.
+func (st *steadyState) turnedOver() bool {
+	m := st.meter
+	return st.endless || m.completedByLastArrival >= (enoughTurnovers-1)*(m.requests.Completed-m.completedByLastArrival)
 }
 
 // describe adds the window to a result.
@@ -285,7 +293,7 @@ func (st *steadyState) describe(r *Result) {
 	switch {
 	case r.Overloaded:
 		w.Unsteady = Overload
-	case st.why == "" && st.stage == warming:
+	case st.why == "" && st.stage == warming, st.why == Changing && !st.turnedOver():
 		w.Unsteady = TooFewRequests
 	case st.why != "":
 		w.Unsteady = st.why

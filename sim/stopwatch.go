@@ -19,11 +19,8 @@ func NewStopwatch(c Config) (*Stopwatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	var experts *step.Experts
-	if d.serve.placement != nil {
-		experts = d.serve.newExperts(d, false)
-	}
-	return &Stopwatch{step.NewForward(d.serve.timer, experts, 0), step.Step{LinkSlowdown: 1, Composed: d.serve.Profile.AsyncScheduling}}, nil
+	forward := step.NewForward(d.serving().timer, d.newExperts(d.serving(), false), 0)
+	return &Stopwatch{forward, step.Step{LinkSlowdown: 1, Composed: d.serving().Profile.AsyncScheduling}}, nil
 }
 
 // Time returns how long each pipeline stage takes over a batch for each DP

@@ -19,15 +19,14 @@ func ratio[A, B ~int | ~int64 | ~float64](a A, b B) *float64 {
 func (s *simulation) result() *Result {
 	s.closeAccounts()
 	m := s.meter
-	until := max(min(m.until, s.now), m.from)
+	until := max(min(m.until, s.now()), m.from)
 	seconds := (until - m.from).Seconds()
 	r := &Result{
 		Layout: s.LayoutName(), GPUs: s.GPUs(), DurationS: seconds, Requests: m.requests,
 		Window: Window{FromS: m.from.Seconds(), UntilS: until.Seconds()}, LongestQueueS: m.longestQueue.Seconds(),
 		InputTokens: m.input, OutputTokens: m.output, PrefixHitRate: ratio(m.cached, m.input),
 		RequestsPerS: ratio(m.completed, seconds), OutputTokensPerS: ratio(m.output, seconds),
-		OutputTokensPerSPerGPU: ratio(m.output, seconds*float64(s.GPUs())),
-		TTFT:                   m.all.ttft.Distribution(), TPOT: m.all.tpot.Distribution(), ITL: m.itl.Distribution(), E2E: m.all.e2e.Distribution(),
+		TTFT: m.all.ttft.Distribution(), TPOT: m.all.tpot.Distribution(), ITL: m.itl.Distribution(), E2E: m.all.e2e.Distribution(),
 		Ranks: s.books.ranks, Skew: s.books.skew, Series: m.series.Points(), Timeline: s.timeline,
 	}
 	for i, class := range m.classes {
@@ -38,8 +37,10 @@ func (s *simulation) result() *Result {
 	for i := range s.books.sides {
 		limits = append(limits, s.addSide(r, &s.books.sides[i]))
 	}
-	if first := s.serve.replicas[0]; first.rebalancer != nil {
-		r.Skew.Rebalances = first.rebalancer.log
+	if b := s.first().Rebalancer; b != nil {
+		for _, move := range b.Moves {
+			r.Skew.Rebalances = append(r.Skew.Rebalances, Rebalance{move.Start.Seconds(), move.Done.Seconds(), move.Bytes.GiB()})
+		}
 	}
 	s.addCost(r)
 	r.Limit = s.limit(r, limits)
@@ -68,19 +69,14 @@ func (s *simulation) addLoad(r *Result) {
 
 // addSide adds a side's figures, and returns its shares.
 func (s *simulation) addSide(r *Result, b *sideBook) Limit {
-	for _, rep := range b.replicas {
-		r.Steps += rep.steps
-		for i := range rep.lanes {
-			for _, scheduler := range rep.lanes[i].schedulers {
-				r.Preemptions += scheduler.Preemptions
-			}
-		}
+	for _, replica := range b.run.Replicas {
+		r.Steps, r.Preemptions = r.Steps+replica.Steps, r.Preemptions+replica.Preemptions()
 	}
-	shares, gpuSeconds := b.shares(s.deployment), r.DurationS*float64(b.Plan.GPUs())
+	shares, gpuSeconds := b.shares(s.deployment), r.DurationS*b.gpus()
 	summary := SideResult{
 		Role: b.role, GPU: b.GPU.Name, Layout: b.Plan.String(), GPUs: b.Plan.GPUs(), StepShares: shares.StepShares,
-		MeanStepMS: ratio(b.path.Total()/1000, b.windowSteps), MeanStepTokens: ratio(b.tokens, b.windowSteps),
-		KVTokensPerDPRank: b.KVTokens(s.longest), PeakKVUse: float64(b.peakBlocks) / float64(max(b.replicas[0].memories[0].Blocks, 1)),
+		MeanStepMS: ratio(b.path.Total()/1000, b.Steps), MeanStepTokens: ratio(b.Tokens, b.Steps),
+		KVTokensPerDPRank: b.KVTokens(s.lengths.Longest), PeakKVUse: float64(b.PeakBlocks) / float64(max(b.run.Replicas[0].Memories[0].Blocks, 1)),
 	}
 	if b.role != Decode {
 		summary.InputTokensPerSPerGPU = ratio(r.InputTokens, gpuSeconds)
@@ -92,33 +88,36 @@ func (s *simulation) addSide(r *Result, b *sideBook) Limit {
 	return shares
 }
 
+// addCost prices the time for which GPUs were paid.
 func (s *simulation) addCost(r *Result) {
-	var usdPerHour, kW float64
+	var usd, kWh float64
 	priced, powered := true, true
-	for _, side := range s.sides() {
-		usdPerHour += float64(side.Plan.GPUs()) * side.GPU.PricePerHour
-		kW += float64(side.Plan.GPUs()) * side.GPU.PowerW / 1000
-		priced, powered = priced && side.GPU.PricePerHour > 0, powered && side.GPU.PowerW > 0
+	for i := range s.books.sides {
+		b := &s.books.sides[i]
+		hours := b.gpus() * r.DurationS / 3600
+		r.GPUHours += hours
+		usd, kWh = usd+hours*b.GPU.PricePerHour, kWh+hours*b.GPU.PowerW/1000
+		priced, powered = priced && b.GPU.PricePerHour > 0, powered && b.GPU.PowerW > 0
 	}
-	hours, millions := r.DurationS/3600, float64(r.OutputTokens)/1e6
+	r.OutputTokensPerSPerGPU = ratio(r.OutputTokens, 3600*r.GPUHours)
+	millions := float64(r.OutputTokens) / 1e6
 	if priced {
-		r.USDPerMillionOutputTokens = ratio(usdPerHour*hours, millions)
-		r.PriceSource = s.PriceSource()
+		r.USDPerMillionOutputTokens, r.PriceSource = ratio(usd, millions), s.PriceSource()
 	}
 	if powered {
-		r.KWhPerMillionOutputTokens = ratio(kW*hours, millions)
+		r.KWhPerMillionOutputTokens = ratio(kWh, millions)
 	}
 }
 
 func (s *simulation) warnings(r *Result) []string {
-	warnings := slices.Concat(s.stream.Warnings(), s.fileNotes())
+	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes())
 	warn := func(when bool, format string, args ...any) {
 		if when {
 			warnings = append(warnings, fmt.Sprintf(format, args...))
 		}
 	}
 	unchunked := ""
-	if entry := s.sides()[len(s.sides())-1]; !entry.Profile.ChunkedPrefill {
+	if entry := s.entry(); !entry.Profile.ChunkedPrefill {
 		unchunked = fmt.Sprintf(", or without engine.chunked_prefill the %d tokens of a step", entry.Profile.MaxBatchedTokens)
 	}
 	warn(r.Requests.Rejected > 0, "%d of %d requests were rejected: they exceed the model's context of %d tokens or a DP rank's KV space of %d%s",
@@ -131,15 +130,16 @@ func (s *simulation) warnings(r *Result) []string {
 			100*p.TTFTP99, 100*p.TPOTP99, 100*p.Throughput)
 	}
 	warn(r.E2E.Count > 0 && r.E2E.Count < ReliableSamples, "p99 is unreliable from %d requests; run at least %d", r.E2E.Count, ReliableSamples)
-	warn(slices.ContainsFunc(s.sides(), func(s *side) bool { return s.Plan.AttentionGroup.Domains > 1 }),
+	warn(slices.ContainsFunc(s.sides, func(s *side) bool { return s.Plan.AttentionGroup.Domains > 1 }),
 		"TP spans scale-up domains, and all-reduce across them is derived, not validated")
-	warn(s.serve.Profile.DraftTokens > 0 && s.Model.DraftLayers == 0, "%s ships no draft layer; one like its last layer is assumed", s.Model.Name)
+	warn(s.serving().Profile.DraftTokens > 0 && s.Model.DraftLayers == 0, "%s ships no draft layer; one like its last layer is assumed", s.Model.Name)
 	for i, f := range s.Faults {
-		warn(f.At.Std() > s.now, "fault %d starts at %v, after the run has ended", i, f.At)
+		warn(!f.lasting() && (f.At+f.For+f.DownFor).Std() < s.meter.from, "fault %d is over before the measuring window opens", i)
+		warn(f.At.Std() > s.now(), "fault %d starts at %v, after the run has ended", i, f.At)
 	}
-	warn(s.Skew.ShiftAt.Std() > s.now, "skew.shift_at is %v, after the run has ended", s.Skew.ShiftAt)
-	first := s.serve.replicas[0]
-	warn(first.rebalancer != nil && len(first.rebalancer.log) == 0, "the run ended after %d steps, before the first rebalance; lower balance.interval", first.steps)
-	warn(len(s.timeline) < len(s.TimelineSteps), "some timeline steps lie beyond the %d that the first replica ran", first.steps)
+	warn(s.Skew.ShiftAt.Std() > s.now(), "skew.shift_at is %v, after the run has ended", s.Skew.ShiftAt)
+	first := s.first()
+	warn(first.Rebalancer != nil && len(first.Rebalancer.Moves) == 0, "the run ended after %d steps, before the first rebalance; lower balance.interval", first.Steps)
+	warn(len(s.timeline) < len(s.TimelineSteps), "some timeline steps lie beyond the %d that the first replica ran", first.Steps)
 	return warnings
 }

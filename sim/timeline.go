@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 
+	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/step"
 	"moesim/units"
 )
@@ -16,13 +17,13 @@ type TimedStep struct {
 
 // timedStep lays out the step just booked. Overlap and pooling make a step a
 // little shorter or longer than its layers in a row, so a longer row is shrunk to fit.
-func (r *replica) timedStep(work *step.Step, times []units.Micros) TimedStep {
-	timed := TimedStep{Number: r.steps}
+func timedStep(r *cluster.Replica, work *step.Step, times []units.Micros) TimedStep {
+	timed := TimedStep{Number: r.Steps}
 	for i := range work.Batches {
 		timed.Tokens += work.Batches[i].Tokens()
 	}
-	ranks, lengths := r.side.Plan.Ranks(), slices.Clone(times)
-	r.forward.Timeline(work, func(span step.Span) {
+	ranks, lengths := r.Role().Plan.Ranks(), slices.Clone(times)
+	r.Forward.Timeline(work, func(span step.Span) {
 		timed.Spans = append(timed.Spans, span)
 		lengths[span.GPU/ranks] = max(lengths[span.GPU/ranks], span.Start+span.Length)
 	})
@@ -30,7 +31,7 @@ func (r *replica) timedStep(work *step.Step, times []units.Micros) TimedStep {
 		span := &timed.Spans[i]
 		stage := span.GPU / ranks
 		scale := times[stage] / lengths[stage]
-		span.Start, span.Length = units.ToMicros(r.stageFree[stage])-times[stage]+span.Start*scale, span.Length*scale
+		span.Start, span.Length = units.ToMicros(r.StageEnd(stage))-times[stage]+span.Start*scale, span.Length*scale
 	}
 	return timed
 }

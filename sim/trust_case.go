@@ -97,7 +97,7 @@ func (d *deployment) trustCase(r *Result) calibration.Case {
 	l := d.Serve.Layout.WithDefaults()
 	return calibration.Case{
 		Kind: d.Kind(), Architecture: architecture(&d.Model), Invented: invented(&d.Model), Features: d.rareFeatures(),
-		PromptTokens: math.Round(d.meanInput), ContextTokens: math.Round(d.meanInput + d.meanOutput),
+		PromptTokens: math.Round(d.lengths.MeanInput), ContextTokens: math.Round(d.lengths.MeanInput + d.lengths.MeanOutput),
 		Load: max(math.Round(inFlight/float64(l.Replicas)), 1), ReplicaGPUs: float64(l.GPUs() / l.Replicas),
 		PrefixHitRate: math.Round(100**cmp.Or(r.PrefixHitRate, new(0.0))) / 100,
 	}
@@ -106,7 +106,7 @@ func (d *deployment) trustCase(r *Result) calibration.Case {
 // rareFeatures names what a deployment uses that benchmarks seldom do.
 func (d *deployment) rareFeatures() (features []string) {
 	add := func(name string, used func(*side) bool) {
-		if slices.ContainsFunc(d.sides(), used) {
+		if slices.ContainsFunc(d.sides, used) {
 			features = append(features, name)
 		}
 	}

@@ -52,9 +52,7 @@ func CostOfSkew(ctx context.Context, c Config, r *Result) (*Effect, error) {
 // GainOfDropping repeats a run's requests without its capacity factor.
 func GainOfDropping(ctx context.Context, c Config, r *Result) (*Effect, error) {
 	c = c.Repeating(r)
-	for _, s := range c.ownSides() {
-		s.Balance.CapacityFactor = 0
-	}
+	c.changeSides(func(s *Side) { s.Balance.CapacityFactor = 0 })
 	return effect(ctx, c, r)
 }
 

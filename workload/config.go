@@ -60,6 +60,15 @@ func (c Config) RateAt(t time.Duration) float64 {
 	return rate
 }
 
+// PeakRate returns the highest rate at which requests arrive, or 0 if they do not come at a rate.
+func (c Config) PeakRate() float64 {
+	rate := c.Rate
+	for _, step := range c.Schedule {
+		rate = max(rate, step.Rate)
+	}
+	return rate
+}
+
 // paced reports whether arrivals are drawn at a rate.
 func (c Config) paced() bool { return c.Rate > 0 || len(c.Schedule) > 0 }
 

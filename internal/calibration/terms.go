@@ -99,3 +99,8 @@ func (t *Terms) RemoveHost() {
 	t.HostStep, t.HostRequest, t.StepGap, t.RequestGap, t.EagerLaunch, t.PiecewiseLaunch = 0, 0, 0, 0, 0, 0
 	t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0
 }
+
+// FrontWork returns how long a front end takes to take in and tokenise a prompt.
+func (t *Terms) FrontWork(promptTokens int) units.Micros {
+	return t.FrontRequest + units.Micros(promptTokens)*t.FrontToken
+}

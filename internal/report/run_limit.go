@@ -71,7 +71,7 @@ func holding(c *sim.Config, r *sim.Result) string {
 	}
 	constant := capacity != "" && w.Schedule == nil
 	switch lost := Losses(r.Requests); {
-	case r.Overloaded && constant:
+	case r.Overloaded && constant && w.Rate > *r.CapacityPerS:
 		return "Overloaded: " + capacity + "."
 	case r.Overloaded:
 		return fmt.Sprintf("Overloaded: requests queued for up to %s s.", Number(r.LongestQueueS))
@@ -91,7 +91,10 @@ func holding(c *sim.Config, r *sim.Result) string {
 	if constant {
 		return text + ": " + capacity + "."
 	}
-	return fmt.Sprintf("%s: requests queued for up to %s s.", text, Number(r.LongestQueueS))
+	if capacity != "" {
+		text += ": its peak is " + partOf(w.PeakRate() / *r.CapacityPerS) + " " + capacity
+	}
+	return fmt.Sprintf("%s, and requests queued for up to %s s.", text, Number(r.LongestQueueS))
 }
 
 // partOf writes a ratio as "85% of", or if it is large as "3.2 times".
@@ -140,8 +143,8 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 	case sim.PrefillInterference:
 		return fmt.Sprintf("without them a token would take about %s ms, against a p99 TPOT of %s", Number(l.DecodeOnlyMS), Optional(r.TPOT.P99))
 	case sim.Outage:
-		hit := r.Requests.Failed + r.Requests.Retried
-		return fmt.Sprintf("the loss of %s ends %s requests", faultyRanks(c, sim.Outage), Count(hit))
+		return fmt.Sprintf("the loss of %s ends %s requests, and others queue for up to %s s",
+			faultyRanks(c, sim.Outage), Count(r.Requests.Failed+r.Requests.Retried), Number(r.LongestQueueS))
 	}
 	return ""
 }

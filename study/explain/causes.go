@@ -92,7 +92,7 @@ func (p *pairs) causes() (causes []Cause) {
 			with = cmp.Or(p.without[slices.Index(sim.Causes(), sim.Rebalancing)], with)
 		}
 		if without != nil {
-			c.measure(&p.config, without, with, p.full.Overloaded)
+			c.measure(&p.config, without, with, p.full)
 			c.blame(&p.config, p.full)
 		}
 		causes = append(causes, c)
@@ -108,12 +108,12 @@ func causeName(r sim.Resource) string {
 	return strings.ReplaceAll(string(r), "-", "_")
 }
 
-func (c *Cause) measure(config *sim.Config, without, with *sim.Result, overloaded bool) {
+func (c *Cause) measure(config *sim.Config, without, with, full *sim.Result) {
 	c.Ratios = ratiosOf(without, with)
 	if c.Resource == sim.PrefillInterference { // prompts must still be computed somewhere
 		c.Ratios = Ratios{Throughput: 1, TPOTP99: c.TPOTP99, TTFTP99: 1, Gain: math.Cbrt(1 / c.TPOTP99)}
 	}
-	c.weight = config.Weight(c.Resource, c.Gain, overloaded)
+	c.weight = config.Weight(c.Resource, c.Gain, full)
 	if with.Requests.Lost()-without.Requests.Lost() > sim.TailShare { // no ratio shows a request that is never answered
 		c.weight = math.Inf(1)
 	}

@@ -26,6 +26,9 @@ func (a *entry[Time, Event]) before(b *entry[Time, Event]) bool {
 // Now returns the time of the last event taken.
 func (q *Queue[Time, Event]) Now() Time { return q.now }
 
+// NextTime returns the time of the earliest event. The queue must not be empty.
+func (q *Queue[Time, Event]) NextTime() Time { return q.heap[0].at }
+
 // Len returns the number of pending events.
 func (q *Queue[Time, Event]) Len() int { return len(q.heap) }
 

@@ -7,13 +7,14 @@ import (
 	"moesim/internal/block"
 )
 
-// SGLang expects running requests to use only a share of their remaining
-// output. The share decays while nothing is preempted.
+// SGLang expects running requests to use only a share of their remaining output, its
+// new_token_ratio, which decays while nothing is preempted. The values are its defaults
+// (srt/environ.py and managers/schedule_policy.py).
 const (
-	initialCaution = 0.7
-	leastCaution   = 0.14 * initialCaution
-	cautionDecay   = (initialCaution - leastCaution) / 600
-	cautionTokens  = 4096 // the most output that it reckons with for one request
+	initialNewTokenRatio = 0.7
+	minNewTokenRatio     = 0.14 * initialNewTokenRatio
+	newTokenRatioDecay   = (initialNewTokenRatio - minNewTokenRatio) / 600
+	clipMaxNewTokens     = 4096 // the most output that it reckons with for one request
 )
 
 // Accepts reports whether a request could run with the rank to itself. If
@@ -46,9 +47,9 @@ func (s *Scheduler) blocksFor(r *Request, tokens int) int {
 func (s *Scheduler) hasRoom(r *Request, paid int) bool {
 	need := s.blocksFor(r, r.known())
 	if s.profile.Admission == engine.AdmitExpected && s.memory.used > 0 && !s.PrefillOnly && !s.memory.Windowed {
-		running := min(s.decoders.remaining(), int64(s.decoders.len)*cautionTokens)
-		starting := (1 + len(s.chunks) + s.inFlight.len + s.arrived.len) * min(r.Output-r.generated, cautionTokens)
-		need += (int(s.caution*float64(running)) + starting) / s.memory.BlockTokens
+		running := min(s.decoders.remaining(), int64(s.decoders.len)*clipMaxNewTokens)
+		starting := (1 + len(s.chunks) + s.inFlight.len + s.arrived.len) * min(r.Output-r.generated, clipMaxNewTokens)
+		need += (int(s.newTokenRatio*float64(running)) + starting) / s.memory.BlockTokens
 	}
 	if need-paid > s.memory.free() {
 		s.Stall = StalledOnKV
@@ -80,7 +81,11 @@ const fullBatchTokens = 2048
 
 // admit starts waiting requests in order. One that cannot start holds back the rest.
 func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch) {
-	for r := s.waiting.oldest; r != nil && r.Ready <= cutoff && s.hasBudget(budget > 0 && s.partial == nil, b) && s.hasSlot(); r = s.waiting.oldest {
+	s.waiting.see(cutoff)
+	for r := s.waiting.first(); r != nil; r = s.waiting.first() {
+		if !s.hasBudget(budget > 0 && s.partial == nil, b) || !s.hasSlot() {
+			return
+		}
 		found, paid := s.memory.find(&r.Request)
 		cached := s.memory.reusable(&r.Request, found)
 		tokens := r.known() - cached
@@ -89,9 +94,10 @@ func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch)
 			return
 		}
 		tokens = min(tokens, budget)
-		s.waiting.remove(r)
+		s.waiting.take(r)
 		s.memory.admit(r, s.blocksFor(r, cached+tokens), max(found, cached+tokens))
-		if r.computed = cached; !r.started {
+		r.computed = cached
+		if !r.started {
 			r.started, r.Started, r.Cached = true, now, cached
 		}
 		s.addChunk(r, tokens, b)
@@ -106,7 +112,7 @@ func (s *Scheduler) Expect(r *Request) { s.incoming.pushBack(r) }
 // its transfer can start. It returns nil if none can have them yet.
 func (s *Scheduler) Reserve() *Request {
 	r := s.incoming.oldest
-	if r == nil || s.waiting.len > 0 || s.partial != nil || !s.hasSlot() || !s.hasRoom(r, 0) {
+	if r == nil || !s.waiting.empty() || s.partial != nil || !s.hasSlot() || !s.hasRoom(r, 0) {
 		return nil
 	}
 	s.incoming.remove(r)

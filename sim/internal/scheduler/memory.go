@@ -150,7 +150,8 @@ func (m *Memory) release(own int, shared []uint64) {
 	m.used -= own
 	for _, hash := range slices.Backward(shared) {
 		s := m.segments[hash]
-		if s.holders--; s.holders == 0 {
+		s.holders--
+		if s.holders == 0 {
 			s.prev, s.next = m.idle.prev, &m.idle
 			s.prev.next, s.next.prev = s, s
 			m.idleSize += s.blocks
@@ -159,5 +160,5 @@ func (m *Memory) release(own int, shared []uint64) {
 	}
 }
 
-// forget drops the segments that nobody holds, as a restart does.
-func (m *Memory) forget() { m.evictTo(0) }
+// Forget drops the segments that nobody holds, as a restart does.
+func (m *Memory) Forget() { m.evictTo(0) }

@@ -23,10 +23,10 @@ type oracle struct {
 	prefilled                   []*plain    // holding blocks until their transfers end
 	idle                        []segmentOf // cached and not held, least recently used first
 
-	slack       int // draft slots that the last decode step left unused
-	caution     float64
-	preemptions int64
-	evictions   int
+	slack         int // draft slots that the last decode step left unused
+	newTokenRatio float64
+	preemptions   int64
+	evictions     int
 }
 
 type plain struct {
@@ -137,7 +137,7 @@ func (o *oracle) preemptNewest() {
 	r.preempted++
 	o.waiting = slices.Insert(o.waiting, 0, r)
 	o.preemptions++
-	o.caution = initialCaution
+	o.newTokenRatio = initialNewTokenRatio
 }
 
 func (o *oracle) prompting() *plain {
@@ -160,7 +160,7 @@ func (o *oracle) admissible(r *plain, paid int) bool {
 				owed, starting = owed+other.Output-other.generated, starting-1
 			}
 		}
-		need += (int(o.caution*float64(owed)) + starting*(r.Output-r.generated)) / o.space.BlockTokens
+		need += (int(o.newTokenRatio*float64(owed)) + starting*(r.Output-r.generated)) / o.space.BlockTokens
 	}
 	return o.prompting() == nil && others < o.MaxRunningRequests && need-paid <= o.free()
 }
@@ -222,7 +222,7 @@ func (o *oracle) decode() (tokens int) {
 		tokens += r.turn
 	}
 	if o.evict(); tokens > 0 {
-		o.caution = max(o.caution-cautionDecay, leastCaution)
+		o.newTokenRatio = max(o.newTokenRatio-newTokenRatioDecay, minNewTokenRatio)
 	}
 	return tokens
 }

@@ -28,12 +28,14 @@ func (s *Scheduler) Complete(now time.Duration, gained int, out *Outcome) {
 	}
 	for _, c := range s.chunks {
 		r := c.r
-		switch r.computed += c.tokens; {
+		r.computed += c.tokens
+		switch {
 		case r.computed < r.known():
 		case s.PrefillOnly && r.Output > 1:
 			out.Prefilled = append(out.Prefilled, r)
 		default:
-			if s.emit(r, now, out); r.generated < r.Output {
+			s.emit(r, now, out)
+			if r.generated < r.Output {
 				s.startDecoding(r)
 			} else {
 				s.finish(r, out)

@@ -4,7 +4,9 @@
 package scheduler
 
 import (
+	"cmp"
 	"iter"
+	"math"
 	"time"
 
 	"moesim/engine"
@@ -38,18 +40,18 @@ type Scheduler struct {
 	profile *engine.Profile
 	memory  *Memory
 
-	waiting  list     // hold no blocks; the preempted come first
+	waiting  queue
 	partial  *Request // the one prompt that is under way, which is the newest admitted
 	decoders decoders
 	incoming list // prompts computed elsewhere, waiting for blocks
 	inFlight list // those being transferred
 	arrived  list // those that can start decoding
 
-	chunks    []chunk  // the prompts in the current step
-	decoding  bool     // whether the decoders are in it
-	fresh     []ticket // decoders yet to make their first step
-	lastToken time.Duration
-	caution   float64 // see AdmitExpected
+	chunks        []chunk  // the prompts in the current step
+	decoding      bool     // whether the decoders are in it
+	fresh         []ticket // decoders yet to make their first step
+	lastToken     time.Duration
+	newTokenRatio float64 // see AdmitExpected
 }
 
 type chunk struct {
@@ -59,9 +61,9 @@ type chunk struct {
 
 // NewScheduler returns an idle scheduler. Those of a pipeline's micro-batches
 // share one memory.
-func NewScheduler(p *engine.Profile, memory *Memory, spans []block.Span) *Scheduler {
-	s := &Scheduler{profile: p, memory: memory, caution: initialCaution}
-	s.decoders.spans = spans
+func NewScheduler(p *engine.Profile, memory *Memory, spans []block.Span, startsBefore func(a, b *Request) bool) *Scheduler {
+	s := &Scheduler{profile: p, memory: memory, newTokenRatio: initialNewTokenRatio}
+	s.decoders.spans, s.waiting.jumped.before = spans, startsBefore
 	if p.Admission != engine.AdmitFull && !memory.Windowed {
 		s.decoders.phases = make([]int, memory.BlockTokens)
 	}
@@ -80,21 +82,16 @@ func (s *Scheduler) Running() int {
 	return s.decoders.len + n
 }
 
-// Add queues a request behind those that are ready no later.
-func (s *Scheduler) Add(r *Request) {
-	older := s.waiting.newest
-	for older != nil && older.Ready > r.Ready {
-		older = older.older
-	}
-	s.waiting.insert(r, older, *s.waiting.after(older))
-}
+// Add queues a request, which it can see from its Ready time on.
+func (s *Scheduler) Add(r *Request) { s.waiting.add(r) }
 
 // NextReady returns when the request at the head of the queue becomes visible.
 func (s *Scheduler) NextReady() (time.Duration, bool) {
-	if s.waiting.oldest == nil {
+	r := cmp.Or(s.waiting.first(), s.waiting.coming.oldest)
+	if r == nil {
 		return 0, false
 	}
-	return s.waiting.oldest.Ready, true
+	return r.Ready, true
 }
 
 // Schedule forms the step that starts now, from the running requests and
@@ -109,7 +106,7 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 		budget -= b.Tokens()
 	}
 	budget = s.continuePrompt(budget, b)
-	if s.Preemptions == before && s.waiting.oldest != nil {
+	if s.Preemptions == before && !s.waiting.empty() {
 		s.admit(now, cutoff, budget, b)
 	}
 	if s.profile.Order == engine.PrefillFirst && b.Chunks == 0 {
@@ -127,7 +124,7 @@ func (s *Scheduler) scheduleDecodes(b *block.Batch) {
 			d.allocated = target
 			d.describe(b)
 			s.decoding = true
-			s.caution = max(s.caution-cautionDecay, leastCaution)
+			s.newTokenRatio = max(s.newTokenRatio-newTokenRatioDecay, minNewTokenRatio)
 			return
 		}
 		s.preemptNewest()
@@ -167,14 +164,15 @@ func (s *Scheduler) preemptNewest() {
 	s.memory.Release(r)
 	r.computed = 0
 	r.Preempted++
-	s.waiting.pushFront(r)
+	s.waiting.preempted.pushFront(r)
 	s.Preemptions++
-	s.Stall, s.caution = StalledOnKV, initialCaution
+	s.Stall, s.newTokenRatio = StalledOnKV, initialNewTokenRatio
 }
 
 func (s *Scheduler) takeNewest() *Request {
 	r := s.partial
-	if s.partial = nil; r == nil {
+	s.partial = nil
+	if r == nil {
 		r = s.decoders.newest
 		s.stopDecoding(r)
 	}
@@ -236,15 +234,20 @@ func (s *Scheduler) Abandon(lost []*Request) []*Request {
 	for s.Running() > 0 {
 		lost = append(lost, s.takeNewest())
 	}
-	for _, l := range []*list{&s.arrived, &s.inFlight, &s.incoming, &s.waiting} {
+	for _, l := range []*list{&s.arrived, &s.inFlight, &s.incoming} {
 		for r := l.oldest; r != nil; r = l.oldest {
 			l.remove(r)
 			lost = append(lost, r)
 		}
 	}
+	s.waiting.see(math.MaxInt64)
+	for r := s.waiting.first(); r != nil; r = s.waiting.first() {
+		s.waiting.take(r)
+		lost = append(lost, r)
+	}
 	for _, r := range lost[first:] {
 		s.memory.Release(r)
 	}
-	s.memory.forget()
+	s.memory.Forget()
 	return lost
 }

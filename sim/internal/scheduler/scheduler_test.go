@@ -18,6 +18,7 @@ var cases = flag.Int("cases", 1500, "generated cases to hold against the oracle"
 
 // A duel drives the fast scheduler and the oracle with the same events.
 type duel struct {
+	cutoff time.Duration
 	*testing.T
 	seed   int
 	rng    *rand.Rand
@@ -56,8 +57,8 @@ func newDuel(t *testing.T, seed int) *duel {
 	role := pick(rng, "both", "both", "prefill", "decode")
 	d := &duel{
 		T: t, seed: seed, rng: rng, transfers: role == "decode", segmentTokens: pick(rng, 1, 5, 16, 32), live: map[int64]*Request{},
-		fast:   NewScheduler(&p, NewMemory(space, p.PrefixCaching), spans),
-		oracle: &oracle{Profile: p, space: space, spans: spans, prefillOnly: role == "prefill", caution: initialCaution},
+		fast:   NewScheduler(&p, NewMemory(space, p.PrefixCaching), spans, inOrder),
+		oracle: &oracle{Profile: p, space: space, spans: spans, prefillOnly: role == "prefill", newTokenRatio: initialNewTokenRatio},
 	}
 	d.fast.PrefillOnly = d.oracle.prefillOnly
 	return d
@@ -138,7 +139,8 @@ func (d *duel) step() {
 	var got Outcome
 	var want report
 	var b block.Batch
-	cutoff := d.now - pick[time.Duration](d.rng, 0, 5)
+	cutoff := max(d.cutoff, d.now-pick[time.Duration](d.rng, 0, 5)) // what a scheduler has seen stays seen
+	d.cutoff = cutoff
 	d.fast.Schedule(d.now, cutoff, &b, &got)
 	agree(d, "the batch", b, d.oracle.schedule(d.now, cutoff, &want))
 	agree(d, "the number of preemptions", d.fast.Preemptions, d.oracle.preemptions)
@@ -227,7 +229,7 @@ func TestSchedulerAgreesWithOracle(t *testing.T) {
 // may not reach its end. Its blocks are shared all the same.
 func TestHeldPrefixIsSharedWhateverTheBudget(t *testing.T) {
 	p := engine.Profile{Order: engine.Mixed, ChunkedPrefill: true, MaxBatchedTokens: 104, MaxRunningRequests: 2, BlockTokens: 16}
-	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 8, BlockTokens: 16}, true), nil)
+	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 8, BlockTokens: 16}, true), nil, inOrder)
 	for id := range int64(2) {
 		r := new(Request)
 		r.Reset(id, workload.Request{Input: 102, Output: 2, Prefix: workload.Prefix{Hashes: []uint64{7}, Tokens: 100}})
@@ -243,7 +245,7 @@ func TestHeldPrefixIsSharedWhateverTheBudget(t *testing.T) {
 // decoding returns a function that runs one step of a batch that never finishes.
 func decoding(requests, drafts int, spans []block.Span) func() {
 	p := engine.Profile{Order: engine.Mixed, ChunkedPrefill: true, MaxBatchedTokens: engine.MaxBatchTokens, MaxRunningRequests: requests, BlockTokens: 16, DraftTokens: drafts}
-	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 1 << 50, BlockTokens: 16}, true), spans)
+	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 1 << 50, BlockTokens: 16}, true), spans, inOrder)
 	for i := range requests {
 		r := new(Request)
 		r.Reset(int64(i), workload.Request{Input: 100 + i%97, Output: 1 << 40})
@@ -290,3 +292,5 @@ func BenchmarkDecodeStep(b *testing.B) {
 		})
 	}
 }
+
+func inOrder(a, b *Request) bool { return a.Ready < b.Ready }

@@ -1,4 +1,4 @@
-package sim
+package cluster
 
 import (
 	"time"
@@ -13,7 +13,7 @@ import (
 // them and never a lone request's wait.
 type frontEnds struct {
 	count int
-	busy  time.Duration // the work of all of them so far
+	busy  *time.Duration // takes the work of the average one
 	// free orders those that have had work by when they end it. Each holds the
 	// time at which its last request reaches a scheduler.
 	free event.Queue[time.Duration, time.Duration]
@@ -27,10 +27,10 @@ func (f *frontEnds) take(now time.Duration, promptTokens int, running float64, t
 		ready = f.free.Next()
 		start = max(now, f.free.Now())
 	}
-	work := (terms.FrontRequest + units.Micros(promptTokens)*terms.FrontToken).Duration()
+	work := terms.FrontWork(promptTokens).Duration()
 	delay := terms.FrontLatency + units.Micros(running/float64(f.count))*terms.FrontStream
 	ready = max(ready, start+work+delay.Duration())
-	f.busy += work
+	*f.busy += work / time.Duration(f.count)
 	f.free.Schedule(start+work, ready)
 	return ready
 }

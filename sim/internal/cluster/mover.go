@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"moesim/sim/internal/scheduler"
+	"moesim/units"
+)
+
+// A mover carries requests' KV caches from one store to another. The receiver
+// pulls: it reserves blocks first, and both ends hold the cache until it has moved.
+type mover struct {
+	pending map[*scheduler.Request]*move
+}
+
+// A move is a cache that waits at its source, or is on its way.
+type move struct {
+	// from is the replica whose loss would lose the cache.
+	from *Replica
+	// route returns the links that it takes to a DP rank, and what follows them.
+	route   func(to *Replica, dpRank int) (legs []leg, latency time.Duration)
+	release func() // frees the source
+}
+
+// A port is one end of a link. It carries one move at a time.
+type port struct{ free time.Duration }
+
+// A leg is a move's use of one port.
+type leg struct {
+	port *port
+	time units.Micros
+	// competes is the replica, if any, whose collectives share the link.
+	competes *Replica
+}
+
+// expect notes where a request's cache waits.
+func (m *mover) expect(req *scheduler.Request, source *move) {
+	if m.pending == nil {
+		m.pending = map[*scheduler.Request]*move{}
+	}
+	m.pending[req] = source
+}
+
+// pull starts the move of each request that a DP rank now has room for.
+func (r *Replica) pull(dpRank int, s *scheduler.Scheduler) {
+	c := r.cluster
+	for req := s.Reserve(); req != nil; req = s.Reserve() {
+		m := c.mover.pending[req]
+		if m == nil { // its prompt is taken as computed
+			s.Arrive(req)
+			continue
+		}
+		legs, latency := m.route(r, dpRank)
+		c.At(carry(c.Now, legs)+latency, func() {
+			if c.mover.pending[req] == m { // or an outage has called it off
+				c.mover.finish(req)
+				s.Arrive(req)
+				r.launch()
+			}
+		})
+	}
+}
+
+// carry books some legs from when all their ports are free, and returns when the last ends.
+func carry(now time.Duration, legs []leg) (done time.Duration) {
+	start := now
+	for _, l := range legs {
+		start = max(start, l.port.free)
+	}
+	for _, l := range legs {
+		l.port.free = start + l.time.Duration()
+		if l.competes != nil {
+			l.competes.shareLinks(start, l.port.free)
+		}
+		done = max(done, l.port.free)
+	}
+	return done
+}
+
+// finish frees the source of a request's cache, if it still has one.
+func (m *mover) finish(req *scheduler.Request) {
+	if source := m.pending[req]; source != nil {
+		delete(m.pending, req)
+		source.release()
+	}
+}
+
+// waitingAt returns the requests whose caches have yet to leave a replica, oldest first.
+func (m *mover) waitingAt(r *Replica) (requests []*scheduler.Request) {
+	for req, source := range m.pending {
+		if source.from == r {
+			requests = append(requests, req)
+		}
+	}
+	slices.SortFunc(requests, func(a, b *scheduler.Request) int { return cmp.Compare(a.ID, b.ID) })
+	return requests
+}
+
+// PendingMoves returns the caches that wait at their source or are on their way.
+func (c *Cluster) PendingMoves() int { return len(c.mover.pending) }

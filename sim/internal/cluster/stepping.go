@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	"moesim/sim/internal/scheduler"
+	"moesim/units"
+)
+
+// launch starts a step in each micro-batch that is free and has work.
+func (r *Replica) launch() {
+	for i := range r.microBatches {
+		if b := &r.microBatches[i]; !b.busy && !r.down {
+			r.startStep(b, i)
+		}
+	}
+	running, blocks := 0, 0
+	for dp, memory := range r.Memories {
+		blocks += memory.Used()
+		r.Usage.PeakBlocks = max(r.Usage.PeakBlocks, memory.Used())
+		for i := range r.microBatches {
+			running += r.microBatches[i].schedulers[dp].Running()
+		}
+	}
+	r.cluster.Running += running - r.running
+	r.cluster.Blocks += blocks - r.blocks
+	r.running, r.blocks = running, blocks
+	r.stopIfDrained()
+}
+
+// poll moves the time up to which a micro-batch sees new requests. It reports
+// whether the host composed the coming step while the last one ran.
+func (b *microBatch) poll(r *Role, now time.Duration) (composed bool) {
+	follows := b.ended == now
+	composed = follows && r.Profile.AsyncScheduling
+	switch decoding := follows && b.unpolled > 0; {
+	case decoding && b.unpolled < r.Profile.AdmitInterval:
+	case decoding && b.unpolled < r.Profile.DPPrefillWait && !b.allHavePrompts(now):
+	case composed:
+		b.cutoff, b.unpolled = b.started, 0
+	default:
+		b.cutoff, b.unpolled = now, 0
+	}
+	return composed
+}
+
+// allHavePrompts reports whether every DP rank has a new request ready.
+func (b *microBatch) allHavePrompts(now time.Duration) bool {
+	for _, s := range b.schedulers {
+		if ready, ok := s.NextReady(); !ok || ready > now {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *Replica) startStep(b *microBatch, index int) {
+	now := r.cluster.Now
+	composed := b.poll(r.role, now)
+	tokens, prompts := r.schedule(b)
+	if tokens == 0 {
+		b.cutoff, composed = now, false
+		tokens, prompts = r.schedule(b)
+	}
+	if tokens == 0 {
+		for _, s := range b.schedulers {
+			if ready, ok := s.NextReady(); ok && ready > now {
+				r.wake(ready)
+			}
+		}
+		return
+	}
+	b.unpolled++
+	if prompts > 0 {
+		b.unpolled = 0
+	}
+	end, usage := r.runStep(b, composed), &r.Usage
+	usage.Steps++
+	usage.Tokens += int64(tokens)
+	for dp, s := range b.schedulers {
+		usage.Decodes += float64(b.batches[dp].Decodes)
+		usage.Context += float64(b.batches[dp].Context)
+		usage.Stalled[s.Stall] += end - now
+		s.Stall = scheduler.NoStall
+	}
+	b.busy, b.started, b.ended = true, now, end
+	r.cluster.events.Schedule(end, clusterEvent{replica: r, microBatch: int32(index), number: b.number})
+}
+
+// schedule forms each DP rank's batch, and returns their tokens and prompt chunks.
+func (r *Replica) schedule(b *microBatch) (tokens, prompts int) {
+	c := r.cluster
+	c.outcome.Reset()
+	for dp, s := range b.schedulers {
+		if !r.role.Prefills {
+			r.pull(dp, s)
+		}
+		batch := &b.batches[dp]
+		s.Schedule(c.Now, b.cutoff, batch, &c.outcome)
+		tokens, prompts = tokens+batch.Tokens(), prompts+batch.Chunks
+	}
+	if c.outcome.Tokens > 0 {
+		c.observer.Emitted(&c.outcome)
+	}
+	return tokens, prompts
+}
+
+// runStep times a micro-batch and books each stage in turn. It returns when the last ends.
+func (r *Replica) runStep(b *microBatch, composed bool) time.Duration {
+	c := r.cluster
+	if r.Rebalancer != nil {
+		r.Rebalancer.beforeStep()
+	}
+	r.Steps++
+	work := &c.step
+	work.Start, work.Batches, work.Runs, work.LinkSlowdown, work.Composed = c.Now, b.batches, work.Runs[:0], r.linkSlowdown, composed
+	if r.sharedLinks > 0 {
+		length := max(b.ended-b.started, time.Millisecond) // the last step's stands in for this one's
+		shared := min(r.sharedLinks, length)
+		r.sharedLinks -= shared
+		work.LinkSlowdown *= 1 + float64(shared)/float64(length)
+	}
+	if r.Forward.Exact() {
+		for _, s := range b.schedulers {
+			work.Runs = slices.AppendSeq(work.Runs, s.Runs())
+		}
+	}
+	times, end := r.Forward.Run(work), c.Now
+	for stage, t := range times {
+		end = max(end, r.stageFree[stage]) + min(t, units.ToMicros(Horizon)).Duration()
+		end = min(end, 2*Horizon)
+		r.stageFree[stage] = end
+	}
+	c.observer.Stepped(r, work, times)
+	return end
+}
+
+// StageEnd returns when a pipeline stage ends the last step that it was given.
+func (r *Replica) StageEnd(stage int) time.Duration { return r.stageFree[stage] }
+
+// endStep takes the tokens of a step and passes on the requests that are done.
+func (r *Replica) endStep(b *microBatch) {
+	c, out := r.cluster, &r.cluster.outcome
+	b.busy = false
+	out.Reset()
+	for _, s := range b.schedulers {
+		s.Complete(c.Now, r.gained(), out)
+	}
+	if out.Tokens > 0 {
+		c.observer.Emitted(out)
+	}
+	for _, req := range out.Finished {
+		r.role.leave(req, true)
+	}
+	for _, req := range out.Prefilled {
+		r.role.next.begin(req)
+	}
+}
+
+// leave ends a request that the role's router had assigned.
+func (r *Role) leave(req *scheduler.Request, completed bool) {
+	r.router.count(req, -1)
+	t := &r.router.targets[req.Target]
+	r.cluster.observer.Left(req, completed, t.replica.Index, t.dpRank)
+}
+
+// gained draws the tokens that a step yields: one, and the drafts that are
+// accepted. A batch shares one draw, which leaves each request's own
+// distribution as it is and keeps the step's cost apart from its size.
+func (r *Replica) gained() int {
+	p, accepted := r.role.Profile, 0
+	for accepted < p.DraftTokens && r.cluster.acceptance.Float64() < p.DraftChance(accepted) {
+		accepted++
+	}
+	return 1 + accepted
+}
+
+// wake makes sure that the replica looks for work at the given time.
+func (r *Replica) wake(at time.Duration) {
+	if r.wakeAt == 0 || at < r.wakeAt {
+		r.wakeAt = at
+		r.cluster.events.Schedule(at, clusterEvent{replica: r, microBatch: -1})
+	}
+}
