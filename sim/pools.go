@@ -67,7 +67,7 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 // A keptSide is what a side's runs have in common, whatever their load, replicas and batch limits.
 type keptSide struct {
 	key    string
-	under  *calibration.Calibration // keeps alive the tables whose addresses are in the key
+	under  Config // keeps alive whatever has its address in the key
 	passes step.Passes
 }
 
@@ -80,8 +80,8 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 	l, profile := s.Plan.Layout, s.Profile
 	l.Replicas, profile.MaxBatchedTokens, profile.MaxRunningRequests = 0, 0, 0
 	key := fmt.Sprintf("%#v %#v %#v %#v %#v %#v %d", l, s.GPU, profile, s.Balance, d.Model, d.Skew, d.Seed)
-	cal, t := d.calibration(), s.timer.Terms()
-	key += fmt.Sprintf(" %p %p %v", cal.Kernels, cal.Collectives, []float64{t.ExpertFloor, t.ExpertMemory, t.ExpertCompute, t.LinkLatency, t.LinkTransfer})
+	cal := d.calibration()
+	key += fmt.Sprintf(" %p %p %v", cal.Kernels, cal.Collectives, s.timer.Terms().ForExperts())
 	if !d.popularity.Phased() && s.Balance.Counts == "" {
 		promptShare = 0 // it makes no difference
 	}
@@ -91,7 +91,7 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 	}
 	kept := p.takeSide(key)
 	if kept == nil {
-		kept = &keptSide{key: key, under: cal}
+		kept = &keptSide{key: key, under: *d.Config}
 	}
 	s.passes = &kept.passes
 	p.mu.Lock()

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"moesim/internal/calibration"
+	"moesim/internal/collective"
+	"moesim/internal/kernel"
 	"moesim/scenarios"
 	"moesim/sim"
 )
@@ -37,5 +40,22 @@ func TestSharedPoolsLeaveResultsAlone(t *testing.T) {
 		if texts[0] != texts[1] {
 			t.Errorf("with %q, sharing changes the result", change)
 		}
+	}
+}
+
+// Whatever terms there are, none may be answered from what was cached under its other value.
+func TestSharedPoolsFollowEveryTerm(t *testing.T) {
+	c := configure(t, smallMixtral, "layout=dp4+ep layout.all2all=deepep workload.concurrency=16 workload.requests=16", lengths(300, 10))
+	pools := new(sim.Pools)
+	shipped := calibration.Shipped().Terms(c.Serve.Engine.Name, c.Serve.GPU.Generation)
+	for i, name := range calibration.TermNames() {
+		values := shipped.Values()
+		values[i] *= 2
+		profile := calibration.Profile{Engine: c.Serve.Engine.Name, Generation: c.Serve.GPU.Generation, Terms: calibration.TermsOf(values)}
+		c.Calibration = &calibration.Calibration{Profiles: []calibration.Profile{profile}, Kernels: kernel.Shipped(), Collectives: collective.Shipped()}
+		c.Pools = nil
+		alone := simulate(t, c)
+		c.Pools = pools
+		equal(t, "the mean time with twice the "+name, *simulate(t, c).E2E.Mean, *alone.E2E.Mean)
 	}
 }
