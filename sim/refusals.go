@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"iter"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -27,11 +28,13 @@ func (c *Config) Refusals() (refusals []engine.Refusal) {
 
 // Launched yields each side with the role that its engine is started in, prefill first.
 // A run of one phase stands for that side of a disaggregated deployment.
-func (c *Config) Launched() func(yield func(Role, *Side) bool) {
+func (c *Config) Launched() iter.Seq2[Role, *Side] {
 	return func(yield func(Role, *Side) bool) {
 		switch {
 		case c.Prefill != nil:
-			_ = yield(Prefill, c.Prefill) && yield(Decode, &c.Serve)
+			if yield(Prefill, c.Prefill) {
+				yield(Decode, &c.Serve)
+			}
 		case c.Measure.Phase == PrefillOnly:
 			yield(Prefill, &c.Serve)
 		case c.Measure.Phase == DecodeOnly:

@@ -40,3 +40,17 @@ func TestCommandSaysWhatItsEngineRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedDeploymentRunsWithAWarning(t *testing.T) {
+	r, err := resolve(scenarios.Scenario{}, "engine.name=trtllm", "cluster.gpu=mi300x", "workload.requests=8", "workload.concurrency=1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := r.Run(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if warnings := strings.Join(result.Warnings, "\n"); result.Requests.Completed != 8 || !strings.Contains(warnings, "needs NVIDIA GPUs") {
+		t.Errorf("%d requests completed, with warnings %q", result.Requests.Completed, warnings)
+	}
+}
