@@ -77,8 +77,11 @@ func CheckRereadable(path string) error {
 	return nil
 }
 
-func (f *File) Read(p []byte) (int, error) {
-	n, err := f.text.Read(p)
+// Read fills p if it can. The decoder yields 4 KiB at a time, and a scanner searches its line again after each read.
+func (f *File) Read(p []byte) (n int, err error) {
+	for more := 0; n < len(p) && err == nil; n += more {
+		more, err = f.text.Read(p[n:])
+	}
 	if err != nil && err != io.EOF {
 		return n, unreadable(f.path, err)
 	}

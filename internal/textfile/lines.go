@@ -70,7 +70,7 @@ func (l *Lines) Peek() [][]byte {
 	return l.ahead
 }
 
-// scan withholds the part of a line that precedes a failed read.
+// scan withholds the lines that were read along with a failure, as the last may be cut short.
 func (l *Lines) scan() bool { return l.scanner.Scan() && l.scanner.Err() == nil }
 
 // Next moves to the next line. It returns false at the end and after an error.

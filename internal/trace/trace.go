@@ -95,13 +95,13 @@ func (r *Reader) readRow() {
 			Try("sort the file by time").At(r.path, e.line)
 		return
 	}
-	r.window.push(e)
+	r.window.push(&e)
 	r.read++
 }
 
 // Next fills rec with the next request. It returns false at the end and after an error.
 func (r *Reader) Next(rec *Record) bool {
-	for !r.drained && r.err == nil && r.window.wantsMore() {
+	for !r.drained && r.err == nil && !r.window.full() {
 		r.readRow()
 	}
 	if r.err != nil || r.window.len() == 0 {

@@ -152,7 +152,7 @@ func table(order []int) string {
 }
 
 func TestRowsOutOfOrder(t *testing.T) {
-	order := make([]int, 3*ReorderRows/2+5000)
+	order := make([]int, ReorderRows+5000)
 	for i := range order {
 		order[i] = i
 	}

@@ -1,9 +1,6 @@
 package trace
 
-import (
-	"cmp"
-	"slices"
-)
+import "container/heap"
 
 // ReorderRows is the size of the window that sorts a trace: a request must
 // follow fewer than this many later ones in the file.
@@ -22,42 +19,69 @@ type entry struct {
 	hashes        []uint64
 }
 
-func compareEntries(a, b entry) int {
-	return cmp.Or(cmp.Compare(a.micros, b.micros), cmp.Compare(a.id, b.id), cmp.Compare(a.line, b.line))
-}
-
-// A window sorts a stream that is nearly in order. It fills up, sorts what it holds, and
-// lets the earliest third go before it fills again, so that [ReorderRows] always stay behind.
-type window struct {
-	entries  []entry
-	gone     int // how many of the entries have left
-	hashes   int
-	unsorted bool
-}
-
-func (w *window) len() int { return len(w.entries) - w.gone }
-
-// wantsMore reports whether an entry must be pushed, if there is one, before the next is popped.
-func (w *window) wantsMore() bool {
-	if w.gone > 0 {
-		return 3*w.gone >= len(w.entries)
+func (e *entry) before(other *entry) bool {
+	if e.micros != other.micros {
+		return e.micros < other.micros
 	}
-	return 2*len(w.entries) < 3*ReorderRows && 2*w.hashes <= 3*maxHeldHashes
+	if e.id != other.id {
+		return e.id < other.id
+	}
+	return e.line < other.line
 }
 
-func (w *window) push(e entry) {
-	w.entries, w.gone = slices.Delete(w.entries, 0, w.gone), 0
-	w.unsorted = w.unsorted || w.len() > 0 && e.micros <= w.entries[w.len()-1].micros
-	w.entries, w.hashes = append(w.entries, e), w.hashes+len(e.hashes)
+// A window sorts a stream that is nearly in order. Entries that are in order
+// pass through a ring at constant cost; only the others pay for a heap.
+type window struct {
+	ring       []entry // its length is a power of two
+	head, tail int     // counts of entries that have left and entered the ring
+	late       entryHeap
+	hashes     int
+}
+
+func (w *window) len() int { return w.tail - w.head + len(w.late) }
+
+func (w *window) full() bool { return w.len() >= ReorderRows || w.hashes > maxHeldHashes }
+
+func (w *window) slot(i int) *entry { return &w.ring[i&(len(w.ring)-1)] }
+
+func (w *window) push(e *entry) {
+	w.hashes += len(e.hashes)
+	if w.tail > w.head && e.before(w.slot(w.tail-1)) {
+		heap.Push(&w.late, *e)
+		return
+	}
+	if w.tail-w.head == len(w.ring) {
+		grown := make([]entry, max(1024, 2*len(w.ring)))
+		for i := w.head; i < w.tail; i++ {
+			grown[i&(len(grown)-1)] = *w.slot(i)
+		}
+		w.ring = grown
+	}
+	*w.slot(w.tail) = *e
+	w.tail++
 }
 
 // pop removes the earliest entry, of which there must be one.
-func (w *window) pop() entry {
-	if w.unsorted {
-		slices.SortFunc(w.entries, compareEntries)
-		w.unsorted = false
+func (w *window) pop() (e entry) {
+	if w.head == w.tail || len(w.late) > 0 && w.late[0].before(w.slot(w.head)) {
+		e = heap.Pop(&w.late).(entry)
+	} else {
+		e, *w.slot(w.head) = *w.slot(w.head), entry{}
+		w.head++
 	}
-	e := w.entries[w.gone]
-	w.gone, w.hashes = w.gone+1, w.hashes-len(e.hashes)
+	w.hashes -= len(e.hashes)
+	return e
+}
+
+type entryHeap []entry
+
+func (h entryHeap) Len() int           { return len(h) }
+func (h entryHeap) Less(i, j int) bool { return h[i].before(&h[j]) }
+func (h entryHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *entryHeap) Push(e any)        { *h = append(*h, e.(entry)) }
+
+func (h *entryHeap) Pop() any {
+	e := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
 	return e
 }
