@@ -9,7 +9,7 @@ import (
 
 // layers lists packages, with those inside them. Each imports only from its own row and those above it.
 var layers = [][]string{
-	{"units", "input", "internal/order", "internal/schema", "internal/spelling", "internal/splitmix", "internal/textfile"},
+	{"units", "input", "internal/order", "internal/schema", "internal/spelling", "internal/splitmix", "internal/textfile", "internal/metrics"},
 	{"topology", "workload", "skew", "internal/trace", "internal/recording"},
 	{"internal/gating", "internal/fitted", "internal/kernel", "internal/collective"},
 	{"internal/block"},

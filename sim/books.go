@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"moesim/internal/metrics"
 	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/scheduler"
-	"moesim/sim/metrics"
 	"moesim/units"
 )
 

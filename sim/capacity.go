@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"moesim/engine"
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/workload"
 )
 

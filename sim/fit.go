@@ -116,7 +116,7 @@ func (s *Side) checkRoom(m *model.Model, f *Fitting, longest int) error {
 	case b.Fits(1) && (b.KV >= b.RequestBytes(f.Profile.BlockTokens) || f.Profile.KVTokens > 0):
 		return nil
 	case b.Reserve > 0 && b.Fits(1):
-		return input.Problemf("engine.reserve", "%v leaves no KV space after %v of runtime", b.Reserve, b.Runtime).Try("raise it")
+		return input.Problemf("engine.reserve", "%v leaves no KV cache space after %v of runtime", b.Reserve, b.Runtime).Try("raise it")
 	}
 	p := input.Problemf("layout", "%s does not fit %s on %s: %s", m.Name, f.Plan.Layout, s.GPU.Name, b.Sum(longest))
 	if names := s.alternatives(m, longest); len(names) > 0 {

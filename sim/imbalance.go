@@ -6,9 +6,9 @@ import (
 
 	"moesim/internal/gating"
 	"moesim/internal/layout"
+	"moesim/internal/metrics"
 	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/step"
-	"moesim/sim/metrics"
 	"moesim/skew"
 	"moesim/units"
 )

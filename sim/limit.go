@@ -40,8 +40,8 @@ func StepResources() []Resource {
 }
 
 const (
-	// Upgrade is how much more of a GPU's own resource a cause is set against.
-	Upgrade = 1.5
+	// upgrade is how much more of a GPU's own resource a cause is set against.
+	upgrade = 1.5
 	// largeGain is what removing a cause must gain to matter more than a load that is kept up with.
 	largeGain = 1.5
 	// A side is saturated if it is without work for less than this share of the time.
@@ -89,10 +89,10 @@ func (l *Limit) hardware() Resource {
 }
 
 // Name sets the limit from the largest cause and its [Config.Weight]. The GPU itself
-// is the limit if an [Upgrade] of its bandwidth or arithmetic would gain more.
+// is the limit if an upgrade of its bandwidth or arithmetic would gain more.
 func (l *Limit) Name(cause Resource, gain float64, keepsUp bool) {
 	l.Bottleneck = cause
-	if hardware := l.hardware(); gain*(1-l.StepShares[hardware]*(1-1/Upgrade)) < 1 {
+	if hardware := l.hardware(); gain*(1-l.StepShares[hardware]*(1-1/upgrade)) < 1 {
 		l.Bottleneck = hardware
 	}
 	l.Resource = l.Bottleneck

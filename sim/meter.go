@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
+	"moesim/internal/metrics"
 	"moesim/sim/internal/scheduler"
-	"moesim/sim/metrics"
 )
 
 // A meter measures a run as a benchmark client would. It starts by measuring

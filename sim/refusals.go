@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"iter"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,7 +15,7 @@ import (
 
 // Refusals returns what the real engine does not allow in this deployment, which can still be simulated.
 func (c *Config) Refusals() (refusals []engine.Refusal) {
-	for role, side := range c.Launched() {
+	for role, side := range c.Sides() {
 		for _, r := range side.Refusals(&c.Model, role) {
 			if !slices.Contains(refusals, r) {
 				refusals = append(refusals, r)
@@ -24,25 +23,6 @@ func (c *Config) Refusals() (refusals []engine.Refusal) {
 		}
 	}
 	return refusals
-}
-
-// Launched yields each side with the role that its engine is started in, prefill first.
-// A run of one phase stands for that side of a disaggregated deployment.
-func (c *Config) Launched() iter.Seq2[Role, *Side] {
-	return func(yield func(Role, *Side) bool) {
-		switch {
-		case c.Prefill != nil:
-			if yield(Prefill, c.Prefill) {
-				yield(Decode, &c.Serve)
-			}
-		case c.Measure.Phase == PrefillOnly:
-			yield(Prefill, &c.Serve)
-		case c.Measure.Phase == DecodeOnly:
-			yield(Decode, &c.Serve)
-		default:
-			yield(Aggregated, &c.Serve)
-		}
-	}
 }
 
 // StartWarnings says why the real engine would not start this deployment, if it would not.
@@ -110,6 +90,9 @@ func (f *features) addLimits(fit *Fitting, m *model.Model, role Role) {
 	batch := e.MaxRunningRequests * (1 + e.DraftTokens)
 	if plan.AllToAll == collective.DeepEPLL && role != Decode { // prompts go the same way
 		batch = max(batch, e.MaxBatchedTokens)
+	}
+	if plan.Overlap { // each micro-batch is sent on its own
+		batch = units.CeilDiv(batch, 2)
 	}
 	f.add(batch > e.LowLatencyTokens*plan.TP, "batch-above-cap")
 	f.add(units.Bytes(bufferBytes*plan.Slots*m.Hidden)*units.Bytes(e.MaxBatchedTokens) > fit.Budget.KV, "buffers-above-kv")

@@ -32,7 +32,7 @@ func (c Config) Briefly(r *Result) (brief Config, shorter bool) {
 	}
 	s := *r.script
 	affordable := int64(float64(s.offered) * briefEffort / float64(s.effort))
-	s.end = min(s.end, max(affordable, s.first+max(windowTurnovers*s.turnover, ReliableSamples)))
+	s.end = min(s.end, max(affordable, s.first+max(windowTurnovers*s.turnover, reliableSamples)))
 	if s.why == Overload && s.first == 0 { // a third of the requests still saturate it
 		s.offered = min(s.offered, max(affordable, s.offered/windowTurnovers, usualRequests))
 	}

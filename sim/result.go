@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/skew"
 	"moesim/workload"
 )
@@ -48,10 +48,10 @@ type Result struct {
 	KWhPerMillionOutputTokens *float64    `json:"kwh_per_million_output_tokens"`
 	PriceSource               PriceSource `json:"price_source,omitempty"`
 
-	TTFT metrics.Distribution `json:"ttft_ms"`
-	TPOT metrics.Distribution `json:"tpot_ms"`
-	ITL  metrics.Distribution `json:"itl_ms"`
-	E2E  metrics.Distribution `json:"e2e_ms"`
+	TTFT Distribution `json:"ttft_ms"`
+	TPOT Distribution `json:"tpot_ms"`
+	ITL  Distribution `json:"itl_ms"`
+	E2E  Distribution `json:"e2e_ms"`
 
 	SLO     *Attainment   `json:"slo,omitempty"`
 	Classes []ClassResult `json:"classes,omitempty"`
@@ -61,7 +61,7 @@ type Result struct {
 	Skew    *SkewResult   `json:"skew"` // nil for a dense model
 	Ranks   []Rank        `json:"ranks"`
 
-	Series []metrics.Point `json:"series"`
+	Series []Point `json:"series"`
 
 	// Warnings are about the inputs and about how far the figures can be trusted.
 	Warnings []string `json:"-"`
@@ -79,7 +79,7 @@ type Window struct {
 	// Converged means that throughput and TPOT are known to 2%, and p99 TTFT to 4%.
 	Converged bool `json:"converged"`
 	// Precision is nil unless a steady window had enough requests to estimate it.
-	Precision *metrics.Precision `json:"precision,omitempty"`
+	Precision *Precision `json:"precision,omitempty"`
 	// Unsteady says why a steady state that was asked for was not measured.
 	Unsteady Unsteady `json:"unsteady,omitempty"`
 }
@@ -150,10 +150,10 @@ const (
 
 // ClassResult is the latency of one class of requests.
 type ClassResult struct {
-	Name string               `json:"name"`
-	TTFT metrics.Distribution `json:"ttft_ms"`
-	TPOT metrics.Distribution `json:"tpot_ms"`
-	E2E  metrics.Distribution `json:"e2e_ms"`
+	Name string       `json:"name"`
+	TTFT Distribution `json:"ttft_ms"`
+	TPOT Distribution `json:"tpot_ms"`
+	E2E  Distribution `json:"e2e_ms"`
 }
 
 // Role is the part of each request that a side serves.
@@ -184,13 +184,13 @@ type SideResult struct {
 
 // Rank is one GPU within the measuring window.
 type Rank struct {
-	Rank           int            `json:"rank"`
-	Replica        int            `json:"replica"`
-	Role           Role           `json:"role"`
-	Assignments    int64          `json:"assignments"` // token-expert pairs routed to it; a slice counts all of its expert's
-	IdleFraction   float64        `json:"idle_fraction"`
-	StragglerShare float64        `json:"straggler_share"`
-	Time           metrics.Shares `json:"time"`
+	Rank           int     `json:"rank"`
+	Replica        int     `json:"replica"`
+	Role           Role    `json:"role"`
+	Assignments    int64   `json:"assignments"` // token-expert pairs routed to it; a slice counts all of its expert's
+	IdleFraction   float64 `json:"idle_fraction"`
+	StragglerShare float64 `json:"straggler_share"`
+	Time           Shares  `json:"time"`
 }
 
 // SkewResult is how unevenly the run's tokens fell. Expert figures cover every
@@ -298,3 +298,16 @@ type Record struct {
 	Preemptions, Retries   int
 	Prefix                 workload.Prefix
 }
+
+type (
+	// A Distribution sums up latencies in milliseconds: Mean, P50, P90, P99, P999 and
+	// Max, which are nil without samples, their Count, and a method Percentile.
+	Distribution = metrics.Distribution
+	// Shares divide a rank's time among Attention, Experts, Communication, Wait, Padding, Host and NoWork.
+	Shares = metrics.Shares
+	// A Point has the means over a stretch of a run: Seconds, Queued, Running,
+	// KVUse, OutputTokensPerS and, where it has samples, TTFT, ITL and Imbalance.
+	Point = metrics.Point
+	// Precision has the half-widths of 95% intervals, as fractions: Throughput, TPOTP50, TPOTP99 and TTFTP99.
+	Precision = metrics.Precision
+)

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"moesim/input"
+	"moesim/internal/metrics"
 	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/internal/step"
-	"moesim/sim/metrics"
 	"moesim/units"
 	"moesim/workload"
 )

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 // oneAtATime is a single server with a fixed service time: a dense model, and

@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/units"
 )
 

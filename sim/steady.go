@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"moesim/internal/metrics"
 	"moesim/sim/internal/scheduler"
-	"moesim/sim/metrics"
 )
 
 // A turnover is as many requests as are in flight, which takes one request's lifetime.
@@ -268,7 +268,7 @@ func (st *steadyState) measuredEnough() bool {
 	if !st.probing && !st.tolerable && st.GPUs() > st.Serve.GPU.GPUsPerNode {
 		allowed *= furtherEffort
 	}
-	return st.effort() > allowed && m.requests.Offered-m.firstID >= max(windowTurnovers*st.turnover, ReliableSamples)
+	return st.effort() > allowed && m.requests.Offered-m.firstID >= max(windowTurnovers*st.turnover, reliableSamples)
 }
 
 // ranLongEnough ends a run that is overloaded, or that has outlasted its timed

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// ReliableSamples is how many requests a 99th percentile needs: five beyond it.
-const ReliableSamples = 500
+// reliableSamples is how many requests a 99th percentile needs: five beyond it.
+const reliableSamples = 500
 
 // ratio returns nil where there is nothing to divide by.
 func ratio[A, B ~int | ~int64 | ~float64](a A, b B) *float64 {
@@ -129,7 +129,7 @@ func (s *simulation) warnings(r *Result) []string {
 		warn(!p.Within(tolerable), "the figures have not converged: by chance alone, p99 TTFT may be off by %.0f%%, p99 TPOT by %.0f%% and throughput by %.0f%%; more requests would narrow that",
 			100*p.TTFTP99, 100*p.TPOTP99, 100*p.Throughput)
 	}
-	warn(r.E2E.Count > 0 && r.E2E.Count < ReliableSamples, "p99 is unreliable from %d requests; run at least %d", r.E2E.Count, ReliableSamples)
+	warn(r.E2E.Count > 0 && r.E2E.Count < reliableSamples, "p99 is unreliable from %d requests; run at least %d", r.E2E.Count, reliableSamples)
 	warn(slices.ContainsFunc(s.sides, func(s *side) bool { return s.Plan.AttentionGroup.Domains > 1 }),
 		"TP spans scale-up domains, and all-reduce across them is derived, not validated")
 	warn(s.serving().Profile.DraftTokens > 0 && s.Model.DraftLayers == 0, "%s ships no draft layer; one like its last layer is assumed", s.Model.Name)

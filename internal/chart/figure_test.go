@@ -17,8 +17,8 @@ import (
 	"gonum.org/v1/plot/vg"
 
 	"moesim/input"
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 func TestPNGsHaveInkAndClearEdges(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 // evenly is the distribution of n latencies of 1, 2, ... n steps.

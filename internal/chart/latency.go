@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 // Latencies are the distributions of one run, simulated or measured.

@@ -7,8 +7,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/plot/vg"
 
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 // maxRankBars is the most ranks that get a bar each: about one a point.

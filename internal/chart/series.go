@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/plot/vg"
 
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 func timeAxis(points []metrics.Point) (axis, []float64) {

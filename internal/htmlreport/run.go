@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"moesim/internal/chart"
+	"moesim/internal/metrics"
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/sim"
-	"moesim/sim/metrics"
 	"moesim/study"
 )
 

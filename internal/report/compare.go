@@ -11,9 +11,9 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/text"
 
+	"moesim/internal/metrics"
 	"moesim/internal/trials"
 	"moesim/sim"
-	"moesim/sim/metrics"
 	"moesim/study"
 	"moesim/study/compare"
 )

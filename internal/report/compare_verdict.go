@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 	"moesim/study/compare"
 )
 
@@ -90,7 +90,8 @@ func (c *Compare) spans(m compare.Metric) (lines []string) {
 	}
 	for _, x := range c.Crossovers {
 		if x.Metric == m && x.Near != nil {
-			lines = append(lines, fmt.Sprintf("%s overtakes %s near %s %s.", x.To, x.From, c.Axes[x.Axis].Label(), Number(*x.Near)))
+			lines = append(lines, fmt.Sprintf("%s overtakes %s between %s %s and %s; the simulated lines cross near %s.",
+				x.To, x.From, c.Axes[x.Axis].Label(), x.Before.Values[x.Axis], x.After.Values[x.Axis], Number(*x.Near)))
 		}
 	}
 	return lines

@@ -65,6 +65,9 @@ func (e *Explain) Totals() []string {
 	r := e.Result
 	tail := fmt.Sprintf("p99 TTFT is %s ms and p99 TPOT %s ms, against medians of %s and %s",
 		Optional(r.TTFT.P99), Optional(r.TPOT.P99), Optional(r.TTFT.P50), Optional(r.TPOT.P50))
+	if r.TPOT.Count == 0 {
+		tail = fmt.Sprintf("p99 TTFT is %s ms, against a median of %s", Optional(r.TTFT.P99), Optional(r.TTFT.P50))
+	}
 	return append((&Run{Result: r, Resolved: e.Resolved}).Totals(), tail)
 }
 
@@ -94,14 +97,18 @@ func causeLabel(c explain.Cause) string {
 	return resourceName(c.Resource)
 }
 
-func ratioCells(r explain.Ratios) []string {
-	return []string{Change(&r.Throughput), Change(&r.TPOTP99), Change(&r.TTFTP99)}
+func (e *Explain) ratioCells(r explain.Ratios) []string {
+	cells := []string{Change(&r.Throughput), Change(&r.TPOTP99), Change(&r.TTFTP99)}
+	if e.Result.TPOT.Count == 0 {
+		cells[1] = "-"
+	}
+	return cells
 }
 
 // CauseTable returns what would change without each cause that matters.
 func (e *Explain) CauseTable() (header []string, rows [][]string) {
 	for _, c := range e.Causes {
-		cells := ratioCells(c.Ratios)
+		cells := e.ratioCells(c.Ratios)
 		if c.Resource == sim.PrefillInterference {
 			cells[0], cells[2] = "-", "-"
 		}
@@ -134,7 +141,7 @@ func (e *Explain) Culprits() (lines []string) {
 // RemedyTable returns what each remedy changes.
 func (e *Explain) RemedyTable() (header []string, rows [][]string) {
 	for i, r := range e.Remedies {
-		rows = append(rows, append([]string{fmt.Sprint(i+1, "."), e.remedyLabel(r)}, ratioCells(r.Ratios)...))
+		rows = append(rows, append([]string{fmt.Sprint(i+1, "."), e.remedyLabel(r)}, e.ratioCells(r.Ratios)...))
 	}
 	return []string{"", "On the same GPUs, with", "throughput", "p99 TPOT", "p99 TTFT"}, rows
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"moesim/internal/metrics"
 	"moesim/internal/trace"
 	"moesim/sim"
-	"moesim/sim/metrics"
 	"moesim/workload"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 // A summary shows every rank up to listedRanks, and beyond that the extremes.

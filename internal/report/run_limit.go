@@ -109,6 +109,9 @@ func partOf(ratio float64) string {
 func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 	l := &r.Limit
 	share := " " + Percent(l.StepShares[resource]) + " of a step"
+	if c.Serve.Layout.Replicas > 1 && c.FaultyRanks(resource) != nil {
+		share += " over all replicas, and far more in its own"
+	}
 	switch resource {
 	case sim.HBM:
 		return "reading weights and KV takes" + share

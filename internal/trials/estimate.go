@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"moesim/internal/calibration"
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 	"moesim/study"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/study"
 )
 

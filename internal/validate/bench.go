@@ -18,9 +18,9 @@ import (
 
 	"moesim/input"
 	"moesim/internal/chart"
+	"moesim/internal/metrics"
 	"moesim/internal/textfile"
 	"moesim/scenarios"
-	"moesim/sim/metrics"
 	"moesim/workload"
 )
 

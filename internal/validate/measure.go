@@ -5,8 +5,8 @@
 package validate
 
 import (
+	"moesim/internal/metrics"
 	"moesim/sim"
-	"moesim/sim/metrics"
 )
 
 // Figures are a run's statistics, by the name of their column, such as "tpot_mean_ms".

@@ -18,8 +18,8 @@ import (
 // what the engine does not allow. The text has no final newline.
 func Command(c *sim.Config) string {
 	var sides []string
-	for role, side := range c.Launched() {
-		sides = append(sides, sideCommand(c, side, role))
+	for role, side := range c.Sides() {
+		sides = slices.Insert(sides, 0, sideCommand(c, side, role)) // in the order that a request passes them
 	}
 	text := strings.Join(sides, "\n\n")
 	if len(sides) > 1 {

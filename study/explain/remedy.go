@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -120,7 +121,8 @@ func (r *Remedy) helps() bool {
 }
 
 func bestFirst(a, b *Remedy) int {
-	return cmp.Or(cmp.Compare(b.cures, a.cures), cmp.Compare(b.Gain, a.Gain))
+	lostPercent := func(r *Remedy) float64 { return math.Ceil(100 * r.Requests.Lost()) }
+	return cmp.Or(cmp.Compare(b.cures, a.cures), cmp.Compare(lostPercent(a), lostPercent(b)), cmp.Compare(b.Gain, a.Gain))
 }
 
 // choose returns the best of each kind that helps, and names the rest of those that ran.

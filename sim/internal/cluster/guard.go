@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/sim/policy"
 	"moesim/skew"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"moesim/internal/gating"
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/sim/policy"
 	"moesim/skew"
 	"moesim/units"

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"moesim/internal/gating"
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/skew"
 	"moesim/units"
 )

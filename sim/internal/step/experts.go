@@ -3,7 +3,7 @@ package step
 import (
 	"slices"
 
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/skew"
 	"moesim/units"
 )

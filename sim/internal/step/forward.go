@@ -6,7 +6,7 @@ import (
 	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/gating"
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/skew"
 	"moesim/units"
 )

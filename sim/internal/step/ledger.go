@@ -5,7 +5,7 @@ import (
 
 	"moesim/internal/block"
 	"moesim/internal/layout"
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/units"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"moesim/sim/metrics"
+	"moesim/internal/metrics"
 	"moesim/units"
 )
 
