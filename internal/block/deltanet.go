@@ -46,7 +46,7 @@ func (a DeltaNet) Kernels(d *Device) Kernels {
 	)
 	k := d.projections(a.Footprint(d.Split).Matrices, gates+scan)
 	rule := d.LinearAttention(a.KeyHeads/d.TP, shard(a.ValueHeads, d.TP), a.KeyDim, a.ValueDim, d.DecodeScale)
-	k.Decode = func(b *Batch) (work, links units.Micros) { return rule.Decode(b.Decodes * b.Width), 0 }
+	k.Decode = func(b *Batch) (work, links units.Micros) { return rule.Decode(b.Decodes, b.Width), 0 }
 	k.Prefill = func(b *Batch) units.Micros { return rule.Prefill(b.Chunks, b.PromptTokens) }
 	return k
 }

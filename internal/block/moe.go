@@ -60,7 +60,8 @@ func (m MoE) Expert(slices int) []Matrix { return m.Routed.Matrices(slices) }
 // ExpertKernel implements [Routed].
 func (m MoE) ExpertKernel(d *Device) kernel.Experts {
 	e := m.Routed
-	return d.Experts(e.Weights, d.MoEKernel, e.Hidden, e.Width/d.Slices, m.TopK, d.AllToAll, d.ExpertScale)
+	shape := kernel.ExpertShape{Hidden: e.Hidden, Width: e.Width / d.Slices, TopK: m.TopK}
+	return d.Experts(e.Weights, d.MoEKernel, shape, d.AllToAll, d.ExpertScale)
 }
 
 // Kernels implements [Block].

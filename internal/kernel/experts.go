@@ -41,7 +41,7 @@ func withFamilies(precisions []string, families ...string) []string {
 	return slices.Concat(variants, precisions)
 }
 
-// Experts is one rank's part of a MoE layer: top-k, sorting, the gated experts'
+// Experts is one rank's part of a MoE layer: top-k, sorting, the experts'
 // two grouped GEMMs with their activation, and the weighted sum. It leaves out
 // the router's GEMM, shared experts and communication.
 type Experts struct {
@@ -52,10 +52,18 @@ type Experts struct {
 	rampUS, sms      float64
 }
 
-// Experts returns the kernel for experts of this width on one rank. Family is
+// An ExpertShape is one rank's slice of a routed expert.
+type ExpertShape struct {
+	Hidden  int // the width of a token as it is dispatched, which latent experts narrow
+	Width   int
+	TopK    int
+	Ungated bool // two matrices, not three
+}
+
+// Experts returns the kernel for one rank's experts. Family is
 // one of [Families], or "" for the engine's usual one. After an all-to-all the
 // rank holds only its own rows, already sorted.
-func (d Device) Experts(p units.Precision, family string, hidden, width, topK int, afterAllToAll bool, s Scale) Experts {
+func (d Device) Experts(p units.Precision, family string, shape ExpertShape, afterAllToAll bool, s Scale) Experts {
 	var c fitted.Values
 	switch {
 	case afterAllToAll && p == units.FP8 && !d.widened(p):
@@ -69,16 +77,20 @@ func (d Device) Experts(p units.Precision, family string, hidden, width, topK in
 	if afterAllToAll {
 		ramp, route = 0, 0
 	}
-	r, h, w := d.rates(p, s), float64(hidden), float64(width)
-	weights := 3 * h * w
+	r, h, w := d.rates(p, s), float64(shape.Hidden), float64(shape.Width)
+	matrices := 3.0
+	if shape.Ungated {
+		matrices = 2
+	}
+	weights := matrices * h * w
 	return Experts{
 		expertUS: weights * p.WeightBytes() * r.byteUS / memory,
 		rowUS:    2 * weights * r.flopUS(compute),
-		passUS:   activations * 2 * (2*h + 3*w) * r.byteUS,
+		passUS:   activations * 2 * (2*h + matrices*w) * r.byteUS,
 		padding:  padding,
 		walkUS:   walk * (h + w) / 1000 * r.Floor,
 		floorUS:  floor * r.Floor,
-		routeUS:  route * float64(topK) * h * r.byteUS,
+		routeUS:  route * float64(shape.TopK) * h * r.byteUS,
 		rampUS:   ramp * r.Floor,
 		sms:      r.sms,
 	}

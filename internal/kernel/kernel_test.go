@@ -12,7 +12,7 @@ import (
 
 func Example() {
 	gpu, _ := topology.Preset("h200")
-	experts := Device{GPU: gpu, Engine: "sglang"}.Experts(units.FP8, "", 7168, 2048, 8, true, Scale{})
+	experts := Device{GPU: gpu, Engine: "sglang"}.Experts(units.FP8, "", ExpertShape{Hidden: 7168, Width: 2048, TopK: 8}, true, Scale{})
 	// The same 64 rows cost far more when they are spread over many experts.
 	fmt.Println(experts.Time(32, 64, 32*Tile) > 10*experts.Time(1, 64, Tile))
 	// Output: true
@@ -47,10 +47,10 @@ func TestClosedForms(t *testing.T) {
 	near(t, "GEMM", d.GEMM(units.BF16, s).Time(1000, 1000, 1000), 3+math.Hypot(6/0.5, 2.048/0.5))
 	near(t, "elementwise", d.Elementwise(s).Time(1e6), 2+2)
 
-	experts := d.Experts(units.BF16, "", 1000, 1000, 4, false, s)
+	experts := d.Experts(units.BF16, "", ExpertShape{Hidden: 1000, Width: 1000, TopK: 4}, false, s)
 	near(t, "experts", experts.Time(2, 1500, 1600), math.Hypot(2*6, 1600*6e-3))
 	near(t, "routing", experts.Overhead(50), 20+10*0.5+50*4*1000/1e6)
-	near(t, "routing after an all-to-all", d.Experts(units.BF16, "", 1000, 1000, 4, true, s).Overhead(50), 20)
+	near(t, "routing after an all-to-all", d.Experts(units.BF16, "", ExpertShape{Hidden: 1000, Width: 1000, TopK: 4}, true, s).Overhead(50), 20)
 	if experts.ComputeBound(2, 1600) || !experts.ComputeBound(2, 2400) {
 		t.Error("experts do not turn compute-bound near 1,000 rows each")
 	}
@@ -60,7 +60,7 @@ func TestClosedForms(t *testing.T) {
 	near(t, "decode with drafts", gqa.Time(1, 4, 1e6), 2*8*128*2)
 	near(t, "latent decode", d.LatentDecode(units.BF16, 128, 576, 512, s).Time(1, 1, 1e6), 2176*128/1e3/0.01)
 	near(t, "prefill", d.PrefillAttention(units.BF16, 8, 2, 128, 128, s).Time(1, 1000, 1e9, 1000), 4*128*8+1000*4*128*10/1e6)
-	near(t, "linear decode", d.LinearAttention(16, 32, 128, 128, s).Decode(10), 5+10*2*(32*128*128*4+8192*4*2)/1e6)
+	near(t, "linear decode", d.LinearAttention(16, 32, 128, 128, s).Decode(10, 1), 5+10*2*(32*128*128*4+8192*4*2)/1e6)
 	near(t, "indexer", d.Indexer(64, 128, s).Prefill(1000, 1e9), 2*64*128/2+4000)
 	near(t, "sparse prefill", d.SparsePrefill(units.BF16, 16, 576, 512, s).Time(1000, 1e5), 1000*2048*2176*64/1e9)
 }
@@ -85,7 +85,7 @@ func TestExpertsChooseTheirSet(t *testing.T) {
 		{units.NVFP4, "", false, 3}, // weight-only, as the GPU has no FP4
 		{units.FP8, "", true, 4},
 	} {
-		near(t, fmt.Sprint(c), d.Experts(c.p, c.family, 64, 64, 1, c.allToAll, Scale{}).Overhead(1), c.floor)
+		near(t, fmt.Sprint(c), d.Experts(c.p, c.family, ExpertShape{Hidden: 64, Width: 64, TopK: 1}, c.allToAll, Scale{}).Overhead(1), c.floor)
 	}
 }
 
@@ -104,14 +104,14 @@ func TestCappedArithmeticComesCloserToItsPeak(t *testing.T) {
 // everyKernel times each kernel on n sequences or tokens.
 func everyKernel(d Device, p units.Precision, s Scale, n int) []units.Micros {
 	x := float64(n)
-	experts := d.Experts(p, "", 2880, 2880, 4, false, s)
+	experts := d.Experts(p, "", ExpertShape{Hidden: 2880, Width: 2880, TopK: 4}, false, s)
 	linear, indexer := d.LinearAttention(16, 32, 128, 128, s), d.Indexer(64, 128, s)
 	return []units.Micros{
 		d.GEMM(p, s).Time(n, 4096, 4096), d.Elementwise(s).Time(8192 * x),
 		experts.Time(min(n, 32), x, 64*x), experts.Overhead(n) * units.Micros(min(n, 1)),
 		d.DecodeAttention(p, 64, 8, 64, s).Time(n, 1, 2000*x), d.LatentDecode(p, 16, 576, 512, s).Time(n, 2, 2000*x),
 		d.PrefillAttention(p, 64, 8, 64, 64, s).Time(1, n, x*x/2, n), d.LatentPrefill(p, 16, 192, 128, s).Time(1, n, x*x/2, n),
-		linear.Decode(n), linear.Prefill(1, n), indexer.Decode(n, 1, 2000*x), indexer.Prefill(n, x*x/2),
+		linear.Decode(n, 1), linear.Prefill(1, n), indexer.Decode(n, 1, 2000*x), indexer.Prefill(n, x*x/2),
 		d.SparsePrefill(p, 16, 576, 512, s).Time(n, 2048*x),
 	}
 }
@@ -160,7 +160,7 @@ func BenchmarkResolve(b *testing.B) {
 func BenchmarkLayer(b *testing.B) {
 	d := Device{GPU: roundGPU, Engine: "vllm"}
 	gemm, attention := d.GEMM(units.FP8, Scale{}), d.DecodeAttention(units.FP8, 64, 8, 128, Scale{})
-	experts := d.Experts(units.FP8, "", 4096, 1536, 8, false, Scale{})
+	experts := d.Experts(units.FP8, "", ExpertShape{Hidden: 4096, Width: 1536, TopK: 8}, false, Scale{})
 	b.ReportAllocs()
 	for b.Loop() {
 		gemm.Time(64, 4096, 4096)

@@ -56,12 +56,22 @@ func (d Device) LinearAttention(keyHeads, valueHeads, keyDim, valueDim int, s Sc
 	}
 }
 
-// Decode returns the time to advance each sequence by one token, whatever its length.
-func (k LinearAttention) Decode(sequences int) units.Micros {
+// KDA returns Kimi delta attention for one GPU's heads.
+func (d Device) KDA(heads, dim int, s Scale) LinearAttention {
+	return d.LinearAttention(heads, heads, dim, dim, s)
+}
+
+// Mamba2 returns a Mamba-2 mixer for one GPU's heads and groups.
+func (d Device) Mamba2(heads, headDim, groups, stateDim int, s Scale) LinearAttention {
+	return d.LinearAttention(groups, heads, stateDim, headDim, s)
+}
+
+// Decode returns the time to advance each sequence by some tokens, whatever its length.
+func (k LinearAttention) Decode(sequences, tokensEach int) units.Micros {
 	if sequences <= 0 {
 		return 0
 	}
-	return units.Micros(k.decodeFloorUS + float64(sequences)*k.stepUS)
+	return units.Micros(k.decodeFloorUS + float64(sequences*tokensEach)*k.stepUS)
 }
 
 // Prefill returns the time for tokens spread over sequences. Heads and

@@ -145,7 +145,7 @@ func readLinearAttention(r *row) {
 	r.add(f, "", sample{shape: key.shape, deployed: deployed, predict: func(t trial) units.Micros {
 		k := key.on.device(t.kernels).LinearAttention(key.shape[0], key.shape[1], key.shape[2], key.shape[3], asFitted)
 		if key.decode {
-			return k.Decode(key.batch)
+			return k.Decode(key.batch, 1)
 		}
 		return k.Prefill(key.batch, key.batch*key.tokens)
 	}})

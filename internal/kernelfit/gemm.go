@@ -48,12 +48,12 @@ func readExpertLoad(r *row) expertLoad {
 }
 
 func (l expertLoad) sample(on target, p units.Precision, f *fitted.Formula) sample {
-	width := l.intermediate / l.tp
+	shape := kernel.ExpertShape{Hidden: l.hidden, Width: l.intermediate / l.tp, TopK: l.topK}
 	return sample{
 		shape:    [4]int{l.hidden, l.intermediate, l.topK, l.experts},
 		deployed: l.tp <= 8 && l.tokens <= 32768 && (l.tp == 1 || l.ep == 1) && (l.ep <= 16 || f == kernel.MaskedExpertsFormula),
 		predict: func(t trial) units.Micros {
-			e := on.device(t.kernels).Experts(p, "", l.hidden, width, l.topK, f == kernel.MaskedExpertsFormula, asFitted)
+			e := on.device(t.kernels).Experts(p, "", shape, f == kernel.MaskedExpertsFormula, asFitted)
 			// A mean number of experts hit is a mix of the whole numbers around it.
 			whole, part := math.Modf(l.hit)
 			below, above := e.Time(int(whole), l.rows, l.paddedRows), e.Time(int(whole)+1, l.rows, l.paddedRows)

@@ -61,7 +61,8 @@ func blockGEMM(r *row) units.Micros {
 }
 
 func groupedGEMM(r *row) units.Micros {
-	e := r.on.device(nil).Experts(units.FP8, "", r.size("hidden"), r.size("intermediate"), r.size("top_k"), true, asFitted)
+	shape := kernel.ExpertShape{Hidden: r.size("hidden"), Width: r.size("intermediate"), TopK: r.size("top_k")}
+	e := r.on.device(nil).Experts(units.FP8, "", shape, true, asFitted)
 	hit, each := r.size("local_experts"), r.amount("rows_per_expert")
 	return e.Overhead(0) + e.Time(hit, float64(hit)*each, float64(hit)*max(kernel.Tile, each+kernel.Tile/2))
 }
