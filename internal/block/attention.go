@@ -23,7 +23,8 @@ func checkHeads(heads, kvHeads int, s Split) *input.Problem {
 }
 
 // projections returns the kernels of an attention sublayer, without Decode and
-// Prefill. The output projection is the last matrix, and launches counts all but the GEMMs.
+// Prefill. The output projection is the last matrix, and launches counts the calls
+// of Decode and Prefill.
 func (d *Device) projections(matrices []Matrix, launches int) Kernels {
 	gemms := d.GEMMs(d.DenseScale, matrices...)
 	k := d.sublayer(gemms.calls()+launches, func(tokens int) (c Cost) {

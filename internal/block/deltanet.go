@@ -44,7 +44,8 @@ func (a DeltaNet) Kernels(d *Device) Kernels {
 		gates = 8  // four splits, the decay and write gates with their projection, and the gated norm
 		scan  = 12 // the convolution, and each stage of the chunked scan
 	)
-	k := d.projections(a.Footprint(d.Split).Matrices, gates+scan)
+	k := d.projections(a.Footprint(d.Split).Matrices, scan)
+	k.addSmall(gates)
 	rule := d.LinearAttention(a.KeyHeads/d.TP, shard(a.ValueHeads, d.TP), a.KeyDim, a.ValueDim, d.DecodeScale)
 	k.Decode = func(b *Batch) (work, links units.Micros) { return rule.Decode(b.Decodes, b.Width), 0 }
 	k.Prefill = func(b *Batch) units.Micros { return rule.Prefill(b.Chunks, b.PromptTokens) }

@@ -37,11 +37,13 @@ func (a GQA) Footprint(s Split) Footprint {
 // Kernels implements [Block].
 func (a GQA) Kernels(d *Device) Kernels {
 	const (
-		plain     = 3 // the rotary embedding, the cache write, and attention
+		attention = 2 // with the cache write
+		rotary    = 1
 		gate      = 4 // a split, a norm for queries and one for keys, and the gate
 		jointNorm = 4 // a sum and a scaling, for queries and for keys
 	)
-	k := d.projections(a.Footprint(d.Split).Matrices, plain+countIf(a.Gated, gate)+countIf(a.JointQKNorm, jointNorm))
+	k := d.projections(a.Footprint(d.Split).Matrices, attention)
+	k.addSmall(rotary + countIf(a.Gated, gate) + countIf(a.JointQKNorm, jointNorm))
 	if a.JointQKNorm { // TP ranks add up a sum of squares for the queries, and one for the keys
 		projections := k.ByTokens
 		k.ByTokens = func(tokens int) Cost {

@@ -36,14 +36,22 @@ type Kernels struct {
 	// is one call. Counts are of the operators that the block's arithmetic needs, and
 	// were not traced; the calibration fits the time of one.
 	Launches int
-	// SmallBytes is what norms, rotations and gates read and write for each token.
-	SmallBytes float64
+	// SmallKernels counts the norms, rotations and gates that no formula times. At small batches
+	// each costs about the same, whatever it does. SmallBytes is what they read and write for each token.
+	SmallKernels int
+	SmallBytes   float64
 	// ByTokens returns the cost that depends only on a DP rank's number of tokens. Callers keep its results.
 	ByTokens func(tokens int) Cost
 	// Decode and Prefill time the work on the cache or state, for a batch that has
 	// decodes or chunks. Both are nil for a block that keeps neither.
 	Decode  func(*Batch) (work, links units.Micros)
 	Prefill func(*Batch) units.Micros
+}
+
+// addSmall adds some small kernels, each of which the host also launches.
+func (k *Kernels) addSmall(n int) {
+	k.SmallKernels += n
+	k.Launches += n
 }
 
 // A Cost is time that one DP rank spends without meeting the others.
@@ -92,8 +100,9 @@ func (d *Device) sublayer(launches int, own func(tokens int) Cost) Kernels {
 	const norm, normPasses = 1, 4 // it reads and writes both the hidden state and the residual
 	collectives := countIf(d.TP > 1, 1) + countIf(d.DP > 1, 1)
 	return Kernels{
-		Launches:   norm + launches + collectives,
-		SmallBytes: normPasses * d.HiddenBytes(1),
+		Launches:     norm + launches + collectives,
+		SmallKernels: norm,
+		SmallBytes:   normPasses * d.HiddenBytes(1),
 		ByTokens: func(tokens int) Cost {
 			c := own(tokens)
 			c.Links += d.allReduce(tokens)

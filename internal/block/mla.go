@@ -43,11 +43,13 @@ func (a MLA) Kernels(d *Device) Kernels { return a.kernels(d, a.Footprint(d.Spli
 // kernels decodes in the absorbed form, over the keys in a span, and prefills in the expanded form, over all.
 func (a MLA) kernels(d *Device, matrices []Matrix, span Span) Kernels {
 	const (
-		plain    = 3 // the rotary embedding, the cache write, and attention
-		latents  = 4 // a norm for each latent, a concatenation, and the second absorbed product
-		expanded = 4 // splitting and copying the keys and values that a prompt's latents expand to
+		attention = 2 // with the cache write
+		rotary    = 1
+		latents   = 4 // a norm for each latent, a concatenation, and the second absorbed product
+		expanded  = 4 // splitting and copying the keys and values that a prompt's latents expand to
 	)
-	k := d.projections(matrices, plain+latents+expanded)
+	k := d.projections(matrices, attention+expanded)
+	k.addSmall(rotary + latents)
 
 	heads, decodeHeads := a.Heads/d.TP, d.dcpHeads(a.Heads)
 	decode := d.LatentDecode(a.KV, decodeHeads, a.latent(), a.KVRank, d.DecodeScale)

@@ -67,9 +67,10 @@ func (m MoE) ExpertKernel(d *Device) kernel.Experts {
 // Kernels implements [Block].
 func (m MoE) Kernels(d *Device) Kernels {
 	const (
-		routing = 3 // top-k, quantising the input, and the fused experts
-		sharing = 2 // the shared experts' activation, and adding their output
-		bias    = 1
+		routing    = 3 // top-k, quantising the input, and the fused experts
+		activation = 1 // of the shared experts
+		sum        = 1 // of their output and the routed experts'
+		bias       = 1
 	)
 	concurrent := d.DenseScale
 	concurrent.Floor = 0 // beside the routed experts, fixed costs are hidden
@@ -77,8 +78,8 @@ func (m MoE) Kernels(d *Device) Kernels {
 	shared, beside := d.GEMMs(d.DenseScale, matrices...), d.GEMMs(concurrent, matrices...)
 	router := d.GEMMs(d.DenseScale, m.router())
 
-	launches := router.calls() + routing + countIf(m.Biased, bias) + shared.calls() + countIf(m.Shared.Width > 0, sharing)
-	return d.sublayer(launches, func(tokens int) (c Cost) {
+	launches := router.calls() + routing + shared.calls() + countIf(m.Shared.Width > 0, activation)
+	k := d.sublayer(launches, func(tokens int) (c Cost) {
 		rows := d.RoutedTokens(tokens)
 		if d.OverlapShared && !d.AllToAll && rows <= sideStreamTokens {
 			c.Shared, c.ComputeBound = beside.Time(rows)
@@ -93,4 +94,6 @@ func (m MoE) Kernels(d *Device) Kernels {
 		c.Links = before + after - 2*d.allReduce(tokens)
 		return c
 	})
+	k.addSmall(countIf(m.Biased, bias) + countIf(m.Shared.Width > 0, sum))
+	return k
 }

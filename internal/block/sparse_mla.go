@@ -39,7 +39,7 @@ func scaledFP8Bytes(values int) int { return values + fp32Bytes*shard(values, 12
 // Kernels implements [Block].
 func (a SparseMLA) Kernels(d *Device) Kernels {
 	k := a.kernels(d, a.Footprint(d.Split).Matrices, a.selected())
-	k.Launches += 4 // the indexer's norm, rotary embedding, quantisation and cache write
+	k.Launches += 4 // the indexer's norm, rotary embedding, quantisation and cache write, which its formulas time
 
 	indexer := d.Indexer(a.IndexHeads, a.IndexDim, d.DecodeScale)
 	attend := k.Decode

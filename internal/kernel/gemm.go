@@ -76,9 +76,12 @@ func (d Device) Elementwise(s Scale) Elementwise {
 }
 
 // Time returns the time to read and write this many bytes in all.
-func (e Elementwise) Time(bytes float64) units.Micros {
+func (e Elementwise) Time(bytes float64) units.Micros { return e.Chain(1, bytes) }
+
+// Chain returns the time of some such kernels in turn, which move this many bytes between them.
+func (e Elementwise) Chain(kernels int, bytes float64) units.Micros {
 	if bytes <= 0 {
 		return 0
 	}
-	return units.Micros(e.floorUS + bytes*e.byteUS)
+	return units.Micros(float64(kernels)*e.floorUS + bytes*e.byteUS)
 }

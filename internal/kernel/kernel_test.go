@@ -46,6 +46,7 @@ func TestClosedForms(t *testing.T) {
 	var s Scale
 	near(t, "GEMM", d.GEMM(units.BF16, s).Time(1000, 1000, 1000), 3+math.Hypot(6/0.5, 2.048/0.5))
 	near(t, "elementwise", d.Elementwise(s).Time(1e6), 2+2)
+	near(t, "three small kernels", d.Elementwise(s).Chain(3, 1e6), 3*2+2)
 
 	experts := d.Experts(units.BF16, "", ExpertShape{Hidden: 1000, Width: 1000, TopK: 4}, false, s)
 	near(t, "experts", experts.Time(2, 1500, 1600), math.Hypot(2*6, 1600*6e-3))

@@ -91,17 +91,14 @@ func (t *Timer) tokenCost(stage, tokens int) *block.Cost {
 	return c
 }
 
-// layersCost adds up the blocks' costs for some tokens. Their small kernels are
-// timed as one pass over memory, with one fixed cost.
+// layersCost adds up the blocks' costs for some tokens.
 func (t *Timer) layersCost(set *blockSet, tokens int) block.Cost {
 	var c block.Cost
-	var smallBytes float64
 	for _, k := range set.all {
 		own := k.ByTokens(tokens)
+		own.Attention += t.device.Small.Chain(k.SmallKernels, k.SmallBytes*float64(tokens))
 		c.Add(&own, k.count)
-		smallBytes += float64(k.count) * k.SmallBytes
 	}
-	c.Attention += t.device.Small.Time(smallBytes * float64(tokens))
 	return c
 }
 
