@@ -9,6 +9,7 @@ import (
 	"moesim/input"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/units"
 )
 
@@ -108,13 +109,10 @@ type Profile struct {
 	OverlapSharedExperts bool   `toml:"overlap_shared_experts" help:"Run shared experts beside the all-to-all, or beside small batches' routed experts"`
 	MoEKernel            string `toml:"moe_kernel" choices:"auto,triton,cutlass,trtllm,deepgemm,marlin" help:"The grouped GEMM kernel; auto is the engine's usual one"`
 
-	DraftTokens int       `toml:"draft_tokens" help:"Tokens drafted for each request and step (MTP)"`
-	Acceptance  []float64 `toml:"acceptance" help:"The chance that each draft token is kept, given that those before it were; the last repeats"`
+	DraftTokens int       `toml:"draft_tokens" help:"Tokens drafted for each request and step"`
+	DraftMethod string    `toml:"draft_method" choices:"mtp,eagle3,dspark,dflash" help:"How tokens are drafted; by default the model's usual way"`
+	Acceptance  []float64 `toml:"acceptance" help:"The chance that each draft token is kept, given that those before it were; the last repeats. By default as measured for the model"`
 }
-
-// mtpAcceptance reproduces the 1.92, 2.58, 2.82 and 2.99 tokens a step that
-// TensorRT-LLM reports for DeepSeek-R1 with one to four draft tokens.
-var mtpAcceptance = []float64{0.92, 0.717, 0.364, 0.708}
 
 // For fills in the limits that the engine would choose for a plan.
 func (p Profile) For(plan *layout.Plan) Profile {
@@ -151,8 +149,12 @@ func (p Profile) For(plan *layout.Plan) Profile {
 	if p.Graphs != NoGraphs {
 		p.MaxGraphTokens = cmp.Or(p.MaxGraphTokens, graph*(1+p.DraftTokens))
 	}
-	if p.DraftTokens > 0 && p.Acceptance == nil {
-		p.Acceptance = mtpAcceptance[:min(p.DraftTokens, len(mtpAcceptance))]
+	if p.DraftTokens > 0 {
+		draft := plan.Model.Draft(p.DraftMethod)
+		p.DraftMethod = draft.Method
+		if p.Acceptance == nil {
+			p.Acceptance = draft.Acceptance(p.DraftTokens)
+		}
 	}
 	return p
 }
@@ -200,6 +202,7 @@ func (p Profile) Validate() error {
 	refuse(p.MemoryFraction > 1, "memory_fraction", "%g is above 1; write 90%% as 0.9", p.MemoryFraction)
 	refuse(p.Graphs == NoGraphs && p.MaxGraphTokens > 0, "max_graph_tokens", "it has no effect with graphs off; remove it")
 	refuse(p.RequestRouter == PrefixAware && !p.PrefixCaching, "request_router", "prefix-aware routing needs prefix_caching")
+	refuse(p.DraftMethod != "" && model.Draft{Method: p.DraftMethod}.Title() == "", "draft_method", "unknown method %q", p.DraftMethod)
 	refuse(len(p.Acceptance) > p.DraftTokens, "acceptance", "%d chances for %d draft tokens; raise draft_tokens", len(p.Acceptance), p.DraftTokens)
 	for _, chance := range p.Acceptance {
 		refuse(chance > 1, "acceptance", "%g is above 1; give the chance for each position, like [0.9, 0.7]", chance)

@@ -119,6 +119,7 @@ func fromConfig(config, quant object) (Model, error) {
 		return Model{}, err
 	}
 	m.SkewSigma, m.SkewCluster = m.Skew()
+	m.Drafts = draftsOfTwin(m)
 	for preset := range presetsStating("") {
 		if sameArchitecture(preset, m) {
 			m.SkewSigma, m.SkewCluster = preset.SkewSigma, preset.SkewCluster

@@ -75,6 +75,10 @@ func TestPresetsEqualTheirConfigs(t *testing.T) {
 		}
 		want := preset(t, got.Name)
 		want.Name, want.Aliases, want.Source, want.Checked, want.Unverified = got.Name, nil, path, "", ""
+		if got.Draft("").Method != want.Draft("").Method && want.Drafts != nil {
+			t.Errorf("%s lacks its preset's drafts", got.Name)
+		}
+		want.Drafts = got.Drafts
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("config:\n%+v\npreset:\n%+v", got, want)
 		}

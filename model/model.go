@@ -71,6 +71,9 @@ type Model struct {
 	SharedParams float64 `toml:"shared_params" help:"Parameters outside the routed experts, for a model given by counts alone"`
 	ExpertParams float64 `toml:"expert_params" help:"Parameters of one routed expert over all layers, for a model given by counts alone"`
 
+	// Drafts are the known ways to speculate for it, the usual one first. Copies of a model share them.
+	Drafts []Draft `toml:"-"`
+
 	SkewSigma   float64 `toml:"skew_sigma" help:"Log-normal sigma of this model's expert popularity"`
 	SkewCluster float64 `toml:"skew_cluster" help:"How strongly this model's hot experts gather at low ids, from 0 to 1"`
 

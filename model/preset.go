@@ -86,7 +86,8 @@ func loadPreset(name string) Model {
 // differs from it, and its own aliases.
 func parsePreset(name string) Model {
 	var file struct {
-		Base string `toml:"base"`
+		Base      string  `toml:"base"`
+		OwnDrafts []Draft `toml:"drafts"`
 		Model
 	}
 	decode := func() {
@@ -101,6 +102,12 @@ func parsePreset(name string) Model {
 		decode()
 	}
 	file.Name = name
+	if file.OwnDrafts != nil {
+		file.Drafts = file.OwnDrafts
+	}
+	for i := range file.OwnDrafts {
+		file.Drafts[i].MeasuredOn = name
+	}
 	return file.Model
 }
 
@@ -114,6 +121,7 @@ func (m Model) layerShape() Model {
 	}
 	m.Name, m.Aliases, m.Source, m.Checked, m.Unverified = "", nil, "", "", ""
 	m.Layers, m.Vocab, m.MaxContext, m.DraftLayers = 0, 0, 0, 0
+	m.Drafts = nil
 	m.Weights, m.KV, m.SkewSigma, m.SkewCluster = "", "", 0, 0
 	return m
 }

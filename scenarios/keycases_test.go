@@ -80,7 +80,8 @@ func keyCases() []keyCase {
 		{"engine.block_tokens", "256", ""}, {"engine.prefix_caching", "false", prefixed}, {"engine.graphs", "off", ""}, {"engine.max_graph_tokens", "2", ""},
 		{"engine.front_ends", "64", ""}, {"engine.dp_padding", "false", ""}, {"engine.dp_prefill_wait", "20", ""}, {"engine.low_latency_tokens", "32", lowLag}, {"engine.overlap_tokens", "1", lowLag + " layout.overlap=true"},
 		{"engine.overlap_shared_experts", "false", latent}, {"engine.moe_kernel", "cutlass", ""},
-		{"engine.draft_tokens", "2", latent}, {"engine.acceptance", "0.1", latent + " engine.draft_tokens=1"},
+		{"engine.draft_tokens", "2", latent}, {"engine.draft_method", "dflash", "engine.draft_tokens=2"},
+		{"engine.acceptance", "0.1", latent + " engine.draft_tokens=1"},
 
 		{"workload.requests", "30", ""}, {"workload.concurrency", "5", ""}, {"workload.rate", "50", ""}, {"workload.burstiness", "0.2", open},
 		{"workload.schedule.0.at", "1ms", scheduled}, {"workload.schedule.0.rate", "500", scheduled},

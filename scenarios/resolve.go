@@ -142,6 +142,7 @@ func (r *Resolved) note(format string, args ...any) {
 func (r *Resolved) configure() (err error) {
 	spec := &r.Spec
 	r.defaultWorkload()
+	r.defaultDraftTokens()
 	r.Config = sim.Config{
 		Seed: uint64(spec.Seed), Fidelity: spec.Fidelity, Model: spec.Model.Model,
 		Serve:    sim.Side{GPU: spec.Cluster, Layout: spec.Layout, Engine: spec.Engine, Balance: spec.Balance},
@@ -169,7 +170,7 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 	}
 	side.Layout = given.Layout
 	e := &side.Engine
-	e.DraftTokens, e.Acceptance, e.KVTokens = 0, nil, 0
+	e.DraftTokens, e.DraftMethod, e.Acceptance, e.KVTokens = 0, "", nil, 0
 	if given.MaxBatchedTokens > 0 && given.MaxBatchedTokens < e.MaxRunningRequests {
 		e.MaxRunningRequests = 0
 	}
@@ -196,6 +197,17 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 		side.Balance.RedundantExperts = given.RedundantExperts
 	}
 	return &side, nil
+}
+
+// defaultDraftTokens turns speculation on for a scenario that only says how to draft.
+func (r *Resolved) defaultDraftTokens() {
+	e := &r.Spec.Engine
+	if r.Scenario.Has("engine.draft_tokens") || e.DraftMethod == "" {
+		return
+	}
+	draft := r.Spec.Model.Draft(e.DraftMethod)
+	e.DraftTokens = draft.Tokens
+	r.note("no engine.draft_tokens given: using %d, as is usual for %s", draft.Tokens, draft.Title())
 }
 
 // defaultWorkload fills in a closed loop in its steady state, and lengths that fit the model's context.

@@ -25,7 +25,7 @@ type Fitting struct {
 // if memory is short.
 func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	f := &Fitting{}
-	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Draft: s.Engine.DraftTokens > 0}
+	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Drafter: m.Drafter(s.Engine.DraftMethod, s.Engine.DraftTokens)}
 	var err error
 	if s.Balance.Map != "" && s.Layout.EP > 1 {
 		if f.given, err = s.Balance.ReadMap.Place(s.Layout.EP); err != nil {

@@ -132,7 +132,11 @@ func (s *simulation) warnings(r *Result) []string {
 	warn(r.E2E.Count > 0 && r.E2E.Count < reliableSamples, "p99 is unreliable from %d requests; run at least %d", r.E2E.Count, reliableSamples)
 	warn(slices.ContainsFunc(s.sides, func(s *side) bool { return s.Plan.AttentionGroup.Domains > 1 }),
 		"TP spans scale-up domains, and all-reduce across them is derived, not validated")
-	warn(s.serving().Profile.DraftTokens > 0 && s.Model.DraftLayers == 0, "%s ships no draft layer; one like its last layer is assumed", s.Model.Name)
+	if e := &s.Serve.Engine; e.DraftTokens > 0 {
+		drafter, acceptance := s.Model.DraftNotes(e.DraftMethod, e.DraftTokens)
+		warn(drafter != "", "%s", drafter)
+		warn(acceptance != "" && e.Acceptance == nil, "%s", acceptance)
+	}
 	for i, f := range s.Faults {
 		warn(!f.lasting() && (f.At+f.For+f.DownFor).Std() < s.meter.from, "fault %d is over before the measuring window opens", i)
 		warn(f.At.Std() > s.now(), "fault %d starts at %v, after the run has ended", i, f.At)

@@ -112,6 +112,7 @@ func (d *deployment) rareFeatures() (features []string) {
 	}
 	add("pipeline stages", func(s *side) bool { return s.Plan.PP > 1 })
 	add("decode context parallelism", func(s *side) bool { return s.Plan.DCP > 1 })
+	add("a draft method other than MTP", func(s *side) bool { return s.Plan.Drafter != nil && s.Profile.DraftMethod != model.MTP })
 	add("offloading", func(s *side) bool { return s.Plan.Offload > 0 })
 	add("micro-batch overlap", func(s *side) bool { return s.Plan.Overlap })
 	add("periodic EPLB", func(s *side) bool { return s.Balance.EPLB == PeriodicEPLB })

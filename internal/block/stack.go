@@ -43,7 +43,7 @@ func Groups(layers ...Layer) []Group {
 // A Stack is a whole model: its layers, between an embedding table and an output head.
 type Stack struct {
 	Layers []Layer
-	Draft  []Layer // what drafts tokens, when the engine speculates
+	Draft  []Layer // the checkpoint's MTP module, or one like it
 
 	Hidden, Vocab  int
 	TiedEmbeddings bool // the table and the head are the same memory

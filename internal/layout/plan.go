@@ -11,12 +11,13 @@ import (
 // A Plan is a legal layout of one model on one kind of GPU.
 type Plan struct {
 	Layout
-	Model  model.Model
-	Stack  block.Stack // the model's layers
-	GPU    topology.GPU
-	Slots  int // copies of experts in each MoE layer, spares included
-	Stages []Stage
-	Routed block.Routed // the block that has the routed experts; nil if there is none
+	Model   model.Model
+	Stack   block.Stack // the model's layers
+	GPU     topology.GPU
+	Slots   int // copies of experts in each MoE layer, spares included
+	Stages  []Stage
+	Drafter *block.Drafter // on the last stage; nil without speculation
+	Routed  block.Routed   // the block that has the routed experts; nil if there is none
 
 	// The links that a replica's groups span. Replicas never straddle a domain
 	// that they fit in, so the first stands for all.
@@ -28,6 +29,7 @@ type Stage struct {
 	First, Layers int // the model's layers
 	FirstMoE, MoE int // the same, counting MoE layers only
 	Blocks        []block.Group
+	DraftBlocks   []block.Group // the drafter's, which have weights and caches too
 
 	Weights      units.Bytes // on the fullest GPU, with scales and unquantised parts
 	IdealWeights units.Bytes // the same parameters, all at the headline precision
@@ -35,14 +37,15 @@ type Stage struct {
 
 // Extras are the weights that a deployment holds beside the model's own.
 type Extras struct {
-	SpareSlots int  // redundant experts in each MoE layer
-	Draft      bool // a layer that drafts tokens
+	SpareSlots int            // redundant experts in each MoE layer
+	Drafter    *block.Drafter // nil without speculation
 }
 
 // New checks a layout and works out what it puts on each GPU. The error names
 // the rule that an illegal layout breaks.
 func New(l Layout, m model.Model, gpu topology.GPU, extras Extras) (*Plan, error) {
 	p := &Plan{Layout: l.WithDefaults(), Model: m, Stack: m.Stack(), GPU: gpu, Slots: m.Experts + extras.SpareSlots}
+	p.Drafter = extras.Drafter
 	if problem := p.checkSize(); problem != nil {
 		return nil, problem
 	}
@@ -53,7 +56,7 @@ func New(l Layout, m model.Model, gpu topology.GPU, extras Extras) (*Plan, error
 	if m.CountsOnly() {
 		p.Stages = []Stage{p.countedStage()}
 	} else {
-		p.Stages = p.splitLayers(extras.Draft)
+		p.Stages = p.splitLayers()
 	}
 	if p.Offload > p.Fullest().Weights {
 		return nil, input.Problemf("layout.offload", "%v is more than the %v of weights on a GPU", p.Offload, p.Fullest().Weights)
@@ -132,7 +135,7 @@ func (p *Plan) addBlocks(w *weights, groups []block.Group) {
 
 // splitLayers deals layers to stages as vLLM does: leftovers go to the middle
 // stages, since the first and last also hold an embedding matrix.
-func (p *Plan) splitLayers(draft bool) []Stage {
+func (p *Plan) splitLayers() []Stage {
 	m := &p.Model
 	stages := make([]Stage, p.PP)
 	first, firstMoE := 0, 0
@@ -158,8 +161,9 @@ func (p *Plan) splitLayers(draft bool) []Stage {
 		if last {
 			w.add(1, p.Stack.Head(p.TP))
 		}
-		if last && draft {
-			p.addBlocks(&w, block.Groups(p.Stack.Draft...))
+		if last && p.Drafter != nil {
+			s.DraftBlocks = block.Groups(p.Drafter.Layers...)
+			p.addBlocks(&w, s.DraftBlocks)
 		}
 		s.Weights, s.IdealWeights = w.bytes, units.Bytes(w.params*int64(m.Weights.Bits())/8)
 		stages[i] = s

@@ -15,7 +15,7 @@ const (
 
 // check returns the first rule that the plan breaks.
 func (p *Plan) check() *input.Problem {
-	for _, rule := range []func() *input.Problem{p.checkExperts, p.checkBlocks, p.checkBackend} {
+	for _, rule := range []func() *input.Problem{p.checkExperts, p.checkBlocks, p.checkDrafter, p.checkBackend} {
 		if problem := rule(); problem != nil {
 			return problem
 		}
@@ -61,8 +61,21 @@ func (p *Plan) checkExperts() *input.Problem {
 }
 
 // checkBlocks applies each block's own rules. It needs an ep that passes checkExperts.
-func (p *Plan) checkBlocks() *input.Problem {
-	for _, g := range block.Groups(p.Stack.Layers...) {
+func (p *Plan) checkBlocks() *input.Problem { return p.checkLayers(p.Stack.Layers) }
+
+func (p *Plan) checkDrafter() *input.Problem {
+	if p.Drafter == nil {
+		return nil
+	}
+	problem := p.checkLayers(p.Drafter.Layers)
+	if problem != nil {
+		problem.Msg = "in the draft model, " + problem.Msg
+	}
+	return problem
+}
+
+func (p *Plan) checkLayers(layers []block.Layer) *input.Problem {
+	for _, g := range block.Groups(layers...) {
 		if problem := g.Check(p.Split()); problem != nil {
 			return problem
 		}

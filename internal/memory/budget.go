@@ -3,6 +3,7 @@ package memory
 
 import (
 	"fmt"
+	"slices"
 
 	"moesim/engine"
 	"moesim/internal/block"
@@ -46,7 +47,7 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 	for i := range plan.Stages {
 		s := &plan.Stages[i]
 		b := Budget{Weights: max(s.Weights-plan.Offload, 0)}
-		for _, g := range s.Blocks {
+		for _, g := range slices.Concat(s.Blocks, s.DraftBlocks) {
 			b.addCache(g.Footprint(plan.Split()), g.Count, p.BlockTokens)
 		}
 		b.divide(plan, p)

@@ -55,7 +55,7 @@ func Conditions(c *sim.Config) string {
 	add(balance.EPLB == sim.StaticEPLB || balance.EPLB == sim.PeriodicEPLB, "%s EPLB", balance.EPLB)
 	add(balance.RedundantExperts > 0, "%d redundant experts", balance.RedundantExperts)
 	add(balance.CapacityFactor > 0, "capacity factor %g", balance.CapacityFactor)
-	add(serve.Engine.DraftTokens > 0, "speculation with %s", plural(serve.Engine.DraftTokens, "draft token"))
+	add(serve.Engine.DraftTokens > 0, "%s speculation with %s", c.Model.Draft(serve.Engine.DraftMethod).Title(), plural(serve.Engine.DraftTokens, "draft token"))
 	add(serve.Layout.Offload > 0, "%v of weights offloaded", serve.Layout.Offload)
 	const listedFaults = 3
 	for _, f := range c.Faults[:min(len(c.Faults), listedFaults)] {

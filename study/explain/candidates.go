@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"moesim/engine"
 	"moesim/internal/collective"
@@ -110,14 +111,29 @@ func (p *proposer) backends() {
 	}
 }
 
+// speculation tries the model's own method, if it has one.
 func (p *proposer) speculation() {
-	const kind, cost = "speculation", "the gain needs drafts to be accepted as often as DeepSeek-R1's are"
-	now := p.profile.DraftTokens
-	if p.Measure.Phase == sim.PrefillOnly || p.Model.DraftLayers == 0 && now == 0 {
+	const kind = "speculation"
+	now, m := p.profile.DraftTokens, &p.Model
+	if p.Measure.Phase == sim.PrefillOnly || m.DraftLayers == 0 && m.Drafts == nil && now == 0 {
 		return
 	}
-	p.add(now > 0, kind, "no speculation", "", "engine.draft_tokens=0")
-	p.add(now != 2, kind, "speculation with 2 draft tokens", cost, "engine.draft_tokens=2")
+	draft, given := m.Draft(p.profile.DraftMethod), p.Serve.Engine.Acceptance
+	cost := "the gain needs drafts to be accepted as often as was measured for " + draft.MeasuredOn
+	if given != nil {
+		cost = "the gain needs drafts to be accepted as often as engine.acceptance says"
+	}
+	// A chance for a position that is not drafted would be refused.
+	settings := func(tokens int) []string {
+		set := []string{fmt.Sprintf("engine.draft_tokens=%d", tokens)}
+		if len(given) > tokens {
+			set = append(set, "engine.acceptance="+strings.ReplaceAll(fmt.Sprint(given[:tokens]), " ", ","))
+		}
+		return set
+	}
+	p.add(now > 0, kind, "no speculation", "", settings(0)...)
+	name := fmt.Sprintf("%s speculation with %d draft tokens", draft.Title(), draft.Tokens)
+	p.add(now != draft.Tokens, kind, name, cost, settings(draft.Tokens)...)
 }
 
 func (p *proposer) batching() {

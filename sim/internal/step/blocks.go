@@ -119,13 +119,26 @@ func (t *Timer) gather(tokens int) (out, back units.Micros) {
 	return t.fabric.AllGather(group, outbound), t.fabric.ReduceScatter(group, bytes)
 }
 
+// A head turns hidden states into tokens.
+type head struct {
+	gemm       block.GEMMs
+	vocab      int
+	logitBytes float64 // the sampler's traffic for each logit
+	bySamples  costTable
+}
+
+func (t *Timer) newHead(vocab int, logitBytes float64) *head {
+	matrix := block.Stack{Hidden: t.model.Hidden, Vocab: vocab}.Head(t.plan.TP)
+	return &head{gemm: t.device.GEMMs(t.device.DenseScale, matrix), vocab: vocab, logitBytes: logitBytes}
+}
+
 // headCost returns the time to turn some hidden states into tokens.
-func (t *Timer) headCost(samples int) *block.Cost {
-	c := t.bySamples.at(samples)
+func (t *Timer) headCost(h *head, samples int) *block.Cost {
+	c := h.bySamples.at(samples)
 	if c.Attention == 0 {
-		logits := float64(samples) * float64(t.model.Vocab)
-		c.Attention, c.ComputeBound = t.head.Time(samples)
-		c.Attention += t.device.Small.Time(samplerBytes * logits)
+		logits := float64(samples) * float64(h.vocab)
+		c.Attention, c.ComputeBound = h.gemm.Time(samples)
+		c.Attention += t.device.Small.Time(h.logitBytes * logits)
 		c.Links = t.fabric.AllGather(t.plan.AttentionGroup, block.ActivationBytes*logits)
 	}
 	return c

@@ -6,6 +6,7 @@ import (
 	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/gating"
+	"moesim/internal/kernel"
 	"moesim/internal/metrics"
 	"moesim/skew"
 	"moesim/units"
@@ -64,21 +65,17 @@ func (f *Forward) Run(step *Step) []units.Micros {
 	if f.experts != nil {
 		f.route(step, &s)
 	}
-	last, layer := f.plan.PP-1, 1/float64(f.plan.Stages[f.plan.PP-1].Layers)
 	for stage := range f.times {
-		// The draft layer first runs over the whole batch, like one more layer.
-		work := stageWork{stage: stage, layers: 1}
-		if stage == last {
-			work.heads = 1
-			if f.profile.DraftTokens > 0 {
-				work.layers, work.heads = 1+layer, 2
-			}
+		w := stageWork{stage: stage, blocks: stage, times: 1, experts: &f.expertKernel, expertScale: 1}
+		if f.plan.Stages[stage].MoE > 0 {
+			w.routed = 1
 		}
-		f.runStage(step, step.Batches, &s, work)
+		if stage == f.plan.PP-1 {
+			w.head = f.head
+		}
+		f.runStage(step, step.Batches, &s, &w)
 	}
-	if further := float64(f.profile.DraftTokens - 1); further > 0 {
-		f.runDrafts(step, stageWork{stage: last, layers: further * layer, heads: further})
-	}
+	f.runDrafter(step, &s)
 	f.addOverheads(step, &s)
 	return f.times
 }
@@ -116,44 +113,44 @@ func (f *Forward) route(step *Step, s *shape) {
 	f.Routing.Imbalance += f.Imbalance
 }
 
-// runDrafts runs the draft layer again for each further draft token, on one
-// token of each decoding request.
-func (f *Forward) runDrafts(step *Step, work stageWork) {
-	f.drafts = f.drafts[:0]
-	for _, b := range step.Batches {
-		f.drafts = append(f.drafts, block.Batch{Decodes: b.Decodes, Width: 1, Keys: b.Keys, Local: b.Local})
-	}
-	s := f.shapeOf(f.drafts)
-	if s.tokens == 0 {
-		return
-	}
-	if f.experts != nil {
-		f.draws = f.view.draws(s.mode, 0, s.tokens, s.parts, f.draws[:0])
-	}
-	work.draft = true
-	f.runStage(step, f.drafts, &s, work)
+// stageWork is what a stage's GPUs run: its own layers, or a drafter's pass.
+type stageWork struct {
+	stage  int
+	blocks int     // which of [Timer.stages]
+	times  float64 // how often they run
+
+	head    *head // nil if no logits follow
+	samples int   // positions of each request that it takes; 0 for all that decode
+
+	routed      float64 // the MoE layers that run, as a multiple of the stage's own
+	experts     *kernel.Experts
+	expertScale float64 // their time, as a multiple of the model's experts'
+
+	draft   bool
+	redrawn bool // its routing comes from the pool, even if the step's is exact
 }
 
-// stageWork says how many times a stage runs its layers and the output head.
-type stageWork struct {
-	stage         int
-	layers, heads float64
-	draft         bool
+// sampled returns how many of a batch's positions go through the head.
+func (w *stageWork) sampled(b *block.Batch) int {
+	if w.samples > 0 {
+		return w.samples * b.Sequences()
+	}
+	return b.Decodes*b.Width + b.Chunks
 }
 
 // runStage is the timeline of one stage: the slowest DP rank's own work, then
 // the slowest experts, then whatever communication nothing hides.
-func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w stageWork) {
-	slowLinks, layers := units.Micros(step.LinkSlowdown), units.Micros(w.layers)
+func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w *stageWork) {
+	slowLinks, layers := units.Micros(step.LinkSlowdown), units.Micros(w.times)
 	var slowest block.Cost
 	var slowestTime, busiestTime, sum units.Micros // the last two as if every GPU were healthy
 	for dp := range batches {
 		b := &batches[dp]
 		var own, c block.Cost
-		padding := f.local(w.stage, s, b, &own)
+		padding := f.local(w.blocks, s, b, &own)
 		c.Add(&own, layers)
-		if samples := b.Decodes*b.Width + b.Chunks; w.heads > 0 && samples > 0 {
-			c.Add(f.headCost(samples), units.Micros(w.heads))
+		if samples := w.sampled(b); w.head != nil && samples > 0 {
+			c.Add(f.headCost(w.head, samples), layers)
 		}
 		padding, c.Links = padding*layers, c.Links*slowLinks
 		f.chargeLocal(w.stage*len(batches)+dp, &c, padding)
@@ -177,12 +174,12 @@ func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w stageW
 	if f.EvenBatches {
 		total, path.DPImbalance = total-path.DPImbalance, 0
 	}
-	if f.plan.Stages[w.stage].MoE > 0 {
+	if w.routed > 0 {
 		total += f.runExperts(s, w, &slowest, slowLinks, &path)
 	}
 	// Without a graph, the GPU can go no faster than the host launches its kernels.
 	f.times[w.stage] += total
-	launch := layers * f.launchTime(w.stage, s)
+	launch := layers * f.launchTime(w.blocks, s)
 	exposed := units.Micros(min(f.terms.LaunchExposed, 1))
 	f.addHost(w.stage, max(launch-total, 0)+exposed*min(launch, total))
 	counted := units.Micros(1)
@@ -196,14 +193,15 @@ func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w stageW
 
 // runExperts returns the time of a stage's dispatches, routed experts and
 // combines. beside is the work of the slowest DP rank, and path takes the causes.
-func (f *Forward) runExperts(s *shape, w stageWork, beside *block.Cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
+func (f *Forward) runExperts(s *shape, w *stageWork, beside *block.Cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
 	var load stageLoad
 	for _, d := range f.draws {
-		load.add(&d.stages[w.stage], d.weight*w.layers)
+		load.add(&d.stages[w.stage], d.weight*w.routed)
 	}
-	calls := units.Micros(w.layers * float64(s.parts*f.plan.Stages[w.stage].MoE))
-	overhead := calls * f.expertKernel.Overhead(units.CeilDiv(s.tokens, s.parts))
-	padding := calls*f.expertKernel.Overhead(units.CeilDiv(s.handed, s.parts)) - overhead
+	load.scaleExperts(w.expertScale)
+	calls := units.Micros(w.routed * float64(s.parts*f.plan.Stages[w.stage].MoE))
+	overhead := calls * w.experts.Overhead(units.CeilDiv(s.tokens, s.parts))
+	padding := calls*w.experts.Overhead(units.CeilDiv(s.handed, s.parts)) - overhead
 
 	// common is communication that every rank takes part in alike, and exposed
 	// the share of all communication that computation does not hide.

@@ -30,14 +30,23 @@ func must[T any](v T, err error) T {
 
 // newForward lays some layers of a model out on H100s. A backend may follow the layout's name.
 func newForward(modelName string, layers int, name string) (*step.Forward, *layout.Plan) {
+	return newSpeculating(modelName, layers, name, "", 0)
+}
+
+// newSpeculating adds so many draft tokens. A negative number of them are verified, and cost nothing to draft.
+func newSpeculating(modelName string, layers int, name, method string, tokens int) (*step.Forward, *layout.Plan) {
 	name, backend, _ := strings.Cut(name, " ")
 	l := must(layout.Parse(name))
 	m, _ := model.Preset(modelName)
 	gpu, _ := topology.Preset("h100")
 	l.AllToAll, m.Layers = collective.Backend(backend), layers
-	plan := must(layout.New(l, m, gpu.WithDefaults(), layout.Extras{}))
+	plan := must(layout.New(l, m, gpu.WithDefaults(), layout.Extras{Drafter: m.Drafter(method, max(tokens, 0))}))
 	profile, _ := engine.Preset("vllm")
+	profile.DraftTokens = max(tokens, -tokens)
 	timer := step.NewTimer(plan, new(profile.For(plan)), calibration.Shipped())
+	if m.Experts == 0 {
+		return step.NewForward(timer, nil, 0), plan
+	}
 	shape := sim.SkewShape(&m)
 	pool := step.NewPool(must(gating.New(skew.Config{PhaseShift: 0.5}, nil, shape, 1)), shape, 1, 0)
 	routing := step.Routing{Pool: pool, Placement: skew.Linear(len(shape.Layers), m.Experts, plan.EP, 0)}

@@ -85,17 +85,17 @@ func (l *ledger) chargeLocal(group int, c *block.Cost, padding units.Micros) {
 
 // chargeExperts records a stage's MoE layers: the times that all ranks share,
 // and the use of each pass. exposed scales the passes' communication.
-func (f *Forward) chargeExperts(w stageWork, overhead, padding, links units.Micros, exposed float64) {
+func (f *Forward) chargeExperts(w *stageWork, overhead, padding, links units.Micros, exposed float64) {
 	a := &f.pending[w.stage]
 	a[metrics.Experts] += overhead
 	a[metrics.Padding] += padding
 	a[metrics.Communication] += links
 	for _, d := range f.draws {
-		u := use{experts: d.weight * w.layers, links: d.weight * w.layers * exposed}
+		u := use{experts: d.weight * w.routed * w.expertScale, links: d.weight * w.routed * exposed}
 		if !w.draft {
 			u.steps = d.weight
 		}
-		if f.Exact() && !w.draft {
+		if f.Exact() && !w.redrawn {
 			f.settlePass(d.pass, w.stage, u)
 			continue
 		}

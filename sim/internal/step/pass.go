@@ -39,6 +39,16 @@ func (s *stageLoad) add(o *stageLoad, weight float64) {
 	s.sent.Remote += weight * o.sent.Remote
 }
 
+// scaleExperts makes the experts take so many times longer.
+func (s *stageLoad) scaleExperts(factor float64) {
+	if factor == 1 {
+		return
+	}
+	by, before := units.Micros(factor), s.experts-s.slow+s.links
+	s.experts, s.slow, s.computeBound = by*s.experts, by*s.slow, by*s.computeBound
+	s.skew *= (s.experts - s.slow + s.links) / before
+}
+
 // rankLoad is one EP rank's own part.
 type rankLoad struct {
 	experts, links units.Micros

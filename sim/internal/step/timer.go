@@ -38,14 +38,16 @@ type Timer struct {
 	exchanges [modes]exchange
 
 	device        *block.Device
-	stages        []blockSet
-	head          block.GEMMs
+	stages        []blockSet // the pipeline's, then the drafter's passes
+	head          *head
 	expertKernel  kernel.Experts
 	dispatchWidth int
 
+	draftPasses []draftPass
+	draftHead   *head
+
 	halfBatch block.Batch // scratch, so that a step with two micro-batches does not allocate
-	byTokens  []costTable // for each stage
-	bySamples costTable
+	byTokens  []costTable // for each of the stages
 }
 
 // NewTimer resolves the kernels of a plan under an engine.
@@ -53,12 +55,11 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 	t := &Timer{
 		plan: plan, model: &plan.Model, profile: profile, terms: c.Terms(profile.Name, plan.GPU.Generation),
 		dpGroup: plan.GPU.Group(0, plan.DP, plan.TP), dispatchWidth: plan.DispatchWidth(),
-		byTokens: make([]costTable, plan.PP),
 	}
 	links := collective.Scale{Latency: t.terms.LinkLatency, Transfer: t.terms.LinkTransfer}
 	t.fabric = collective.New(plan.GPU, profile.Name, c.Collectives, links)
 	t.device = t.newDevice(c.Kernels)
-	t.head = t.device.GEMMs(t.device.DenseScale, plan.Stack.Head(plan.TP))
+	t.head = t.newHead(plan.Stack.Vocab, samplerBytes)
 	for _, s := range plan.Stages {
 		t.stages = append(t.stages, t.newBlockSet(s.Blocks))
 	}
@@ -66,6 +67,10 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 		t.expertKernel = plan.Routed.ExpertKernel(t.device)
 		t.exchanges = newExchanges(plan, t.fabric)
 	}
+	if plan.Drafter != nil {
+		t.addDrafter(plan.Drafter)
+	}
+	t.byTokens = make([]costTable, len(t.stages))
 	return t
 }
 
