@@ -10,6 +10,8 @@ import (
 // to a list with an entry a layer, and then reduced to the model's period.
 
 // perLayer decodes a list that has an entry for each layer, or returns nil.
+type attentionKind = layerType
+
 func perLayer[T any](c object, key string, layers int, meanings map[string]T) []T {
 	list := c.list(key)
 	if len(list) == 0 {
@@ -66,7 +68,10 @@ func (m *Model) readAttentionLayers(c object) {
 	if first := slices.Index(kinds, fullAttention); first > 0 {
 		m.FullAttentionEvery = first + 1
 	}
-	if !slices.Equal(kinds, tabulate(m.Layers, func(i int) attentionKind { return m.layerType(i).attention })) {
+	types := m.layerTypes()
+	if !slices.Equal(kinds, tabulate(m.Layers, func(i int) attentionKind {
+		return layerType(strings.Replace(string(types[i].sublayers()[0]), "sparse", "full", 1))
+	})) {
 		c.refuse("%s gives a pattern of attention that is not modelled: only the last of every n layers may differ, by being full", key)
 	}
 }
@@ -149,7 +154,8 @@ func (m *Model) readMoELayers(c object) {
 			m.MoEEvery = gap
 		}
 	}
-	if !slices.Equal(moe, tabulate(m.Layers, func(i int) bool { return m.layerType(i).moe })) {
+	types := m.layerTypes()
+	if !slices.Equal(moe, tabulate(m.Layers, func(i int) bool { return types[i].has(routedExperts) })) {
 		var keys []string
 		for _, key := range []string{"mlp_layer_types", "moe_layers", "mlp_only_layers", "first_k_dense_replace", "moe_layer_freq", "decoder_sparse_step", "interleave_moe_layer_step"} {
 			if switchedOn(c.values[key]) {

@@ -99,17 +99,17 @@ func (m *Model) moduleParts() []modulePart {
 		inputs = [][]string{{"self_attn.q_b_proj", "self_attn.q_proj"}, {"self_attn.kv_a_proj_with_mqa"}, {"self_attn.kv_b_proj"}}
 	}
 	var (
-		cached     = func(l layerType) bool { return l.attention != linearAttention }
-		linear     = func(l layerType) bool { return l.attention == linearAttention }
-		moe        = func(l layerType) bool { return l.moe }
-		shared     = func(l layerType) bool { return l.moe && m.SharedExperts > 0 }
+		cached     = func(l layerType) bool { return l.caches() }
+		linear     = func(l layerType) bool { return l.has(linearAttention) }
+		moe        = func(l layerType) bool { return l.has(routedExperts) }
+		shared     = func(l layerType) bool { return l.has(routedExperts) && m.SharedExperts > 0 }
 		attention  = whole(m.attention(fullAttention))
 		last       = len(attention) - 1
 		endExperts = slices.Concat(mlp("experts.0.", "experts."), mlp(fmt.Sprintf("experts.%d.", m.Experts-1), "experts."))
 	)
 	parts := []modulePart{
 		{"routed experts", &m.Weights, moe, m.moe().Expert(1), m.Experts, endExperts},
-		{"dense MLPs", &m.DenseWeights, func(l layerType) bool { return !l.moe }, whole(m.mlp(m.DenseWidth, "")), 1, mlp("")},
+		{"dense MLPs", &m.DenseWeights, func(l layerType) bool { return l.has(denseMLP) }, whole(m.mlp(m.DenseWidth, "")), 1, mlp("")},
 		{"shared experts", &m.SharedWeights, shared, m.moe().Shared.Matrices(1), 1, mlp("shared_experts.", "shared_expert.")},
 		{"attention inputs", &m.AttentionWeights, cached, attention[:last], 1, inputs},
 		{"attention outputs", &m.OutputWeights, cached, attention[last:], 1, [][]string{{"self_attn.o_proj"}}},
@@ -168,8 +168,8 @@ func (m *Model) applyScheme(q object, s scheme) {
 // that have the part, and the share of its modules that have that precision.
 func (m *Model) commonPrecision(part modulePart, s scheme) (common units.Precision, layers int, share float64) {
 	votes := map[units.Precision]int{}
-	for i := range m.Layers {
-		if !part.in(m.layerType(i)) {
+	for i, t := range m.layerTypes() {
+		if !part.in(t) {
 			continue
 		}
 		layers++

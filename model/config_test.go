@@ -109,7 +109,7 @@ func TestConfigLatentAttentionInWrapper(t *testing.T) {
 		return `{"tie_word_embeddings": true, "vision_config": {"num_hidden_layers": 2}, "text_config": ` + config(keys) + "}"
 	}
 	describe := func(m Model) string {
-		return fmt.Sprint(units.Bytes(underTP(m.attention(fullAttention), 4).TokenBytes), m.MaxContext, m.TiedEmbeddings)
+		return fmt.Sprint(units.Bytes(underTP(m.Stack().Layers[0][0], 4).TokenBytes), m.MaxContext, m.TiedEmbeddings)
 	}
 	const latent = `"kv_lora_rank": 128, "qk_nope_head_dim": 32, "qk_rope_head_dim": 16, "v_head_dim": 32, "q_lora_rank": null`
 	checkConfigs(t, wrap, describe, map[string]string{

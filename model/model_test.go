@@ -156,9 +156,10 @@ func TestShardedShapes(t *testing.T) {
 
 // pattern spells the first layers: Full, Window or Linear, in upper case if MoE.
 func pattern(m Model, layers int) string {
+	types := m.layerTypes()
 	return strings.Join(tabulate(layers, func(i int) string {
-		letter := string("fwl"[m.layerType(i).attention])
-		if m.layerType(i).moe {
+		letter := string(types[i][:1])
+		if types[i].has(routedExperts) {
 			return strings.ToUpper(letter)
 		}
 		return letter

@@ -122,6 +122,6 @@ func (m Model) layerShape() Model {
 	m.Name, m.Aliases, m.Source, m.Checked, m.Unverified = "", nil, "", "", ""
 	m.Layers, m.Vocab, m.MaxContext, m.DraftLayers = 0, 0, 0, 0
 	m.Drafts = nil
-	m.Weights, m.KV, m.SkewSigma, m.SkewCluster = "", "", 0, 0
+	m.Weights, m.HeadWeights, m.KV, m.SkewSigma, m.SkewCluster = "", "", "", 0, 0
 	return m
 }

@@ -19,7 +19,7 @@ func (m *Model) parts() []part {
 		{"output_weights", attention, &m.OutputWeights, m.Heads > 0},
 		{"linear_weights", "linear attention", &m.LinearWeights, m.LinearValueHeads > 0},
 		{"shared_weights", "shared experts", &m.SharedWeights, m.SharedExperts > 0},
-		{"dense_weights", "both experts and dense layers", &m.DenseWeights, m.Experts > 0 && len(m.MoELayers()) < m.Layers},
+		{"dense_weights", "both experts and dense layers", &m.DenseWeights, m.Experts > 0 && m.hasDenseMLPs()},
 	}
 }
 
@@ -38,7 +38,7 @@ func (m Model) Quantize(p units.Precision) Model {
 			break
 		}
 	}
-	m.Weights = p
+	m.Weights, m.HeadWeights = p, mix.HeadWeights
 	from := mix.parts()
 	for i, part := range m.parts() {
 		*part.precision = ""
@@ -55,7 +55,7 @@ func (m Model) usualMix(p units.Precision) Model {
 	switch {
 	case m.Experts == 0 || p.Bits() > 4:
 		return Model{}
-	case p == units.INT4: // routed experts alone, as in Kimi-K2.5
+	case p == units.INT4 || p == units.INT4G128: // routed experts alone, as in Kimi-K2.5
 		return Model{AttentionWeights: kept, OutputWeights: kept, LinearWeights: kept, SharedWeights: kept, DenseWeights: kept}
 	default: // every MLP, as in gpt-oss and most of NVIDIA's NVFP4 checkpoints
 		return Model{AttentionWeights: kept, OutputWeights: kept, LinearWeights: kept}

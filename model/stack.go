@@ -7,40 +7,11 @@ import (
 	"moesim/units"
 )
 
-// attentionKind is how a layer looks back at earlier tokens.
-type attentionKind uint8
-
-const (
-	fullAttention   attentionKind = iota // caches every token
-	localAttention                       // sees a sliding window or a chunk
-	linearAttention                      // keeps a state of fixed size
-)
-
-// A layerType is all that tells one of a model's layers from another.
-type layerType struct {
-	attention attentionKind
-	moe       bool // routed experts take the place of a dense MLP
-}
-
-// layerType returns the type of layer i, counted from 0.
-func (m *Model) layerType(i int) layerType {
-	t := layerType{moe: m.Experts > 0 && i >= m.DenseLayers && (i-m.DenseLayers)%max(1, m.MoEEvery) == 0}
-	switch {
-	case m.FullAttentionEvery > 0 && (i+1)%m.FullAttentionEvery == 0:
-		t.attention = fullAttention
-	case m.LinearValueHeads > 0:
-		t.attention = linearAttention
-	case m.Window > 0:
-		t.attention = localAttention
-	}
-	return t
-}
-
 // MoELayers returns the indices of the layers that have routed experts.
 func (m Model) MoELayers() []int {
 	var layers []int
-	for i := range m.Layers {
-		if m.layerType(i).moe {
+	for i, t := range m.layerTypes() {
+		if t.has(routedExperts) {
 			layers = append(layers, i)
 		}
 	}
@@ -50,13 +21,16 @@ func (m Model) MoELayers() []int {
 // Stack returns the model as the simulator sees it: a list of layers, each a
 // list of blocks. A model that is given by counts has none.
 func (m Model) Stack() block.Stack {
-	s := block.Stack{Hidden: m.Hidden, Vocab: m.Vocab, TiedEmbeddings: m.TiedEmbeddings}
+	s := block.Stack{
+		Hidden: m.Hidden, Vocab: m.Vocab, TiedEmbeddings: m.TiedEmbeddings, HeadWeights: m.HeadWeights,
+		Streams: m.ResidualStreams, SaveEvery: m.ResidualEvery,
+	}
 	if m.CountsOnly() || m.Layers == 0 {
 		return s
 	}
-	built := map[layerType]block.Layer{}
+	built, types := map[layerType]block.Layer{}, m.layerTypes()
 	s.Layers = tabulate(m.Layers, func(i int) block.Layer {
-		t := m.layerType(i)
+		t := types[i]
 		if built[t] == nil {
 			built[t] = m.layer(t)
 		}
@@ -66,52 +40,117 @@ func (m Model) Stack() block.Stack {
 	return s
 }
 
-func (m *Model) layer(t layerType) block.Layer {
-	if t.moe {
-		return block.Layer{m.attention(t.attention), m.moe()}
+// layer builds each sublayer, followed by whatever joins it to the residual.
+func (m *Model) layer(t layerType) (layer block.Layer) {
+	for _, sublayer := range t.sublayers() {
+		switch sublayer {
+		case routedExperts:
+			layer = append(layer, m.moe())
+		case denseMLP:
+			layer = append(layer, m.mlp(m.DenseWidth, m.DenseWeights))
+		default:
+			layer = append(layer, m.attention(sublayer))
+		}
+		if m.ResidualStreams > 0 {
+			layer = append(layer, block.HyperConnection{Hidden: m.Hidden, Streams: m.ResidualStreams})
+		}
+		if m.ResidualEvery > 0 { // from two vectors, up to the residual and every saved copy
+			layer = append(layer, block.AttentionResidual{Hidden: m.Hidden, Vectors: (units.CeilDiv(m.Layers, m.ResidualEvery) + 3) / 2})
+		}
 	}
-	return block.Layer{m.attention(t.attention), m.mlp(m.DenseWidth, m.DenseWeights)}
+	return layer
 }
 
-func (m *Model) attention(kind attentionKind) block.Block {
-	in, out := m.precision(m.AttentionWeights), m.precision(m.OutputWeights)
+func (m *Model) attention(kind layerType) block.Block {
 	switch {
 	case kind == linearAttention:
-		return block.DeltaNet{
-			Hidden: m.Hidden, KeyHeads: m.LinearKeyHeads, KeyDim: m.LinearKeyDim,
-			ValueHeads: m.LinearValueHeads, ValueDim: m.LinearValueDim,
-			Conv: m.LinearConv, Weights: m.precision(m.LinearWeights),
-		}
+		return m.linear()
+	case m.Compressed():
+		return m.compressed(kind)
 	case m.Latent():
-		mla := block.MLA{
-			Hidden: m.Hidden, Heads: m.Heads, HeadDim: m.HeadDim, RopeDim: m.RopeDim, ValueDim: m.ValueDim,
-			QueryRank: m.QueryRank, KVRank: m.KVRank, Input: in, Output: out, KV: m.KV,
-		}
-		if m.Sparse() {
-			return block.SparseMLA{MLA: mla, IndexHeads: m.IndexHeads, IndexDim: m.IndexDim, TopK: m.IndexTopK}
-		}
-		return mla
+		return m.latent(kind)
 	}
 	gqa := block.GQA{
-		Hidden: m.Hidden, Heads: m.Heads, KVHeads: m.KVHeads, HeadDim: m.HeadDim,
-		Gated: m.GatedAttention, JointQKNorm: m.JointQKNorm, Input: in, Output: out, KV: m.KV,
+		Hidden: m.Hidden, Heads: m.Heads, KVHeads: m.KVHeads, HeadDim: m.HeadDim, ValueDim: m.ValueDim,
+		Gated: m.GatedAttention, HeadGate: m.HeadGate, JointQKNorm: m.JointQKNorm, KeysAsValues: m.KeysAsValues,
+		Input: m.precision(m.AttentionWeights), Output: m.precision(m.OutputWeights), KV: m.KV,
 	}
-	if kind == localAttention {
-		gqa.Span = block.Span{Limit: m.Window, Resets: m.Chunked}
+	switch {
+	case kind == sparseAttention:
+		return block.SparseGQA{GQA: gqa, IndexHeads: m.IndexHeads, IndexDim: m.IndexDim, TopK: m.IndexTopK}
+	case kind.has(localAttention):
+		gqa.Span, gqa.KeysAsValues = block.Span{Limit: cmp.Or(kind.ownWindow(), m.Window), Resets: m.Chunked}, false
+		gqa.Heads, gqa.KVHeads = m.windowHeads()
+		gqa.HeadDim = cmp.Or(m.WindowHeadDim, m.HeadDim)
 	}
 	return gqa
 }
 
+func (m *Model) windowHeads() (heads, kvHeads int) {
+	return cmp.Or(m.WindowHeads, m.Heads), cmp.Or(m.WindowKVHeads, m.KVHeads)
+}
+
+func (m *Model) latent(kind layerType) block.Block {
+	mla := block.MLA{
+		Hidden: m.Hidden, Heads: m.Heads, HeadDim: m.HeadDim, RopeDim: m.RopeDim, ValueDim: m.ValueDim,
+		QueryRank: m.QueryRank, KVRank: m.KVRank, Gated: m.GatedAttention,
+		Input: m.precision(m.AttentionWeights), Output: m.precision(m.OutputWeights), KV: m.KV,
+	}
+	switch kind {
+	case sparseAttention:
+		return block.SparseMLA{MLA: mla, IndexHeads: m.IndexHeads, IndexDim: m.IndexDim, TopK: m.IndexTopK}
+	case reusedAttention:
+		return block.SparseMLA{MLA: mla, TopK: m.IndexTopK}
+	}
+	return mla
+}
+
+func (m *Model) compressed(kind layerType) block.Block {
+	a := block.Compressed{
+		Hidden: m.Hidden, Heads: m.Heads, HeadDim: m.HeadDim, RopeDim: m.RopeDim, QueryRank: m.QueryRank,
+		OutputGroups: m.OutputGroups, OutputRank: m.OutputRank, Window: cmp.Or(kind.ownWindow(), m.Window),
+		Input: m.precision(m.AttentionWeights), Output: m.precision(m.OutputWeights), KV: m.KV,
+	}
+	switch kind {
+	case sparseAttention:
+		a.Ratio, a.IndexHeads, a.IndexDim, a.TopK = m.SparseCompression, m.IndexHeads, m.IndexDim, m.IndexTopK
+	case heavyAttention:
+		a.Ratio = m.HeavyCompression
+	}
+	return a
+}
+
+func (m *Model) linear() block.Block {
+	shape := block.Recurrent{
+		Hidden: m.Hidden, KeyHeads: m.LinearKeyHeads, KeyDim: m.LinearKeyDim,
+		ValueHeads: m.LinearValueHeads, ValueDim: m.LinearValueDim,
+		Conv: m.LinearConv, BF16State: m.BF16State, Weights: m.precision(m.LinearWeights),
+	}
+	switch m.LinearKind {
+	case kda:
+		return block.KDA{Recurrent: shape, GateRank: m.LinearGateRank}
+	case mamba2:
+		return block.Mamba2{Recurrent: shape}
+	case lightning:
+		return block.Lightning{Recurrent: shape}
+	}
+	return block.DeltaNet{Recurrent: shape}
+}
+
 func (m *Model) moe() block.MoE {
-	return block.MoE{
-		Experts: m.Experts, TopK: m.TopK, Biased: m.Gate == SigmoidBias,
+	moe := block.MoE{
+		Experts: m.Experts, ZeroExperts: m.ZeroExperts, TopK: m.TopK, Biased: m.Gate == SigmoidBias,
 		Routed: m.mlp(m.ExpertWidth, m.Weights),
 		Shared: m.mlp(m.SharedExperts*cmp.Or(m.SharedWidth, m.ExpertWidth), m.SharedWeights),
 	}
+	if m.ExpertLatent > 0 {
+		moe.Routed.Hidden, moe.Outer = m.ExpertLatent, m.Hidden
+	}
+	return moe
 }
 
 func (m *Model) mlp(width int, part units.Precision) block.MLP {
-	return block.MLP{Hidden: m.Hidden, Width: width, Weights: m.precision(part)}
+	return block.MLP{Hidden: m.Hidden, Width: width, Ungated: m.UngatedMLP, Weights: m.precision(part)}
 }
 
 // precision resolves the precision of a part.

@@ -14,6 +14,8 @@ const (
 	sparse     = "model.name=deepseek-v3.2 model.layers=5 workload.input_tokens=4096"
 	windowed   = "model.name=gpt-oss-20b model.layers=4"
 	linear     = "model.name=qwen3-next-80b-a3b model.layers=4"
+	compressed = "model.name=deepseek-v4-flash model.layers=4 workload.input_tokens=4096"
+	kimiDelta  = "model.name=kimi-k3 model.layers=4"
 	counted    = "-model.name -model.layers model.name=toy model.shared_params=1e9 model.expert_params=1e9 model.experts=8 model.top_k=2 model.hidden=1024"
 	twoNodes   = "layout=dp16+ep"
 	split      = "prefill=dp2+ep"
@@ -59,6 +61,13 @@ func keyCases() []keyCase {
 		{"model.expert_groups", "16", latent + " " + twoNodes + " " + static}, {"model.groups_per_token", "1", latent + " " + twoNodes + " layout.all2all=deepep-ht"},
 		{"model.weights", "int4", ""}, {"model.attention_weights", "int4", ""}, {"model.output_weights", "int4", ""}, {"model.linear_weights", "fp8", linear},
 		{"model.shared_weights", "int4", latent}, {"model.dense_weights", "int4", latent}, {"model.kv", "fp8", ""},
+		{"model.pattern", "full+moe,moe", ""}, {"model.head_weights", "fp8", ""},
+		{"model.residual_streams", "4", ""}, {"model.residual_every", "2", ""}, {"model.head_gate", "true", ""}, {"model.keys_as_values", "true", ""},
+		{"model.output_groups", "4", compressed}, {"model.output_rank", "512", compressed},
+		{"model.sparse_compression", "8", compressed}, {"model.heavy_compression", "16", compressed},
+		{"model.window_heads", "32", windowed}, {"model.window_kv_heads", "4", windowed}, {"model.window_head_dim", "128", windowed},
+		{"model.linear_kind", "mamba2", linear}, {"model.linear_gate_rank", "128", kimiDelta}, {"model.bf16_state", "true", linear},
+		{"model.ungated_mlp", "true", ""}, {"model.expert_latent", "512", ""}, {"model.zero_experts", "64", ""}, {"model.hash_layers", "2", ""},
 		{"model.shared_params", "2e9", counted}, {"model.expert_params", "2e9", counted}, {"model.skew_sigma", "0.1", ""}, {"model.skew_cluster", "0.9", ""},
 
 		{"cluster.gpu", "b200", ""}, {"cluster.generation", "ampere", ""}, {"cluster.hbm", "60GiB", ""}, {"cluster.hbm_bandwidth", "1TB/s", ""},

@@ -202,7 +202,7 @@ func (c *Config) calibration() *calibration.Calibration {
 func SkewShape(m *model.Model) gating.Shape {
 	s := gating.Shape{
 		Layers: m.MoELayers(), ModelLayers: m.Layers, Experts: m.Experts, TopK: m.TopK,
-		Gate: m.Gate, Groups: m.ExpertGroups, GroupsPerToken: m.GroupsPerToken,
+		Gate: m.Gate, Groups: m.ExpertGroups, GroupsPerToken: m.GroupsPerToken, HashLayers: m.HashLayers, Vocab: m.Vocab,
 	}
 	s.Sigma, s.Cluster = m.Skew()
 	return s

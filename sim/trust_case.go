@@ -26,7 +26,7 @@ func (c *Config) Kind() calibration.Kind {
 	}
 	return calibration.Kind{
 		Engine: c.Serve.Engine.Name, Generation: c.Serve.GPU.Generation, GPU: gpu,
-		Attention: attentionKind(&c.Model), MoE: c.Model.Experts > 0, Arrivals: arrivals,
+		Attention: c.Model.AttentionKind(), MoE: c.Model.Experts > 0, Arrivals: arrivals,
 		Disaggregated: c.Prefill != nil, AttentionDP: c.Serve.Layout.DP > 1, ExpertParallel: c.Serve.Layout.EP > 1,
 		Speculative: c.Serve.Engine.DraftTokens > 0,
 	}
@@ -49,29 +49,13 @@ func gpuIdentity(g topology.GPU) string {
 	return fmt.Sprintf("%s (own data sheet %08x)", g.Name, crc32.ChecksumIEEE([]byte(sheet(g))))
 }
 
-func attentionKind(m *model.Model) string {
-	switch {
-	case m.LinearValueHeads > 0:
-		return "linear"
-	case m.Sparse():
-		return "sparse"
-	case m.Window > 0 && m.Chunked:
-		return "chunked"
-	case m.Window > 0:
-		return "sliding-window"
-	case m.Latent():
-		return "MLA"
-	}
-	return "GQA"
-}
-
 // architecture tells models apart by their sizes, so that a checkpoint under another name or precision is the same.
 func architecture(m *model.Model) string {
 	text := fmt.Sprintf("%d layers of %d, %d/%d heads of %d", m.Layers, m.Hidden, m.Heads, m.KVHeads, m.HeadDim)
 	if m.Experts == 0 {
-		return fmt.Sprintf("%s, MLPs of %d, %s", text, m.DenseWidth, attentionKind(m))
+		return fmt.Sprintf("%s, MLPs of %d, %s", text, m.DenseWidth, m.AttentionKind())
 	}
-	return fmt.Sprintf("%s, %d/%d experts of %d, %s", text, m.TopK, m.Experts, m.ExpertWidth, attentionKind(m))
+	return fmt.Sprintf("%s, %d/%d experts of %d, %s", text, m.TopK, m.Experts, m.ExpertWidth, m.AttentionKind())
 }
 
 // invented reports whether no preset has a model's architecture. The preset of
@@ -118,6 +102,11 @@ func (d *deployment) rareFeatures() (features []string) {
 	add("periodic EPLB", func(s *side) bool { return s.Balance.EPLB == PeriodicEPLB })
 	add("a capacity factor", func(s *side) bool { return s.Balance.CapacityFactor > 0 })
 	add("links between racks", func(s *side) bool { return s.Plan.ExpertGroup.Racks > 1 })
+	add("latent experts", func(*side) bool { return d.Model.ExpertLatent > 0 })
+	add("ungated MLPs", func(*side) bool { return d.Model.UngatedMLP })
+	add("zero-compute experts", func(*side) bool { return d.Model.ZeroExperts > 0 })
+	add("a residual of several streams", func(*side) bool { return d.Model.ResidualStreams+d.Model.ResidualEvery > 0 })
+	add("windowed layers with their own heads", func(*side) bool { return d.Model.WindowHeads+d.Model.WindowKVHeads > 0 })
 	add("faults", func(*side) bool { return len(d.Faults) > 0 })
 	add("one phase alone", func(s *side) bool { return d.Prefill == nil && s.role != Aggregated })
 	return features

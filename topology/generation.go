@@ -50,6 +50,9 @@ func (g GPU) Peak(p units.Precision) units.FLOPRate {
 	if p == units.MXFP4 && g.FP4 > 0 {
 		p = findGeneration(g.Generation).mxfp4
 	}
+	if p == units.MXFP8 && g.FP4 > 0 { // block scales came to tensor cores together with FP4
+		p = units.FP8
+	}
 	switch p {
 	case units.FP8, units.FP8Tensor:
 		return cmp.Or(g.FP8, g.BF16)

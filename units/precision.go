@@ -16,14 +16,21 @@ const (
 	NVFP4     Precision = "nvfp4"      // 4-bit weights and activations, an FP8 scale for each 16
 	MXFP4     Precision = "mxfp4"      // 4-bit weights, an 8-bit scale for each 32
 	INT4      Precision = "int4"       // 4-bit weights with 16-bit arithmetic, a 16-bit scale for each 32
+
+	MXFP8    Precision = "mxfp8"       // 8-bit weights and activations, an 8-bit scale for each 32
+	NVFP4A16 Precision = "nvfp4-w4a16" // NVFP4's weights with 16-bit arithmetic
+	INT4G128 Precision = "int4-g128"   // as INT4, with a 16-bit scale and a 4-bit zero point for each 128
+	FP32     Precision = "fp32"        // of a few small matrices; no model is served in it
 )
 
 // Bits returns the idealised width of an element, without scales.
 func (p Precision) Bits() int {
 	switch p {
-	case FP8, FP8Tensor:
+	case FP32:
+		return 32
+	case FP8, FP8Tensor, MXFP8:
 		return 8
-	case NVFP4, MXFP4, INT4:
+	case NVFP4, NVFP4A16, MXFP4, INT4, INT4G128:
 		return 4
 	default:
 		return 16
@@ -35,7 +42,11 @@ func (p Precision) WeightBytes() float64 {
 	switch p {
 	case FP8:
 		return 1 + 4.0/(128*128)
-	case NVFP4, INT4:
+	case MXFP8:
+		return 1 + 1.0/32
+	case INT4G128:
+		return 0.5 + 2.5/128
+	case NVFP4, NVFP4A16, INT4:
 		return 0.5625
 	case MXFP4:
 		return 0.53125
@@ -59,8 +70,14 @@ func (p *Precision) UnmarshalText(text []byte) error {
 		*p = MXFP4
 	case "int4", "w4a16":
 		*p = INT4
+	case "mxfp8":
+		*p = MXFP8
+	case "nvfp4-w4a16", "w4a16-nvfp4":
+		*p = NVFP4A16
+	case "int4-g128":
+		*p = INT4G128
 	default:
-		return fmt.Errorf("unknown precision %q; use bf16, fp8, fp8-tensor, nvfp4, mxfp4 or int4", text)
+		return fmt.Errorf("unknown precision %q; use bf16, fp8, fp8-tensor, mxfp8, nvfp4, nvfp4-w4a16, mxfp4, int4 or int4-g128", text)
 	}
 	return nil
 }

@@ -45,19 +45,26 @@ func (s Split) dcpHeads(heads int) int { return heads / s.TP * s.DCP }
 // dcpKeys returns one DCP rank's part of some keys.
 func (s Split) dcpKeys(k *Keys) float64 { return float64(k.Context) / float64(s.DCP) }
 
-// decode returns a [Kernels.Decode] that attends to a batch's keys within a span, or to
-// all for the zero span. A DCP group gathers queries of queryWidth values, and sums the outputs back.
+// decode returns a [Kernels.Decode] that attends to a batch's keys within a span, or to all for the zero span.
 func (d *Device) decode(attend kernel.Decode, span Span, queryWidth int) func(*Batch) (work, links units.Micros) {
-	group, local := d.GPU.Group(0, d.DCP, 1), d.local(span)
+	exchange, local := d.dcpExchange(queryWidth), d.local(span)
 	return func(b *Batch) (work, links units.Micros) {
 		keys := &b.Keys
 		if span.Limit > 0 {
 			keys = &b.Local[local]
 		}
 		if d.DCP > 1 {
-			bytes := float64(b.Decodes*b.Width) * float64(ActivationBytes*queryWidth)
-			links = d.Fabric.AllGather(group, bytes) + d.Fabric.ReduceScatter(group, bytes)
+			links = exchange(b)
 		}
 		return attend.Time(b.Decodes, b.Width, d.dcpKeys(keys)), links
+	}
+}
+
+// dcpExchange returns the time that a DCP group takes to gather queries of queryWidth values, and sum the outputs back.
+func (d *Device) dcpExchange(queryWidth int) func(*Batch) units.Micros {
+	group := d.GPU.Group(0, d.DCP, 1)
+	return func(b *Batch) units.Micros {
+		bytes := float64(b.Decodes*b.Width) * float64(ActivationBytes*queryWidth)
+		return d.Fabric.AllGather(group, bytes) + d.Fabric.ReduceScatter(group, bytes)
 	}
 }

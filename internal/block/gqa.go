@@ -1,6 +1,8 @@
 package block
 
 import (
+	"cmp"
+
 	"moesim/input"
 	"moesim/units"
 )
@@ -8,6 +10,9 @@ import (
 // GQA is grouped-query attention, over every token, a sliding window or a chunk.
 type GQA struct {
 	Hidden, Heads, KVHeads, HeadDim int
+	ValueDim                        int  // 0 if it is HeadDim
+	HeadGate                        bool // the output has a gate of one value for each head
+	KeysAsValues                    bool // one projection gives both, though both are cached
 	Span                            Span // zero for every token
 	Gated                           bool // the query projection also yields an output gate
 	JointQKNorm                     bool // queries and keys are normalised over all heads together
@@ -20,12 +25,13 @@ func (a GQA) Check(s Split) *input.Problem { return checkHeads(a.Heads, a.KVHead
 
 // Footprint implements [Block]. TP divides the cache only as far as the KV heads go.
 func (a GQA) Footprint(s Split) Footprint {
-	query, keyAndValue := shard(a.Heads, s.TP)*a.HeadDim, 2*shard(a.KVHeads, s.TP)*a.HeadDim
+	heads, kvHeads := shard(a.Heads, s.TP), shard(a.KVHeads, s.TP)
+	query, output, key, value := heads*a.HeadDim, heads*a.valueDim(), kvHeads*a.HeadDim, kvHeads*a.valueDim()
 	f := Footprint{Matrices: []Matrix{
-		{a.Hidden, query + keyAndValue + countIf(a.Gated, query), a.Input},
-		{query, a.Hidden, a.Output},
+		{a.Hidden, query + key + countIf(!a.KeysAsValues, value) + countIf(a.Gated, output) + countIf(a.HeadGate, heads), a.Input},
+		{output, a.Hidden, a.Output},
 	}}
-	bytes := float64(keyAndValue*a.KV.Bits()/8) / float64(s.DCP)
+	bytes := float64((key+value)*a.KV.Bits()/8) / float64(s.DCP)
 	if a.Span.Limit > 0 {
 		f.WindowBytes, f.Window, f.Spans = bytes, a.Span.Limit, []Span{a.Span}
 	} else {
@@ -33,6 +39,8 @@ func (a GQA) Footprint(s Split) Footprint {
 	}
 	return f
 }
+
+func (a GQA) valueDim() int { return cmp.Or(a.ValueDim, a.HeadDim) }
 
 // Kernels implements [Block].
 func (a GQA) Kernels(d *Device) Kernels {
@@ -43,7 +51,7 @@ func (a GQA) Kernels(d *Device) Kernels {
 		jointNorm = 4 // a sum and a scaling, for queries and for keys
 	)
 	k := d.projections(a.Footprint(d.Split).Matrices, attention)
-	k.addSmall(rotary + countIf(a.Gated, gate) + countIf(a.JointQKNorm, jointNorm))
+	k.addSmall(rotary + countIf(a.Gated || a.HeadGate, gate) + countIf(a.JointQKNorm, jointNorm))
 	if a.JointQKNorm { // TP ranks add up a sum of squares for the queries, and one for the keys
 		projections := k.ByTokens
 		k.ByTokens = func(tokens int) Cost {
@@ -54,9 +62,9 @@ func (a GQA) Kernels(d *Device) Kernels {
 	}
 
 	kvHeads, heads := shard(a.KVHeads, d.TP), d.dcpHeads(a.Heads)
-	k.Decode = d.decode(d.DecodeAttention(a.KV, heads, kvHeads, a.HeadDim, d.DecodeScale), a.Span, heads*a.HeadDim)
+	k.Decode = d.decode(d.DecodeAttention(a.KV, heads, kvHeads, (a.HeadDim+a.valueDim())/2, d.DecodeScale), a.Span, heads*a.HeadDim)
 
-	prefill := d.PrefillAttention(a.KV, a.Heads/d.TP, kvHeads, a.HeadDim, a.HeadDim, d.PrefillScale)
+	prefill := d.PrefillAttention(a.KV, a.Heads/d.TP, kvHeads, a.HeadDim, a.valueDim(), d.PrefillScale)
 	local := d.local(a.Span)
 	k.Prefill = func(b *Batch) units.Micros {
 		if a.Span.Limit > 0 {

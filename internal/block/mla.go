@@ -10,8 +10,9 @@ import (
 // MLA is multi-head latent attention, which caches one latent a token for all heads.
 type MLA struct {
 	Hidden, Heads              int
-	HeadDim, RopeDim, ValueDim int // a head's key without RoPE, its RoPE part, and its value
-	QueryRank, KVRank          int // QueryRank is 0 if queries are not compressed
+	HeadDim, RopeDim, ValueDim int  // a head's key without RoPE, its RoPE part, and its value
+	QueryRank, KVRank          int  // QueryRank is 0 if queries are not compressed
+	Gated                      bool // the output has a gate, projected from the hidden state
 
 	Input, Output, KV units.Precision
 }
@@ -25,7 +26,7 @@ func (a MLA) Footprint(s Split) Footprint {
 	heads := shard(a.Heads, s.TP)
 	return Footprint{
 		Matrices: []Matrix{
-			{a.Hidden, a.QueryRank + a.latent(), a.Input},
+			{a.Hidden, a.QueryRank + a.latent() + countIf(a.Gated, heads*a.ValueDim), a.Input},
 			{a.queryInput(), heads * (a.HeadDim + a.RopeDim), a.Input},
 			{a.KVRank, heads * (a.HeadDim + a.ValueDim), a.Input},
 			{heads * a.ValueDim, a.Hidden, a.Output},
@@ -49,7 +50,7 @@ func (a MLA) kernels(d *Device, matrices []Matrix, span Span) Kernels {
 		expanded  = 4 // splitting and copying the keys and values that a prompt's latents expand to
 	)
 	k := d.projections(matrices, attention+expanded)
-	k.addSmall(rotary + latents)
+	k.addSmall(rotary + latents + countIf(a.Gated, 1))
 
 	heads, decodeHeads := a.Heads/d.TP, d.dcpHeads(a.Heads)
 	decode := d.LatentDecode(a.KV, decodeHeads, a.latent(), a.KVRank, d.DecodeScale)

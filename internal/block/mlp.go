@@ -5,9 +5,10 @@ import (
 	"moesim/units"
 )
 
-// MLP is a dense, gated MLP. With a Width of 0 it has no weights.
+// MLP is a dense MLP. With a Width of 0 it has no weights.
 type MLP struct {
 	Hidden, Width int
+	Ungated       bool // it has two matrices, not a gated unit's three
 	Weights       units.Precision
 }
 
@@ -16,8 +17,10 @@ func (MLP) Check(Split) *input.Problem { return nil }
 
 // Footprint implements [Block]. A step holds the gate, the up projection and their product.
 func (m MLP) Footprint(s Split) Footprint {
-	return Footprint{Matrices: m.Matrices(s.TP), Activations: 3 * m.Width / s.TP}
+	return Footprint{Matrices: m.Matrices(s.TP), Activations: m.matrices() * m.Width / s.TP}
 }
+
+func (m MLP) matrices() int { return 3 - countIf(m.Ungated, 1) }
 
 // Matrices returns the fused gate and up projections, then the down projection, on one of some GPUs.
 func (m MLP) Matrices(ranks int) []Matrix {
@@ -25,7 +28,7 @@ func (m MLP) Matrices(ranks int) []Matrix {
 		return nil
 	}
 	width := shard(m.Width, ranks)
-	return []Matrix{{m.Hidden, 2 * width, m.Weights}, {width, m.Hidden, m.Weights}}
+	return []Matrix{{m.Hidden, (m.matrices() - 1) * width, m.Weights}, {width, m.Hidden, m.Weights}}
 }
 
 // Kernels implements [Block].
@@ -39,7 +42,7 @@ func (m MLP) Kernels(d *Device) Kernels {
 	})
 }
 
-// activation times the kernel between the two GEMMs, which reads two values for each that it writes.
+// activation times the kernel between the two GEMMs, which reads what the first gives and writes what the second takes.
 func (m MLP) activation(d *Device, ranks, rows int) units.Micros {
-	return d.Small.Time(3 * ActivationBytes * float64(rows) * float64(shard(m.Width, ranks)))
+	return d.Small.Time(float64(m.matrices()*ActivationBytes) * float64(rows) * float64(shard(m.Width, ranks)))
 }

@@ -1,6 +1,9 @@
 package block
 
 import (
+	"cmp"
+	"slices"
+
 	"moesim/input"
 	"moesim/internal/kernel"
 	"moesim/units"
@@ -17,6 +20,8 @@ const (
 // MoE is a router, its routed experts, and the shared experts beside them.
 type MoE struct {
 	Experts, TopK int
+	ZeroExperts   int  // further choices of the router that only scale the token; TopK leaves them out
+	Outer         int  // with latent experts, the hidden size that is narrowed to theirs; otherwise 0
 	Routed        MLP  // one routed expert
 	Shared        MLP  // all the shared experts, which run as one wide MLP
 	Biased        bool // the gate adds a balancing bias before it chooses
@@ -39,12 +44,22 @@ func (m MoE) Check(s Split) *input.Problem {
 	return nil
 }
 
-// Footprint implements [Block]. Every GPU holds the router whole.
+// Footprint implements [Block]. Every GPU holds the router and the latent projections whole.
 func (m MoE) Footprint(s Split) Footprint {
-	return Footprint{Matrices: append(m.Shared.Matrices(s.sharedTP()), m.router())}
+	return Footprint{Matrices: slices.Concat(m.Shared.Matrices(s.sharedTP()), m.latent(), []Matrix{m.router()})}
 }
 
-func (m MoE) router() Matrix { return Matrix{m.Routed.Hidden, m.Experts, units.BF16} }
+func (m MoE) router() Matrix {
+	return Matrix{cmp.Or(m.Outer, m.Routed.Hidden), m.Experts + m.ZeroExperts, units.BF16}
+}
+
+// latent returns the projections before dispatch and after combine. They are as precise as the shared experts.
+func (m MoE) latent() []Matrix {
+	if m.Outer == 0 {
+		return nil
+	}
+	return []Matrix{{m.Outer, m.Routed.Hidden, m.Shared.Weights}, {m.Routed.Hidden, m.Outer, m.Shared.Weights}}
+}
 
 // sharedTP returns how many ways shared experts are sliced. Ranks that have different tokens each need them whole.
 func (s Split) sharedTP() int {
@@ -60,7 +75,7 @@ func (m MoE) Expert(slices int) []Matrix { return m.Routed.Matrices(slices) }
 // ExpertKernel implements [Routed].
 func (m MoE) ExpertKernel(d *Device) kernel.Experts {
 	e := m.Routed
-	shape := kernel.ExpertShape{Hidden: e.Hidden, Width: e.Width / d.Slices, TopK: m.TopK}
+	shape := kernel.ExpertShape{Hidden: e.Hidden, Width: e.Width / d.Slices, TopK: m.TopK, Ungated: e.Ungated}
 	return d.Experts(e.Weights, d.MoEKernel, shape, d.AllToAll, d.ExpertScale)
 }
 
@@ -76,7 +91,7 @@ func (m MoE) Kernels(d *Device) Kernels {
 	concurrent.Floor = 0 // beside the routed experts, fixed costs are hidden
 	matrices := m.Shared.Matrices(d.sharedTP())
 	shared, beside := d.GEMMs(d.DenseScale, matrices...), d.GEMMs(concurrent, matrices...)
-	router := d.GEMMs(d.DenseScale, m.router())
+	router := d.GEMMs(d.DenseScale, append(m.latent(), m.router())...)
 
 	launches := router.calls() + routing + shared.calls() + countIf(m.Shared.Width > 0, activation)
 	k := d.sublayer(launches, func(tokens int) (c Cost) {

@@ -3,11 +3,13 @@ package block
 import (
 	"slices"
 
+	"moesim/internal/kernel"
 	"moesim/units"
 )
 
 // SparseMLA is DeepSeek sparse attention (DSA): an indexer scores every cached
-// token, and latent attention reads the best TopK.
+// token, and latent attention reads the best TopK. A layer without index heads
+// shares an earlier layer's indexer: it reads the same tokens of its own cache.
 type SparseMLA struct {
 	MLA
 	IndexHeads, IndexDim, TopK int
@@ -17,10 +19,12 @@ type SparseMLA struct {
 // keep the RoPE part in BF16 and the indexer's key in FP8, whatever the precision of the latent.
 func (a SparseMLA) Footprint(s Split) Footprint {
 	f := a.MLA.Footprint(s)
-	f.Matrices = slices.Insert(f.Matrices, len(f.Matrices)-1,
-		Matrix{a.queryInput(), a.IndexHeads * a.IndexDim, a.Input},
-		Matrix{a.Hidden, a.IndexDim, a.Input},
-		Matrix{a.Hidden, a.IndexHeads, units.BF16}) // a weight for each head's score
+	if a.IndexHeads > 0 {
+		f.Matrices = slices.Insert(f.Matrices, len(f.Matrices)-1,
+			Matrix{a.queryInput(), a.IndexHeads * a.IndexDim, a.Input},
+			Matrix{a.Hidden, a.IndexDim, a.Input},
+			Matrix{a.Hidden, a.IndexHeads, units.BF16}) // a weight for each head's score
+	}
 	latent := a.KVRank * ActivationBytes
 	if a.KV.Bits() == 8 {
 		latent = scaledFP8Bytes(a.KVRank)
@@ -39,13 +43,18 @@ func scaledFP8Bytes(values int) int { return values + fp32Bytes*shard(values, 12
 // Kernels implements [Block].
 func (a SparseMLA) Kernels(d *Device) Kernels {
 	k := a.kernels(d, a.Footprint(d.Split).Matrices, a.selected())
-	k.Launches += 4 // the indexer's norm, rotary embedding, quantisation and cache write, which its formulas time
-
-	indexer := d.Indexer(a.IndexHeads, a.IndexDim, d.DecodeScale)
+	var indexer kernel.Indexer // which takes no time in a layer that shares another's
+	if a.IndexHeads > 0 {
+		indexer = d.Indexer(a.IndexHeads, a.IndexDim, d.DecodeScale)
+		k.Launches += 4 // its norm, rotary embedding, quantisation and cache write, which its formulas time
+	}
 	attend := k.Decode
 	k.Decode = func(b *Batch) (work, links units.Micros) {
 		work, links = attend(b)
-		return indexer.Decode(b.Decodes, b.Width, d.dcpKeys(&b.Keys)) + work, links
+		if a.IndexHeads > 0 {
+			work += indexer.Decode(b.Decodes, b.Width, d.dcpKeys(&b.Keys))
+		}
+		return work, links
 	}
 
 	sparse := d.SparsePrefill(a.KV, a.Heads/d.TP, a.latent(), a.KVRank, d.PrefillScale)

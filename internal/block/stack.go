@@ -1,6 +1,7 @@
 package block
 
 import (
+	"cmp"
 	"slices"
 
 	"moesim/units"
@@ -46,11 +47,32 @@ type Stack struct {
 	Draft  []Layer // the checkpoint's MTP module, or one like it
 
 	Hidden, Vocab  int
-	TiedEmbeddings bool // the table and the head are the same memory
+	TiedEmbeddings bool            // the table and the head are the same memory
+	HeadWeights    units.Precision // "" for BF16
+
+	Streams   int // of the residual, with hyper-connections
+	SaveEvery int // layers between the copies that attention residuals mix
 }
 
-// Head returns the output head on one of tp GPUs. The embedding table has the same size.
-func (s Stack) Head(tp int) Matrix { return Matrix{s.Hidden, shard(s.Vocab, tp), units.BF16} }
+// Head returns the output head on one of tp GPUs.
+func (s Stack) Head(tp int) Matrix {
+	return Matrix{s.Hidden, shard(s.Vocab, tp), cmp.Or(s.HeadWeights, units.BF16)}
+}
+
+// Embedding returns the embedding table on one of tp GPUs.
+func (s Stack) Embedding(tp int) Matrix { return Matrix{s.Hidden, shard(s.Vocab, tp), units.BF16} }
+
+// HandOver returns how many vectors as wide as the hidden state a token takes to the
+// next pipeline stage after some layers: as a rule, the hidden state and the residual.
+func (s Stack) HandOver(layers int) int {
+	switch {
+	case s.Streams > 0:
+		return s.Streams
+	case s.SaveEvery > 0:
+		return 1 + units.CeilDiv(layers, s.SaveEvery)
+	}
+	return 2
+}
 
 // Params counts the parameters, without the draft's, with so many experts in each routed block.
 func (s Stack) Params(experts int) int64 {

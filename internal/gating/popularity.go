@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
@@ -98,7 +99,15 @@ func (p *Popularity) decodeSkew(recorded *Recordings) ([]layerSkew, error) {
 	}
 	sorted := profile(c, s)
 	toShares(sorted, cmp.Or(c.Strength, 1), s.TopK)
-	return []layerSkew{{sorted: sorted}}, nil
+	if s.HashLayers == 0 || cmp.Or(c.Kind, "model") != "model" {
+		return []layerSkew{{sorted: sorted}}, nil
+	}
+	layers, hashed := slices.Repeat([]layerSkew{{sorted: sorted}}, len(s.Layers)), hashedProfile(s)
+	toShares(hashed, cmp.Or(c.Strength, 1), s.TopK)
+	for i := range min(s.HashLayers, len(layers)) {
+		layers[i].sorted = hashed
+	}
+	return layers, nil
 }
 
 func (p *Popularity) recorded(key, path string, layers []recording.Layer) ([]layerSkew, error) {

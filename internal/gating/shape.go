@@ -33,6 +33,8 @@ type Shape struct {
 	Groups         int    // groups of consecutive experts; 0 or 1 without groups
 	GroupsPerToken int    // groups that a token may use; 0 without a limit
 
+	HashLayers, Vocab int // the leading MoE layers that route by token id, and the number of ids
+
 	Sigma, Cluster float64 // the model's default skew
 }
 

@@ -43,6 +43,20 @@ func profile(c skew.Config, s Shape) []float64 {
 	return weights
 }
 
+// hashedProfile returns the weights, hottest first, of a layer in which a token's id picks
+// its experts. Ids are taken to follow Zipf's law, which no recording has confirmed. Each of
+// the commonest has k experts to itself, and the others are many enough to spread evenly.
+func hashedProfile(s Shape) []float64 {
+	harmonic := func(n int) float64 { return mathext.Digamma(float64(n + 1)) } // up to a constant
+	common := (s.Experts + s.TopK - 1) / s.TopK
+	rare := max(0, harmonic(s.Vocab)-harmonic(common)) * float64(s.TopK) / float64(s.Experts)
+	weights := make([]float64, s.Experts)
+	for i := range weights {
+		weights[i] = 1/float64(1+i/s.TopK) + rare
+	}
+	return weights
+}
+
 // orderQuantile returns the quantile at which the i-th largest of n draws
 // typically falls, counting from 0, by Blom's approximation.
 func orderQuantile(i, n int) float64 { return (float64(n-i) - 0.375) / (float64(n) + 0.25) }

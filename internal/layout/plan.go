@@ -156,7 +156,7 @@ func (p *Plan) splitLayers() []Stage {
 		p.addBlocks(&w, s.Blocks)
 		last := i == p.PP-1
 		if i == 0 && (!last || !p.Stack.TiedEmbeddings) {
-			w.add(1, p.Stack.Head(p.TP))
+			w.add(1, p.Stack.Embedding(p.TP))
 		}
 		if last {
 			w.add(1, p.Stack.Head(p.TP))

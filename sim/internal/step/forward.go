@@ -239,9 +239,10 @@ func (f *Forward) addOverheads(step *Step, s *shape) {
 	var gpu units.Micros
 	for stage := range f.times {
 		var links units.Micros
-		if stage+1 < len(f.times) { // the hidden state and the residual, a slice from each TP rank
+		if stage+1 < len(f.times) { // a slice from each TP rank
 			hop := f.plan.GPU.Group(stage*f.plan.Ranks(), 2, f.plan.Ranks())
-			links = f.fabric.Send(hop, 2*f.device.HiddenBytes(s.most)/float64(f.plan.TP)) * units.Micros(step.LinkSlowdown)
+			vectors := float64(f.plan.Stack.HandOver(f.plan.Stages[stage+1].First))
+			links = f.fabric.Send(hop, vectors*f.device.HiddenBytes(s.most)/float64(f.plan.TP)) * units.Micros(step.LinkSlowdown)
 		}
 		if f.plan.Offload > 0 {
 			links += f.plan.GPU.HostBandwidth.Transfer(f.plan.Offload)
