@@ -19,7 +19,7 @@ var generations = []generation{
 	{"blackwell", []string{"blackwell", "hopper", "ampere", "ada"}, units.FP8},
 	{"ampere", []string{"ampere", "hopper", "ada", "blackwell"}, units.BF16},
 	{"ada", []string{"ada", "ampere", "hopper", "blackwell"}, units.BF16},
-	{"cdna3", []string{"cdna3", "hopper", "blackwell", "ampere", "ada"}, units.BF16},
+	{"cdna3", []string{"cdna3", "cdna4", "hopper", "blackwell", "ampere", "ada"}, units.BF16},
 	{"cdna4", []string{"cdna4", "cdna3", "blackwell", "hopper", "ampere", "ada"}, units.NVFP4},
 }
 

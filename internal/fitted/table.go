@@ -14,8 +14,11 @@ import (
 )
 
 // engines lists who a set can be measured under, in the order in which they
-// stand in for each other. The last is NCCL called directly.
-var engines = []string{"sglang", "vllm", "trtllm", "nccl"}
+// stand in for each other. The last two are libraries called directly.
+var engines = []string{"sglang", "vllm", "trtllm", "nccl", AITER}
+
+// AITER is AMD's kernel library, which both vLLM and SGLang call. Its sets come from a tuner's best times.
+const AITER = "aiter"
 
 // Engines returns the engines that a set can belong to.
 func Engines() []string { return slices.Clone(engines) }
@@ -46,8 +49,13 @@ type Catalog interface{ Formulas() []*Formula }
 type Table[C Catalog] struct {
 	Sets map[string]string `toml:"sets,omitempty"`
 
-	trial       *Formula
-	trialValues Values
+	trials []trial
+}
+
+// A trial answers every look-up of one formula.
+type trial struct {
+	formula *Formula
+	values  Values
 }
 
 // MustParse reads a built-in table.
@@ -81,15 +89,17 @@ func (t *Table[C]) With(overrides *Table[C]) *Table[C] {
 // Trial returns a table that answers every look-up of f with v. It lets a fit
 // try coefficients on the code that a simulation runs.
 func (t *Table[C]) Trial(f *Formula, v Values) *Table[C] {
-	return &Table[C]{Sets: t.Sets, trial: f, trialValues: v}
+	return &Table[C]{Sets: t.Sets, trials: append(slices.Clip(t.trials), trial{f, v})}
 }
 
 // Find returns the best set for a generation and an engine, given the
 // acceptable variants, best first. It gives up the engine first, then the
 // variant, then the generation, and at last returns the typical values.
 func (t *Table[C]) Find(f *Formula, generation, engine string, variants ...string) Values {
-	if t.trial == f {
-		return t.trialValues
+	for i := len(t.trials) - 1; i >= 0; i-- {
+		if t.trials[i].formula == f {
+			return t.trials[i].values
+		}
 	}
 	if len(t.Sets) == 0 {
 		return f.Typical()
@@ -112,6 +122,12 @@ func (t *Table[C]) Find(f *Formula, generation, engine string, variants ...strin
 		}
 	}
 	return f.Typical()
+}
+
+// Has reports whether a look-up would find a set of this very generation and variant, under any engine.
+func (t *Table[C]) Has(f *Formula, generation, variant string) bool {
+	return slices.ContainsFunc(t.trials, func(x trial) bool { return x.formula == f }) ||
+		slices.ContainsFunc(engines, func(e string) bool { return t.Sets[Key{f, generation, e, variant}.String()] != "" })
 }
 
 // Validate reports every set that is malformed or that no look-up could reach.
@@ -163,10 +179,11 @@ func (t *Table[C]) Holds(f *Formula) bool {
 	return slices.Contains(catalog.Formulas(), f)
 }
 
-// Covers reports whether any set was measured on a generation.
+// Covers reports whether any set was measured on a generation, other than by [AITER]'s tuner.
 func (t *Table[C]) Covers(generation string) bool {
 	for key := range t.Sets {
-		if slices.Contains(strings.Fields(key), generation) {
+		words := strings.Fields(key)
+		if slices.Contains(words, generation) && !slices.Contains(words, AITER) {
 			return true
 		}
 	}

@@ -10,6 +10,7 @@ package kernel
 import (
 	_ "embed"
 	"math"
+	"strings"
 	"sync"
 
 	"moesim/internal/fitted"
@@ -24,10 +25,13 @@ type catalog struct{}
 
 func (catalog) Formulas() []*fitted.Formula {
 	return []*fitted.Formula{
-		GEMMFormula, ExpertsFormula, MaskedExpertsFormula,
+		GEMMFormula, ExpertsFormula, MaskedExpertsFormula, UngatedExpertsFormula,
 		DecodeAttentionFormula, LatentDecodeFormula, PrefillAttentionFormula, LatentPrefillFormula,
 		LinearDecodeFormula, LinearPrefillFormula,
 		IndexerDecodeFormula, IndexerPrefillFormula, SparsePrefillFormula,
+		KDADecodeFormula, KDAPrefillFormula, MambaPrefillFormula, ConvolutionFormula, LinearVerifyFormula,
+		CompressedDecodeFormula, CompressedPrefillFormula, IndexScoresFormula, TopKFormula,
+		BlockSparseDecodeFormula, BlockSparsePrefillFormula, HyperConnectionFormula,
 	}
 }
 
@@ -55,12 +59,17 @@ type Device struct {
 }
 
 func (d *Device) find(f *fitted.Formula, variants ...string) fitted.Values {
-	t := d.Table
-	if t == nil {
-		t = Shipped()
-	}
-	return t.Find(f, d.GPU.Generation, d.Engine, variants...)
+	return d.table().Find(f, d.GPU.Generation, d.Engine, variants...)
 }
+
+func (d *Device) table() *Table {
+	if d.Table == nil {
+		return Shipped()
+	}
+	return d.Table
+}
+
+func (d *Device) amd() bool { return strings.HasPrefix(d.GPU.Generation, "cdna") }
 
 // rates turns a data sheet and a Scale into microseconds for a unit of work.
 type rates struct {

@@ -30,6 +30,10 @@ var ExpertsFormula = &fitted.Formula{Name: "experts", Terms: expertsTerms, Varia
 // which run block-FP8 experts after an all-to-all and do no routing.
 var MaskedExpertsFormula = &fitted.Formula{Name: "masked-experts", Terms: expertsTerms[:6], Variants: noVariants}
 
+// UngatedExpertsFormula lists the coefficients of each engine's usual kernel for ungated experts.
+// Where a GPU's generation has no set for their precision, those of gated experts apply.
+var UngatedExpertsFormula = &fitted.Formula{Name: "ungated-experts", Terms: expertsTerms, Variants: weightVariants}
+
 // withFamilies returns the precisions under each family, and then alone.
 func withFamilies(precisions []string, families ...string) []string {
 	var variants []string
@@ -64,15 +68,7 @@ type ExpertShape struct {
 // one of [Families], or "" for the engine's usual one. After an all-to-all the
 // rank holds only its own rows, already sorted.
 func (d Device) Experts(p units.Precision, family string, shape ExpertShape, afterAllToAll bool, s Scale) Experts {
-	var c fitted.Values
-	switch {
-	case afterAllToAll && p == units.FP8 && !d.widened(p):
-		c = d.find(MaskedExpertsFormula, "")
-	case family == "":
-		c = d.find(ExpertsFormula, d.nearWeights(p)...)
-	default:
-		c = d.find(ExpertsFormula, withFamilies(d.nearWeights(p), family)...)
-	}
+	c := d.findExperts(p, family, shape.Ungated, afterAllToAll)
 	floor, memory, compute, walk, padding, activations, ramp, route := c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]
 	if afterAllToAll {
 		ramp, route = 0, 0
@@ -93,6 +89,20 @@ func (d Device) Experts(p units.Precision, family string, shape ExpertShape, aft
 		routeUS:  route * float64(shape.TopK) * h * r.byteUS,
 		rampUS:   ramp * r.Floor,
 		sms:      r.sms,
+	}
+}
+
+func (d *Device) findExperts(p units.Precision, family string, ungated, afterAllToAll bool) fitted.Values {
+	near := d.nearWeights(p)
+	switch {
+	case afterAllToAll && p == units.FP8 && !d.widened(p) && !d.amd(): // DeepGEMM runs only on NVIDIA's GPUs
+		return d.find(MaskedExpertsFormula, "")
+	case family != "":
+		return d.find(ExpertsFormula, withFamilies(near, family)...)
+	case ungated && d.table().Has(UngatedExpertsFormula, d.GPU.Generation, near[0]):
+		return d.find(UngatedExpertsFormula, near[0])
+	default:
+		return d.find(ExpertsFormula, near...)
 	}
 }
 

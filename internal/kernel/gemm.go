@@ -25,7 +25,11 @@ type GEMM struct {
 	floorUS, walkUS, flopUS        float64
 	weightUS, activationUS, sumsUS float64 // for an element of each matrix
 	inputUS, outputUS              float64
+	cus                            float64 // AMD's compute units, which divide the output between them; otherwise 0
 }
+
+// The sides of the smallest and the largest tile of output that one of AMD's compute units takes.
+const minSide, maxSide = 16, 256
 
 // maxQuantisedFloor bounds a GEMM's fixed cost, as a multiple of the BF16 one:
 // the GEMM, a kernel that quantises its input, and some slack.
@@ -38,7 +42,7 @@ func (d Device) GEMM(p units.Precision, s Scale) GEMM {
 	// Quantising the input is one more kernel. A floor beyond that was spent on
 	// finding a scale, which a served checkpoint already has.
 	floor = min(floor, maxQuantisedFloor*d.find(GEMMFormula, d.nearWeights(units.BF16)...)[0])
-	return GEMM{
+	g := GEMM{
 		floorUS:      floor * r.Floor,
 		walkUS:       walk / 1000 * r.Floor,
 		flopUS:       r.flopUS(compute),
@@ -48,6 +52,10 @@ func (d Device) GEMM(p units.Precision, s Scale) GEMM {
 		inputUS:      input * r.byteUS,
 		outputUS:     output * r.byteUS,
 	}
+	if d.amd() {
+		g.cus = r.sms
+	}
+	return g
 }
 
 // Time returns the time of m rows times a k by n weight.
@@ -59,6 +67,9 @@ func (g GEMM) Time(m, n, k int) units.Micros {
 	memory := weights*g.weightUS + inputs*g.activationUS + outputs*g.sumsUS
 	compute := 2 * roundUp(m, Tile) * weights * g.flopUS
 	walk := float64(k) * g.walkUS
+	if g.cus > 0 { // each unit loads operands in proportion to its tile's side
+		walk *= min(max(math.Sqrt(outputs/g.cus), minSide), maxSide) / minSide
+	}
 	return units.Micros(g.floorUS + math.Sqrt(memory*memory+compute*compute+walk*walk) + inputs*g.inputUS + outputs*g.outputUS)
 }
 

@@ -1,86 +1,194 @@
 package kernel
 
 import (
+	"math"
+
 	"moesim/internal/fitted"
 	"moesim/units"
 )
 
-// LinearDecodeFormula lists the coefficients of [LinearAttention.Decode].
-var LinearDecodeFormula = &fitted.Formula{Name: "linear-decode", Variants: noVariants, Terms: []fitted.Term{
+var stepTerms = []fitted.Term{
 	fitted.Cost("floor", 8),
 	fitted.Efficiency("memory", 0.8),
+}
+
+// LinearDecodeFormula and KDADecodeFormula list the coefficients of
+// [LinearAttention.Decode] for one token, with the convolution.
+var (
+	LinearDecodeFormula = &fitted.Formula{Name: "linear-decode", Variants: noVariants, Terms: stepTerms}
+	KDADecodeFormula    = &fitted.Formula{Name: "kda-decode", Variants: noVariants, Terms: stepTerms}
+)
+
+// LinearVerifyFormula lists the coefficients of [LinearAttention.Decode] for
+// several tokens. It was measured on KDA, and serves every recurrence.
+var LinearVerifyFormula = &fitted.Formula{Name: "linear-verify", Variants: noVariants, Terms: []fitted.Term{
+	fitted.Cost("floor", 8),
+	fitted.Cost("step", 1),     // us for each token of a sequence, which must follow the one before
+	fitted.Cost("state", 1.2),  // passes over each sequence's state, to load it
+	fitted.Cost("drafts", 1.2), // passes for each token, whose state is saved in case the next is rejected
 }}
 
-// LinearPrefillFormula lists the coefficients of [LinearAttention.Prefill].
-var LinearPrefillFormula = &fitted.Formula{Name: "linear-prefill", Variants: noVariants, Terms: []fitted.Term{
+var scanTerms = []fitted.Term{
 	fitted.Cost("floor", 30),
 	fitted.Cost("passes", 4), // over each token's queries, keys, values and output
 	fitted.Cost("chunk", 2),  // us for an SM to take one head's state through one chunk
 	fitted.Cost("scan", 1),   // us for each chunk of a sequence, which must follow the one before
 	fitted.Cost("state", 1),  // passes over each sequence's state
+}
+
+// These list the coefficients of [LinearAttention.Prefill]. Only the first includes the convolution.
+var (
+	LinearPrefillFormula = &fitted.Formula{Name: "linear-prefill", Variants: noVariants, Terms: scanTerms}
+	KDAPrefillFormula    = &fitted.Formula{Name: "kda-prefill", Variants: noVariants, Terms: scanTerms}
+	MambaPrefillFormula  = &fitted.Formula{Name: "mamba-prefill", Variants: noVariants, Terms: scanTerms}
+)
+
+// ConvolutionFormula lists the coefficients of [Convolution].
+var ConvolutionFormula = &fitted.Formula{Name: "convolution", Variants: noVariants, Terms: []fitted.Term{
+	fitted.Cost("floor", 8),
+	fitted.Efficiency("memory", 0.5),
+	fitted.Cost("slots", 32), // tokens that a sequence pays for even if it has fewer
 }}
 
 const (
-	chunkTokens = 64 // the delta rule's chunk
-	stateBytes  = 4  // the recurrent state is FP32
-	convWidth   = 4  // tokens that the short convolution sees
+	deltaChunk = 64  // tokens in a chunk of the delta rule
+	mambaChunk = 128 // and of Mamba-2's scan
+	stateBytes = 4   // the recurrent state is FP32
+	convWidth  = 4   // tokens that the short convolution sees
 )
 
-// LinearAttention is a gated delta net's short convolution and delta rule,
-// without projections.
-type LinearAttention struct {
-	decodeFloorUS, stepUS float64
+// A Convolution is the short causal convolution before a recurrence, over prompts.
+type Convolution struct{ floorUS, tokenUS, slots float64 }
 
-	prefillFloorUS, tokenUS, sequenceUS float64
-	chunkUS, scanUS                     float64
+// Convolution returns the kernel for some channels.
+func (d Device) Convolution(channels int, s Scale) Convolution {
+	c, r := d.find(ConvolutionFormula, ""), d.rates(units.BF16, s)
+	floor, memory, slots := c[0], c[1], c[2]
+	return Convolution{floorUS: floor * r.Floor, tokenUS: 2 * 2 * float64(channels) * r.byteUS / memory, slots: slots}
 }
 
-// LinearAttention returns the kernels for one GPU's heads.
-func (d Device) LinearAttention(keyHeads, valueHeads, keyDim, valueDim int, s Scale) LinearAttention {
-	decode, prefill, r := d.find(LinearDecodeFormula, ""), d.find(LinearPrefillFormula, ""), d.rates(units.BF16, s)
-	decodeFloor, memory := decode[0], decode[1]
-	floor, passes, chunk, scan, statePasses := prefill[0], prefill[1], prefill[2], prefill[3], prefill[4]
-
-	values := float64(valueHeads * valueDim)
-	channels := float64(2*keyHeads*keyDim) + values
-	state := values * float64(keyDim) * stateBytes
-	headSize := float64(keyDim*valueDim) / (128 * 128)
-	return LinearAttention{
-		decodeFloorUS:  decodeFloor * r.Floor,
-		stepUS:         2 * (state + 2*convWidth*channels) * r.byteUS / memory, // read, then written back
-		prefillFloorUS: floor * r.Floor,
-		tokenUS:        passes * 2 * (channels + values) * r.byteUS,
-		sequenceUS:     statePasses * state * r.byteUS,
-		chunkUS:        chunk * headSize * float64(valueHeads) / r.sms * r.Compute,
-		scanUS:         scan * headSize * r.Compute,
+// Time returns the time for tokens spread over sequences.
+func (k Convolution) Time(sequences, tokens int) units.Micros {
+	if tokens <= 0 {
+		return 0
 	}
+	return units.Micros(k.floorUS + smoothMax2(float64(tokens), float64(sequences)*k.slots)*k.tokenUS)
+}
+
+// LinearAttention is a recurrence whose state does not grow, with the short
+// convolution before it and without projections.
+type LinearAttention struct {
+	decodeFloorUS, stepUS                    float64
+	verifyFloorUS, serialUS, loadUS, draftUS float64
+
+	convolution Convolution // zero where the scan's coefficients include it
+	scan        Scan
+}
+
+// A recurrence is one GPU's heads. Each value head has a state of keyDim by valueDim.
+type recurrence struct{ keyHeads, valueHeads, keyDim, valueDim int }
+
+func (h recurrence) values() int    { return h.valueHeads * h.valueDim }
+func (h recurrence) channels() int  { return 2*h.keyHeads*h.keyDim + h.values() }
+func (h recurrence) bytes() float64 { return float64(h.values()*h.keyDim) * stateBytes }
+
+// LinearAttention returns Gated DeltaNet for one GPU's heads.
+func (d Device) LinearAttention(keyHeads, valueHeads, keyDim, valueDim int, s Scale) LinearAttention {
+	h := recurrence{keyHeads, valueHeads, keyDim, valueDim}
+	return d.recurrent(LinearDecodeFormula, h, Convolution{}, d.scan(LinearPrefillFormula, h, deltaChunk, s), s)
 }
 
 // KDA returns Kimi delta attention for one GPU's heads.
 func (d Device) KDA(heads, dim int, s Scale) LinearAttention {
-	return d.LinearAttention(heads, heads, dim, dim, s)
+	h := recurrence{heads, heads, dim, dim}
+	return d.recurrent(KDADecodeFormula, h, d.Convolution(h.channels(), s), d.KDAScan(heads, dim, s), s)
 }
 
-// Mamba2 returns a Mamba-2 mixer for one GPU's heads and groups.
+// Mamba2 returns a Mamba-2 mixer for one GPU's heads and groups. No table times
+// its decode, which is taken to move its state as well as KDA's does.
 func (d Device) Mamba2(heads, headDim, groups, stateDim int, s Scale) LinearAttention {
-	return d.LinearAttention(groups, heads, stateDim, headDim, s)
+	h, scan := recurrence{groups, heads, stateDim, headDim}, d.MambaScan(heads, headDim, groups, stateDim, s)
+	return d.recurrent(KDADecodeFormula, h, d.Convolution(h.channels(), s), scan, s)
+}
+
+func (d *Device) recurrent(f *fitted.Formula, h recurrence, convolution Convolution, scan Scan, s Scale) LinearAttention {
+	decode, verify, r := d.find(f, ""), d.find(LinearVerifyFormula, ""), d.rates(units.BF16, s)
+	floor, memory := decode[0], decode[1]
+	verifyFloor, step, load, drafts := verify[0], verify[1], verify[2], verify[3]
+	passUS := (h.bytes() + float64(2*convWidth*h.channels())) * r.byteUS
+	return LinearAttention{
+		decodeFloorUS: floor * r.Floor,
+		stepUS:        2 * passUS / memory, // read, then written back
+		verifyFloorUS: verifyFloor * r.Floor,
+		serialUS:      step * r.Floor,
+		loadUS:        load * passUS,
+		draftUS:       drafts * passUS,
+		convolution:   convolution,
+		scan:          scan,
+	}
 }
 
 // Decode returns the time to advance each sequence by some tokens, whatever its length.
 func (k LinearAttention) Decode(sequences, tokensEach int) units.Micros {
-	if sequences <= 0 {
+	b, q := float64(sequences), float64(tokensEach)
+	switch {
+	case sequences <= 0:
 		return 0
+	case tokensEach <= 1:
+		return units.Micros(k.decodeFloorUS + b*k.stepUS)
 	}
-	return units.Micros(k.decodeFloorUS + float64(sequences*tokensEach)*k.stepUS)
+	return units.Micros(k.verifyFloorUS + smoothMax2(q*k.serialUS, b*(k.loadUS+q*k.draftUS)))
 }
 
-// Prefill returns the time for tokens spread over sequences. Heads and
-// sequences run side by side, but a sequence's chunks run in turn.
+// Prefill returns the time for tokens spread over sequences.
 func (k LinearAttention) Prefill(sequences, tokens int) units.Micros {
+	return k.convolution.Time(sequences, tokens) + k.scan.Time(sequences, tokens)
+}
+
+// A Scan takes prompts through a recurrence, a chunk at a time.
+type Scan struct {
+	floorUS, tokenUS, sequenceUS float64
+	chunkUS, scanUS              float64
+	chunkTokens                  int
+	headsPerSM                   float64 // if a head must have an SM to itself
+}
+
+// KDAScan returns the prefill of [Device.KDA] without its convolution.
+func (d Device) KDAScan(heads, dim int, s Scale) Scan {
+	return d.scan(KDAPrefillFormula, recurrence{heads, heads, dim, dim}, deltaChunk, s)
+}
+
+// MambaScan returns the prefill of [Device.Mamba2] without its convolution.
+func (d Device) MambaScan(heads, headDim, groups, stateDim int, s Scale) Scan {
+	k := d.scan(MambaPrefillFormula, recurrence{groups, heads, stateDim, headDim}, mambaChunk, s)
+	k.headsPerSM = float64(heads) / float64(d.GPU.SMs)
+	return k
+}
+
+func (d *Device) scan(f *fitted.Formula, h recurrence, chunkTokens int, s Scale) Scan {
+	c, r := d.find(f, ""), d.rates(units.BF16, s)
+	floor, passes, chunk, scan, state := c[0], c[1], c[2], c[3], c[4]
+	headSize := float64(h.keyDim*h.valueDim) / (128 * 128)
+	return Scan{
+		floorUS:     floor * r.Floor,
+		tokenUS:     passes * 2 * float64(h.channels()+h.values()) * r.byteUS,
+		sequenceUS:  state * h.bytes() * r.byteUS,
+		chunkUS:     chunk * headSize * float64(h.valueHeads) / r.sms * r.Compute,
+		scanUS:      scan * headSize * r.Compute,
+		chunkTokens: chunkTokens,
+	}
+}
+
+// Time returns the time for tokens spread over sequences. Heads and sequences
+// run side by side, but a sequence's chunks run in turn.
+func (k Scan) Time(sequences, tokens int) units.Micros {
 	if sequences <= 0 || tokens <= 0 {
 		return 0
 	}
-	b, chunks := float64(sequences), float64(units.CeilDiv(tokens, sequences*chunkTokens))
+	b, chunks := float64(sequences), float64(units.CeilDiv(tokens, sequences*k.chunkTokens))
 	traffic := float64(tokens)*k.tokenUS + b*k.sequenceUS
-	return units.Micros(k.prefillFloorUS + traffic + chunks*smoothMax2(b*k.chunkUS, k.scanUS))
+	if k.headsPerSM > 0 { // a part-filled wave takes as long as a full one
+		b = math.Ceil(b*k.headsPerSM) / k.headsPerSM
+	}
+	return units.Micros(k.floorUS + traffic + chunks*smoothMax2(b*k.chunkUS, k.scanUS))
 }

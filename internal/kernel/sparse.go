@@ -29,6 +29,9 @@ var SparsePrefillFormula = &fitted.Formula{Name: "sparse-prefill", Variants: cac
 	{Name: "slots", Typical: 1024, Max: 2048}, // selections that a query pays for even if it has fewer keys
 }}
 
+// fp32Bytes is the size of a score, and of a key's scale.
+const fp32Bytes = 4
+
 // An Indexer is the part of DeepSeek sparse attention that scores every cached
 // token for each query, in FP8, and keeps the best. It leaves out projections.
 type Indexer struct {
@@ -42,16 +45,15 @@ func (d Device) Indexer(heads, dim int, s Scale) Indexer {
 	decodeFloor, memory, decodeCompute, selection := decode[0], decode[1], decode[2], decode[3]
 	floor, compute, scores, queries := prefill[0], prefill[1], prefill[2], prefill[3]
 
-	const fp32 = 4 // bytes of a score, and of a key's scale
 	elements := float64(heads * dim)
 	return Indexer{
 		decodeFloorUS:  decodeFloor * r.Floor,
-		keyUS:          float64(dim+fp32) * r.byteUS / memory,
+		keyUS:          float64(dim+fp32Bytes) * r.byteUS / memory,
 		decodePairUS:   2 * elements * r.flopUS(decodeCompute),
 		selectUS:       selection / 1000 * r.Memory,
 		sms:            r.sms,
 		prefillFloorUS: floor * r.Floor,
-		prefillPairUS:  2*elements*r.flopUS(compute) + scores*fp32*r.byteUS,
+		prefillPairUS:  2*elements*r.flopUS(compute) + scores*fp32Bytes*r.byteUS,
 		queryUS:        queries * 2 * elements * r.byteUS,
 	}
 }

@@ -29,9 +29,20 @@ var stages = map[*fitted.Formula]int{
 	kernel.SparsePrefillFormula:  1,
 	kernel.IndexerDecodeFormula:  1,
 	kernel.IndexerPrefillFormula: 2,
+
+	kernel.CompressedDecodeFormula:   1,
+	kernel.CompressedPrefillFormula:  1,
+	kernel.BlockSparseDecodeFormula:  1,
+	kernel.BlockSparsePrefillFormula: 1,
 }
 
 const lastStage = 2
+
+// partsOf lists the formulas of an earlier stage that a formula's own kernel evaluates.
+var partsOf = map[*fitted.Formula][]*fitted.Formula{
+	kernel.CompressedDecodeFormula:  {kernel.IndexScoresFormula, kernel.TopKFormula},
+	kernel.CompressedPrefillFormula: {kernel.TopKFormula},
+}
 
 // Fit fits one set of coefficients for each formula, generation, engine and
 // variant that the tables cover. A path is a table or a folder of tables.

@@ -23,11 +23,21 @@ func readGEMM(r *row) {
 	if !ok || inflated || r.text("timing") == "eager" || min(n, k) < 256 {
 		return
 	}
+	if on.engine == fitted.AITER && p != units.BF16 {
+		r.latencyUS += on.untimedUS(1, m, k, p) // quantising the input
+	}
 	r.add(kernel.GEMMFormula, string(p), sample{
 		shape:    [4]int{n, k},
 		deployed: min(n, k) >= 512 && max(n, k) <= 16384,
 		predict:  func(t trial) units.Micros { return on.device(t.kernels).GEMM(p, asFitted).Time(m, n, k) },
 	})
+}
+
+// untimedUS returns the time of some small kernels that a row lacks and its formula
+// includes, which between them take some 16-bit rows to format p.
+func (t target) untimedUS(kernels, rows, width int, p units.Precision) float64 {
+	bytes := float64(rows) * float64(width) * (2 + p.WeightBytes())
+	return float64(t.device(new(kernel.Table)).Elementwise(asFitted).Chain(kernels, bytes))
 }
 
 const expertColumns = "dtype hidden intermediate top_k experts moe_tp moe_ep tokens rank_experts_hit rank_rows rank_rows_pad64"
@@ -36,19 +46,20 @@ const expertColumns = "dtype hidden intermediate top_k experts moe_tp moe_ep tok
 type expertLoad struct {
 	hidden, intermediate, topK, experts int
 	tp, ep, tokens                      int
+	ungated                             bool
 	hit, rows, paddedRows               float64 // means over the routing's draws
 }
 
 func readExpertLoad(r *row) expertLoad {
 	return expertLoad{
 		hidden: r.size("hidden"), intermediate: r.size("intermediate"), topK: r.size("top_k"), experts: r.size("experts"),
-		tp: r.size("moe_tp"), ep: r.size("moe_ep"), tokens: r.size("tokens"),
+		tp: r.size("moe_tp"), ep: r.size("moe_ep"), tokens: r.size("tokens"), ungated: r.text("gated") == "0",
 		hit: r.amount("rank_experts_hit"), rows: r.amount("rank_rows"), paddedRows: r.amount("rank_rows_pad64"),
 	}
 }
 
 func (l expertLoad) sample(on target, p units.Precision, f *fitted.Formula) sample {
-	shape := kernel.ExpertShape{Hidden: l.hidden, Width: l.intermediate / l.tp, TopK: l.topK}
+	shape := kernel.ExpertShape{Hidden: l.hidden, Width: l.intermediate / l.tp, TopK: l.topK, Ungated: l.ungated}
 	return sample{
 		shape:    [4]int{l.hidden, l.intermediate, l.topK, l.experts},
 		deployed: l.tp <= 8 && l.tokens <= 32768 && (l.tp == 1 || l.ep == 1) && (l.ep <= 16 || f == kernel.MaskedExpertsFormula),
@@ -65,10 +76,18 @@ func (l expertLoad) sample(on target, p units.Precision, f *fitted.Formula) samp
 func readExperts(r *row) {
 	p, ok := r.weights("dtype")
 	l, family := readExpertLoad(r), expertFamily(r.text("kernel"), r.on.gpu.Generation)
-	if !ok || family == "" || r.text("gated") == "0" || l.intermediate/l.tp < 128 || l.mismeasured(r, p, family) {
+	if !ok || l.intermediate/l.tp < 128 || l.mismeasured(r, p, family) {
 		return
 	}
-	r.add(kernel.ExpertsFormula, string(p)+" "+family, l.sample(r.on, p, kernel.ExpertsFormula))
+	switch s := l.sample(r.on, p, kernel.ExpertsFormula); {
+	case l.ungated:
+		r.add(kernel.UngatedExpertsFormula, string(p), s)
+	case r.on.engine == fitted.AITER: // its tuner picks a kernel for each shape
+		r.latencyUS += r.on.untimedUS(3, l.tokens, l.hidden, p) // top-k, sorting and quantising
+		r.add(kernel.ExpertsFormula, string(p), s)
+	case family != "":
+		r.add(kernel.ExpertsFormula, string(p)+" "+family, s)
+	}
 }
 
 // readMaskedExperts keeps decode rows; prefill was timed eagerly.
@@ -119,6 +138,8 @@ func (l expertLoad) mismeasured(r *row, p units.Precision, family string) bool {
 		return true // as slow as 16-bit weights would be
 	case r.on.engine == "vllm" && family == "cutlass" && p == units.FP8Tensor && r.on.gpu.Generation == "hopper":
 		return true // three times slower than 16-bit weights
+	case r.on.engine == "sglang" && family == "cutlass" && l.ungated && r.on.gpu.Generation == "hopper":
+		return true // three times slower than the other engines' kernels
 	case strings.HasSuffix(name, "_as_silu"), family == "trtllm" && strings.HasSuffix(name, "modular"):
 		return true // stand-ins for an activation or a router that the usual kernel lacks
 	}

@@ -35,6 +35,12 @@ var kinds = []kind{
 	{"kv_dtype q_heads qk_dim v_dim batch seq_tokens", readLatentPrefill},
 	{"kernel phase k_heads v_heads head_k_dim head_v_dim batch seq_tokens", readLinearAttention},
 	{"phase model skip_indexer weight_dtype kv_dtype q_heads batch new_tokens past_tokens", readSparseBlock},
+	{"phase model compress_ratio weight_dtype kv_dtype q_heads batch new_tokens past_tokens", readCompressedBlock},
+	{"phase timing weight_dtype kv_dtype q_heads kv_heads batch new_tokens past_tokens", readBlockSparseBlock},
+	{"op model compress_ratio scores batch new_tokens past_tokens", readIndexerPart},
+	{"kernel phase heads head_dim state_dim groups batch seq_tokens", readMamba},
+	{"kernel phase heads head_dim batch seq_tokens", readKDA},
+	{"op hidden streams tokens", readHyperConnection},
 	{"op timing gpus bytes", readCollective},
 	{"kernel phase dtype gpus hidden top_k experts sms tokens_per_gpu notify_us", readExchange},
 }

@@ -25,7 +25,8 @@ func TestShippedIsTheFit(t *testing.T) {
 	if testing.Short() || runtime.GOARCH != "amd64" {
 		t.Skip("slow, and fused multiply-adds may move a last digit")
 	}
-	r, err := Fit(t.Context(), []string{measuredDir(t)}, nil)
+	dir := measuredDir(t)
+	r, err := Fit(t.Context(), []string{dir, dir + "-operators", dir + "-amd"}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,8 +72,8 @@ func groupedGEMM(r *row) units.Micros {
 func deepSeekDecode(r *row) (sparseBlock, bool) {
 	weights, ok := r.weights("weight_dtype")
 	b := sparseBlock{
-		sparseGeometry: sparseGeometries[0], on: r.on, weights: weights, kv: r.cache(),
-		heads: r.size("q_heads"), batch: r.size("batch"), fresh: 1, past: r.count("past_tokens"),
+		sparseGeometry: sparseGeometries[0], weights: weights, kv: r.cache(),
+		heads: r.size("q_heads"), step: step{r.on, r.size("batch"), 1, r.count("past_tokens")},
 	}
 	deepSeek := slices.Contains([]string{"deepseek-ai/deepseek-v3", "deepseek-ai/deepseek-v3.2"}, r.text("model"))
 	return b, ok && deepSeek && r.text("phase") == "decode" && b.heads >= 8 && b.batch <= 256 && b.past >= 512

@@ -125,7 +125,7 @@ func (r *row) size(column string) int {
 // weightFormats maps the tables' names to formats. Their "fp8" has no blocks.
 var weightFormats = map[string]units.Precision{
 	"bf16": units.BF16, "fp16": units.BF16, "fp8": units.FP8Tensor, "fp8_block": units.FP8, "nvfp4": units.NVFP4,
-	"int4_wo": units.INT4, "w4a16_mxfp4": units.MXFP4, "w4a8_mxfp4_mxfp8": units.MXFP4,
+	"int4_wo": units.INT4, "mxfp4": units.MXFP4, "w4a16_mxfp4": units.MXFP4, "w4a8_mxfp4_mxfp8": units.MXFP4,
 }
 
 // weights returns the format in a column, unless it is not simulated, or is
@@ -133,8 +133,10 @@ var weightFormats = map[string]units.Precision{
 func (r *row) weights(column string) (units.Precision, bool) {
 	name := r.text(column)
 	p, ok := weightFormats[name]
+	gpu := r.on.gpu
 	timedIn16Bits := p == units.BF16 || p == units.INT4 || name == "w4a16_mxfp4"
-	return p, ok && timedIn16Bits == (r.on.gpu.Peak(p) == r.on.gpu.BF16)
+	timedIn4Bits := p == units.NVFP4 || name == "mxfp4"
+	return p, ok && timedIn16Bits == (gpu.Peak(p) == gpu.BF16) && timedIn4Bits == (gpu.Peak(p) == gpu.FP4)
 }
 
 // cache returns the KV cache's format.

@@ -58,8 +58,9 @@ type set struct {
 	fitErrors, cvErrors []float64 // predicted over measured, less one
 }
 
-func newTrial(f *fitted.Formula, v fitted.Values) trial {
-	return trial{new(kernel.Table).Trial(f, v), new(collective.Table).Trial(f, v)}
+// newTrial tries some values of a formula. Others that a kernel looks up come from known.
+func newTrial(known *kernel.Table, f *fitted.Formula, v fitted.Values) trial {
+	return trial{known.Trial(f, v), new(collective.Table).Trial(f, v)}
 }
 
 // fit finds the coefficients, and their error on shapes that they did not see.
@@ -78,16 +79,20 @@ func (s *set) fit(known *kernel.Table) {
 	s.shapes = len(foldOf)
 
 	f := s.key.Formula
-	s.values = solve(f, s.samples[:min(len(s.samples), maxFitRows)])
-	s.fitErrors = relativeErrors(newTrial(f, s.values), s.samples)
+	parts := new(kernel.Table) // looked up once, as a search would take most of the fit's time
+	for _, part := range partsOf[f] {
+		parts = parts.Trial(part, known.Find(part, s.key.Generation, s.key.Engine, ""))
+	}
+	s.values = solve(parts, f, s.samples[:min(len(s.samples), maxFitRows)])
+	s.fitErrors = relativeErrors(newTrial(parts, f, s.values), s.samples)
 	if s.shapes == 1 {
 		return
 	}
 	for fold := range min(folds, s.shapes) {
 		train := slices.DeleteFunc(slices.Clone(s.samples), func(x *sample) bool { return x.fold == fold })
 		test := slices.DeleteFunc(slices.Clone(s.samples), func(x *sample) bool { return x.fold != fold })
-		values := solve(f, train[:min(len(train), maxFitRows)])
-		s.cvErrors = append(s.cvErrors, relativeErrors(newTrial(f, values), test)...)
+		values := solve(parts, f, train[:min(len(train), maxFitRows)])
+		s.cvErrors = append(s.cvErrors, relativeErrors(newTrial(parts, f, values), test)...)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"moesim/internal/fitted"
+	"moesim/internal/kernel"
 )
 
 const (
@@ -23,6 +24,7 @@ const (
 // A problem is a robust least-squares fit of log times. Its unknowns are the
 // logits of the terms within their ranges, so every point is physically possible.
 type problem struct {
+	known   *kernel.Table
 	formula *fitted.Formula
 	samples []*sample
 	weight  float64 // of all samples
@@ -32,8 +34,8 @@ type problem struct {
 // solve minimises the loss by Levenberg-Marquardt, reweighting at each step.
 // gonum/optimize has no least-squares method, and its general ones need ten
 // times the evaluations.
-func solve(f *fitted.Formula, samples []*sample) fitted.Values {
-	p := problem{formula: f, samples: samples, prior: mat.NewVecDense(len(f.Terms), nil)}
+func solve(known *kernel.Table, f *fitted.Formula, samples []*sample) fitted.Values {
+	p := problem{known: known, formula: f, samples: samples, prior: mat.NewVecDense(len(f.Terms), nil)}
 	for _, s := range samples {
 		p.weight += s.weight()
 	}
@@ -70,7 +72,7 @@ func (p *problem) values(x *mat.VecDense) fitted.Values {
 }
 
 func (p *problem) residuals(x *mat.VecDense) []float64 {
-	t := newTrial(p.formula, p.values(x))
+	t := newTrial(p.known, p.formula, p.values(x))
 	r := make([]float64, len(p.samples))
 	for i, s := range p.samples {
 		r[i] = s.logError(t)

@@ -27,10 +27,10 @@ var sparseGeometries = []sparseGeometry{
 // A sparseBlock is a timed attention block: projections, indexer and attention.
 type sparseBlock struct {
 	sparseGeometry
-	on                        target
-	weights, kv               units.Precision
-	heads, batch, fresh, past int
-	indexed                   bool
+	step
+	weights, kv units.Precision
+	heads       int
+	indexed     bool
 }
 
 // readSparseBlock uses SGLang's rows alone. Only they time the block with and
@@ -38,8 +38,8 @@ type sparseBlock struct {
 func readSparseBlock(r *row) {
 	weights, ok := r.weights("weight_dtype")
 	b := sparseBlock{
-		on: r.on, weights: weights, kv: r.cache(), indexed: r.count("skip_indexer") == 0,
-		heads: r.size("q_heads"), batch: r.size("batch"), fresh: r.size("new_tokens"), past: r.count("past_tokens"),
+		step: readStep(r), weights: weights, kv: r.cache(), indexed: r.count("skip_indexer") == 0,
+		heads: r.size("q_heads"),
 	}
 	for _, g := range sparseGeometries {
 		if strings.Contains(r.text("model"), g.model) {
@@ -92,13 +92,6 @@ func (b sparseBlock) addPrefill(r *row) {
 		s.predict = func(t trial) units.Micros { return b.prefillAttention(t.kernels) }
 		r.add(kernel.SparsePrefillFormula, string(b.kv), s)
 	}
-}
-
-func (b sparseBlock) tokens() int { return b.batch * b.fresh }
-
-// pairs counts the new tokens' query-key pairs, with at most limit for a query.
-func (b sparseBlock) pairs(limit int) float64 {
-	return float64(b.batch) * (causalPairs(b.past+b.fresh, limit) - causalPairs(b.past, limit))
 }
 
 func (b sparseBlock) indexer(t *kernel.Table) kernel.Indexer {
