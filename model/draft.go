@@ -78,6 +78,21 @@ func (m Model) Draft(method string) Draft {
 // Title returns the name of the method as it is written in prose.
 func (d Draft) Title() string { return draftMethods[d.Method].title }
 
+// Parallel reports whether the drafter proposes all its tokens in one pass.
+func (d Draft) Parallel() bool { return d.Method == DFlash || d.Method == DSpark }
+
+// DraftMethodIn returns the method that an engine's word or a checkpoint's name
+// mentions, such as deepseek_mtp or Kimi-K2.5-Eagle3, or else "".
+func DraftMethodIn(text string) string {
+	text = strings.NewReplacer("nextn", MTP, "eagle-3", EAGLE3).Replace(strings.ToLower(text))
+	for _, method := range []string{DSpark, DFlash, EAGLE3, MTP} {
+		if strings.Contains(text, method) {
+			return method
+		}
+	}
+	return ""
+}
+
 // Acceptance returns the chance that each of so many draft tokens is kept, given that those
 // before it were, such that a step yields the measured mean. The last chance stands for any further.
 func (d Draft) Acceptance(tokens int) []float64 {
@@ -105,12 +120,22 @@ func (d Draft) Acceptance(tokens int) []float64 {
 	return chances
 }
 
+// Whose names the model and method that the draft's curve was measured with.
+func (d Draft) Whose() string { return d.MeasuredOn + "'s with " + d.measured().Title() }
+
+// measured returns the preset's draft that the curve comes from.
+func (d Draft) measured() Draft {
+	for _, known := range loadPreset(d.MeasuredOn).Drafts {
+		if slices.Equal(known.TokensPerStep, d.TokensPerStep) {
+			return known
+		}
+	}
+	return d
+}
+
 // measuredOn reports whether the draft's curve was measured on a model, in whatever precision.
 func (d Draft) measuredOn(m *Model) bool {
-	own := slices.ContainsFunc(loadPreset(d.MeasuredOn).Drafts, func(measured Draft) bool {
-		return measured.Method == d.Method && measured.TokensPerStep != nil
-	})
-	return own && strings.Contains(strings.ToLower(m.Name), d.MeasuredOn)
+	return d.measured().Method == d.Method && strings.Contains(strings.ToLower(m.Name), d.MeasuredOn)
 }
 
 // DraftNotes says what is assumed, and not known, of a method's drafter and of its
@@ -127,7 +152,7 @@ func (m Model) DraftNotes(method string, tokens int) (drafter, acceptance string
 	const remedy = "; measure yours, and set engine.acceptance"
 	switch {
 	case !d.measuredOn(&m):
-		acceptance = "no acceptance was measured for " + m.Name + " with " + d.Title() + ", so " + d.MeasuredOn + "'s is assumed" + remedy
+		acceptance = "no acceptance was measured for " + m.Name + " with " + d.Title() + ", so " + d.Whose() + " is assumed" + remedy
 	case tokens > len(d.TokensPerStep):
 		acceptance = "acceptance was not measured with this many draft tokens, so it is extrapolated" + remedy
 	}

@@ -47,13 +47,13 @@ func TestUsualDraftAndWhatIsAssumed(t *testing.T) {
 	for _, c := range []struct{ model, asked, method, drafter, acceptance string }{
 		{"deepseek-r1", "", MTP, "", ""},
 		{"deepseek-r1-nvfp4", "", MTP, "", ""},
-		{"deepseek-v3.2", "", MTP, "", "deepseek-r1's is assumed"},
+		{"deepseek-v3.2", "", MTP, "", "deepseek-r1's with MTP is assumed"},
 		{"qwen3.5-397b-a17b-fp8", "", MTP, "", ""},
-		{"qwen3-next-80b-a3b", "", MTP, "", "deepseek-r1's is assumed"},
+		{"qwen3-next-80b-a3b", "", MTP, "", "deepseek-r1's with MTP is assumed"},
 		{"kimi-k2.5-nvfp4", "", EAGLE3, "sizes", ""},
 		{"kimi-k2.5", DFlash, DFlash, "sizes", "no acceptance was measured"},
-		{"qwen3-235b-a22b-fp8", "", EAGLE3, "", "kimi-k2.5's is assumed"},
-		{"mixtral-8x7b", MTP, MTP, "no MTP layer", "deepseek-r1's is assumed"},
+		{"qwen3-235b-a22b-fp8", "", EAGLE3, "", "kimi-k2.5's with EAGLE3 is assumed"},
+		{"mixtral-8x7b", MTP, MTP, "no MTP layer", "deepseek-r1's with MTP is assumed"},
 	} {
 		m := preset(t, c.model)
 		drafter, acceptance := m.DraftNotes(c.asked, 3)

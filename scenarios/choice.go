@@ -25,7 +25,7 @@ func choiceOf(key string) choice {
 		}
 		return c
 	case "cluster.gpu": // the network and the host carry over
-		return choice{[]string{key}, keysIn("cluster", "generation", "hbm", "hbm_bandwidth", "bf16_flops", "fp8_flops", "fp4_flops", "sms",
+		return choice{[]string{key}, keysIn("cluster", "generation", "announced", "hbm", "hbm_bandwidth", "bf16_flops", "fp8_flops", "fp4_flops", "sms",
 			"scale_up", "scale_up_bandwidth", "domain_size", "gpus_per_node", "power_w", "price_per_hour", "source", "checked", "unverified")}
 	case "workload.concurrency":
 		return choice{loads, append(replay, "workload.burstiness")}

@@ -51,6 +51,8 @@ func (r *Resolved) softConditions() []condition {
 		{"engine.request_router", targets(&c.Serve) > 1 || c.Prefill != nil && targets(c.Prefill) > 1, "several replicas or DP ranks"},
 		{"engine.prefix_caching", !c.Serve.Engine.PrefixCaching || w.Trace != "" || w.PrefixTokens > 0 || w.Classes != nil, "prompts that share a prefix; see workload.prefix_tokens"},
 		{"engine.draft_method", c.Serve.Engine.DraftTokens > 0, "draft tokens"},
+		{"model.draft_config", c.Serve.Engine.DraftTokens > 0 && c.Model.Draft(c.Serve.Engine.DraftMethod).Source == c.Model.Draft("").Source,
+			"draft tokens by its own method"},
 		{"engine.order", mixed, needsBoth},
 		{"engine.admit_interval", mixed, needsBoth},
 		{"engine.dp_prefill_wait", mixed, needsBoth},

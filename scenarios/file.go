@@ -52,7 +52,7 @@ func Load(name string) (Scenario, error) {
 		if text, ok := Builtin(name); ok {
 			return Parse(name, text)
 		}
-		if _, isModel := model.Preset(name); isModel || err != nil && (!strings.ContainsAny(name, `./\`) || strings.Contains(name, "=")) {
+		if _, _, isModel := model.Lookup(name); isModel || err != nil && (!strings.ContainsAny(name, `./\`) || strings.Contains(name, "=")) {
 			return Scenario{}, input.Problemf("", "%q is neither a file nor a built-in scenario", name).Try("%s", misplaced(name))
 		}
 	}
@@ -71,7 +71,7 @@ func misplaced(name string) string {
 	if strings.Contains(name, "=") {
 		return "write --set before each key=value"
 	}
-	if _, ok := model.Preset(name); ok {
+	if _, _, ok := model.Lookup(name); ok {
 		return "it is a model, so write --model " + name
 	}
 	if _, ok := topology.Preset(name); ok {

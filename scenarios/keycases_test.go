@@ -46,6 +46,7 @@ func keyCases() []keyCase {
 	cases := []keyCase{
 		{"seed", "2", ""}, {"fidelity", "exact", "workload.input_tokens=16"}, {"calibration", "calibration.toml", ""},
 
+		{"cluster.announced", "true", ""}, {"model.draft_config", "draft.json", "engine.draft_tokens=2"},
 		{"model.config", "config.json", ""}, {"model.name", "mixtral-8x7b", ""}, {"model.layers", "6", ""}, {"model.hidden", "3072", ""},
 		{"model.vocab", "32000", ""}, {"model.max_context", "600", ""}, {"model.tied_embeddings", "true", ""},
 		{"model.draft_layers", "1", "engine.draft_tokens=1"}, {"model.heads", "64", ""}, {"model.kv_heads", "2", ""},
@@ -160,6 +161,7 @@ func keyFiles() map[string]string {
 	layers := "[" + strings.Repeat("["+ramp(",")+"],", 3) + "[" + ramp(",") + "]]"
 	return map[string]string{
 		"trace.csv":        "arrival_s,input_tokens,output_tokens\n0,100,10\n0.5,200,10\n1.5,300,10\n2.5,400,10\n",
+		"draft.json":       `{"dflash_config": {}, "num_hidden_layers": 2, "num_attention_heads": 16, "intermediate_size": 4096}`,
 		"counts.json":      `{"logical_count": ` + layers + "}",
 		"map.json":         `{"physical_to_logical_map": ` + layers + "}",
 		"calibration.toml": "format_version = 1\n[collectives.sets]\n'all-gather hopper nccl' = 'floor=20 peer=1 small=0.2 setup=20 large=0.5'\n",

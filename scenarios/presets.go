@@ -3,7 +3,7 @@ package scenarios
 import (
 	"cmp"
 	"errors"
-	"path"
+	"strings"
 
 	"moesim/engine"
 	"moesim/input"
@@ -23,7 +23,7 @@ func (r *Resolved) loadPresets() error {
 	if given.FormatVersion > formatVersion {
 		return input.Problemf("format_version", "version %d is newer than this moesim's %d", given.FormatVersion, formatVersion).Try("upgrade moesim")
 	}
-	m, modelErr := baseModel(&given.Model)
+	m, modelErr := r.baseModel(&given.Model)
 	gpu, gpuErr := baseGPU("cluster.gpu", &given.Cluster)
 	name := cmp.Or(given.Engine.Name, DefaultEngine)
 	profile, known := engine.Preset(name)
@@ -50,7 +50,16 @@ func (r *Resolved) loadPresets() error {
 		r.Spec.Fidelity = sim.Exact
 		r.note("this skew needs every token routed, so the fidelity is exact, which is slow")
 	}
-	return nil
+	return r.readDraftConfig()
+}
+
+// readDraftConfig comes after the overrides, since the draft must fit the model as they leave it.
+func (r *Resolved) readDraftConfig() (err error) {
+	m := &r.Spec.Model
+	if m.DraftConfig != "" {
+		m.Model, err = m.WithDraftConfig(m.DraftConfig)
+	}
+	return err
 }
 
 // atVersion returns an engine's defaults in some version, or in its newest if that is empty.
@@ -65,27 +74,46 @@ func (r *Resolved) atVersion(profile engine.Profile, version string) (engine.Pro
 
 // baseModel returns the model that overrides apply to: a config, a preset, or
 // nothing if the table describes one from scratch.
-func baseModel(given *ModelSpec) (m model.Model, err error) {
+func (r *Resolved) baseModel(given *ModelSpec) (m model.Model, err error) {
 	fromScratch := given.SharedParams+given.ExpertParams > 0 || given.Layers > 0 && given.Hidden > 0 && given.Heads > 0 && given.Vocab > 0
-	preset, known := model.Preset(cmp.Or(given.Name, DefaultModel))
+	_, isPreset := model.Preset(given.Name)
 	switch {
 	case given.Config != "":
 		m, err = model.ReadConfig(given.Config)
-		if err != nil {
-			return m, err
-		}
-	case fromScratch && (!known || given.Name == ""):
+	case fromScratch && !isPreset:
 		return model.Model{Name: cmp.Or(given.Name, "custom")}, nil
-	case known:
-		m = preset
 	default:
-		hint := spelling.Hint(path.Base(given.Name), model.Presets(), "moesim list shows the presets")
-		return m, input.Problemf("model.name", "unknown model %q", given.Name).Try("%s (or give the path of its config.json)", hint)
+		m, err = r.namedModel(cmp.Or(given.Name, DefaultModel))
+	}
+	if err != nil {
+		return m, err
 	}
 	if given.Weights != "" {
 		m = m.Quantize(given.Weights)
 	}
 	return m, nil
+}
+
+// namedModel returns the model of a name, and notes what that assumes.
+func (r *Resolved) namedModel(name string) (model.Model, error) {
+	m, assumed, known := model.Lookup(name)
+	if !known {
+		return m, input.Problemf("model.name", "unknown model %q", name).
+			Try("%s (or give the path of its config.json)", cmp.Or(ModelHint(name), "moesim list shows the presets"))
+	}
+	if assumed != "" {
+		r.note("%s", assumed)
+	}
+	return m, nil
+}
+
+// ModelHint asks about the presets that an unknown model's name may mean, or is empty if there are none.
+func ModelHint(name string) string {
+	presets := model.Suggest(name)
+	if presets == nil {
+		return ""
+	}
+	return `did you mean "` + strings.Join(presets, `" or "`) + `"?`
 }
 
 // baseGPU returns a preset, or an empty data sheet if the table gives one from scratch.

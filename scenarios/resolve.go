@@ -202,7 +202,7 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 // defaultDraftTokens turns speculation on for a scenario that only says how to draft.
 func (r *Resolved) defaultDraftTokens() {
 	e := &r.Spec.Engine
-	if r.Scenario.Has("engine.draft_tokens") || e.DraftMethod == "" {
+	if r.Scenario.Has("engine.draft_tokens") || e.DraftMethod == "" && r.Spec.Model.DraftConfig == "" {
 		return
 	}
 	draft := r.Spec.Model.Draft(e.DraftMethod)

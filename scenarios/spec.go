@@ -47,7 +47,8 @@ type Spec struct {
 
 // ModelSpec is the [model] table.
 type ModelSpec struct {
-	Config string `toml:"config" path:"true" help:"A Hugging Face config.json or its folder, in place of a preset"`
+	Config      string `toml:"config" path:"true" help:"A Hugging Face config.json or its folder, in place of a preset"`
+	DraftConfig string `toml:"draft_config" path:"true" help:"The config.json or folder of an EAGLE3, DFlash or DSpark draft, which becomes the usual one"`
 	model.Model
 }
 

@@ -120,8 +120,10 @@ func (s *simulation) warnings(r *Result) []string {
 	if entry := s.entry(); !entry.Profile.ChunkedPrefill {
 		unchunked = fmt.Sprintf(", or without engine.chunked_prefill the %d tokens of a step", entry.Profile.MaxBatchedTokens)
 	}
-	warn(r.Requests.Rejected > 0, "%d of %d requests were rejected: they exceed the model's context of %d tokens or a DP rank's KV space of %d%s",
-		r.Requests.Rejected, r.Requests.Offered, s.Model.MaxContext, r.Sides[0].KVTokensPerDPRank, unchunked)
+	warn(r.Requests.TooLong > 0, "%d of %d requests were rejected: they exceed the model's context of %d tokens; raise model.max_context if it is served with more",
+		r.Requests.TooLong, r.Requests.Offered, s.Model.MaxContext)
+	warn(r.Requests.Rejected > r.Requests.TooLong, "%d of %d requests were rejected: they exceed a DP rank's KV space of %d tokens%s",
+		r.Requests.Rejected-r.Requests.TooLong, r.Requests.Offered, r.Sides[0].KVTokensPerDPRank, unchunked)
 	warn(r.Overloaded, "overloaded: the backlog grows, so latency depends on the length of the run")
 	warn(s.spilled, "the backlog reached the limit of %d requests; later ones waited outside, which counts in their latency but not in the queue's length", s.room)
 	warn(r.E2E.Count == 0 && r.Requests.Completed > 0, "no request finished inside the measuring window; widen it or send more requests")

@@ -76,6 +76,9 @@ func (d *deployment) trust(r *Result) Trust {
 		}
 	}
 	t.Likeness = likenessInWords(&j)
+	if !t.Validated {
+		t.Likeness += d.announcedInWords()
+	}
 	t.Summary = t.Likeness + t.rangesInWords() + t.biasesInWords()
 	return t
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"moesim/internal/calibration"
@@ -34,6 +35,20 @@ func likenessInWords(j *calibration.Judgement) string {
 	}
 	return fmt.Sprintf("Median error: TPOT %.0f%%, TTFT %.0f%%, on %d measured runs like this, of %s (%s).",
 		100*e.TPOTError, 100*e.TTFTError, e.Runs, models, kindInWords(&e.Kind))
+}
+
+// announcedInWords returns nothing, or a sentence after a space on the GPUs that are known only from their announcements.
+func (c *Config) announcedInWords() string {
+	var names []string
+	for _, s := range c.Sides() {
+		if s.GPU.Announced && !slices.Contains(names, s.GPU.Name) {
+			names = append(names, s.GPU.Name)
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	return " The figures of " + listed(names) + " are announced and were never measured, so the error may be far larger than on other GPUs."
 }
 
 func kindInWords(k *calibration.Kind) string {

@@ -20,6 +20,7 @@ const (
 type GPU struct {
 	Name       string `toml:"gpu" help:"A GPU preset, or any name for a GPU given by its data sheet"`
 	Generation string `toml:"generation" help:"The family whose kernel coefficients apply"`
+	Announced  bool   `toml:"announced" help:"The figures are its maker's announcement, and no such GPU was measured; every answer says so"`
 
 	HBM          units.Bytes     `toml:"hbm" help:"Memory, as the driver reports it"`
 	HBMBandwidth units.Bandwidth `toml:"hbm_bandwidth" help:"Memory bandwidth"`

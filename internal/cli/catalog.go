@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"fmt"
 	"io"
 	"reflect"
 	"slices"
@@ -87,14 +89,33 @@ func show(name string) (string, error) {
 	}
 	var spec scenarios.Spec
 	var isModel, isGPU, isEngine bool
-	spec.Model.Model, isModel = model.Preset(name)
+	var assumed string
+	spec.Model.Model, assumed, isModel = model.Lookup(name)
 	spec.Cluster, isGPU = topology.Preset(name)
 	spec.Engine, isEngine = engine.Preset(name)
-	if isModel || isGPU || isEngine {
+	if isModel {
+		return presetTOML(spec) + modelComments(&spec.Model.Model, assumed), nil
+	}
+	if isGPU || isEngine {
 		return presetTOML(spec), nil
 	}
+	others := slices.Concat(scenarios.Builtins(), topology.Presets(), engine.Presets())
 	return "", input.Problemf("", "nothing is called %q", name).
-		Try("%s", spelling.Hint(name, showable(), "moesim list shows the names"))
+		Try("%s", cmp.Or(scenarios.ModelHint(name), spelling.Hint(name, others, "moesim list shows the names")))
+}
+
+// modelComments has what a model's keys do not show: what its name was taken to mean, and its drafts.
+func modelComments(m *model.Model, assumed string) (text string) {
+	if assumed != "" {
+		text = "\n# " + strings.Join(strings.Fields(assumed), " ") + ".\n"
+	}
+	for _, d := range m.Drafts {
+		text += "\n# Draft: " + d.Title() + ". Source: " + d.Source + ".\n"
+		if d.TokensPerStep != nil {
+			text += fmt.Sprintf("# Tokens a step on %s, with 1, 2, 3... draft tokens: %v\n", d.MeasuredOn, d.TokensPerStep)
+		}
+	}
+	return text
 }
 
 // presetTOML returns the tables of a spec that are filled in, as a scenario's text.

@@ -81,6 +81,9 @@ func describeGPU(e *Entry) {
 	if g.PricePerHour > 0 {
 		e.Description += ", " + Dollars(&g.PricePerHour) + "/h (cost model)"
 	}
+	if g.Announced {
+		e.Description += "; announced, never measured"
+	}
 }
 
 func describeEngine(e *Entry) {

@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"moesim/sim"
+	"moesim/topology"
 )
 
 // Deployment describes what a configuration runs, and on what.
 func Deployment(c *sim.Config) string {
 	side := func(s *sim.Side) string {
-		return fmt.Sprintf("%s x %s as %s", Count(s.Layout.GPUs()), s.GPU.Name, s.Layout)
+		return fmt.Sprintf("%s x %s as %s", Count(s.Layout.GPUs()), gpuName(&s.GPU), s.Layout)
 	}
 	where := side(&c.Serve)
 	if c.Prefill != nil {
@@ -96,4 +97,12 @@ func plural(n int, noun string) string {
 		return "1 " + noun
 	}
 	return Count(n) + " " + noun + "s"
+}
+
+// gpuName marks a GPU that is known only from its announcement.
+func gpuName(g *topology.GPU) string {
+	if g.Announced {
+		return g.Name + " (never measured)"
+	}
+	return g.Name
 }

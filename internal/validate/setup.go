@@ -36,6 +36,7 @@ type setup struct {
 	batchedTokens, runningRequests int
 	memoryFraction                 float64
 	admitInterval, drafts          int
+	draftMethod                    string
 }
 
 func (s *setup) disaggregated() bool { return s.prefill.TP > 0 }
@@ -53,6 +54,7 @@ func (r *row) setup() setup {
 		s.prefill = r.layout("prefill_")
 	}
 	if method := r.word("spec_method"); method != "" && method != "none" {
+		s.draftMethod = model.DraftMethodIn(method)
 		s.drafts = cmp.Or(r.whole("spec_draft_tokens"), draftTokens)
 	}
 	if gpus := r.whole("gpus"); gpus > 0 && r.text("tp")+r.text("dp") == "" && !s.disaggregated() {
@@ -106,7 +108,7 @@ func (s *setup) scenario(origin string) scenarios.Scenario {
 func (s *setup) addModel(all *settings) model.Model {
 	var headline units.Precision
 	_ = headline.UnmarshalText([]byte(s.weights)) // the scenario reports a bad name
-	base, _ := model.Preset(s.model)
+	base, _, _ := model.Lookup(s.model)
 	if isConfig(s.model) {
 		base, _ = model.ReadConfig(s.model) // the scenario reports a bad file
 	}
@@ -116,7 +118,7 @@ func (s *setup) addModel(all *settings) model.Model {
 		candidates = nil
 	}
 	for _, candidate := range candidates {
-		if preset, ok := model.Preset(candidate); ok && !matched && (s.weights == "" || sameFormat(preset.Weights, headline)) {
+		if preset, ok := s.named(candidate); ok && !matched && (s.weights == "" || sameFormat(preset.Weights, headline)) {
 			name, m, matched = preset.Name, preset, true
 		}
 	}
@@ -136,6 +138,15 @@ func (s *setup) addModel(all *settings) model.Model {
 		all.set("model.kv", "fp8")
 	}
 	return m
+}
+
+// named returns the model of a name. A precision that is added to the model's name must be a preset's.
+func (s *setup) named(name string) (model.Model, bool) {
+	if name != s.checkpoint && name != s.model {
+		return model.Preset(name)
+	}
+	m, _, ok := model.Lookup(name)
+	return m, ok
 }
 
 func isConfig(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".json") }
@@ -223,6 +234,7 @@ func (s *setup) addEngine(all *settings, m *model.Model) {
 	}
 	all.set("engine.admit_interval", s.admitInterval)
 	all.set("engine.draft_tokens", s.drafts)
+	all.set("engine.draft_method", s.draftMethod)
 	if m.Experts > 0 {
 		all.set("engine.moe_kernel", s.moeKernel)
 	}

@@ -91,7 +91,7 @@ func notAFlag(path string) string {
 // requantized reports whether the weights are served in another format than
 // the checkpoint's, and the engine can convert them as it loads, if it converts at all.
 func (w *writer) requantized(converts bool) bool {
-	preset, known := model.Preset(w.model.Name)
+	preset, _, known := model.Lookup(w.model.Name)
 	if !known || preset.Weights == w.model.Weights {
 		return false
 	}

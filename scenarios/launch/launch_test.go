@@ -69,6 +69,7 @@ func TestCommandPastedBackIsTheSameDeployment(t *testing.T) {
 		sets = append(sets, rapid.SliceOfNDistinct(rapid.SampledFrom([]string{
 			"engine.max_batched_tokens=4096", "engine.max_running_requests=96", "engine.memory_fraction=0.83", "engine.block_tokens=64",
 			"engine.prefix_caching=false", "engine.async_scheduling=false", "engine.graphs=off", "engine.draft_tokens=2", "engine.chunked_prefill=false",
+			"engine.draft_method=eagle3", "engine.draft_method=dspark", "engine.draft_method=dflash", "engine.draft_method=mtp",
 			"engine.moe_kernel=deepgemm", "model.kv=fp8", "model.weights=fp8", "layout.offload=4GiB",
 		}), 0, 5, rapid.ID).Draw(t, "options")...)
 		r, err := resolve(scenarios.Scenario{}, sets...)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -105,13 +106,16 @@ func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
 	return s.WithNotes(slices.Compact(notes)...), nil
 }
 
+// snapshot matches what follows a model's name in a path to Hugging Face's cache.
+var snapshot = regexp.MustCompile(`/snapshots/\w+/?$`)
+
 // applyModel names the model, and returns it if it can be found. A path on
 // another machine stands for the preset that its last part names.
 func (p *Pasted) applyModel(s scenarios.Scenario) (scenarios.Scenario, *model.Model) {
 	if p.Model != "" {
 		setting := scenarios.ModelSetting(p.Model)
-		folder := path.Base(p.Model)
-		if preset, ok := model.Preset(folder); ok && setting.Key == "model.config" && !exists(p.Model) {
+		folder := path.Base(snapshot.ReplaceAllString(p.Model, ""))
+		if preset, _, ok := model.Lookup(folder); ok && setting.Key == "model.config" && !exists(p.Model) {
 			setting = scenarios.ModelSetting(folder)
 			s = s.WithNotes(fmt.Sprintf("%s is not on this machine, so the model is the preset %s", p.Model, preset.Name))
 		}

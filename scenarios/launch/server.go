@@ -152,17 +152,6 @@ func (s *server) readOffload() {
 	}
 }
 
-// takeDraftMethod reports whether the server speculates. Every method is simulated as MTP.
-func (s *server) takeDraftMethod(name string) bool {
-	if s.value("engine.draft_tokens") == "" {
-		return false
-	}
-	if method := strings.ToLower(s.take(name)); !strings.Contains(method, "mtp") && method != "eagle" && method != "nextn" {
-		s.notes = append(s.notes, "speculation is simulated as MTP, with DeepSeek-R1's acceptance unless engine.acceptance is set")
-	}
-	return true
-}
-
 // readGraphRequests takes a limit on captured batches that counts requests, not tokens.
 func (s *server) readGraphRequests(names string) {
 	if s.has(names) && s.capturesGraphs() {

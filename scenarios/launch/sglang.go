@@ -35,7 +35,6 @@ var sglang = dialect{
 		{names: "scheduler-recv-interval", key: "engine.admit_interval"},
 		{names: "disable-cuda-graph", key: "engine.graphs", values: eager},
 		{names: "moe-runner-backend", key: "engine.moe_kernel", values: moeKernels, when: (*server).hasExperts},
-		{names: "speculative-num-steps", key: "engine.draft_tokens"},
 		{names: "load-balance-method", key: "engine.request_router", values: map[string]string{
 			"round_robin": "round-robin", "total_requests": "least-loaded", "shortest_queue": "least-loaded", "total_tokens": "least-tokens", "minimum_tokens": "least-tokens",
 		}},
@@ -76,10 +75,7 @@ func readSGLangLayout(s *server) {
 
 func readSGLangRest(s *server) {
 	s.readOffload()
-	if s.takeDraftMethod("speculative-algorithm") {
-		s.take("speculative-num-draft-tokens")
-		s.take("speculative-eagle-topk")
-	}
+	readSGLangSpeculation(s)
 	s.readGraphRequests("cuda-graph-max-bs")
 	const chunk, start = "chunked-prefill-size", "init-expert-location"
 	if o := s.find(chunk); o != nil && o.value == "-1" {
@@ -139,8 +135,7 @@ func writeSGLang(w *writer) {
 	w.lineIf(e.Graphs == engine.NoGraphs, "--disable-cuda-graph")
 	w.number("--cuda-graph-max-bs", w.side.Engine.MaxGraphTokens/(1+e.DraftTokens))
 	w.lineIf(w.kernel() != "", "--moe-runner-backend", w.kernel())
-	w.lineIf(e.DraftTokens > 0, "--speculative-algorithm", "EAGLE", "--speculative-num-steps", e.DraftTokens,
-		"--speculative-eagle-topk", 1, "--speculative-num-draft-tokens", e.DraftTokens+1)
+	writeSGLangSpeculation(w)
 	writeSGLangBalance(w)
 	w.lineIf(w.role != sim.Aggregated, "--disaggregation-mode", w.role)
 }

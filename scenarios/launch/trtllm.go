@@ -34,7 +34,6 @@ var trtllm = dialect{
 		{names: "cuda-graph-config", key: "engine.graphs", values: map[string]string{"null": "off", "~": "off"}},
 		{names: "moe-config.backend", key: "engine.moe_kernel", when: (*server).hasExperts,
 			values: map[string]string{"cutlass": "cutlass", "trtllm": "trtllm", "deepgemm": "deepgemm", "triton": "triton"}},
-		{names: "speculative-config.num-nextn-predict-layers speculative-config.max-draft-len", key: "engine.draft_tokens"},
 		{names: "trtllm-force-comm-method", key: "layout.all2all", when: (*server).wholeExperts, values: map[string]string{
 			"allgather": "allgather", "nvlink_one_sided": "nvl-one-sided", "deepep": "deepep-ht", "deepeplowlatency": "deepep-ll",
 		}},
@@ -55,7 +54,7 @@ func readTRTLLMLayout(s *server) {
 }
 
 func readTRTLLMRest(s *server) {
-	s.takeDraftMethod("speculative-config.decoding-type")
+	s.readSpeculation(trtllmDraft)
 	s.take("cuda-graph-config.enable-padding") // padding is simulated either way
 	s.readGraphRequests("cuda-graph-config.max-batch-size cuda-graph-config.batch-sizes")
 	if s.layout.DP > 1 && s.on("attention-dp-config.enable-balance") {
@@ -132,8 +131,7 @@ func trtllmOptions(w *writer) map[string]any {
 	set(graphs, "cuda_graph_config.enable_padding", true)
 	set(w.side.Engine.MaxGraphTokens > 0, "cuda_graph_config.max_batch_size", e.MaxGraphTokens/(1+e.DraftTokens))
 	set(w.kernel() != "", "moe_config.backend", strings.ToUpper(w.kernel()))
-	set(e.DraftTokens > 0, "speculative_config.decoding_type", "MTP")
-	set(e.DraftTokens > 0, "speculative_config.num_nextn_predict_layers", e.DraftTokens)
+	set(e.DraftTokens > 0, "speculative_config", trtllmSpeculation(w))
 	set(b.EPLB == sim.StaticEPLB || b.EPLB == sim.PeriodicEPLB, "moe_config.load_balancer.num_slots", w.model.Experts+b.RedundantExperts)
 	set(b.EPLB == sim.PeriodicEPLB, "moe_config.load_balancer.layer_updates_per_iter", 1)
 	if b.EPLB == sim.StaticEPLB {

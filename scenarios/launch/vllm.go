@@ -36,7 +36,6 @@ var vllm = dialect{
 		{names: "enforce-eager", key: "engine.graphs", values: eager},
 		{names: "max-cudagraph-capture-size compilation-config.max-cudagraph-capture-size cuda-graph-sizes", key: "engine.max_graph_tokens", when: (*server).capturesGraphs},
 		{names: "moe-backend", key: "engine.moe_kernel", values: moeKernels, when: (*server).hasExperts},
-		{names: "speculative-config.num-speculative-tokens num-speculative-tokens", key: "engine.draft_tokens"},
 		{names: "all2all-backend vllm-all2all-backend", key: "layout.all2all", when: (*server).wholeExperts, values: map[string]string{
 			"allgather_reducescatter": "allgather", "deepep_high_throughput": "deepep-ht", "deepep_low_latency": "deepep-ll", "flashinfer_nvlink_one_sided": "nvl-one-sided",
 		}},
@@ -68,7 +67,7 @@ func readVLLMLayout(s *server) {
 
 func readVLLMRest(s *server) {
 	s.readOffload()
-	s.takeDraftMethod("speculative-config.method")
+	s.readSpeculation(vllmDraft)
 	s.role = map[string]sim.Role{"kv_producer": sim.Prefill, "kv_consumer": sim.Decode, "kv_both": eitherSide}[s.take("kv-transfer-config.kv-role")]
 	if s.role != "" {
 		s.take("kv-transfer-config.kv-connector")
@@ -111,7 +110,7 @@ func writeVLLM(w *writer) {
 	w.lineIf(e.Graphs == engine.DecodeGraphs, "--compilation-config", `{"cudagraph_mode":"FULL_DECODE_ONLY"}`)
 	w.number("--max-cudagraph-capture-size", w.side.Engine.MaxGraphTokens)
 	w.lineIf(w.kernel() != "", "--moe-backend", w.kernel())
-	w.lineIf(e.DraftTokens > 0, "--speculative-config", fmt.Sprintf(`{"method":"mtp","num_speculative_tokens":%d}`, e.DraftTokens))
+	writeVLLMSpeculation(w)
 	writeVLLMBalance(w)
 	role := map[sim.Role]string{sim.Prefill: "kv_producer", sim.Decode: "kv_consumer"}[w.role]
 	w.lineIf(role != "", "--kv-transfer-config", fmt.Sprintf(`{"kv_connector":"NixlConnector","kv_role":%q}`, role))

@@ -119,7 +119,7 @@ func (p *proposer) speculation() {
 		return
 	}
 	draft, given := m.Draft(p.profile.DraftMethod), p.Serve.Engine.Acceptance
-	cost := "the gain needs drafts to be accepted as often as was measured for " + draft.MeasuredOn
+	cost := "the gain needs drafts to be accepted as often as " + draft.Whose()
 	if given != nil {
 		cost = "the gain needs drafts to be accepted as often as engine.acceptance says"
 	}

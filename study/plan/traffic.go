@@ -61,7 +61,8 @@ func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
 	case stream.Err() != nil:
 		return nil, stream.Err()
 	case len(t.prompts) == 0:
-		return nil, input.Problemf("workload", "every request exceeds the model's context of %d tokens", c.Model.MaxContext).Try("shorten them")
+		return nil, input.Problemf("workload", "every request exceeds the model's context of %d tokens", c.Model.MaxContext).
+			Try("shorten them, or raise model.max_context if it is served with more")
 	case t.replayed && r.Arrival <= 0:
 		return nil, input.Problemf("workload.trace", "all its requests arrive at once, so it has no rate").Try("give one with --rate")
 	case t.replayed:
