@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"moesim/units"
 )
 
 // The values of [Draft.Method].
@@ -22,6 +24,9 @@ type Draft struct {
 	Method string `toml:"method"`
 	Tokens int    `toml:"tokens"` // how many it usually drafts in a step
 
+	Sublayers string          `toml:"sublayers"` // of an MTP module, as a pattern spells them, if the model does not imply them
+	Weights   units.Precision `toml:"weights"`   // of an MTP module's experts in an NVFP4 checkpoint, if not BF16
+
 	InCheckpoint bool `toml:"in_checkpoint"` // its layers are like the model's MTP module
 	Layers       int  `toml:"layers"`
 	Heads        int  `toml:"heads"`
@@ -34,7 +39,8 @@ type Draft struct {
 
 	// TokensPerStep has the measured mean, the target's own token included, with 1, 2, 3... draft tokens.
 	TokensPerStep []float64 `toml:"tokens_per_step"`
-	MeasuredOn    string    `toml:"-"` // the preset that it was measured on
+	MeasuredOn    string    `toml:"-"`    // the preset that it was measured on
+	Like          string    `toml:"like"` // a related preset whose curve stands in
 	Source        string    `toml:"source"`
 }
 
@@ -48,31 +54,44 @@ type draftMethod struct {
 var draftMethods = map[string]draftMethod{
 	MTP:    {"MTP", Draft{Tokens: 3, Layers: 1}, "deepseek-r1"},
 	EAGLE3: {"EAGLE3", Draft{Tokens: 3, Layers: 1, Taps: 3, Vocab: 32000}, "kimi-k2.5"},
-	DFlash: {"DFlash", Draft{Tokens: 7, Layers: 5, Taps: 5}, "kimi-k2.5"},
-	DSpark: {"DSpark", Draft{Tokens: 7, Layers: 5, Taps: 5, MarkovRank: 256}, "kimi-k2.5"},
+	DFlash: {"DFlash", Draft{Tokens: 7, Layers: 5, Taps: 5}, "kimi-k3"},
+	DSpark: {"DSpark", Draft{Tokens: 7, Layers: 5, Taps: 5, MarkovRank: 256}, "kimi-k3"},
 }
 
 // Draft returns the model's draft of a method. The empty method is the usual one: that of its
 // first draft, or else MTP if the checkpoint has the layer, and EAGLE3 if not.
 func (m Model) Draft(method string) Draft {
-	d := Draft{Method: method}
-	switch i := slices.IndexFunc(m.Drafts, func(own Draft) bool { return method == "" || own.Method == method }); {
-	case i >= 0:
-		d = m.Drafts[i]
-	case method == "" && m.DraftLayers > 0:
-		d.Method = MTP
-	case method == "":
+	d, stated := m.ownDraft(method)
+	switch {
+	case stated:
+	case method == "" && m.DraftLayers == 0:
 		d.Method = EAGLE3
+	default:
+		d.Method = cmp.Or(method, MTP)
 	}
 	known := draftMethods[d.Method]
 	usual := &known.usual
 	d.Tokens, d.Layers, d.Taps = cmp.Or(d.Tokens, usual.Tokens), cmp.Or(d.Layers, usual.Layers), cmp.Or(d.Taps, usual.Taps)
 	d.Vocab, d.MarkovRank = min(cmp.Or(d.Vocab, usual.Vocab), m.Vocab), cmp.Or(d.MarkovRank, usual.MarkovRank)
 	if d.TokensPerStep == nil && known.lender != "" {
-		lent := loadPreset(known.lender).Drafts[0]
+		lender := loadPreset(cmp.Or(d.Like, known.lender))
+		lent, sameMethod := lender.ownDraft(d.Method)
+		if !sameMethod {
+			lent = lender.Drafts[0]
+		}
 		d.TokensPerStep, d.MeasuredOn = lent.TokensPerStep, lent.MeasuredOn
 	}
 	return d
+}
+
+// ownDraft returns the first of the model's drafts that has a method, or any for "".
+func (m *Model) ownDraft(method string) (Draft, bool) {
+	for _, d := range m.Drafts {
+		if method == "" || d.Method == method {
+			return d, true
+		}
+	}
+	return Draft{}, false
 }
 
 // Title returns the name of the method as it is written in prose.

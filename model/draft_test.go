@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"moesim/internal/block"
+	"moesim/units"
 )
 
 // meanTokens is the closed form: one, and the chance that each draft and all before it are kept.
@@ -53,6 +54,10 @@ func TestUsualDraftAndWhatIsAssumed(t *testing.T) {
 		{"kimi-k2.5-nvfp4", "", EAGLE3, "sizes", ""},
 		{"kimi-k2.5", DFlash, DFlash, "sizes", "no acceptance was measured"},
 		{"qwen3-235b-a22b-fp8", "", EAGLE3, "", "kimi-k2.5's with EAGLE3 is assumed"},
+		{"deepseek-v4-flash", "", MTP, "", "deepseek-v4-pro's with MTP is assumed"},
+		{"deepseek-v4-pro", DSpark, DSpark, "", ""},
+		{"kimi-k3", DFlash, DFlash, "sizes", "kimi-k3's with DSpark is assumed"},
+		{"minimax-m3", "", EAGLE3, "sizes", ""},
 		{"mixtral-8x7b", MTP, MTP, "no MTP layer", "deepseek-r1's with MTP is assumed"},
 	} {
 		m := preset(t, c.model)
@@ -82,10 +87,48 @@ func TestDrafterSizes(t *testing.T) {
 		billions, tokenBytes float64
 	}{
 		{"glm-5", MTP, 9.95, 1152 + 132},
+		{"glm-5.2", MTP, 9.95, 1152 + 132},
+		{"deepseek-v4-pro", MTP, 25.8, 0},
+		{"deepseek-v4-pro", DSpark, 3 * 25.8, 0},
+		{"deepseek-v4-flash", MTP, 6.62, 0},
+		{"nemotron-3-super", MTP, 2.94, 1024},
+		{"kimi-k3", DSpark, 2.39, 5 * 576 * 2},
 		{"qwen3-235b-a22b", EAGLE3, 0.59, 2 * 4 * 128 * 2},
 	} {
 		billions, tokenBytes := drafterSize(preset(t, c.model), c.method)
 		near(t, c.model+"'s drafter", billions, c.billions, 0.005*c.billions)
 		near(t, c.model+"'s draft cache", tokenBytes, c.tokenBytes, 0)
+	}
+}
+
+// The sizes of published checkpoints include their drafts.
+func TestCheckpointSizesWithTheirDrafts(t *testing.T) {
+	const gib = 1 << 30
+	for name, want := range map[string]float64{
+		"DeepSeek-V4-Pro": 805 * gib, "DeepSeek-V4-Pro-0813": 893e9, "DeepSeek-V4-Flash": 148.66 * gib, "GLM-5.2": 1.51e12,
+	} {
+		m, _, _ := Lookup(name)
+		stack := m.Stack()
+		got := block.Bytes(stack.Head(1), stack.Embedding(1))
+		for _, g := range block.Groups(slices.Concat(stack.Layers, m.Drafter("", 1).Layers)...) {
+			each := block.Bytes(g.Footprint(block.Whole).Matrices...)
+			if routed, ok := g.Block.(block.Routed); ok {
+				each += units.Bytes(m.Experts) * block.Bytes(routed.Expert(1)...)
+			}
+			got += units.Bytes(g.Count) * each
+		}
+		near(t, name, float64(got), want, 0.005*want)
+		t.Logf("%s: %+.2f%%", name, 100*(float64(got)/want-1))
+	}
+}
+
+func TestNVFP4CheckpointsLeaveMTPAsItWas(t *testing.T) {
+	for name, want := range map[string]units.Precision{
+		"deepseek-r1": units.FP8, "deepseek-r1-nvfp4": units.BF16, "DeepSeek-V4-Pro-NVFP4": units.MXFP4,
+	} {
+		m, _, _ := Lookup(name)
+		if got := m.Drafter(MTP, 1).Layers[1].Routed().Expert(1)[0].Precision; got != want {
+			t.Errorf("%s drafts with experts in %s, want %s", name, got, want)
+		}
 	}
 }

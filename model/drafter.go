@@ -45,32 +45,58 @@ func (m *Model) merge(states int) block.Layer {
 // mtpDrafter merges a token's embedding with the last hidden state, and shares the model's head.
 // A checkpoint with several modules uses them in turn.
 func (m *Model) mtpDrafter(tokens int) *block.Drafter {
-	module := append([]block.Layer{m.merge(2)}, m.mtpLayers()...)
+	own := m.asMTPIsStored()
+	first := append([]block.Layer{m.merge(2)}, own.Stack().Draft...)
+	later := first
+	if m.named().has(reusedAttention) { // as layers share an indexer's choice, so do a step's drafts
+		later = []block.Layer{m.merge(2), own.layer(reusedAttention + "+" + routedExperts)}
+	}
 	return &block.Drafter{
-		Layers: slices.Repeat(module, min(max(m.DraftLayers, 1), tokens)),
-		Passes: chain(module, module, tokens), Vocab: m.Vocab,
+		Layers: slices.Repeat(first, min(max(m.DraftLayers, 1), tokens)),
+		Passes: chain(first, later, tokens), Vocab: m.Vocab,
 	}
 }
 
-// mtpLayers returns the layers of one MTP module. NVIDIA's NVFP4 checkpoints leave them unquantised.
-func (m Model) mtpLayers() []block.Layer {
-	if m.Weights == units.NVFP4 {
-		m.Weights = units.BF16
+// mtpType returns the sublayers of an MTP module, which as a rule are those of the model's last layer.
+func (m *Model) mtpType(last layerType) layerType {
+	stated, _ := m.ownDraft(MTP)
+	switch {
+	case stated.Sublayers != "":
+		return layerType(stated.Sublayers)
+	case m.Compressed():
+		return localAttention + "+" + routedExperts
+	case last.has(reusedAttention): // it has no earlier layer to take a choice from
+		return sparseAttention + "+" + routedExperts
+	case !last.caches() && last.has(routedExperts, denseMLP) && !last.has(linearAttention): // layers of one sublayer
+		return fullAttention + "+" + last
+	}
+	return last
+}
+
+// asMTPIsStored returns the model in the precisions of its MTP module, which
+// NVIDIA's NVFP4 checkpoints leave as it was in the maker's.
+func (m Model) asMTPIsStored() *Model {
+	if m.Weights != units.NVFP4 {
+		return &m
+	}
+	stated, _ := m.ownDraft(MTP)
+	m.Weights = cmp.Or(stated.Weights, units.BF16)
+	if m.Weights == units.BF16 {
 		for _, p := range m.parts() {
 			*p.precision = ""
 		}
 	}
-	return m.Stack().Draft
+	return &m
 }
 
 // eagleDrafter merges the outputs of a few of the model's layers once. Its
 // attention projects both that state and the token's embedding.
 func (m *Model) eagleDrafter(d Draft, tokens int) *block.Drafter {
-	layers, cached := m.draftLayers(d)
+	layers, _ := m.draftLayers(d)
 	input := layers[0][0].Footprint(block.Whole).Matrices[0]
 	embedding := block.Projection{In: m.Hidden, Out: input.Out, Fused: true}
-	if cached.Parts > 0 { // TP divides it by head
-		embedding.Parts = cmp.Or(d.Heads, m.Heads)
+	if gqa, ok := layers[0][0].(block.GQA); ok { // TP divides it by head
+		embedding.Parts = gqa.Heads
 	}
 	later := append(layers, block.Layer{embedding})
 	first := append([]block.Layer{m.merge(d.Taps)}, later...)
@@ -102,6 +128,9 @@ func (m *Model) parallelDrafter(d Draft, tokens int) *block.Drafter {
 func (m *Model) draftLayers(d Draft) (layers []block.Layer, cached block.Projection) {
 	const weights = units.BF16
 	heads, kvHeads, headDim := cmp.Or(d.Heads, m.Heads), cmp.Or(d.KVHeads, m.KVHeads), cmp.Or(d.HeadDim, m.HeadDim)
+	if m.Compressed() && d.Heads == 0 { // its own heads are far too wide to be plain ones
+		heads, kvHeads, headDim = 64, 8, 128
+	}
 	var attention block.Block = block.GQA{
 		Hidden: m.Hidden, Heads: heads, KVHeads: kvHeads, HeadDim: headDim, Input: weights, Output: weights, KV: m.KV,
 	}
@@ -114,7 +143,10 @@ func (m *Model) draftLayers(d Draft) (layers []block.Layer, cached block.Project
 		cached = block.Projection{In: m.Hidden, Out: m.KVRank + m.RopeDim}
 	}
 	if d.InCheckpoint {
-		return slices.Repeat(m.mtpLayers(), d.Layers), cached
+		if m.Compressed() { // one vector is both key and value
+			cached = block.Projection{In: m.Hidden, Out: m.HeadDim}
+		}
+		return slices.Repeat(m.asMTPIsStored().Stack().Draft, d.Layers), cached
 	}
 	mlp := block.MLP{Hidden: m.Hidden, Width: cmp.Or(d.Width, usualDraftWidth*m.Hidden), Weights: weights}
 	return slices.Repeat([]block.Layer{{attention, mlp}}, d.Layers), cached

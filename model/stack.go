@@ -36,7 +36,7 @@ func (m Model) Stack() block.Stack {
 		}
 		return built[t]
 	})
-	s.Draft = s.Layers[m.Layers-1:] // multi-token prediction adds a layer like the last
+	s.Draft = []block.Layer{m.layer(m.mtpType(types[m.Layers-1]))}
 	return s
 }
 

@@ -127,9 +127,13 @@ type head struct {
 	bySamples  costTable
 }
 
+// newHead returns the model's head, or for a smaller vocabulary a drafter's own.
 func (t *Timer) newHead(vocab int, logitBytes float64) *head {
-	matrix := block.Stack{Hidden: t.model.Hidden, Vocab: vocab}.Head(t.plan.TP)
-	return &head{gemm: t.device.GEMMs(t.device.DenseScale, matrix), vocab: vocab, logitBytes: logitBytes}
+	stack := t.plan.Stack
+	if vocab != stack.Vocab {
+		stack.Vocab, stack.HeadWeights = vocab, units.BF16
+	}
+	return &head{gemm: t.device.GEMMs(t.device.DenseScale, stack.Head(t.plan.TP)), vocab: vocab, logitBytes: logitBytes}
 }
 
 // headCost returns the time to turn some hidden states into tokens.
