@@ -76,3 +76,8 @@ func Problems(err error) []*Problem {
 	}
 	return nil
 }
+
+// Unread returns the problem of a path that was put into a configuration after its scenario had been resolved.
+func Unread(key string) error {
+	return Problemf(key, "the file has not been read").Try("set the key with Scenario.With, and resolve the scenario again")
+}

@@ -6,6 +6,7 @@ import (
 
 	"moesim/input"
 	"moesim/internal/gating"
+	"moesim/internal/trace"
 	"moesim/sim"
 	"moesim/skew"
 )
@@ -26,9 +27,13 @@ func cached[T any](c *fileCache, key any, read func() (T, error)) (T, error) {
 	return value, err
 }
 
-// readFiles reads the recordings and the placement map, so that the simulator need open no file.
+// readFiles reads the recordings and the placement map, and says how to read a
+// trace, so that the simulator need open no file.
 func (r *Resolved) readFiles() (err error) {
 	c, files := &r.Config, r.Scenario.files
+	if c.Workload.Trace != "" {
+		c.Workload.Reading = trace.File(c.Workload.Trace)
+	}
 	if c.Model.Experts == 0 || c.Model.CountsOnly() {
 		return nil
 	}

@@ -134,7 +134,11 @@ func (d *deployment) firstPlacement(s *side, promptShare float64) (*skew.Placeme
 	}
 	var err error
 	if s.Balance.Counts != "" {
-		if popularity, err = gating.New(skew.Config{File: s.Balance.Counts}, s.Balance.ReadCounts, SkewShape(m), 0); err != nil {
+		counts := skew.Config{File: s.Balance.Counts}
+		if s.Balance.ReadCounts.Lacks(counts) {
+			return nil, input.Unread("balance.counts")
+		}
+		if popularity, err = gating.New(counts, s.Balance.ReadCounts, SkewShape(m), 0); err != nil {
 			return nil, err
 		}
 	}

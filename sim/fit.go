@@ -28,6 +28,9 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Drafter: m.Drafter(s.Engine.DraftMethod, s.Engine.DraftTokens)}
 	var err error
 	if s.Balance.Map != "" && s.Layout.EP > 1 {
+		if s.Balance.ReadMap.Lacks(s.Balance.Map) {
+			return nil, input.Unread("balance.map")
+		}
 		if f.given, err = s.Balance.ReadMap.Place(s.Layout.EP); err != nil {
 			return nil, err
 		}

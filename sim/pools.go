@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"moesim/input"
 	"moesim/internal/calibration"
 	"moesim/internal/gating"
 	"moesim/sim/internal/step"
@@ -42,6 +43,9 @@ func poolKey(c *Config) string { return fmt.Sprintf("%#v %#v %d", SkewShape(&c.M
 // pool returns the pool for a configuration's model, skew and seed. Without
 // Pools, it is a new one that keeps nothing.
 func (p *Pools) pool(c *Config) (*step.Pool, error) {
+	if c.Recordings.Lacks(c.Skew) {
+		return nil, input.Unread("skew.file")
+	}
 	shape, key, keep := SkewShape(&c.Model), poolKey(c), 0
 	if p == nil {
 		p = new(Pools)

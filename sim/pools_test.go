@@ -2,9 +2,11 @@ package sim_test
 
 import (
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 
+	"moesim/input"
 	"moesim/internal/calibration"
 	"moesim/internal/collective"
 	"moesim/internal/kernel"
@@ -57,5 +59,18 @@ func TestSharedPoolsFollowEveryTerm(t *testing.T) {
 		alone := simulate(t, c)
 		c.Pools = pools
 		equal(t, "the mean time with twice the "+name, *simulate(t, c).E2E.Mean, *alone.E2E.Mean)
+	}
+}
+
+func TestARunOpensNoRecording(t *testing.T) {
+	path := writeFile(t, "loads.json", "[160, 64, 64, 64, 48, 40, 40, 32]")
+	c := configure(t, smallMixtral, "layout=dp8+ep workload.requests=100 skew.file="+path)
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	near(t, "the hot expert's load", *simulate(t, c).Skew.ExpertMaxOverMean, 2.5, 0.05)
+	c.Skew.File = "another.json"
+	if _, err := sim.Run(t.Context(), c); !input.IsProblem(err) {
+		t.Errorf("a file that was never read gives %v", err)
 	}
 }

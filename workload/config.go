@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"moesim/internal/trace"
 	"moesim/units"
 )
 
@@ -19,6 +20,8 @@ type Config struct {
 	TraceStart units.Duration `toml:"trace_start" help:"Skip the trace up to this time after its first request"`
 	TraceEnd   units.Duration `toml:"trace_end" help:"Stop at this time after the trace's first request"`
 	Speedup    float64        `toml:"speedup" help:"Replay the trace this many times as fast"`
+	// Reading starts each pass over the Trace, which may be too long to hold. Package scenarios sets it.
+	Reading interface{ Open() (*trace.Reader, error) } `toml:"-"`
 
 	Input        Length  `toml:"input_tokens" help:"Prompt length, any shared prefix included"`
 	Output       Length  `toml:"output_tokens" help:"Output length"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"moesim/input"
 	"moesim/internal/trace"
 )
 
@@ -18,7 +19,10 @@ type replay struct {
 }
 
 func openReplay(c Config) (*replay, error) {
-	reader, err := trace.Open(c.Trace)
+	if c.Reading != trace.File(c.Trace) {
+		return nil, input.Unread("workload.trace")
+	}
+	reader, err := c.Reading.Open()
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"moesim/input"
+	"moesim/internal/trace"
 	"moesim/units"
 )
 
@@ -180,17 +181,17 @@ func TestReplay(t *testing.T) {
 		want    []int  // the input and arrival in seconds of each request
 		message string // in the warnings, or in the error if there are no requests
 	}{
-		{Config{Trace: timed}, []int{1, 0, 2, 10, 3, 20, 4, 30}, ""},
-		{Config{Trace: timed, Requests: 2}, []int{1, 0, 2, 10}, ""},
-		{Config{Trace: timed, TraceStart: seconds(5), TraceEnd: seconds(30), Speedup: 5}, []int{2, 1, 3, 3}, ""},
-		{Config{Trace: timed, Concurrency: 2, TraceStart: seconds(20)}, []int{3, 0, 4, 0}, "replaces the trace's arrival times"},
-		{Config{Trace: untimed, Rate: 0.5, Burstiness: 1e9}, []int{1, 2, 2, 4}, ""},
-		{Config{Trace: untimed, Concurrency: 1, Requests: 9}, []int{1, 0, 2, 0}, "only 2 of the 9"},
-		{Config{Trace: untimed}, nil, "no arrival times"},
-		{Config{Trace: untimed, Rate: 1e-30}, nil, "ten years"},
-		{Config{Trace: untimed, Rate: 1, TraceEnd: 1}, nil, "only to a trace with arrival times"},
-		{Config{Trace: timed, TraceStart: seconds(31)}, nil, "the last is at 30s"},
-		{Config{Trace: timed + "x"}, nil, "no such file"},
+		{Config{Trace: timed, Reading: trace.File(timed)}, []int{1, 0, 2, 10, 3, 20, 4, 30}, ""},
+		{Config{Trace: timed, Reading: trace.File(timed), Requests: 2}, []int{1, 0, 2, 10}, ""},
+		{Config{Trace: timed, Reading: trace.File(timed), TraceStart: seconds(5), TraceEnd: seconds(30), Speedup: 5}, []int{2, 1, 3, 3}, ""},
+		{Config{Trace: timed, Reading: trace.File(timed), Concurrency: 2, TraceStart: seconds(20)}, []int{3, 0, 4, 0}, "replaces the trace's arrival times"},
+		{Config{Trace: untimed, Reading: trace.File(untimed), Rate: 0.5, Burstiness: 1e9}, []int{1, 2, 2, 4}, ""},
+		{Config{Trace: untimed, Reading: trace.File(untimed), Concurrency: 1, Requests: 9}, []int{1, 0, 2, 0}, "only 2 of the 9"},
+		{Config{Trace: untimed, Reading: trace.File(untimed)}, nil, "no arrival times"},
+		{Config{Trace: untimed, Reading: trace.File(untimed), Rate: 1e-30}, nil, "ten years"},
+		{Config{Trace: untimed, Reading: trace.File(untimed), Rate: 1, TraceEnd: 1}, nil, "only to a trace with arrival times"},
+		{Config{Trace: timed, Reading: trace.File(timed), TraceStart: seconds(31)}, nil, "the last is at 30s"},
+		{Config{Trace: timed + "x", Reading: trace.File(timed + "x")}, nil, "no such file"},
 	} {
 		requests, message, err := drain(t, test.config, 1)
 		if input.IsProblem(err) {
@@ -204,7 +205,7 @@ func TestReplay(t *testing.T) {
 			t.Errorf("case %d: got %v, %q; want %v, %q", i, got, message, test.want, test.message)
 		}
 	}
-	if got, err := (Config{Trace: timed, Requests: 3}).Lengths(); got.MeanInput != 2 || got.MeanOutput != 5 || got.Longest != 8 || err != nil {
+	if got, err := (Config{Trace: timed, Reading: trace.File(timed), Requests: 3}).Lengths(); got.MeanInput != 2 || got.MeanOutput != 5 || got.Longest != 8 || err != nil {
 		t.Errorf("Lengths gave %v, %v", got, err)
 	}
 }
@@ -214,7 +215,8 @@ func TestMooncakeReuse(t *testing.T) {
 	if data == "" {
 		t.Skip("MOESIM_DATA is not set")
 	}
-	got := hitRate(collect(t, Config{Trace: filepath.Join(data, "inputs/traces/mooncake_conversation.jsonl")}))
+	path := filepath.Join(data, "inputs/traces/mooncake_conversation.jsonl")
+	got := hitRate(collect(t, Config{Trace: path, Reading: trace.File(path)}))
 	if t.Logf("hit rate %.4f", got); math.Round(100*got) != 32 {
 		t.Errorf("hit rate %.4f, want 0.32", got)
 	}

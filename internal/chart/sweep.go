@@ -16,6 +16,9 @@ type Panel struct {
 	Lines  []Line
 }
 
+// sweptPoints is the most points of a line that stand for chosen settings. More are a series, such as over time.
+const sweptPoints = 32
+
 // Sweep plots each panel against the swept setting. Lines with the same label
 // look the same in every panel. An axis is logarithmic where its values lie far
 // apart, and one whose label ends in "(ms)" turns to seconds where they are long.
@@ -25,6 +28,9 @@ func Sweep(name, xLabel string, panels []Panel) Figure {
 		lines = append(lines, p.Lines...)
 	}
 	x := sweptAxis(xLabel, lines)
+	if x.log && slices.ContainsFunc(lines, func(l Line) bool { return len(l.X) > sweptPoints }) {
+		x = zeroAxis(xLabel, slices.Concat(column(lines, func(l Line) []float64 { return l.X })...))
+	}
 	labels := distinct(column(lines, func(l Line) string { return l.Label }))
 	var charts []chart
 	for _, p := range panels {
@@ -34,6 +40,9 @@ func Sweep(name, xLabel string, panels []Panel) Figure {
 			xs, pen := l.X, seriesPen(slices.Index(labels, l.Label))
 			if x.names != nil {
 				xs = column(l.Ticks, func(tick string) float64 { return float64(slices.Index(x.names, tick)) })
+			}
+			if len(xs) > sweptPoints {
+				pen = pen.lineOnly()
 			}
 			c.marks = append(c.marks, errorBars(pen.colour, xs, l.Low, l.High), curve(pen, inOrder(xs, xs), inOrder(xs, l.Y)))
 			values = slices.Concat(values, l.Y, l.Low, l.High)

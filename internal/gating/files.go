@@ -12,12 +12,13 @@ import (
 type Recordings struct {
 	Notes []string // on what was ignored in the files
 
+	files           [2]string
 	decode, prefill []recording.Layer
 }
 
 // Read reads c.File and c.PrefillFile for [New]. Without files, or without MoE layers, the result is empty.
 func Read(c skew.Config, s Shape) (*Recordings, error) {
-	r := &Recordings{}
+	r := &Recordings{files: [2]string{c.File, c.PrefillFile}}
 	if len(s.Layers) == 0 {
 		return r, nil
 	}
@@ -41,6 +42,12 @@ func Read(c skew.Config, s Shape) (*Recordings, error) {
 	return r, errors.Join(errs...)
 }
 
+// Lacks reports whether a configuration names a file that is not among these. They may be nil.
+func (r *Recordings) Lacks(c skew.Config) bool {
+	named := [2]string{c.File, c.PrefillFile}
+	return named != [2]string{} && (r == nil || r.files != named)
+}
+
 // A Map is the content of a physical_to_logical_map file. It suits any number of ranks.
 type Map struct {
 	Notes []string // on what was ignored in the file
@@ -58,6 +65,9 @@ func ReadMap(path string, s Shape) (*Map, error) {
 	}
 	return &Map{Notes: notes, path: path, rows: rows, experts: s.Experts}, nil
 }
+
+// Lacks reports whether a path is given, and is not that of the map, which may be nil.
+func (m *Map) Lacks(path string) bool { return path != "" && (m == nil || m.path != path) }
 
 // Place divides the map's slots among ranks. It opens no file.
 func (m *Map) Place(ranks int) (*skew.Placement, error) {

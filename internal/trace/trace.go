@@ -152,3 +152,9 @@ func (r *Reader) Err() error { return r.err }
 
 // Close closes the file.
 func (r *Reader) Close() error { return r.lines.Close() }
+
+// A File is the path of a trace, as the means of opening it that a workload is handed.
+type File string
+
+// Open starts a new reading of the file.
+func (f File) Open() (*Reader, error) { return Open(string(f)) }
