@@ -22,15 +22,20 @@ func checkHeads(heads, kvHeads int, s Split) *input.Problem {
 	return nil
 }
 
-// projections returns the kernels of an attention sublayer, without Decode and
-// Prefill. The output projection is the last matrix, and launches counts the calls
-// of Decode and Prefill.
-func (d *Device) projections(matrices []Matrix, launches int) Kernels {
+// aroundGEMMs returns the kernels of an attention sublayer, without Decode and Prefill,
+// which time all that lies between its projections. launches counts their calls.
+func (d *Device) aroundGEMMs(matrices []Matrix, launches int) Kernels {
 	gemms := d.GEMMs(d.DenseScale, matrices...)
-	k := d.sublayer(gemms.calls()+launches, func(tokens int) (c Cost) {
+	return d.sublayer(gemms.calls()+launches, func(tokens int) (c Cost) {
 		c.Attention, c.ComputeBound = gemms.Time(tokens)
 		return c
 	})
+}
+
+// projections is aroundGEMMs for a block whose Decode and Prefill time attention alone.
+// The output projection is the last matrix.
+func (d *Device) projections(matrices []Matrix, launches int) Kernels {
+	k := d.aroundGEMMs(matrices, launches)
 	// What the input projections give is read and written once more, to rotate, split or gate it.
 	for _, w := range matrices[:len(matrices)-1] {
 		k.SmallBytes += float64(2 * ActivationBytes * w.Out)

@@ -30,14 +30,15 @@ func (a SparseGQA) Kernels(d *Device) Kernels {
 		plain = 3 // the rotary embedding, the cache write, and attention
 		index = 3 // its cache write, the scores, and the top k
 	)
-	k := d.projections(a.Footprint(d.Split).Matrices, plain+index)
+	k := d.aroundGEMMs(a.Footprint(d.Split).Matrices, plain+index)
 	shape := kernel.SelectiveShape{
 		Heads: a.Heads / d.TP, KVHeads: shard(a.KVHeads, d.TP), HeadDim: a.HeadDim,
 		IndexHeads: shard(a.IndexHeads, d.TP), IndexDim: a.IndexDim,
 	}
 	prefill, selected := d.BlockSparseAttention(a.KV, shape, d.PrefillScale), d.local(a.selected())
 	k.Prefill = func(b *Batch) units.Micros {
-		return prefill.Prefill(b.PromptTokens, kernel.Reads{Attended: b.Local[selected].Pairs, Scored: b.Pairs})
+		reads := kernel.Reads{Attended: b.Local[selected].Pairs, Scored: b.Pairs, Longest: float64(b.Longest)}
+		return prefill.Prefill(b.PromptTokens, reads)
 	}
 
 	shape.Heads = d.dcpHeads(a.Heads)

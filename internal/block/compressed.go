@@ -93,7 +93,7 @@ func (a Compressed) Kernels(d *Device) Kernels {
 		compressor = 2 // saving its state, and pooling it into the cache
 		indexer    = 5 // its own compressor, rotating and quantising queries, the scores, and the top k
 	)
-	k := d.projections(a.Footprint(d.Split).Matrices, plain+countIf(a.Ratio > 0, compressor)+countIf(a.TopK > 0, indexer))
+	k := d.aroundGEMMs(a.Footprint(d.Split).Matrices, plain+countIf(a.Ratio > 0, compressor)+countIf(a.TopK > 0, indexer))
 	shape := kernel.SelectiveShape{Heads: a.Heads / d.TP, KVHeads: 1, HeadDim: a.HeadDim, IndexHeads: a.IndexHeads, IndexDim: a.IndexDim}
 	decode, prefill := d.CompressedAttention(a.KV, shape, d.DecodeScale), d.CompressedAttention(a.KV, shape, d.PrefillScale)
 
@@ -103,7 +103,7 @@ func (a Compressed) Kernels(d *Device) Kernels {
 		switch ratio := float64(a.Ratio); {
 		case a.TopK > 0:
 			r.Attended += count(&b.Local[selected]) / ratio
-			r.Scored = count(&b.Keys) / ratio
+			r.Scored, r.Longest = count(&b.Keys)/ratio, float64(b.Longest)/ratio
 		case a.Ratio > 0:
 			r.Attended += count(&b.Keys) / ratio
 		}

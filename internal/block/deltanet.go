@@ -19,6 +19,7 @@ func (a DeltaNet) Kernels(d *Device) Kernels {
 		gates = 8  // four splits, the decay and write gates with their projection, and the gated norm
 		scan  = 12 // the convolution, and each stage of the chunked scan
 	)
-	rule := d.LinearAttention(a.KeyHeads/d.TP, shard(a.ValueHeads, d.TP), a.KeyDim, a.ValueDim, d.DecodeScale)
-	return d.recurrent(a.Footprint(d.Split), gates, scan, rule)
+	k := d.projections(a.Footprint(d.Split).Matrices, scan)
+	k.addSmall(gates)
+	return a.follow(d, k, d.LinearAttention)
 }

@@ -20,11 +20,10 @@ func (a KDA) Footprint(s Split) Footprint {
 	return a.footprint(s, inputs...)
 }
 
-// Kernels implements [Block].
+// Kernels implements [Block]. The rule's kernels apply the decay and write gates themselves.
 func (a KDA) Kernels(d *Device) Kernels {
-	const (
-		gates = 6  // three splits, the decay and write gates, and the gated norm
-		scan  = 12 // the convolution, and each stage of the chunked scan
-	)
-	return d.recurrent(a.Footprint(d.Split), gates, scan, d.KDA(shard(a.ValueHeads, d.TP), a.KeyDim, d.DecodeScale))
+	const scan = 12 // the convolutions, and each stage of the chunked scan
+	k := d.aroundGEMMs(a.Footprint(d.Split).Matrices, scan)
+	a.addGatedNorm(&k, d.Split)
+	return a.follow(d, k, d.KDA)
 }

@@ -16,6 +16,7 @@ func (a Lightning) Kernels(d *Device) Kernels {
 		gates = 4 // an activation, a split, a norm and the gate
 		scan  = 4 // within blocks, each block's state, their running sum, and across blocks
 	)
-	rule := d.LinearAttention(a.KeyHeads/d.TP, shard(a.ValueHeads, d.TP), a.KeyDim, a.ValueDim, d.DecodeScale)
-	return d.recurrent(a.Footprint(d.Split), gates, scan, rule)
+	k := d.projections(a.Footprint(d.Split).Matrices, scan)
+	k.addSmall(gates)
+	return a.follow(d, k, d.LinearAttention)
 }

@@ -24,10 +24,8 @@ func (a Mamba2) Footprint(s Split) Footprint {
 
 // Kernels implements [Block].
 func (a Mamba2) Kernels(d *Device) Kernels {
-	const (
-		gates = 3 // two splits, and the gated norm
-		scan  = 6 // the convolution, and the five stages of the chunked scan
-	)
-	rule := d.Mamba2(a.ValueHeads/d.TP, a.ValueDim, shard(a.KeyHeads, d.TP), a.KeyDim, d.DecodeScale)
-	return d.recurrent(a.Footprint(d.Split), gates, scan, rule)
+	const scan = 6 // the convolution, and the five stages of the chunked scan
+	k := d.aroundGEMMs(a.Footprint(d.Split).Matrices, scan)
+	a.addGatedNorm(&k, d.Split)
+	return a.follow(d, k, d.Mamba2)
 }

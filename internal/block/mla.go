@@ -54,6 +54,9 @@ func (a MLA) kernels(d *Device, matrices []Matrix, span Span) Kernels {
 
 	heads, decodeHeads := a.Heads/d.TP, d.dcpHeads(a.Heads)
 	decode := d.LatentDecode(a.KV, decodeHeads, a.latent(), a.KVRank, d.DecodeScale)
+	if span.Limit > 0 {
+		decode = decode.OwnKeys()
+	}
 	k.Decode = d.decode(decode, span, decodeHeads*a.latent())
 
 	prefill := d.LatentPrefill(a.KV, heads, a.HeadDim+a.RopeDim, a.ValueDim, d.PrefillScale)

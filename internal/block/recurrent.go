@@ -46,12 +46,21 @@ func (a Recurrent) footprint(s Split, inputs ...Matrix) Footprint {
 	}
 }
 
-// recurrent returns the kernels of a sublayer whose state follows a rule.
-// It has some small kernels, and the rule launches scan more.
-func (d *Device) recurrent(f Footprint, small, scan int, rule kernel.LinearAttention) Kernels {
-	k := d.projections(f.Matrices, scan)
-	k.addSmall(small)
-	k.Decode = func(b *Batch) (work, links units.Micros) { return rule.Decode(b.Decodes, b.Width), 0 }
-	k.Prefill = func(b *Batch) units.Micros { return rule.Prefill(b.Chunks, b.PromptTokens) }
+// follow adds to a sublayer's kernels those of the rule that its state follows.
+func (a Recurrent) follow(d *Device, k Kernels, rule func(kernel.Recurrence, kernel.Scale) kernel.LinearAttention) Kernels {
+	heads := kernel.Recurrence{
+		KeyHeads: shard(a.KeyHeads, d.TP), ValueHeads: shard(a.ValueHeads, d.TP),
+		KeyDim: a.KeyDim, ValueDim: a.ValueDim, BF16State: a.BF16State,
+	}
+	decode, prefill := rule(heads, d.DecodeScale), rule(heads, d.PrefillScale)
+	k.Decode = func(b *Batch) (work, links units.Micros) { return decode.Decode(b.Decodes, b.Width), 0 }
+	k.Prefill = func(b *Batch) units.Micros { return prefill.Prefill(b.Chunks, b.PromptTokens) }
 	return k
+}
+
+// addGatedNorm adds the kernel that reads the rule's output and its gate, and writes their product.
+func (a Recurrent) addGatedNorm(k *Kernels, s Split) {
+	_, values, _ := a.widths(s)
+	k.addSmall(1)
+	k.SmallBytes += float64(3 * ActivationBytes * values)
 }

@@ -43,9 +43,10 @@ func scaledFP8Bytes(values int) int { return values + fp32Bytes*shard(values, 12
 // Kernels implements [Block].
 func (a SparseMLA) Kernels(d *Device) Kernels {
 	k := a.kernels(d, a.Footprint(d.Split).Matrices, a.selected())
-	var indexer kernel.Indexer // which takes no time in a layer that shares another's
+	var indexer, promptIndexer kernel.Indexer // which take no time in a layer that shares another's
 	if a.IndexHeads > 0 {
 		indexer = d.Indexer(a.IndexHeads, a.IndexDim, d.DecodeScale)
+		promptIndexer = d.Indexer(a.IndexHeads, a.IndexDim, d.PrefillScale)
 		k.Launches += 4 // its norm, rotary embedding, quantisation and cache write, which its formulas time
 	}
 	attend := k.Decode
@@ -63,7 +64,7 @@ func (a SparseMLA) Kernels(d *Device) Kernels {
 		if b.Longest <= a.TopK { // every key would be selected
 			return dense(b)
 		}
-		return indexer.Prefill(b.PromptTokens, b.Pairs) + sparse.Time(b.PromptTokens, b.Local[selected].Pairs)
+		return promptIndexer.Prefill(b.PromptTokens, b.Pairs) + sparse.Time(b.PromptTokens, b.Local[selected].Pairs)
 	}
 	return k
 }

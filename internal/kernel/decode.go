@@ -34,6 +34,7 @@ type Decode struct {
 	pairUS          float64 // arithmetic for one query row on one cached token, over all KV heads
 	blockUS         float64 // for one sequence's thread blocks, at up to Tile query rows
 	group, tile     int     // query heads for each KV head, and what their rows are padded to
+	ownKeys         bool
 }
 
 // DecodeAttention returns grouped-query attention for one GPU's heads.
@@ -72,12 +73,22 @@ func (sh decodeShape) kernel(c fitted.Values, r rates, kv units.Precision, headS
 	}
 }
 
+// OwnKeys returns the kernel for sparse attention, in which the queries of one
+// sequence each select their own keys, and so share no reads.
+func (k Decode) OwnKeys() Decode {
+	k.ownKeys = true
+	return k
+}
+
 // Time returns the time for sequences whose contexts sum to totalContext.
 // Several queries of one sequence, as in speculative decoding, share one read
 // of its cache.
 func (k Decode) Time(sequences, queriesEach int, totalContext float64) units.Micros {
 	if sequences <= 0 {
 		return 0
+	}
+	if k.ownKeys {
+		sequences, queriesEach, totalContext = sequences*queriesEach, 1, totalContext*float64(queriesEach)
 	}
 	b, rows := float64(sequences), k.group*queriesEach
 	memory := totalContext*k.tokenUS + b*float64(queriesEach)*k.queryUS

@@ -53,18 +53,17 @@ var ConvolutionFormula = &fitted.Formula{Name: "convolution", Variants: noVarian
 const (
 	deltaChunk = 64  // tokens in a chunk of the delta rule
 	mambaChunk = 128 // and of Mamba-2's scan
-	stateBytes = 4   // the recurrent state is FP32
 	convWidth  = 4   // tokens that the short convolution sees
 )
 
 // A Convolution is the short causal convolution before a recurrence, over prompts.
 type Convolution struct{ floorUS, tokenUS, slots float64 }
 
-// Convolution returns the kernel for some channels.
-func (d Device) Convolution(channels int, s Scale) Convolution {
+// Convolution returns the kernel over the queries, keys and values of some heads.
+func (d Device) Convolution(h Recurrence, s Scale) Convolution {
 	c, r := d.find(ConvolutionFormula, ""), d.rates(units.BF16, s)
 	floor, memory, slots := c[0], c[1], c[2]
-	return Convolution{floorUS: floor * r.Floor, tokenUS: 2 * 2 * float64(channels) * r.byteUS / memory, slots: slots}
+	return Convolution{floorUS: floor * r.Floor, tokenUS: 2 * 2 * float64(h.channels()) * r.byteUS / memory, slots: slots}
 }
 
 // Time returns the time for tokens spread over sequences.
@@ -85,33 +84,39 @@ type LinearAttention struct {
 	scan        Scan
 }
 
-// A recurrence is one GPU's heads. Each value head has a state of keyDim by valueDim.
-type recurrence struct{ keyHeads, valueHeads, keyDim, valueDim int }
+// A Recurrence is one GPU's heads. Each value head has a state of KeyDim by ValueDim.
+// Mamba-2's groups are its key heads, and the size of its state is their width.
+type Recurrence struct {
+	KeyHeads, ValueHeads, KeyDim, ValueDim int
+	BF16State                              bool // otherwise FP32, as in every measurement
+}
 
-func (h recurrence) values() int    { return h.valueHeads * h.valueDim }
-func (h recurrence) channels() int  { return 2*h.keyHeads*h.keyDim + h.values() }
-func (h recurrence) bytes() float64 { return float64(h.values()*h.keyDim) * stateBytes }
+func (h Recurrence) values() int   { return h.ValueHeads * h.ValueDim }
+func (h Recurrence) channels() int { return 2*h.KeyHeads*h.KeyDim + h.values() }
 
-// LinearAttention returns Gated DeltaNet for one GPU's heads.
-func (d Device) LinearAttention(keyHeads, valueHeads, keyDim, valueDim int, s Scale) LinearAttention {
-	h := recurrence{keyHeads, valueHeads, keyDim, valueDim}
+func (h Recurrence) bytes() float64 {
+	if h.BF16State {
+		return float64(2 * h.values() * h.KeyDim)
+	}
+	return float64(fp32Bytes * h.values() * h.KeyDim)
+}
+
+// LinearAttention returns Gated DeltaNet.
+func (d Device) LinearAttention(h Recurrence, s Scale) LinearAttention {
 	return d.recurrent(LinearDecodeFormula, h, Convolution{}, d.scan(LinearPrefillFormula, h, deltaChunk, s), s)
 }
 
-// KDA returns Kimi delta attention for one GPU's heads.
-func (d Device) KDA(heads, dim int, s Scale) LinearAttention {
-	h := recurrence{heads, heads, dim, dim}
-	return d.recurrent(KDADecodeFormula, h, d.Convolution(h.channels(), s), d.KDAScan(heads, dim, s), s)
+// KDA returns Kimi delta attention.
+func (d Device) KDA(h Recurrence, s Scale) LinearAttention {
+	return d.recurrent(KDADecodeFormula, h, d.Convolution(h, s), d.KDAScan(h, s), s)
 }
 
-// Mamba2 returns a Mamba-2 mixer for one GPU's heads and groups. No table times
-// its decode, which is taken to move its state as well as KDA's does.
-func (d Device) Mamba2(heads, headDim, groups, stateDim int, s Scale) LinearAttention {
-	h, scan := recurrence{groups, heads, stateDim, headDim}, d.MambaScan(heads, headDim, groups, stateDim, s)
-	return d.recurrent(KDADecodeFormula, h, d.Convolution(h.channels(), s), scan, s)
+// Mamba2 returns a Mamba-2 mixer. No table times its decode, which is taken to move its state as well as KDA's does.
+func (d Device) Mamba2(h Recurrence, s Scale) LinearAttention {
+	return d.recurrent(KDADecodeFormula, h, d.Convolution(h, s), d.MambaScan(h, s), s)
 }
 
-func (d *Device) recurrent(f *fitted.Formula, h recurrence, convolution Convolution, scan Scan, s Scale) LinearAttention {
+func (d *Device) recurrent(f *fitted.Formula, h Recurrence, convolution Convolution, scan Scan, s Scale) LinearAttention {
 	decode, verify, r := d.find(f, ""), d.find(LinearVerifyFormula, ""), d.rates(units.BF16, s)
 	floor, memory := decode[0], decode[1]
 	verifyFloor, step, load, drafts := verify[0], verify[1], verify[2], verify[3]
@@ -154,26 +159,26 @@ type Scan struct {
 }
 
 // KDAScan returns the prefill of [Device.KDA] without its convolution.
-func (d Device) KDAScan(heads, dim int, s Scale) Scan {
-	return d.scan(KDAPrefillFormula, recurrence{heads, heads, dim, dim}, deltaChunk, s)
+func (d Device) KDAScan(h Recurrence, s Scale) Scan {
+	return d.scan(KDAPrefillFormula, h, deltaChunk, s)
 }
 
 // MambaScan returns the prefill of [Device.Mamba2] without its convolution.
-func (d Device) MambaScan(heads, headDim, groups, stateDim int, s Scale) Scan {
-	k := d.scan(MambaPrefillFormula, recurrence{groups, heads, stateDim, headDim}, mambaChunk, s)
-	k.headsPerSM = float64(heads) / float64(d.GPU.SMs)
+func (d Device) MambaScan(h Recurrence, s Scale) Scan {
+	k := d.scan(MambaPrefillFormula, h, mambaChunk, s)
+	k.headsPerSM = float64(h.ValueHeads) / float64(d.GPU.SMs)
 	return k
 }
 
-func (d *Device) scan(f *fitted.Formula, h recurrence, chunkTokens int, s Scale) Scan {
+func (d *Device) scan(f *fitted.Formula, h Recurrence, chunkTokens int, s Scale) Scan {
 	c, r := d.find(f, ""), d.rates(units.BF16, s)
 	floor, passes, chunk, scan, state := c[0], c[1], c[2], c[3], c[4]
-	headSize := float64(h.keyDim*h.valueDim) / (128 * 128)
+	headSize := float64(h.KeyDim*h.ValueDim) / (128 * 128)
 	return Scan{
 		floorUS:     floor * r.Floor,
 		tokenUS:     passes * 2 * float64(h.channels()+h.values()) * r.byteUS,
 		sequenceUS:  state * h.bytes() * r.byteUS,
-		chunkUS:     chunk * headSize * float64(h.valueHeads) / r.sms * r.Compute,
+		chunkUS:     chunk * headSize * float64(h.ValueHeads) / r.sms * r.Compute,
 		scanUS:      scan * headSize * r.Compute,
 		chunkTokens: chunkTokens,
 	}

@@ -29,7 +29,7 @@ var SparsePrefillFormula = &fitted.Formula{Name: "sparse-prefill", Variants: cac
 	{Name: "slots", Typical: 1024, Max: 2048}, // selections that a query pays for even if it has fewer keys
 }}
 
-// fp32Bytes is the size of a score, and of a key's scale.
+// fp32Bytes is the size of a score, of a key's scale, and of an element of a state.
 const fp32Bytes = 4
 
 // An Indexer is the part of DeepSeek sparse attention that scores every cached

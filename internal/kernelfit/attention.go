@@ -142,8 +142,9 @@ func readLinearAttention(r *row) {
 	if key.decode {
 		f, deployed = kernel.LinearDecodeFormula, true
 	}
+	heads := kernel.Recurrence{KeyHeads: key.shape[0], ValueHeads: key.shape[1], KeyDim: key.shape[2], ValueDim: key.shape[3]}
 	r.add(f, "", sample{shape: key.shape, deployed: deployed, predict: func(t trial) units.Micros {
-		k := key.on.device(t.kernels).LinearAttention(key.shape[0], key.shape[1], key.shape[2], key.shape[3], asFitted)
+		k := key.on.device(t.kernels).LinearAttention(heads, asFitted)
 		if key.decode {
 			return k.Decode(key.batch, 1)
 		}

@@ -115,6 +115,31 @@ var tables = []struct{ header, rows, sets string }{
 		"indexer-decode hopper sglang,indexer-prefill hopper sglang,sparse-prefill hopper sglang bf16",
 	},
 	{
+		"phase model compress_ratio weight_dtype kv_dtype q_heads batch new_tokens past_tokens",
+		"decode DeepSeek-V4-Pro 4 fp8_block fp8 16 1 1 #;prefill DeepSeek-V4-Flash 128 fp8_block fp8 8 1 # 0",
+		"compressed-decode hopper sglang,compressed-prefill hopper sglang",
+	},
+	{
+		"phase timing weight_dtype kv_dtype q_heads kv_heads batch new_tokens past_tokens",
+		"decode graph bf16 fp8 16 1 1 1 #;prefill eager bf16 fp8 16 1 1 # 0;prefill eager bf16 bf16 16 1 1 8192 #",
+		"block-sparse-decode hopper sglang fp8,block-sparse-prefill hopper sglang bf16",
+	},
+	{
+		"op model compress_ratio scores batch new_tokens past_tokens",
+		"top_k DeepSeek-V4-Pro 4 top_last 1 # 8192;index_scores DeepSeek-V4-Pro 4 none 1 # 8192", "top-k hopper sglang",
+	},
+	{
+		"kernel phase heads head_dim batch seq_tokens",
+		"kda_fused_decode decode 12 128 # 1;conv1d verify 12 128 # 4;rule verify 12 128 # 4;chunk_kda prefill 12 128 1 #",
+		"kda-decode hopper sglang,linear-verify hopper sglang,kda-prefill hopper sglang",
+	},
+	{
+		"kernel phase heads head_dim state_dim groups batch seq_tokens",
+		"conv1d prefill 64 64 128 8 1 #;scan prefill 64 64 128 8 1 #", "convolution hopper sglang,mamba-prefill hopper sglang",
+	},
+	{"op hidden streams tokens", "pre 4096 4 #;post 4096 4 #", "hyper-connection hopper sglang"},
+	{"kernel gated " + expertColumns, "fused_moe 0 bf16 4096 2048 8 64 1 8 # 8 # 512", "ungated-experts hopper sglang bf16"},
+	{
 		"kernel phase dtype gpus hidden top_k experts sms tokens_per_gpu notify_us",
 		"deepep_normal dispatch fp8_block 16 4096 8 128 20 # 30;deepep_low_latency combine bf16 8 4096 8 128 0 # 0",
 		"combine hopper sglang deepep-ll,dispatch hopper sglang deepep-ht network",

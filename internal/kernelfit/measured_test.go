@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/kernel"
 	"moesim/internal/textfile"
@@ -123,5 +124,76 @@ func TestUnseenMeasurements(t *testing.T) {
 			continue
 		}
 		t.Logf("%s: %d rows, %.1f", c.name, len(errs), *e)
+	}
+}
+
+// measuredBlock returns the block that a row of a module table timed, and its heads, unless the row is known to mislead.
+func measuredBlock(r *row, s step) (b block.Block, heads int, ok bool) {
+	weights, ok := r.weights("weight_dtype")
+	if r.text("model") == "" {
+		m3 := miniMaxM3(weights, r.cache())
+		return m3, m3.Heads, ok && (r.text("timing") == "graph" || s.past >= 1<<18 && s.fresh >= 256)
+	}
+	v4, _ := readCompressed(r)
+	v4.Input, v4.Output, v4.KV = weights, weights, r.cache()
+	return v4, v4.Heads, weights == units.FP8 && (r.text("phase") != "decode" || !s.tiedScores(v4))
+}
+
+// blockTime returns what a simulation charges for a block on one GPU, without the norm before it.
+func blockTime(b block.Block, tp int, s step, decode bool) units.Micros {
+	split, gpu := block.Split{TP: tp, DCP: 1}, s.on.gpu.WithDefaults()
+	d := &block.Device{
+		Device: s.on.device(nil), Split: split, Spans: b.Footprint(split).Spans,
+		Fabric: collective.New(gpu, s.on.engine, nil, collective.Scale{}),
+	}
+	k, batch := b.Kernels(d), block.Batch{Decodes: s.batch, Width: 1}
+	own := k.ByTokens(s.tokens())
+	us := own.Work() + d.Elementwise(asFitted).Chain(k.SmallKernels-1, k.SmallBytes*float64(s.tokens()))
+	if !decode {
+		for range s.batch {
+			batch.AddChunk(d.Spans, s.past, s.fresh)
+		}
+		return us + k.Prefill(&batch)
+	}
+	batch.Context = int64(s.batch * s.context())
+	for i, span := range d.Spans {
+		batch.Local[i].Context = int64(s.batch * min(s.context(), span.Limit))
+	}
+	work, _ := k.Decode(&batch)
+	return us + work
+}
+
+// The blocks that a simulation adds up take as long as the measured ones, so nothing is counted twice.
+func TestBlocksMatchMeasuredModules(t *testing.T) {
+	errs := map[string][]float64{}
+	for _, name := range []string{"compressed_attention_module", "block_sparse_attention_module"} {
+		table, err := openTable(filepath.Join(measuredDir(t)+"-operators", name+".csv.gz"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := &row{measurements: newMeasurements(), table: table, columns: map[string]int{}}
+		for table.Next() && r.begin() {
+			s, group := readStep(r), name+" "+r.text("phase")
+			if s.past >= 131071 {
+				group += " from 128k tokens"
+			} else if table.Line()%20 != 0 {
+				continue
+			}
+			if b, heads, ok := measuredBlock(r, s); ok {
+				us := blockTime(b, heads/r.size("q_heads"), s, r.text("phase") == "decode")
+				errs[group] = append(errs[group], float64(us)/r.latencyUS-1)
+			}
+		}
+		table.Close()
+	}
+	if len(errs) != 8 {
+		t.Errorf("%d groups of rows, want 8", len(errs))
+	}
+	for _, group := range slices.Sorted(maps.Keys(errs)) {
+		e := summarize(errs[group])
+		t.Logf("%s: %d rows, %.1f", group, len(errs[group]), *e)
+		if e.MedianPct > 12 {
+			t.Errorf("%s has a median error over 12%%", group)
+		}
 	}
 }

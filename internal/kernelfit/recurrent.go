@@ -11,12 +11,13 @@ import (
 // A call is the heads and the batch that a recurrent layer's kernel was given.
 type call struct {
 	on                target
-	heads, dim        int
+	heads             kernel.Recurrence
 	batch, tokensEach int
 }
 
 func readCall(r *row) call {
-	return call{r.on, r.size("heads"), r.size("head_dim"), r.size("batch"), r.size("seq_tokens")}
+	n, dim := r.size("heads"), r.size("head_dim")
+	return call{r.on, kernel.Recurrence{KeyHeads: n, ValueHeads: n, KeyDim: dim, ValueDim: dim}, r.size("batch"), r.size("seq_tokens")}
 }
 
 // A prefiller is a kernel that takes prompts.
@@ -31,14 +32,14 @@ func (c call) addPrefill(r *row, f *fitted.Formula, build func(kernel.Device) pr
 	}
 	tokens := c.batch * c.tokensEach
 	r.add(f, "", sample{
-		shape:    [4]int{c.heads},
+		shape:    [4]int{c.heads.ValueHeads},
 		deployed: c.tokensEach >= 256 && tokens <= 32768,
 		predict:  func(t trial) units.Micros { return build(c.on.device(t.kernels)).Time(c.batch, tokens) },
 	})
 }
 
-func (c call) addConvolution(r *row, channels int) {
-	c.addPrefill(r, kernel.ConvolutionFormula, func(d kernel.Device) prefiller { return d.Convolution(channels, asFitted) })
+func (c call) addConvolution(r *row) {
+	c.addPrefill(r, kernel.ConvolutionFormula, func(d kernel.Device) prefiller { return d.Convolution(c.heads, asFitted) })
 }
 
 func readKDA(r *row) {
@@ -46,9 +47,9 @@ func readKDA(r *row) {
 	convolution := strings.Contains(name, "conv")
 	switch phase := r.text("phase"); {
 	case phase == "prefill" && convolution:
-		c.addConvolution(r, 3*c.heads*c.dim)
+		c.addConvolution(r)
 	case phase == "prefill":
-		c.addPrefill(r, kernel.KDAPrefillFormula, func(d kernel.Device) prefiller { return d.KDAScan(c.heads, c.dim, asFitted) })
+		c.addPrefill(r, kernel.KDAPrefillFormula, func(d kernel.Device) prefiller { return d.KDAScan(c.heads, asFitted) })
 	case strings.Contains(name, "fused_kda_decode"), strings.Contains(name, "kda_fused_decode"):
 		c.addDecode(r) // it includes the convolution
 	default:
@@ -64,21 +65,22 @@ func (c call) addDecode(r *row) {
 	if c.tokensEach > 1 {
 		f = kernel.LinearVerifyFormula
 	}
-	r.add(f, "", sample{shape: [4]int{c.heads}, deployed: true, predict: func(t trial) units.Micros {
-		return c.on.device(t.kernels).KDA(c.heads, c.dim, asFitted).Decode(c.batch, c.tokensEach)
+	r.add(f, "", sample{shape: [4]int{c.heads.ValueHeads}, deployed: true, predict: func(t trial) units.Micros {
+		return c.on.device(t.kernels).KDA(c.heads, asFitted).Decode(c.batch, c.tokensEach)
 	}})
 }
 
 // readMamba keeps prefill, since the decode rows have the convolution alone.
 func readMamba(r *row) {
-	c, groups, stateDim := readCall(r), r.size("groups"), r.size("state_dim")
+	c := readCall(r)
+	c.heads.KeyHeads, c.heads.KeyDim = r.size("groups"), r.size("state_dim")
 	switch {
 	case r.text("phase") != "prefill":
 	case strings.Contains(r.text("kernel"), "conv"):
-		c.addConvolution(r, c.heads*c.dim+2*groups*stateDim)
+		c.addConvolution(r)
 	default:
 		c.addPrefill(r, kernel.MambaPrefillFormula, func(d kernel.Device) prefiller {
-			return d.MambaScan(c.heads, c.dim, groups, stateDim, asFitted)
+			return d.MambaScan(c.heads, asFitted)
 		})
 	}
 }

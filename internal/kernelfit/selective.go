@@ -3,6 +3,7 @@ package kernelfit
 import (
 	"strings"
 
+	"moesim/internal/block"
 	"moesim/internal/kernel"
 	"moesim/units"
 )
@@ -33,112 +34,87 @@ func (s step) time(k *kernel.Selective, decode bool, reads kernel.Reads) units.M
 	return k.Prefill(s.tokens(), reads)
 }
 
-// DeepSeek-V4's sizes that its models share.
-const (
-	compressedDim        = 512
-	compressedWindow     = 128
-	compressedIndexHeads = 64
-	indexedRatio         = 4 // layers of this ratio have an indexer
-	outputRank           = 1024
-	headsPerGroup        = 8
-)
-
-// compressedGeometry is a model's attention block, from its config.json.
-type compressedGeometry struct {
-	model                   string
-	hidden, queryRank, topK int
-}
-
-var compressedGeometries = []compressedGeometry{
-	{"deepseek-v4-pro", 7168, 1536, 1024},
-	{"deepseek-v4-flash", 4096, 1024, 512},
-}
-
-func readCompressedGeometry(r *row) (compressedGeometry, bool) {
-	for _, g := range compressedGeometries {
-		if strings.Contains(r.text("model"), g.model) {
-			return g, true
-		}
+// gemms returns the time of a block's projections, as a simulation counts them.
+func (s step) gemms(b block.Block, tp int) func(*kernel.Table) units.Micros {
+	return func(t *kernel.Table) units.Micros {
+		d := block.Device{Device: s.on.device(t)}
+		us, _ := d.GEMMs(asFitted, b.Footprint(block.Split{TP: tp, DCP: 1}).Matrices...).Time(s.tokens())
+		return us
 	}
-	return compressedGeometry{}, false
 }
 
-// A compressedBlock is a timed block: projections, compressor, any indexer, and attention.
-type compressedBlock struct {
-	compressedGeometry
-	step
-	weights      units.Precision
-	heads, ratio int
+// indexedRatio is the compression of those of DeepSeek-V4's layers that have an indexer.
+const indexedRatio = 4
+
+// readCompressed returns the block that a row of DeepSeek-V4 names, with the sizes of its config.json.
+func readCompressed(r *row) (block.Compressed, bool) {
+	b := block.Compressed{HeadDim: 512, OutputRank: 1024, Window: 128, Ratio: r.size("compress_ratio")}
+	switch model := r.text("model"); {
+	case strings.Contains(model, "deepseek-v4-pro"):
+		b.Hidden, b.Heads, b.QueryRank, b.OutputGroups, b.TopK = 7168, 128, 1536, 16, 1024
+	case strings.Contains(model, "deepseek-v4-flash"):
+		b.Hidden, b.Heads, b.QueryRank, b.OutputGroups, b.TopK = 4096, 64, 1024, 8, 512
+	default:
+		return b, false
+	}
+	if b.Ratio == indexedRatio {
+		b.IndexHeads, b.IndexDim = 64, indexDim
+	} else {
+		b.TopK = 0
+	}
+	return b, true
 }
 
-// readCompressedBlock leaves out the decode rows of SGLang and TensorRT-LLM that
-// have more entries than are selected. Dummy weights give equal scores, on
-// which their top-k takes up to 20 times as long.
+// tiedScores reports whether a row's decode met equal scores, which dummy weights give.
+// The top-k of SGLang and TensorRT-LLM then takes up to 20 times as long.
+func (s step) tiedScores(b block.Compressed) bool {
+	return s.on.engine != "vllm" && b.TopK > 0 && s.past > b.TopK*b.Ratio
+}
+
 func readCompressedBlock(r *row) {
-	g, known := readCompressedGeometry(r)
+	b, known := readCompressed(r)
 	weights, ok := r.weights("weight_dtype")
-	b := compressedBlock{g, readStep(r), weights, r.size("q_heads"), r.size("compress_ratio")}
-	kv, decode := r.cache(), r.text("phase") == "decode"
-	shape := kernel.SelectiveShape{Heads: b.heads, KVHeads: 1, HeadDim: compressedDim}
-	ratio := float64(b.ratio)
-	reads := kernel.Reads{Attended: b.pairs(compressedWindow) + b.pairs(0)/ratio}
-	if b.ratio == indexedRatio {
-		shape.IndexHeads, shape.IndexDim = compressedIndexHeads, indexDim
-		reads = kernel.Reads{
-			Attended: b.pairs(compressedWindow) + b.pairs(b.topK*b.ratio)/ratio,
-			Scored:   b.pairs(0) / ratio, Longest: float64(b.context()) / ratio,
-		}
-	}
-	tied := decode && r.on.engine != "vllm" && reads.Longest > float64(b.topK+1)
-	if !known || !ok || tied {
+	s, heads, kv, decode := readStep(r), r.size("q_heads"), r.cache(), r.text("phase") == "decode"
+	if !known || !ok || b.Heads%heads != 0 || decode && s.tiedScores(b) {
 		return
 	}
-	f, deployed := kernel.CompressedPrefillFormula, b.tokens() >= 256 && b.tokens() <= 32768 && b.context() >= 256
+	b.Input, b.Output = weights, weights
+	shape := kernel.SelectiveShape{Heads: heads, KVHeads: 1, HeadDim: b.HeadDim, IndexHeads: b.IndexHeads, IndexDim: b.IndexDim}
+	ratio := float64(b.Ratio)
+	reads := kernel.Reads{Attended: s.pairs(b.Window) + s.pairs(b.TopK*b.Ratio)/ratio}
+	if b.TopK > 0 {
+		reads.Scored, reads.Longest = s.pairs(0)/ratio, float64(s.context())/ratio
+	}
+	f, deployed := kernel.CompressedPrefillFormula, s.tokens() >= 256 && s.tokens() <= 32768 && s.context() >= 256
 	if decode {
-		f, deployed = kernel.CompressedDecodeFormula, b.past >= 512 && b.batch <= 512
+		f, deployed = kernel.CompressedDecodeFormula, s.past >= 512 && s.batch <= 512
 	}
 	r.add(f, "", sample{
-		shape: [4]int{b.hidden, b.heads}, deployed: deployed, rest: b.projections,
+		shape: [4]int{b.Hidden, heads}, deployed: deployed, rest: s.gemms(b, b.Heads/heads),
 		standby: weights == units.BF16, // no checkpoint is
 		predict: func(t trial) units.Micros {
-			return b.time(b.on.device(t.kernels).CompressedAttention(kv, shape, asFitted), decode, reads)
+			return s.time(s.on.device(t.kernels).CompressedAttention(kv, shape, asFitted), decode, reads)
 		},
 	})
-}
-
-// projections returns the time of the block's GEMMs.
-func (b compressedBlock) projections(t *kernel.Table) units.Micros {
-	d, m := b.on.device(t), b.tokens()
-	own, groups := d.GEMM(b.weights, asFitted), units.CeilDiv(b.heads, headsPerGroup)
-	us := own.Time(m, b.queryRank+compressedDim, b.hidden) +
-		own.Time(m, b.heads*compressedDim, b.queryRank) +
-		own.Time(m, groups*outputRank, headsPerGroup*compressedDim) +
-		own.Time(m, b.hidden, groups*outputRank)
-	wide := d.GEMM(units.BF16, asFitted)
-	if b.ratio != indexedRatio {
-		return us + wide.Time(m, 2*compressedDim, b.hidden)
-	}
-	return us + wide.Time(m, 4*compressedDim+4*indexDim+compressedIndexHeads, b.hidden) +
-		own.Time(m, compressedIndexHeads*indexDim, b.queryRank)
 }
 
 // readIndexerPart keeps DeepSeek-V4's scoring and top-k. It leaves out SGLang's scoring,
 // whose sequences share one cache, top-k over equal scores, and contexts that are selected whole.
 func readIndexerPart(r *row) {
-	g, known := readCompressedGeometry(r)
-	s, ratio := readStep(r), float64(r.size("compress_ratio"))
+	b, known := readCompressed(r)
+	s, ratio := readStep(r), float64(b.Ratio)
 	pairs, longest := s.pairs(0)/ratio, float64(s.context())/ratio
 	x := sample{shape: [4]int{s.batch}, deployed: s.tokens() <= 32768 && s.context() >= 8192}
 	switch op := r.text("op"); {
-	case !known, longest <= float64(g.topK):
+	case !known, b.TopK == 0, longest <= float64(b.TopK):
 	case op == "index_scores" && r.on.engine != "sglang":
 		x.predict = func(t trial) units.Micros {
-			k := s.on.device(t.kernels).IndexScores(compressedIndexHeads, indexDim, asFitted)
+			k := s.on.device(t.kernels).IndexScores(b.IndexHeads, b.IndexDim, asFitted)
 			return k.Time(s.tokens(), float64(s.batch)*longest, pairs)
 		}
 		r.add(kernel.IndexScoresFormula, "", x)
 	case op == "top_k" && r.text("scores") != "flat":
-		decode, kept := strings.HasSuffix(r.text("kernel"), "v2"), s.pairs(g.topK*indexedRatio)/ratio
+		decode, kept := strings.HasSuffix(r.text("kernel"), "v2"), s.pairs(b.TopK*b.Ratio)/ratio
 		x.predict = func(t trial) units.Micros {
 			return s.on.device(t.kernels).TopK(decode, asFitted).Time(kept, pairs, longest)
 		}
@@ -146,37 +122,34 @@ func readIndexerPart(r *row) {
 	}
 }
 
-// MiniMax-M3's sizes.
-const (
-	blockSparseHidden = 6144
-	blockSparseDim    = 128
-	blockSparseTokens = 2048 // in the blocks that a query keeps
-)
+// miniMaxM3 returns that model's sparse block, with the sizes of its config.json.
+func miniMaxM3(weights, kv units.Precision) block.SparseGQA {
+	return block.SparseGQA{
+		GQA:        block.GQA{Hidden: 6144, Heads: 64, KVHeads: 4, HeadDim: 128, Input: weights, Output: weights, KV: kv},
+		IndexHeads: 4, IndexDim: indexDim, TopK: 2048,
+	}
+}
 
 // readBlockSparseBlock leaves out the rows that may show the host. Of the eager ones
 // it keeps SGLang's large steps; TensorRT-LLM's vary tenfold between neighbours.
 func readBlockSparseBlock(r *row) {
 	weights, ok := r.weights("weight_dtype")
 	s, kv, heads, kvHeads := readStep(r), r.cache(), r.size("q_heads"), r.size("kv_heads")
-	decode := r.text("phase") == "decode"
+	b, decode := miniMaxM3(weights, kv), r.text("phase") == "decode"
 	large := !decode && r.on.engine == "sglang" && (s.tokens() >= 8192 || s.past >= 1<<18 && s.fresh >= 256)
-	if !ok || r.text("timing") != "graph" && !large {
+	if !ok || b.Heads%heads != 0 || r.text("timing") != "graph" && !large {
 		return
 	}
 	shape := kernel.SelectiveShape{
-		Heads: heads, KVHeads: kvHeads, HeadDim: blockSparseDim, IndexHeads: kvHeads, IndexDim: indexDim,
+		Heads: heads, KVHeads: kvHeads, HeadDim: b.HeadDim, IndexHeads: kvHeads, IndexDim: indexDim,
 	}
-	reads := kernel.Reads{Attended: s.pairs(blockSparseTokens), Scored: s.pairs(0), Longest: float64(s.context())}
+	reads := kernel.Reads{Attended: s.pairs(b.TopK), Scored: s.pairs(0), Longest: float64(s.context())}
 	f, deployed := kernel.BlockSparsePrefillFormula, s.tokens() <= 32768 && s.context() >= 256
 	if decode {
 		f, deployed = kernel.BlockSparseDecodeFormula, s.past >= 511 && s.batch <= 512
 	}
 	r.add(f, string(kv), sample{
-		shape: [4]int{heads}, deployed: deployed,
-		rest: func(t *kernel.Table) units.Micros {
-			gemm, inputs := s.on.device(t).GEMM(weights, asFitted), (heads+2*kvHeads)*blockSparseDim+(kvHeads+1)*indexDim
-			return gemm.Time(s.tokens(), inputs, blockSparseHidden) + gemm.Time(s.tokens(), blockSparseHidden, heads*blockSparseDim)
-		},
+		shape: [4]int{heads}, deployed: deployed, rest: s.gemms(b, b.Heads/heads),
 		predict: func(t trial) units.Micros {
 			return s.time(s.on.device(t.kernels).BlockSparseAttention(kv, shape, asFitted), decode, reads)
 		},
