@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 
 	"moesim/input"
 	"moesim/internal/textfile"
@@ -20,19 +22,25 @@ const maxConfigBytes = 32 * units.MiB
 
 const (
 	configFile = "config.json"
+	paramsFile = "params.json" // Mistral's
 	quantFile  = "hf_quant_config.json"
 )
 
-// ReadConfig reads a Hugging Face config.json, or the one in a folder, with any
-// hf_quant_config.json beside it. X_config.json pairs with X_hf_quant_config.json.
+// ReadConfig reads a Hugging Face config.json or Mistral's params.json, or the one in a folder,
+// with any hf_quant_config.json beside it. X_config.json pairs with X_hf_quant_config.json.
 //
 // It goes by what the keys say, never by a model's name, and refuses keys that
 // look architectural but are not understood.
 func ReadConfig(path string) (Model, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		params := filepath.Join(path, paramsFile)
 		path = filepath.Join(path, configFile)
+		if !exists(path) && exists(params) {
+			path = params
+		}
 	}
-	if strings.HasSuffix(path, quantFile) {
+	plain := strings.TrimSuffix(path, ".gz")
+	if strings.HasSuffix(plain, quantFile) {
 		return Model{}, input.Problemf("", "describes only a quantisation").At(path, 0).Try("give the %s beside it", configFile)
 	}
 	config, err := readObject(path)
@@ -40,9 +48,10 @@ func ReadConfig(path string) (Model, error) {
 		return Model{}, err
 	}
 	var quant object
-	if stem, ok := strings.CutSuffix(path, configFile); ok {
-		if _, err := os.Stat(stem + quantFile); err == nil {
-			quant, err = readObject(stem + quantFile)
+	stem, paired := strings.CutSuffix(plain, configFile)
+	for _, beside := range []string{stem + quantFile, stem + quantFile + ".gz"} {
+		if paired && !quant.present() && exists(beside) {
+			quant, err = readObject(beside)
 			if err != nil {
 				return Model{}, err
 			}
@@ -52,14 +61,19 @@ func ReadConfig(path string) (Model, error) {
 	if err != nil {
 		return Model{}, err
 	}
-	m.Name, m.Source = configName(path), path
+	m.Name, m.Source = configName(plain), path
 	return m, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // configName names a model after its file, or its folder if the file is a plain config.json.
 func configName(path string) string {
 	name := filepath.Base(path)
-	if abs, err := filepath.Abs(path); err == nil && name == configFile {
+	if abs, err := filepath.Abs(path); err == nil && (name == configFile || name == paramsFile) {
 		name = filepath.Base(filepath.Dir(abs))
 	}
 	name = strings.TrimSuffix(strings.TrimSuffix(name, ".json"), "_config")
@@ -82,9 +96,23 @@ func readObject(path string) (object, error) {
 	return parseObject(path, text)
 }
 
+// pythonNumber matches what Python writes for numbers that JSON lacks, and strings, so as to pass over them.
+var pythonNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:\\.|[^"\\])*"|Infinity|NaN`) })
+
+// strictJSON spells Infinity as a huge number and NaN as text, which no size accepts.
+func strictJSON(text []byte) []byte {
+	if !bytes.Contains(text, []byte("Infinity")) && !bytes.Contains(text, []byte("NaN")) {
+		return text
+	}
+	return pythonNumber().ReplaceAllFunc(text, func(match []byte) []byte {
+		return or(map[string][]byte{"Infinity": []byte("1e308"), "NaN": []byte(`"NaN"`)}[string(match)], match)
+	})
+}
+
 func parseObject(path string, text []byte) (object, error) {
 	const hint = "give the raw config.json from the model's repository"
 	var values map[string]any
+	text = strictJSON(text)
 	err := json.Unmarshal(text, &values)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
@@ -105,16 +133,26 @@ func fromConfig(config, quant object) (Model, error) {
 		decoder = nested
 		decoder.inherit(config, "tie_word_embeddings", "quantization_config", "compression_config", "dtype", "torch_dtype")
 	}
+	words := spellings()
+	decoder.synonyms = words.Keys
+	decoder.flatten(words.Nested...)
+	decoder.layers = readLayerCount(decoder)
 	m := readShape(decoder)
 	embedded := decoder.object("quantization_config", "compression_config")
-	decoder.refuseUnread(architecturalKey, inertKey)
+	experts := decoder.allow("expert_dtype", "fp4", "fp8")
+	if experts != "" && embedded.values["quant_method"] != "fp8" {
+		decoder.refuse("expert_dtype is understood only beside the quant_method fp8")
+	}
+	if ignored := decoder.refuseUnread(words.Suspect.Regexp, words.Inert.Regexp); ignored != "" {
+		m.assume("These unknown keys are taken to change neither time nor memory: " + ignored + ".")
+	}
 	if err := config.problems.err(); err != nil {
 		return Model{}, err
 	}
 	if err := m.Validate(); err != nil {
 		return Model{}, locate(err, config.problems.file)
 	}
-	m, err := withQuantization(m, embedded, quant)
+	m, err := withQuantization(m, scheme{naming: namingOf(decoder), fp4Experts: experts == "fp4"}, embedded, quant)
 	if err != nil {
 		return Model{}, err
 	}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,15 +24,17 @@ const maxRoundedShare = 0.02
 type moduleSet struct {
 	names    map[string]bool
 	patterns []modulePattern
+	entries  []string // as they were written
 }
 
 type modulePattern struct {
-	prefix string // rules out most names far faster than expr does
-	expr   *regexp.Regexp
+	prefix, within string // what a name must start with and contain, which rules out most far faster than expr does
+	expr           *regexp.Regexp
 }
 
 func (s *moduleSet) add(q object, key string, entries ...string) {
 	const longestPattern = 1000
+	s.entries = append(s.entries, entries...)
 	for _, entry := range entries {
 		expr, isRegexp := strings.CutPrefix(entry, "re:")
 		switch {
@@ -53,7 +56,11 @@ func (s *moduleSet) add(q object, key string, entries ...string) {
 			return
 		}
 		prefix, _ := compiled.LiteralPrefix()
-		s.patterns = append(s.patterns, modulePattern{prefix, compiled})
+		within := prefix
+		if rest, err := regexp.Compile(strings.TrimPrefix(expr, ".*")); err == nil {
+			within, _ = rest.LiteralPrefix()
+		}
+		s.patterns = append(s.patterns, modulePattern{prefix, within, compiled})
 	}
 }
 
@@ -68,7 +75,7 @@ func (s moduleSet) contains(module string) bool {
 		}
 	}
 	return slices.ContainsFunc(s.patterns, func(p modulePattern) bool {
-		if !strings.HasPrefix(module, p.prefix) {
+		if !strings.HasPrefix(module, p.prefix) || !strings.Contains(module, p.within) {
 			return false
 		}
 		span := p.expr.FindStringIndex(module)
@@ -87,35 +94,26 @@ type modulePart struct {
 }
 
 // moduleParts lists the parts, first the one that sets the headline precision.
-func (m *Model) moduleParts() []modulePart {
-	mlp := func(within ...string) (modules [][]string) {
-		for _, projection := range [][]string{{"gate_proj", "gate_up_proj", "w1"}, {"up_proj", "gate_up_proj", "w3"}, {"down_proj", "w2"}} {
-			modules = append(modules, join([]string{"mlp.", "block_sparse_moe.", "feed_forward."}, join(within, projection)))
-		}
-		return modules
+func (m *Model) moduleParts(n *naming) []modulePart {
+	within := func(parents []string, modules [][]string) [][]string {
+		return tabulate(len(modules), func(i int) []string { return join(parents, modules[i]) })
 	}
-	inputs := [][]string{{"self_attn.q_proj", "self_attn.qkv_proj"}, {"self_attn.k_proj", "self_attn.qkv_proj"}, {"self_attn.v_proj", "self_attn.qkv_proj"}}
-	if m.Latent() {
-		inputs = [][]string{{"self_attn.q_b_proj", "self_attn.q_proj"}, {"self_attn.kv_a_proj_with_mqa"}, {"self_attn.kv_b_proj"}}
+	expert := func(id int) [][]string { return within(join(n.Routed, []string{fmt.Sprintf("%d.", id), ""}), n.MLP) }
+	with := func(sublayer layerType) func(layerType) bool {
+		return func(t layerType) bool { return t.has(sublayer) }
 	}
 	var (
-		cached     = func(l layerType) bool { return l.caches() }
-		linear     = func(l layerType) bool { return l.has(linearAttention) }
-		moe        = func(l layerType) bool { return l.has(routedExperts) }
-		shared     = func(l layerType) bool { return l.has(routedExperts) && m.SharedExperts > 0 }
-		attention  = whole(m.attention(fullAttention))
-		last       = len(attention) - 1
-		endExperts = slices.Concat(mlp("experts.0.", "experts."), mlp(fmt.Sprintf("experts.%d.", m.Experts-1), "experts."))
+		shared    = func(t layerType) bool { return t.has(routedExperts) && m.SharedExperts > 0 }
+		attention = whole(m.attention(fullAttention))
+		last      = len(attention) - len(n.Output)
 	)
 	parts := []modulePart{
-		{"routed experts", &m.Weights, moe, m.moe().Expert(1), m.Experts, endExperts},
-		{"dense MLPs", &m.DenseWeights, func(l layerType) bool { return l.has(denseMLP) }, whole(m.mlp(m.DenseWidth, "")), 1, mlp("")},
-		{"shared experts", &m.SharedWeights, shared, m.moe().Shared.Matrices(1), 1, mlp("shared_experts.", "shared_expert.")},
-		{"attention inputs", &m.AttentionWeights, cached, attention[:last], 1, inputs},
-		{"attention outputs", &m.OutputWeights, cached, attention[last:], 1, [][]string{{"self_attn.o_proj"}}},
-		{"linear attention", &m.LinearWeights, linear, whole(m.attention(linearAttention)), 1, [][]string{
-			{"linear_attn.in_proj_qkvz", "linear_attn.in_proj_qkv"}, {"linear_attn.in_proj_qkvz", "linear_attn.in_proj_z"}, {"linear_attn.out_proj"},
-		}},
+		{"routed experts", &m.Weights, with(routedExperts), m.moe().Expert(1), m.Experts, slices.Concat(expert(0), expert(m.Experts-1))},
+		{"dense MLPs", &m.DenseWeights, with(denseMLP), whole(m.mlp(m.DenseWidth, "")), 1, within(n.Dense, n.MLP)},
+		{"shared experts", &m.SharedWeights, shared, m.moe().Shared.Matrices(1), 1, within(n.Shared, n.MLP)},
+		{"attention inputs", &m.AttentionWeights, layerType.caches, attention[:last], 1, within(n.Attention, n.Inputs)},
+		{"attention outputs", &m.OutputWeights, layerType.caches, attention[last:], 1, within(n.Attention, n.Output)},
+		{"linear attention", &m.LinearWeights, with(linearAttention), whole(m.linear()), 1, n.Linear},
 	}
 	if m.Experts == 0 {
 		parts = parts[1:]
@@ -137,23 +135,36 @@ func join(heads, tails []string) (names []string) {
 }
 
 // applyScheme gives each part the precision that most of its modules have.
-func (m *Model) applyScheme(q object, s scheme) {
+func (m *Model) applyScheme(q object, s *scheme) {
 	if s.fp8KV {
 		m.KV = units.FP8
 	}
+	if head := s.precisionOf(s.Head, units.BF16); head != units.BF16 && !s.ordered && !m.TiedEmbeddings {
+		m.HeadWeights = head
+	}
 	var mixed []string
 	var rounded float64
-	for i, part := range m.moduleParts() {
-		p, layers, agreeing := m.commonPrecision(part, s)
-		if layers == 0 {
+	parts := m.moduleParts(&s.naming)
+	s.refuseUnknownModules(q, parts)
+	for i, part := range parts {
+		otherwise := s.general
+		if i == 0 && s.fp4Experts {
+			otherwise = units.MXFP4
+		}
+		votes, all := m.precisions(part, s, otherwise)
+		if all == 0 {
 			continue
 		}
+		if votes[""] > 0 {
+			q.refuse("dynamic both excludes and includes some of the %s", part.name)
+		}
+		p := slices.MaxFunc(slices.Sorted(maps.Keys(votes)), func(a, b units.Precision) int { return votes[a] - votes[b] })
 		if i == 0 || p != m.Weights {
 			*part.precision = p
 		}
-		if agreeing < 1 {
+		if others := all - votes[p]; others > 0 {
 			mixed = append(mixed, part.name)
-			rounded += (1 - agreeing) * float64(layers*part.copies) * float64(block.Params(part.matrices...))
+			rounded += float64(others*part.copies) / float64(len(part.modules)) * float64(block.Params(part.matrices...))
 		}
 	}
 	switch share := rounded / float64(m.TotalParams()); {
@@ -164,23 +175,55 @@ func (m *Model) applyScheme(q object, s scheme) {
 	}
 }
 
-// commonPrecision returns a part's most common precision, the number of layers
-// that have the part, and the share of its modules that have that precision.
-func (m *Model) commonPrecision(part modulePart, s scheme) (common units.Precision, layers int, share float64) {
-	votes := map[units.Precision]int{}
+// precisions counts a part's modules over all layers, by precision and in all.
+func (m *Model) precisions(part modulePart, s *scheme, otherwise units.Precision) (votes map[units.Precision]int, all int) {
+	votes = map[units.Precision]int{}
 	for i, t := range m.layerTypes() {
 		if !part.in(t) {
 			continue
 		}
-		layers++
-		stems := join([]string{"model.", "model.language_model.", "language_model.model."}, []string{fmt.Sprintf("layers.%d.", i)})
+		stems := join(s.Layers, []string{fmt.Sprintf("%d.", i)})
 		for _, spellings := range part.modules {
-			p := s.precisionOf(join(stems, spellings))
-			votes[p]++
-			if votes[p] > votes[common] {
-				common = p
-			}
+			votes[s.precisionOf(join(stems, spellings), otherwise)]++
+			all++
 		}
 	}
-	return common, layers, float64(votes[common]) / float64(max(1, layers*len(part.modules)))
+	return votes, all
+}
+
+var (
+	moduleNumber = regexp.MustCompile(`\.\d+\b`)
+	// largeModule matches the names of modules that may hold many weights.
+	largeModule = regexp.MustCompile(`expert|mlp|ffn|moe|feed|att(n|ention)|mixer|proj|\bfc|\bw[a-z0-9]\b`)
+	// minorModule matches those that, even so, hold few or belong to no decoder layer.
+	minorModule = regexp.MustCompile(`vis(ion|ual)|vit|audio|projector|mtp|norm|bias|scale|rotary|sinks|index|compressor|conv|router|` +
+		`(gate|wg|A_log|\.D|_[ab]|_ba|\.[bg]_proj|(_a|[fg]_b|eh|latent)_proj)(\.weight)?\*?$|routed_expert_|shared_head|hc_|_res_`)
+)
+
+// refuseUnknownModules refuses lists that name a layer's large modules in a way that
+// is not known, since those modules would otherwise silently get the wrong precision.
+func (s *scheme) refuseUnknownModules(q object, parts []modulePart) {
+	var known, unknown []string
+	for _, part := range parts {
+		known = append(known, join(join(s.Layers, []string{"0."}), slices.Concat(part.modules...))...)
+	}
+	entries, seen := slices.Clip(s.excluded.entries), map[string]bool{}
+	for _, t := range s.targeted {
+		entries = append(entries, t.modules.entries...)
+	}
+	for _, entry := range entries {
+		first := moduleNumber.ReplaceAllString(entry, ".0")
+		if seen[first] || len(seen) == maxModulePatterns || strings.HasPrefix(entry, "re:") || !strings.Contains(first, ".0.") {
+			continue
+		}
+		seen[first] = true
+		var one moduleSet
+		one.add(q, "a list of modules", first)
+		if largeModule.MatchString(first) && !minorModule.MatchString(first) && !slices.ContainsFunc(known, one.contains) {
+			unknown = append(unknown, show(entry))
+		}
+	}
+	if len(unknown) > 0 {
+		q.refuse("the quantisation lists modules that are not understood: %s", brief(unknown))
+	}
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,10 +19,13 @@ var (
 
 // A scheme says which precision each module of a checkpoint has.
 type scheme struct {
-	excluded moduleSet       // left in BF16
-	targeted []target        // otherwise the first that matches decides
-	general  units.Precision // of the linear modules that remain
-	fp8KV    bool
+	naming
+	excluded   moduleSet       // left in BF16
+	targeted   []target        // otherwise the first that matches decides
+	general    units.Precision // of the linear modules that remain
+	fp4Experts bool            // the routed experts that remain are MXFP4
+	ordered    bool            // the file's order, which JSON loses, decides between an exclusion and a target
+	fp8KV      bool
 }
 
 type target struct {
@@ -29,24 +33,31 @@ type target struct {
 	precision units.Precision
 }
 
-func (s scheme) precisionOf(spellings []string) units.Precision {
-	if slices.ContainsFunc(spellings, s.excluded.contains) {
+// precisionOf returns a module's precision, which is otherwise unless a list names it, or "" if the lists leave it open.
+func (s *scheme) precisionOf(spellings []string, otherwise units.Precision) units.Precision {
+	excluded := slices.ContainsFunc(spellings, s.excluded.contains)
+	if excluded && !s.ordered {
 		return units.BF16
 	}
-	for _, t := range s.targeted {
-		if slices.ContainsFunc(spellings, t.modules.contains) {
-			return t.precision
-		}
+	i := slices.IndexFunc(s.targeted, func(t target) bool { return slices.ContainsFunc(spellings, t.modules.contains) })
+	switch {
+	case excluded && i >= 0:
+		return ""
+	case excluded:
+		return units.BF16
+	case i >= 0:
+		return s.targeted[i].precision
 	}
-	return cmp.Or(s.general, units.BF16)
+	return cmp.Or(otherwise, units.BF16)
 }
 
 // withQuantization applies a config's quantization_config and the quantisation
-// file beside it, either of which may be absent.
-func withQuantization(plain Model, embedded, file object) (Model, error) {
-	m := plain
+// file beside it, either of which may be absent. blank has what the rest of the config says.
+func withQuantization(plain Model, blank scheme, embedded, file object) (Model, error) {
+	m, first := plain, blank
 	if embedded.present() {
-		m.applyScheme(embedded, readScheme(embedded))
+		first.read(embedded)
+		m.applyScheme(embedded, &first)
 		if err := embedded.problems.err(); err != nil {
 			return Model{}, err
 		}
@@ -54,24 +65,39 @@ func withQuantization(plain Model, embedded, file object) (Model, error) {
 	if !file.present() {
 		return m, nil
 	}
-	stated := m.Weights
+	stated, second := m.Weights, blank
 	if nested := file.object("quantization"); nested.present() {
 		file = nested
 	}
+	if file.has("quantized_layers") && embedded.word("quant_method") == "fp8" { // some modules of an FP8 checkpoint were quantised again
+		second.general, second.excluded = first.general, first.excluded
+	}
 	m = plain
-	m.applyScheme(file, readScheme(file))
+	second.read(file)
+	m.applyScheme(file, &second)
 	if embedded.present() && m.Weights != stated && file.problems.err() == nil {
 		file.refuse("gives %s weights, but quantization_config in %s gives %s", m.Weights, embedded.problems.file, stated)
+	}
+	if !embedded.present() && second.general != "" && len(second.excluded.entries) == 0 {
+		m.assume("The quantisation lists no modules, so all are taken to be quantised.")
 	}
 	return m, file.problems.err()
 }
 
-func readScheme(q object) scheme {
-	var s scheme
-	for _, key := range []string{"modules_to_not_convert", "ignore", "ignored_layers", "exclude", "exclude_modules"} {
+func (s *scheme) read(q object) {
+	exclusions := []string{"modules_to_not_convert", "ignored_layers", "exclude", "ignore", "exclude_modules"}
+	mixed := q.word("quant_algo") == "mixed_precision"
+	if mixed { // ModelOpt's own exclusions then only name what it left as it was
+		exclusions = exclusions[:3]
+		q.skip("ignore", "exclude_modules", "moe_quant_algo")
+		s.readMixed(q)
+	}
+	for _, key := range exclusions {
 		s.excluded.add(q, key, q.texts(key)...)
 	}
 	switch method := q.word("quant_method"); {
+	case method == "mxfp8", method == "fp8" && show(q.values["weight_block_size"]) == "[1,32]":
+		s.general = units.MXFP8
 	case method == "fp8" && q.has("weight_block_size"):
 		s.general = units.FP8
 	case method == "fp8", method == "fbgemm_fp8":
@@ -84,8 +110,11 @@ func readScheme(q object) scheme {
 		s.readCompressedTensors(q)
 	case method == "quark":
 		s.readQuark(q)
+	case mixed && (method == "" || strings.HasPrefix(method, "modelopt")):
 	case strings.HasPrefix(method, "modelopt"), method == "" && (q.has("quant_algo") || q.has("kv_cache_quant_algo")):
-		s.readModelOpt(q)
+		if q.has("quant_algo") || !q.has("kv_cache_quant_algo") && !q.has("kv_cache_scheme") {
+			s.general = modelOptFormat(q)
+		}
 	case method == "":
 		q.refuse("the quantisation has neither quant_method nor quant_algo")
 	default:
@@ -93,7 +122,6 @@ func readScheme(q object) scheme {
 	}
 	s.readKV(q)
 	q.refuseUnread(selectiveKey, inertQuantKey)
-	return s
 }
 
 func (s *scheme) readKV(q object) {
@@ -114,37 +142,75 @@ func (s *scheme) readKV(q object) {
 
 // readIntegers reads AWQ and GPTQ.
 func (s *scheme) readIntegers(q object) {
-	s.general = units.INT4
 	if bits := q.size("bits", "w_bit"); bits != 4 {
 		q.refuse("bits is %d, but only 4-bit integer weights are modelled", bits)
 	}
-	for _, rule := range q.object("dynamic").keys() {
-		pattern, excludes := strings.CutPrefix(rule, "-:")
-		if !excludes {
-			q.refuse("dynamic has the rule %s, but only exclusions are understood", show(rule))
+	s.general = integerFormat(q)
+	rules := q.object("dynamic")
+	for _, rule := range rules.keys() {
+		if pattern, excludes := strings.CutPrefix(rule, "-:"); excludes {
+			s.excluded.add(q, "dynamic", "re:"+pattern)
+			continue
 		}
-		s.excluded.add(q, "dynamic", "re:"+pattern)
+		own, p := rules.object(rule), s.general
+		if own.has("bits") && own.size("bits") != 4 {
+			q.refuse("dynamic has the rule %s, but only 4-bit integer weights are modelled", show(rule))
+		}
+		if own.has("group_size") {
+			p = integerFormat(own)
+		}
+		if !strings.Contains(rule, "lm_head") { // which only its own switch quantises
+			s.ordered = true
+			s.addTarget(q, "dynamic", p, "re:"+strings.TrimPrefix(rule, "+:"))
+		}
 	}
 }
 
-func (s *scheme) readModelOpt(q object) {
+// integerFormat returns the 4-bit format whose groups are nearest in size. A size of -1 is a whole row.
+func integerFormat(w object) units.Precision {
+	if size := typed[float64](w, "a number", []string{"group_size", "q_group_size"}); size >= 128 || size < 0 {
+		return units.INT4G128
+	}
+	return units.INT4
+}
+
+func modelOptFormat(q object) units.Precision {
 	switch algo := q.word("quant_algo"); algo {
-	case "":
-		if !q.has("kv_cache_quant_algo") && !q.has("kv_cache_scheme") {
-			q.refuse("quant_algo is missing")
-		}
 	case "fp8", "fp8_per_channel_per_token":
-		s.general = units.FP8Tensor
+		return units.FP8Tensor
 	case "fp8_block_scales", "fp8_pb_wo":
-		s.general = units.FP8
+		return units.FP8
+	case "mxfp8":
+		return units.MXFP8
 	case "nvfp4", "nvfp4_awq":
-		s.general = units.NVFP4
+		return units.NVFP4
+	case "w4a16_nvfp4":
+		return units.NVFP4A16
 	case "mxfp4", "w4a16_mxfp4", "w4a8_mxfp4_fp8", "w4a8_mxfp4_mxfp8":
-		s.general = units.MXFP4
+		return units.MXFP4
 	case "w4a16", "w4a16_awq", "w4a16_gptq", "int4_awq":
-		s.general = units.INT4
+		return integerFormat(q)
+	case "":
+		q.refuse("quant_algo is missing")
 	default:
 		q.refuse("quant_algo %s is not understood", show(algo))
+	}
+	return units.BF16
+}
+
+// readMixed reads ModelOpt's format for each module.
+func (s *scheme) readMixed(q object) {
+	const key = "quantized_layers"
+	layers, modules := q.object(key), map[units.Precision][]string{}
+	if len(layers.values) == 0 {
+		q.refuse("quant_algo is MIXED_PRECISION, but %s is missing", key)
+	}
+	for _, name := range layers.keys() {
+		p := modelOptFormat(layers.object(name))
+		modules[p] = append(modules[p], name)
+	}
+	for _, p := range slices.Sorted(maps.Keys(modules)) {
+		s.addTarget(q, key, p, modules[p]...)
 	}
 }
 
@@ -177,7 +243,7 @@ func (s *scheme) readQuark(q object) {
 		case "fp4":
 			return weightFormat(w, key, "float", 4, false)
 		case "int4", "uint4":
-			return units.INT4
+			return integerFormat(w)
 		default:
 			q.refuse("%s has weights of dtype %s, which is not understood", key, show(dtype))
 			return units.BF16
@@ -211,6 +277,8 @@ func (s *scheme) addTarget(q object, key string, p units.Precision, patterns ...
 // weightFormat names the format of weights that key describes by their parts.
 func weightFormat(w object, key, kind string, bits int, blockScales bool) units.Precision {
 	switch {
+	case kind == "float" && bits == 8 && w.values["group_size"] == 32.0:
+		return units.MXFP8
 	case kind == "float" && bits == 8 && blockScales:
 		return units.FP8
 	case kind == "float" && bits == 8:
@@ -220,7 +288,7 @@ func weightFormat(w object, key, kind string, bits int, blockScales bool) units.
 	case kind == "float" && bits == 4 && w.size("group_size") == 32:
 		return units.MXFP4
 	case kind == "int" && bits == 4:
-		return units.INT4
+		return integerFormat(w)
 	}
 	w.refuse("%s has %d-bit weights of type %s in a format that is not understood", key, bits, show(kind))
 	return units.BF16

@@ -16,15 +16,24 @@ import (
 const (
 	denseKeys = `"num_hidden_layers": 6, "hidden_size": 512, "vocab_size": 1000, "max_position_embeddings": 4096,
 		"num_attention_heads": 8, "num_key_value_heads": 2, "intermediate_size": 2048, "hidden_act": "silu", "rms_norm_eps": 1e-6`
-	moeKeys    = `"num_experts": 64, "num_experts_per_tok": 4, "moe_intermediate_size": 256`
-	linearKeys = `"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 32, "linear_value_head_dim": 32`
-	mixedKeys  = moeKeys + `, "n_shared_experts": 1, "first_k_dense_replace": 1`
+	moeKeys        = `"num_experts": 64, "num_experts_per_tok": 4, "moe_intermediate_size": 256`
+	linearKeys     = `"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 32, "linear_value_head_dim": 32`
+	latentKeys     = `"kv_lora_rank": 128, "qk_nope_head_dim": 32, "qk_rope_head_dim": 16, "v_head_dim": 32, "q_lora_rank": null`
+	indexKeys      = `, "index_topk": 64, "index_n_heads": 4, "index_head_dim": 128`
+	mambaKeys      = `"n_groups": 2, "mamba_num_heads": 16, "ssm_state_size": 32, "mamba_head_dim": 64, "mlp_hidden_act": "relu2"`
+	kdaKeys        = `"linear_attn_config": {"num_heads": 4, "head_dim": 32, "kda_layers": `
+	compressedKeys = `"num_key_value_heads": 1, "q_lora_rank": 64, "o_groups": 2, "o_lora_rank": 64, "sliding_window": 16` + indexKeys
+	mixedKeys      = moeKeys + `, "n_shared_experts": 1, "first_k_dense_replace": 1`
 )
 
 func config(keys string) string { return "{" + denseKeys + ", " + keys + "}" }
 
 func quantized(keys string) string {
 	return config(mixedKeys + `, "quantization_config": {` + keys + "}")
+}
+
+func mixed(module, algo string) string {
+	return fmt.Sprintf(`"quant_algo": "MIXED_PRECISION", "quantized_layers": {%q: {"quant_algo": %q}}`, module, algo)
 }
 
 func parse(text string) (Model, error) {
@@ -66,6 +75,28 @@ func TestConfigLayers(t *testing.T) {
 		moeKeys + `, "moe_layer_freq": [0, 1, 1, 1, 1, 1]`:                           "fFFFFF 0 false",
 		moeKeys + `, "moe_layers": [1, 3, 5]`:                                        "fFfFfF 0 false",
 	})
+}
+
+// Families that nobody has published, built from known blocks.
+func TestConfigPatterns(t *testing.T) {
+	describe := func(m Model) string { return m.AttentionKind() + ": " + spellPattern(m.layerTypes()) }
+	checkConfigs(t, config, describe, map[string]string{
+		moeKeys + `, "mlp_only_layers": [3]`:                                                  "GQA: 3*full+moe full+mlp 2*full+moe",
+		`"sliding_window": 64, "max_window_layers": 2`:                                        "sliding-window: 2*full+mlp 4*window+mlp",
+		`"attn_type_list": [0, 0, 1, 0, 0, 1]`:                                                "lightning: 2*(2*linear+mlp full+mlp)",
+		mambaKeys + `, "hybrid_override_pattern": "M-M-*-", "time_step_limit": [0, Infinity]`: "Mamba-2: 2*(linear mlp) full mlp",
+		latentKeys + indexKeys + `, ` + kdaKeys + `[1, 2, 3, 4]}`:                             "KDA: 4*linear+mlp 2*sparse+mlp",
+		latentKeys + indexKeys + `, "index_topk_freq": 3, "index_skip_topk_offset": 2`:        "shared-index sparse: 2*sparse+mlp 2*reuse+mlp sparse+mlp reuse+mlp",
+		compressedKeys + `, "compress_ratios": [0, 4, 4, 4, 128, 128]`:                        "compressed: window+mlp 3*sparse+mlp 2*heavy+mlp",
+		moeKeys + `, "moe_layer_start_index": 1, "moe_layer_end_index": 4`:                    "GQA: full+mlp 4*full+moe full+mlp",
+	})
+}
+
+func TestConfigNamesWhatItIgnores(t *testing.T) {
+	m, err := parse(config(`"wobble": 3, "note": "Infinity", "use_cache": true`))
+	if err != nil || !strings.HasSuffix(m.Unverified, `memory: "wobble".`) {
+		t.Errorf("unverified = %q, %v; want only wobble named", m.Unverified, err)
+	}
 }
 
 func TestConfigExperts(t *testing.T) {
@@ -111,10 +142,9 @@ func TestConfigLatentAttentionInWrapper(t *testing.T) {
 	describe := func(m Model) string {
 		return fmt.Sprint(units.Bytes(underTP(m.Stack().Layers[0][0], 4).TokenBytes), m.MaxContext, m.TiedEmbeddings)
 	}
-	const latent = `"kv_lora_rank": 128, "qk_nope_head_dim": 32, "qk_rope_head_dim": 16, "v_head_dim": 32, "q_lora_rank": null`
 	checkConfigs(t, wrap, describe, map[string]string{
-		latent: "288 B 4096 true",
-		latent + `, "index_topk": 64, "index_n_heads": 4, "index_head_dim": 128`:                    "420 B 4096 true",
+		latentKeys:             "288 B 4096 true",
+		latentKeys + indexKeys: "420 B 4096 true",
 		`"rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 2048}`: "256 B 8192 true",
 	})
 }
@@ -125,14 +155,19 @@ func TestConfigQuantization(t *testing.T) {
 	}
 	const int4, fp8 = `"type": "int", "num_bits": 4`, `"type": "float", "num_bits": 8`
 	checkConfigs(t, quantized, func(m Model) string { return mix(m) + " kv=" + string(m.KV) }, map[string]string{
-		`"quant_method": "fp8", "weight_block_size": [128, 128], "modules_to_not_convert": ["gate"]`: "fp8 kv=bf16",
-		`"quant_method": "fp8", "ignored_layers": ["o_proj"], "kv_cache_scheme": "static"`:           "fp8-tensor output=bf16 kv=fp8",
-		`"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]`:            "mxfp4 attention=bf16 output=bf16 kv=bf16",
-		`"quant_method": "awq", "bits": 4, "modules_to_not_convert": ["model.layers.0.mlp"]`:         "int4 dense=bf16 kv=bf16",
-		`"quant_method": "gptq", "bits": 4, "dynamic": {"-:.*shared_expert.*": {}}`:                  "int4 shared=bf16 kv=bf16",
-		`"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["*.experts.*"]`:               "bf16 attention=nvfp4 output=nvfp4 shared=nvfp4 dense=nvfp4 kv=bf16",
-		group(`"Linear"`, int4) + `, "ignore": ["re:.*mlp\\.(gate|up|down)_proj"]`:                   "int4 dense=bf16 kv=bf16",
-		group(`"Linear"`, fp8+`, "strategy": "block"`) + `, "kv_cache_scheme": {"num_bits": 8}`:      "fp8 kv=fp8",
+		`"quant_method": "fp8", "weight_block_size": [128, 128], "modules_to_not_convert": ["gate"]`:                        "fp8 kv=bf16",
+		`"quant_method": "fp8", "ignored_layers": ["o_proj"], "kv_cache_scheme": "static"`:                                  "fp8-tensor output=bf16 kv=fp8",
+		`"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]`:                                   "mxfp4 attention=bf16 output=bf16 kv=bf16",
+		`"quant_method": "awq", "bits": 4, "modules_to_not_convert": ["model.layers.0.mlp"]`:                                "int4 dense=bf16 kv=bf16",
+		`"quant_method": "gptq", "bits": 4, "dynamic": {"-:.*shared_expert.*": {}}`:                                         "int4 shared=bf16 kv=bf16",
+		`"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["*.experts.*"]`:                                      "bf16 attention=nvfp4 output=nvfp4 shared=nvfp4 dense=nvfp4 kv=bf16",
+		group(`"Linear"`, int4) + `, "ignore": ["re:.*mlp\\.(gate|up|down)_proj"]`:                                          "int4 dense=bf16 kv=bf16",
+		group(`"Linear"`, fp8+`, "strategy": "block"`) + `, "kv_cache_scheme": {"num_bits": 8}`:                             "fp8 kv=fp8",
+		`"quant_method": "awq", "bits": 4, "group_size": 128`:                                                               "int4-g128 kv=bf16",
+		`"quant_method": "gptq", "bits": 4, "group_size": -1, "dynamic": {"lm_head": {}, "+:.*attn.*": {"group_size": 32}}`: "int4-g128 attention=int4 output=int4 kv=bf16",
+		`"quant_method": "mxfp8", "weight_block_size": [1, 32]`:                                                             "mxfp8 kv=bf16",
+		mixed("*.mlp.experts", "W4A16_NVFP4"):                                                                               "nvfp4-w4a16 attention=bf16 output=bf16 shared=bf16 dense=bf16 kv=bf16",
+		mixed("*.mlp.experts", "NVFP4") + `, "quant_method": "fp8", "weight_block_size": [128, 128], "ignore": ["*attn*"]`:  "nvfp4 attention=fp8 output=fp8 shared=fp8 dense=fp8 kv=bf16",
 		group(`"re:.*mlp.*"`, fp8): "fp8-tensor attention=bf16 output=bf16 kv=bf16",
 		`"quant_method": "quark", "global_quant_config": {"weight": {"dtype": "fp4", "group_size": 32}},
 			"layer_quant_config": {"*self_attn*": {"weight": {"dtype": "fp8_e4m3"}}},
@@ -151,36 +186,50 @@ func TestConfigRefusals(t *testing.T) {
 		"[1]":                  "not a JSON object",
 		`{"n_layer": 12}`:      "num_hidden_layers is missing",
 		config(`"x": 1`) + "x": "not valid JSON",
-		config(`"mamba_d_state": 16, "expert_layer_period": 2`):                   `"expert_layer_period", "mamba_d_state"`,
-		config(`"hybrid_override_pattern": "M-M*"`):                               "hybrid_override_pattern",
-		config(`"moe_num_experts": 64, "moe_k": 6`):                               `"moe_k", "moe_num_experts"`,
-		config(`"num_experts_per_tok": 2`):                                        "num_experts_per_tok",
-		config(`"v_head_dim": 32`):                                                "v_head_dim",
-		config(`"schedule": [1, 1, 2, 1, 1, 2]`):                                  "schedule",
-		config(`"intermediate_size": [1, 2, 3, 4, 5, 6]`):                         "intermediate_size is [1,2,3,4,5,6]",
-		config(`"hidden_size": "512"`):                                            `hidden_size is "512"`,
-		config(`"hidden_act": "relu2"`):                                           `hidden_act "relu2"`,
-		config(`"torch_dtype": "int8"`):                                           `torch_dtype "int8"`,
-		config(`"num_hidden_layers": 2000000000`):                                 "above the limit",
-		config(`"num_key_value_heads": 3`):                                        "config.json: model.kv_heads",
-		config(`"layer_types": ["full_attention"]`):                               "1 entries for 6 layers",
-		config(`"num_hidden_layers": 1, "layer_types": ["conv"]`):                 `layer_types has the entry "conv"`,
-		config(`"num_hidden_layers": 1, "layer_types": ["sliding_attention"]`):    "sliding_window and attention_chunk_size are missing",
-		config(`"attn_type_list": [0, 0, 1, 0, 0, 1]`):                            "attn_type_list",
-		config(`"sliding_window": 64, "max_window_layers": 3`):                    "max_window_layers gives a pattern",
-		config(moeKeys + `, "zero_expert_num": 8`):                                "zero_expert_num",
-		config(moeKeys + `, "n_routed_experts": 32`):                              "n_routed_experts is 32 but num_experts is 64",
-		config(moeKeys + `, "mlp_only_layers": [3]`):                              "given by mlp_only_layers",
-		config(moeKeys + `, "scoring_func": "sqrtsoftplus"`):                      "scoring_func",
-		quantized(`"quant_method": "bitsandbytes"`):                               `quant_method "bitsandbytes"`,
-		quantized(`"quant_method": "gptq", "bits": 8`):                            "bits is 8",
-		quantized(`"group_size": 64, "bits": 4`):                                  "neither quant_method",
-		quantized(`"quant_algo": "MIXED_PRECISION"`):                              "quant_algo",
-		quantized(`"quant_algo": "FP8", "kv_cache_quant_algo": "NVFP4"`):          "kv_cache_quant_algo",
-		quantized(`"quant_method": "fp8", "expert_dtype": "fp4"`):                 "expert_dtype",
-		quantized(`"quant_method": "fp8", "ignore": ["re:(?!a)"]`):                "ignore has the pattern",
-		quantized(`"quant_method": "fp8", "ignore": ["layers.2.mlp.experts"]`):    "mix precisions within the routed experts",
-		quantized(`"quant_method": "fp8", "ignore": [` + manyPatterns + `"end"]`): "more than 1024 patterns",
+		config(`"mamba_d_state": 16, "expert_layer_period": 2`):                                      `"expert_layer_period", "mamba_d_state"`,
+		config(`"hybrid_override_pattern": "M-M*"`):                                                  "hybrid_override_pattern",
+		config(`"num_experts_per_tok": 2`):                                                           "num_experts_per_tok",
+		config(`"schedule": [1, 1, 2, 1, 1, 2]`):                                                     "schedule",
+		config(`"intermediate_size": [1, 2, 3, 4, 5, 6]`):                                            "intermediate_size is [1,2,3,4,5,6]",
+		config(`"hidden_size": "512"`):                                                               `hidden_size is "512"`,
+		config(`"hidden_act": "relu2"`):                                                              `hidden_act "relu2"`,
+		config(`"torch_dtype": "int8"`):                                                              `torch_dtype "int8"`,
+		config(`"num_hidden_layers": 2000000000`):                                                    "above the limit",
+		config(`"num_key_value_heads": 3`):                                                           "config.json: model.kv_heads",
+		config(`"layer_types": ["full_attention"]`):                                                  "1 entries for 6 layers",
+		config(`"num_hidden_layers": 1, "layer_types": ["conv"]`):                                    `layer_types has the entry "conv"`,
+		config(`"num_hidden_layers": 1, "layer_types": ["sliding_attention"]`):                       "sliding_window and attention_chunk_size are missing",
+		config(moeKeys + `, "n_routed_experts": 32`):                                                 "n_routed_experts is 32 but num_experts is 64",
+		config(moeKeys + `, "scoring_func": "tanh"`):                                                 `scoring_func "tanh"`,
+		config(moeKeys + `, "moe_intermediate_size": [256, 256, 256, 256, 256, 512]`):                "moe_intermediate_size is [256",
+		config(moeKeys + `, "zero_expert_num": 8, "zero_expert_type": "constant"`):                   "zero_expert_type",
+		config(moeKeys + `, "moe": {"num_experts": 64, "expert_choice": true}`):                      `"moe.expert_choice"`,
+		config(moeKeys + `, "moe_layers_enum": "1,x"`):                                               `moe_layers_enum has the entry "x"`,
+		config(moeKeys + `, "expert_dtype": "fp4"`):                                                  "expert_dtype",
+		config(`"hidden_size": Infinity`):                                                            "hidden_size is 1e+308",
+		config(`"hidden_size": NaN`):                                                                 `hidden_size is "NaN"`,
+		config(`"engram_layer_ids": [1], "use_cla": true, "num_kv_shared_layers": 2`):                `"engram_layer_ids", "num_kv_shared_layers", "use_cla"`,
+		config(`"use_bidirectional_attention": true`):                                                "use_bidirectional_attention",
+		config(`"v_head_dim": 32, "swa_v_head_dim": 64`):                                             "swa_v_head_dim",
+		config(compressedKeys + `, "compress_ratios": [0, 4, 8, 4, 8, 4]`):                           "compress_ratios has the entry 8",
+		config(mambaKeys + `, "num_hidden_layers": 2, "layers_block_type": ["mamba", "attention"]`):  "lists no MLP",
+		config(kdaKeys + `[1, 2], "full_attn_layers": [2, 6]}`):                                      "disagree",
+		config(kdaKeys + `[0, 1]}`):                                                                  "no layer's number from 1",
+		config(latentKeys + indexKeys + `, "index_topk_freq": 2`):                                    "index_skip_topk_offset is missing",
+		quantized(`"quant_method": "fp8", "ignore": ["decoder.blocks.2.ffn.fc1"]`):                   "decoder.blocks.2.ffn.fc1",
+		quantized(mixed("model.layers.1.mlp.experts", "INT8")):                                       `quant_algo "int8"`,
+		quantized(mixed("model.layers.1.moe.weights", "FP8")):                                        "modules that are not understood",
+		quantized(`"quant_method": "gptq", "bits": 4, "dynamic": {"+:.*attn.*": {"bits": 8}}`):       "only 4-bit",
+		quantized(`"quant_method": "gptq", "bits": 4, "dynamic": {"+:.*experts.*": {}, "-:.*": {}}`): "both excludes and includes",
+		quantized(`"quant_method": "bitsandbytes"`):                                                  `quant_method "bitsandbytes"`,
+		quantized(`"quant_method": "gptq", "bits": 8`):                                               "bits is 8",
+		quantized(`"group_size": 64, "bits": 4`):                                                     "neither quant_method",
+		quantized(`"quant_algo": "MIXED_PRECISION"`):                                                 "quant_algo",
+		quantized(`"quant_algo": "FP8", "kv_cache_quant_algo": "NVFP4"`):                             "kv_cache_quant_algo",
+		quantized(`"quant_method": "fp8", "expert_dtype": "fp4"`):                                    "expert_dtype",
+		quantized(`"quant_method": "fp8", "ignore": ["re:(?!a)"]`):                                   "ignore has the pattern",
+		quantized(`"quant_method": "fp8", "ignore": ["layers.2.mlp.experts"]`):                       "mix precisions within the routed experts",
+		quantized(`"quant_method": "fp8", "ignore": [` + manyPatterns + `"end"]`):                    "more than 1024 patterns",
 	} {
 		_, err := parse(text)
 		wantProblem(t, err, want)
@@ -193,7 +242,7 @@ func TestReadConfigFiles(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "my-model")
 	write := func(name, text string) string {
 		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(dir, 0o755); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			t.Fatal(err)
 		}
 		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
@@ -209,7 +258,8 @@ func TestReadConfigFiles(t *testing.T) {
 	for path, want := range map[string]string{
 		dir: "my-model nvfp4 output=bf16 fp8",
 		write("a--b_config.json", config(moeKeys)): "a/b nvfp4 output=bf16 fp8",
-		write("wide.json", utf16):                  "wide bf16 bf16",
+		filepath.Dir(write("../mistral/"+paramsFile, `{"dim": 64, "hidden_dim": 128, "n_layers": 2, "n_heads": 4, "vocab_size": 9, "max_seq_len": 9}`)): "mistral bf16 bf16",
+		write("wide.json", utf16): "wide bf16 bf16",
 	} {
 		m, err := ReadConfig(path)
 		if got := fmt.Sprint(m.Name, " ", mix(m), " ", m.KV); err != nil || got != want {

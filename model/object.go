@@ -34,10 +34,12 @@ type object struct {
 	values   map[string]any
 	read     map[string]bool
 	problems *problems
+	synonyms map[string][]string // further spellings of the keys that are asked for
+	layers   int                 // the length of a list that has an entry for each layer
 }
 
 func newObject(values map[string]any, p *problems) object {
-	return object{values, map[string]bool{}, p}
+	return object{values: values, read: map[string]bool{}, problems: p}
 }
 
 func (o object) present() bool { return o.values != nil }
@@ -45,8 +47,10 @@ func (o object) present() bool { return o.values != nil }
 func (o object) keys() []string { return slices.Sorted(maps.Keys(o.values)) }
 
 func (o object) refuse(format string, args ...any) {
-	if len(o.problems.list) < maxListed {
-		o.problems.list = append(o.problems.list, input.Problemf("", format, args...).At(o.problems.file, 0).Try(byHand))
+	p := input.Problemf("", format, args...).At(o.problems.file, 0).Try(byHand)
+	repeated := slices.ContainsFunc(o.problems.list, func(e error) bool { return e.Error() == p.Error() })
+	if len(o.problems.list) < maxListed && !repeated {
+		o.problems.list = append(o.problems.list, p)
 	}
 }
 
@@ -61,7 +65,7 @@ func (o object) inherit(outer object, keys ...string) {
 
 // get returns the spelling that is present and its value, or nil.
 func (o object) get(spellings ...string) (key string, value any) {
-	for _, k := range spellings {
+	for _, k := range slices.Concat(spellings, o.synonyms[spellings[0]]) {
 		o.read[k] = true
 		switch v := o.values[k]; {
 		case v == nil:
@@ -77,6 +81,32 @@ func (o object) get(spellings ...string) (key string, value any) {
 func (o object) has(key string) bool {
 	_, value := o.get(key)
 	return value != nil
+}
+
+// skip passes over keys that are known to add nothing to those that were read.
+func (o object) skip(keys ...string) {
+	for _, key := range keys {
+		o.get(key)
+	}
+}
+
+// allow returns a word, and refuses any but the known ones.
+func (o object) allow(key string, known ...string) string {
+	word := o.word(key)
+	if word != "" && !slices.Contains(known, word) {
+		spelled, _ := o.get(key)
+		o.refuse("%s %s is not understood", spelled, show(word))
+	}
+	return word
+}
+
+// flatten replaces some nested objects with their keys, as "object.key".
+func (o object) flatten(keys ...string) {
+	for _, key := range keys {
+		for name, value := range o.object(key).values {
+			o.values[key+"."+name] = value
+		}
+	}
 }
 
 func typed[T any](o object, want string, spellings []string) T {
@@ -104,9 +134,12 @@ func (o object) object(spellings ...string) object {
 // flagOr returns a flag, or its default if it is absent.
 func (o object) flagOr(key string, absent bool) bool { return o.flag(key) || absent && !o.has(key) }
 
-// size returns a whole number, or 0 if it is absent.
+// size returns a whole number, or 0 if it is absent. A list may repeat it for each layer.
 func (o object) size(spellings ...string) int {
 	key, value := o.get(spellings...)
+	if list, _ := value.([]any); len(list) > 1 && len(list) == o.layers && !varies(list) {
+		value = list[0]
+	}
 	n, ok := value.(float64)
 	if value != nil && (!ok || n < 0 || n > math.MaxInt32 || n != math.Trunc(n)) {
 		o.refuse("%s is %s, not one whole number from 0 to %d", key, show(value), math.MaxInt32)
@@ -138,27 +171,38 @@ func (o object) texts(key string) []string {
 	return texts
 }
 
-// refuseUnread refuses the keys that nothing read and that may change the
-// model: those that are switched on and have a suspect name, and lists that
-// vary from layer to layer.
-func (o object) refuseUnread(suspect, inert *regexp.Regexp) {
-	layers, _ := o.values["num_hidden_layers"].(float64)
-	var unknown []string
+func varies(list []any) bool {
+	return slices.ContainsFunc(list, func(v any) bool { return !reflect.DeepEqual(v, list[0]) })
+}
+
+// refuseUnread refuses the keys that nothing read and that may change the model: those
+// that are switched on and have a suspect name, and lists that vary from layer to layer.
+// It returns the other numbers and switches that nothing read, unless they are inert.
+func (o object) refuseUnread(suspect, inert *regexp.Regexp) (ignored string) {
+	var refused, passed []string
 	for _, key := range o.keys() {
-		value := o.values[key]
+		value, name := o.values[key], strings.ToLower(key)
 		list, _ := value.([]any)
-		varies := len(list) == int(layers) && slices.ContainsFunc(list, func(v any) bool { return !reflect.DeepEqual(v, list[0]) })
-		name := strings.ToLower(key)
-		if !o.read[key] && switchedOn(value) && (varies || suspect.MatchString(name)) && !inert.MatchString(name) {
-			unknown = append(unknown, show(key))
+		_, number := value.(float64)
+		switch {
+		case o.read[key] || !switchedOn(value) || inert.MatchString(name):
+		case o.layers > 0 && len(list) == o.layers && varies(list), suspect.MatchString(name):
+			refused = append(refused, show(key))
+		case number || value == true:
+			passed = append(passed, show(key))
 		}
 	}
-	if len(unknown) > maxListed {
-		unknown = append(unknown[:maxListed], "and more")
+	if len(refused) > 0 {
+		o.refuse("these keys may change the model and are not understood: %s", brief(refused))
 	}
-	if len(unknown) > 0 {
-		o.refuse("these keys may change the model and are not understood: %s", strings.Join(unknown, ", "))
+	return brief(passed)
+}
+
+func brief(names []string) string {
+	if len(names) > maxListed {
+		names = append(names[:maxListed:maxListed], "and more")
 	}
+	return strings.Join(names, ", ")
 }
 
 // switchedOn reports whether a JSON value is other than null, false, 0 or empty.

@@ -31,11 +31,11 @@ func (m Model) Quantize(p units.Precision) Model {
 	if p == m.precision("") {
 		return m
 	}
-	mix := m.usualMix(p)
+	mix, found := m.usualMix(p), false
 	for preset := range presetsStating(string(p)) {
-		if preset.Weights == p && sameArchitecture(preset, m) {
-			mix = preset
-			break
+		own := preset.Name == m.Name+"-"+string(p) // releases of one architecture may differ in their mix
+		if (own || !found) && preset.Weights == p && sameArchitecture(preset, m) {
+			mix, found = preset, true
 		}
 	}
 	m.Weights, m.HeadWeights = p, mix.HeadWeights

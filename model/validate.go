@@ -294,6 +294,8 @@ func (m Model) checkPattern() (errs []error) {
 	switch reuse, sparse := first(reusedAttention), first(sparseAttention); {
 	case m.Compressed() && m.named().has(fullAttention):
 		add(problem("pattern", "compressed attention has no full layers").Try("use window, sparse or heavy"))
+	case m.Latent() && m.named().has(localAttention):
+		add(problem("pattern", "latent attention has no window layers").Try("use full or sparse"))
 	case reuse >= 0 && (!m.Latent() || sparse < 0 || sparse > reuse):
 		add(problem("pattern", "a reuse layer needs latent attention, and a sparse layer before it").Try("use sparse"))
 	case !slices.ContainsFunc(types, layerType.caches):
