@@ -81,7 +81,8 @@ func (r *Resolved) baseModel(given *ModelSpec) (m model.Model, err error) {
 	case given.Config != "":
 		m, err = model.ReadConfig(given.Config)
 	case fromScratch && !isPreset:
-		return model.Model{Name: cmp.Or(given.Name, "custom")}, nil
+		namesake, _, _ := model.Lookup(given.Name) // no key gives its drafts
+		return model.Model{Name: cmp.Or(given.Name, "custom"), Drafts: namesake.Drafts}, nil
 	default:
 		m, err = r.namedModel(cmp.Or(given.Name, DefaultModel))
 	}

@@ -75,6 +75,7 @@ type Footprint struct {
 	WindowBytes float64 // KV cache for each of its last Window tokens
 	Window      int
 	StateBytes  units.Bytes // for each request, whatever its length
+	Overwrites  bool        // each token replaces the state, so a copy is kept for each draft in case it is rejected
 
 	Spans []Span // those whose sums the block's kernels read from a [Batch]
 }

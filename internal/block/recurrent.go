@@ -43,6 +43,7 @@ func (a Recurrent) footprint(s Split, inputs ...Matrix) Footprint {
 	return Footprint{
 		Matrices:   append(inputs, Matrix{values, a.Hidden, a.Weights}),
 		StateBytes: units.Bytes(values*a.KeyDim*element + max(0, a.Conv-1)*(2*keys+values)*ActivationBytes),
+		Overwrites: true,
 	}
 }
 

@@ -32,6 +32,7 @@ type Budget struct {
 	FullBytes  units.Bytes // for each token, in layers that attend to all of them
 	LocalBytes units.Bytes // for each token inside the windows of the other layers
 	StateBytes units.Bytes // for each request
+	DraftBytes units.Bytes // the part of that which holds the states after draft tokens
 	windows    []window
 }
 
@@ -48,7 +49,7 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 		s := &plan.Stages[i]
 		b := Budget{Weights: max(s.Weights-plan.Offload, 0)}
 		for _, g := range slices.Concat(s.Blocks, s.DraftBlocks) {
-			b.addCache(g.Footprint(plan.Split()), g.Count, p.BlockTokens)
+			b.addCache(g.Footprint(plan.Split()), g.Count, p)
 		}
 		b.divide(plan, p)
 		own, others := float64(b.RequestBytes(typicalTokens)), float64(tightest.RequestBytes(typicalTokens))
@@ -60,11 +61,15 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 }
 
 // addCache adds the cache of some equal blocks. A window may straddle one more KV block than it fills.
-func (b *Budget) addCache(f block.Footprint, count, blockTokens int) {
+func (b *Budget) addCache(f block.Footprint, count int, p *engine.Profile) {
 	b.FullBytes += units.Bytes(float64(count) * f.TokenBytes)
 	b.StateBytes += units.Bytes(count) * f.StateBytes
+	if f.Overwrites {
+		copies := units.Bytes(count*p.DraftTokens) * f.StateBytes
+		b.StateBytes, b.DraftBytes = b.StateBytes+copies, b.DraftBytes+copies
+	}
 	if f.Window > 0 {
-		w := window{f.Window + blockTokens, units.Bytes(float64(count) * f.WindowBytes)}
+		w := window{f.Window + p.BlockTokens, units.Bytes(float64(count) * f.WindowBytes)}
 		b.LocalBytes += w.bytes
 		b.windows = append(b.windows, w)
 	}

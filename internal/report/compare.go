@@ -90,7 +90,7 @@ func (c *Compare) Title() string {
 		varies bool
 	}{
 		{config.Model.Name, swept("model.name", "model.config")},
-		{config.Serve.GPU.Name, swept("cluster.gpu")},
+		{gpuName(&config.Serve.GPU), swept("cluster.gpu")},
 		{config.Serve.Engine.Name, swept("engine.name")},
 		{Load(config), swept(trials.ConcurrencyKey, trials.RateKey, "workload.trace")},
 	} {

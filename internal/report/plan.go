@@ -9,6 +9,7 @@ import (
 
 	"moesim/sim"
 	"moesim/study/plan"
+	"moesim/topology"
 	"moesim/units"
 )
 
@@ -75,7 +76,9 @@ func (p *Plan) Title() string {
 	c := &p.Base.Config
 	var gpus []string
 	for _, t := range p.Tallies {
-		gpus = append(gpus, t.GPU)
+		gpu, _ := topology.Preset(t.GPU)
+		gpu.Name = t.GPU
+		gpus = append(gpus, gpuName(&gpu))
 	}
 	load := "the cheapest tokens"
 	if p.GivenRate > 0 {

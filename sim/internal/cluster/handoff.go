@@ -35,7 +35,7 @@ func (h *handoff) begin(req *scheduler.Request) {
 		route: func(to *Replica, toRank int) ([]leg, time.Duration) {
 			// Each decode GPU receives all that it will hold, which for latent
 			// attention is a whole copy. The prefill GPUs share the sending.
-			receiving := h.bandwidth.Transfer(h.to.Budget.RequestBytes(tokens))
+			receiving := h.bandwidth.Transfer(h.to.Budget.RequestBytes(tokens) - h.to.Budget.DraftBytes)
 			sending := receiving * units.Micros(h.to.Plan.TP*h.to.Plan.PP) / units.Micros(h.from.Plan.TP*h.from.Plan.PP)
 			return []leg{h.leg(to, toRank, receiving), h.leg(replica, dpRank, sending)}, h.to.Timer.Terms().Handoff.Duration()
 		},
