@@ -92,8 +92,11 @@ func TestFitRecoversKnownCoefficientsAndShipsThem(t *testing.T) {
 	if err := r.WriteShipped(dir); err != nil {
 		t.Fatal(err)
 	}
-	if text, _ := os.ReadFile(shipped); !strings.Contains(string(text), "\n\"gemm hopper vllm bf16\" = \"floor=") {
-		t.Errorf("shipped:\n%s", text)
+	text, _ := os.ReadFile(shipped)
+	for key, from := range map[string]*kernel.Table{"gemm hopper vllm bf16": r.Kernels, "gemm ada vllm bf16": kernel.Shipped()} {
+		if line := fmt.Sprintf("\n%q = %q\n", key, from.Sets[key]); !strings.Contains(string(text), line) {
+			t.Errorf("the shipped file lacks %s", line)
+		}
 	}
 }
 

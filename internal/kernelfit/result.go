@@ -95,6 +95,7 @@ const shippedHeader = `# Written by "moesim calibrate KERNEL_DIR --ship ."; do n
 `
 
 // WriteShipped replaces the built-in coefficients in a checkout of this project.
+// Sets that the tables did not cover stay as they are.
 func (r *Result) WriteShipped(repoRoot string) error {
 	kernels := filepath.Join(repoRoot, "internal", "kernel", "shipped.toml")
 	collectives := filepath.Join(repoRoot, "internal", "collective", "shipped.toml")
@@ -104,7 +105,9 @@ func (r *Result) WriteShipped(repoRoot string) error {
 	if len(r.Kernels.Sets) == 0 || len(r.Collectives.Sets) == 0 {
 		return input.Problemf("", "the built-in coefficients need both kernel and collective tables").Try("fit the whole folder")
 	}
-	return errors.Join(writeTable(kernels, r.Kernels), writeTable(collectives, r.Collectives))
+	return errors.Join(
+		writeTable(kernels, kernel.Shipped().With(r.Kernels)),
+		writeTable(collectives, collective.Shipped().With(r.Collectives)))
 }
 
 func writeTable(path string, table any) error {
