@@ -53,8 +53,9 @@ type expertLoad struct {
 func readExpertLoad(r *row) expertLoad {
 	return expertLoad{
 		hidden: r.size("hidden"), intermediate: r.size("intermediate"), topK: r.size("top_k"), experts: r.size("experts"),
-		tp: r.size("moe_tp"), ep: r.size("moe_ep"), tokens: r.size("tokens"), ungated: r.text("gated") == "0",
-		hit: r.amount("rank_experts_hit"), rows: r.amount("rank_rows"), paddedRows: r.amount("rank_rows_pad64"),
+		tp: r.size("moe_tp"), ep: r.size("moe_ep"), tokens: r.size("tokens"),
+		ungated: r.text("gated") == "0",
+		hit:     r.amount("rank_experts_hit"), rows: r.amount("rank_rows"), paddedRows: r.amount("rank_rows_pad64"),
 	}
 }
 

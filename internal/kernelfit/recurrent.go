@@ -17,7 +17,8 @@ type call struct {
 
 func readCall(r *row) call {
 	n, dim := r.size("heads"), r.size("head_dim")
-	return call{r.on, kernel.Recurrence{KeyHeads: n, ValueHeads: n, KeyDim: dim, ValueDim: dim}, r.size("batch"), r.size("seq_tokens")}
+	heads := kernel.Recurrence{KeyHeads: n, ValueHeads: n, KeyDim: dim, ValueDim: dim}
+	return call{r.on, heads, r.size("batch"), r.size("seq_tokens")}
 }
 
 // A prefiller is a kernel that takes prompts.

@@ -79,7 +79,9 @@ func readCompressedBlock(r *row) {
 		return
 	}
 	b.Input, b.Output = weights, weights
-	shape := kernel.SelectiveShape{Heads: heads, KVHeads: 1, HeadDim: b.HeadDim, IndexHeads: b.IndexHeads, IndexDim: b.IndexDim}
+	shape := kernel.SelectiveShape{
+		Heads: heads, KVHeads: 1, HeadDim: b.HeadDim, IndexHeads: b.IndexHeads, IndexDim: b.IndexDim,
+	}
 	ratio := float64(b.Ratio)
 	reads := kernel.Reads{Attended: s.pairs(b.Window) + s.pairs(b.TopK*b.Ratio)/ratio}
 	if b.TopK > 0 {
