@@ -92,6 +92,7 @@ func TestDrafterSizes(t *testing.T) {
 		{"deepseek-v4-pro", DSpark, 3 * 25.8, 0},
 		{"deepseek-v4-flash", MTP, 6.62, 0},
 		{"nemotron-3-super", MTP, 2.94, 1024},
+		{"nemotron-3-ultra", MTP, 11.2, 1024},
 		{"kimi-k3", DSpark, 2.39, 5 * 576 * 2},
 		{"qwen3-235b-a22b", EAGLE3, 0.59, 2 * 4 * 128 * 2},
 	} {
@@ -106,6 +107,7 @@ func TestCheckpointSizesWithTheirDrafts(t *testing.T) {
 	const gib = 1 << 30
 	for name, want := range map[string]float64{
 		"DeepSeek-V4-Pro": 805 * gib, "DeepSeek-V4-Pro-0813": 893e9, "DeepSeek-V4-Flash": 148.66 * gib, "GLM-5.2": 1.51e12,
+		"GLM-5.2-NVFP4": 465e9,
 	} {
 		m, _, _ := Lookup(name)
 		stack := m.Stack()

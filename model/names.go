@@ -51,7 +51,7 @@ type checkpointName struct {
 
 var (
 	dateWord   = regexp.MustCompile(`^(?:(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])|2\d(?:0[1-9]|1[0-2]))$`) // MMDD or YYMM
-	activeWord = regexp.MustCompile(`^a[\d.]+b$`)
+	activeSize = regexp.MustCompile(`(?i)(\db)-a[\d.]+b`)
 )
 
 // parseName leaves out the organisation, which may also be joined on as in Hugging Face's cache.
@@ -84,12 +84,9 @@ func (n checkpointName) key() string {
 	return string(key)
 }
 
-// matches reports whether the name has a known one's stem, with or without its active size.
+// matches reports whether the name has a known one's stem, with or without the active size that follows a total.
 func (n checkpointName) matches(known string) bool {
-	k := parseName(known)
-	whole := k.key()
-	k.stem = slices.DeleteFunc(k.stem, activeWord.MatchString)
-	return n.key() == whole || n.key() == k.key()
+	return n.key() == parseName(known).key() || n.key() == parseName(activeSize.ReplaceAllString(known, "$1")).key()
 }
 
 // families lists the releases, and then each preset that is no other's quantised form as a release of itself.

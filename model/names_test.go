@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -62,13 +63,15 @@ func TestOtherSizesAndArchitecturesAreNeitherFoundNorSuggested(t *testing.T) {
 func TestSuggestionsMendSlipsAndCompleteNames(t *testing.T) {
 	for typed, want := range map[string][]string{
 		"mixtral":            {"mixtral-8x22b", "mixtral-8x7b"},
+		"hunyuan":            {"hunyuan-a13b"},
 		"mixtral-8x7":        {"mixtral-8x7b"},
 		"mistral-8x7b":       {"mixtral-8x7b"},
 		"deepsek-v3":         {"deepseek-v3"},
 		"qwne3-30b-a3b-fp8":  {"qwen3-30b-a3b-fp8"},
 		"meta-llama/Llama-4": {"llama-4-maverick", "llama-4-scout"},
 	} {
-		if got := Suggest(typed); !slices.Equal(got, want) {
+		_, _, found := Lookup(typed)
+		if got := Suggest(typed); found || !slices.Equal(got, want) {
 			t.Errorf("%s suggests %v, want %v", typed, got, want)
 		}
 	}
@@ -87,6 +90,17 @@ func TestRulesAgreeWithThePresets(t *testing.T) {
 		name := strings.TrimSuffix(r.Names[0]+"-"+r.Word, "-")
 		if m, _, ok := Lookup(name); !ok || m.TotalParams() != preset(t, r.Preset).TotalParams() {
 			t.Errorf("the release %s leads to %q", name, m.Name)
+		}
+	}
+}
+
+func TestNamesOfMeasuredRuns(t *testing.T) {
+	for _, row := range dataRows(t, "serving/more.csv") {
+		base, _, known := Lookup(row["model"])
+		m, _, found := Lookup(row["checkpoint"])
+		weights := cmp.Or(units.Precision(row["weight_dtype"]), m.Weights)
+		if !known || !found || m.TotalParams() != base.TotalParams() || m.Weights != weights && m.Weights != weights+"-tensor" {
+			t.Fatalf("%s and %s in %s lead to %q and %q in %s", row["model"], row["checkpoint"], weights, base.Name, m.Name, m.Weights)
 		}
 	}
 }
