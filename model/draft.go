@@ -121,10 +121,10 @@ func (d Draft) Acceptance(tokens int) []float64 {
 	}
 	// What a further draft token adds is the chance that all up to it are kept. Measured
 	// curves dip and wobble, so these are levelled and put in order, which keeps their sum.
-	kept, level := make([]float64, len(curve)), 1.0
+	kept, level := make([]float64, 0, len(curve)+1), 1.0
 	for i := range curve {
 		next := slices.Min(curve[i:])
-		kept[i], level = next-level, next
+		kept, level = append(kept, next-level), next
 	}
 	slices.Sort(kept)
 	slices.Reverse(kept)

@@ -98,7 +98,7 @@ func (m *Model) eagleDrafter(d Draft, tokens int) *block.Drafter {
 	if gqa, ok := layers[0][0].(block.GQA); ok { // TP divides it by head
 		embedding.Parts = gqa.Heads
 	}
-	later := append(layers, block.Layer{embedding})
+	later := append([]block.Layer{{embedding}}, layers...)
 	first := append([]block.Layer{m.merge(d.Taps)}, later...)
 	head := block.Layer{block.Projection{In: m.Hidden, Out: d.Vocab, Parts: d.Vocab}}
 	return &block.Drafter{Layers: append([]block.Layer{head}, first...), Passes: chain(first, later, tokens), Vocab: d.Vocab}

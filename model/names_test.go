@@ -49,7 +49,7 @@ func TestNamesAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestOtherSizesAndArchitecturesAreNeitherFoundNorSuggested(t *testing.T) {
-	for _, name := range strings.Fields(`Qwen3-8B Qwen3-14B-FP8 Qwen3-VL-235B-A22B-Instruct Qwen2.5-32B Qwen3-30B-A6B Qwen3-Omni-30B-A3B
+	for name := range strings.FieldsSeq(`Qwen3-8B Qwen3-14B-FP8 Qwen3-VL-235B-A22B-Instruct Qwen2.5-32B Qwen3-30B-A6B Qwen3-Omni-30B-A3B
 		DeepSeek-R1-Distill-Llama-70B DeepSeek-R1-0528-Qwen3-8B DeepSeek-V2 DeepSeek-V2-Chat DeepSeek-V1 DeepSeek-R2 DeepSeek-R1-NextN
 		GLM-4.5 GLM-5V GLM-5-Air GLM-5.9 Llama-3.1-405B Llama-3.2-8B Mistral-7B Mixtral-8x2B gpt-oss-12b gpt-oss-120b-Eagle3
 		MiniMax-M2.5-REAP-139B Kimi-K4 Phi-3.5-mini-instruct Qwen3-32B-GPTQ-Int8 Qwen3-32B-GGUF Qwen3-32B-FP8-NVFP4

@@ -8,7 +8,8 @@ import (
 )
 
 // draftTime returns what a drafter adds to a step in which one request verifies its tokens.
-func draftTime(modelName, method string, tokens int) units.Micros {
+func draftTime(method string, tokens int) units.Micros {
+	const modelName = "llama-3.1-8b"
 	b := decodes(1)
 	b.Width += tokens
 	with, _ := newSpeculating(modelName, 8, "tp1", method, tokens)
@@ -17,12 +18,11 @@ func draftTime(modelName, method string, tokens int) units.Micros {
 }
 
 func TestChainsPayForEachTokenAndParallelDraftsOnce(t *testing.T) {
-	const name = "llama-3.1-8b"
 	for _, method := range []string{model.MTP, model.EAGLE3} {
-		near(t, method+" with 6 tokens", draftTime(name, method, 6), 3*draftTime(name, method, 2), 0.1)
+		near(t, method+" with 6 tokens", draftTime(method, 6), 3*draftTime(method, 2), 0.1)
 	}
-	near(t, "DFlash with 6 tokens", draftTime(name, model.DFlash, 6), draftTime(name, model.DFlash, 2), 0.05)
-	if dspark, dflash := draftTime(name, model.DSpark, 6), draftTime(name, model.DFlash, 6); dspark <= dflash {
+	near(t, "DFlash with 6 tokens", draftTime(model.DFlash, 6), draftTime(model.DFlash, 2), 0.05)
+	if dspark, dflash := draftTime(model.DSpark, 6), draftTime(model.DFlash, 6); dspark <= dflash {
 		t.Errorf("DSpark takes %v with its corrections, and DFlash %v", dspark, dflash)
 	}
 }
@@ -34,7 +34,7 @@ func TestDraftPassReadsItsOwnWeights(t *testing.T) {
 		model.MTP:    d * (2*d + (d + kv) + d + 3*14336 + 128256),
 		model.EAGLE3: d * (2*(d+kv) + d + 3*3*d + 32000),
 	} {
-		pass := float64(draftTime("llama-3.1-8b", method, 3) - draftTime("llama-3.1-8b", method, 2))
+		pass := float64(draftTime(method, 3) - draftTime(method, 2))
 		if floor := 2 * params / bytesAMicrosecond; pass < floor || pass > 1.6*floor {
 			t.Errorf("a pass of %s takes %.0f us, and reading its weights %.0f", method, pass, floor)
 		}
