@@ -96,9 +96,9 @@ func (t *Table[C]) Trial(f *Formula, v Values) *Table[C] {
 // acceptable variants, best first. It gives up the engine first, then the
 // variant, then the generation, and at last returns the typical values.
 func (t *Table[C]) Find(f *Formula, generation, engine string, variants ...string) Values {
-	for i := len(t.trials) - 1; i >= 0; i-- {
-		if t.trials[i].formula == f {
-			return t.trials[i].values
+	for _, x := range slices.Backward(t.trials) {
+		if x.formula == f {
+			return x.values
 		}
 	}
 	if len(t.Sets) == 0 {
