@@ -109,6 +109,10 @@ type Profile struct {
 	OverlapSharedExperts bool   `toml:"overlap_shared_experts" help:"Run shared experts beside the all-to-all, or beside small batches' routed experts"`
 	MoEKernel            string `toml:"moe_kernel" choices:"auto,triton,cutlass,trtllm,deepgemm,marlin" help:"The grouped GEMM kernel; auto is the engine's usual one"`
 
+	FuseSharedExperts string       `toml:"fuse_shared_experts" choices:"auto,on,off" help:"Run a shared expert as one more routed expert; auto is where the engine does"`
+	ExpertCopy        string       `toml:"expert_copy" choices:"even,nearest" help:"Which copy of an expert an all-to-all sends a token to: each in turn, or that on its own GPU or else in its domain"`
+	OverlapOrder      OverlapOrder `toml:"overlap_order" choices:"alternating,staged" help:"Whether two micro-batches take turns with each transfer, or stage low-latency ones beside attention"`
+
 	DraftTokens int       `toml:"draft_tokens" help:"Tokens drafted for each request and step"`
 	DraftMethod string    `toml:"draft_method" choices:"mtp,eagle3,dspark,dflash" help:"How tokens are drafted; by default the model's usual way"`
 	Acceptance  []float64 `toml:"acceptance" help:"The chance that each draft token is kept, given that those before it were; the last repeats. By default as measured for the model"`

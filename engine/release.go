@@ -48,6 +48,7 @@ type kernelChoice struct {
 // A release is one version of an engine: its profile, and the rules that give its limits.
 type release struct {
 	Profile
+	expertRules
 	Title            string         `toml:"title"`    // the engine's name in a sentence
 	Versions         []string       `toml:"versions"` // all that are known, oldest first
 	DPDividesBudget  bool           `toml:"dp_divides_budget"`

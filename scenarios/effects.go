@@ -31,6 +31,7 @@ func (r *Resolved) conditions() []condition {
 		{"engine.dp_prefill_wait", anySide(func(l layout.Layout) bool { return l.DP > 1 }), "dp above 1"},
 		{"engine.low_latency_tokens", anySide(lowLatency), "DeepEP's low-latency mode"},
 		{"engine.overlap_tokens", anySide(func(l layout.Layout) bool { return l.Overlap }), "layout.overlap"},
+		{"engine.overlap_order", anySide(func(l layout.Layout) bool { return l.Overlap }), "layout.overlap"},
 		{"engine.overlap_shared_experts", c.Model.SharedExperts > 0, "a model with shared experts"},
 		{"engine.moe_kernel", c.Model.Experts > 0, "a MoE model"},
 		{"engine.memory_fraction", c.Serve.Engine.Reserve == 0, "engine.reserve unset"},
@@ -44,6 +45,9 @@ func (r *Resolved) conditions() []condition {
 func (r *Resolved) softConditions() []condition {
 	c, w := &r.Config, &r.Config.Workload
 	targets := func(s *sim.Side) int { return s.Layout.Replicas * s.Layout.DP * s.Layout.PP }
+	copied := func(s *sim.Side) bool {
+		return s.Layout.AllToAll != collective.AllGather && (s.Balance.RedundantExperts > 0 || s.Balance.Map != "")
+	}
 	prompts := c.Measure.Phase != sim.DecodeOnly
 	mixed := prompts && c.Measure.Phase != sim.PrefillOnly && c.Prefill == nil
 	const needsPrompts, needsBoth = "prompts to compute, which a decode-only run has only after a preemption", "prompts and decodes on the same GPUs"
@@ -53,6 +57,8 @@ func (r *Resolved) softConditions() []condition {
 		{"engine.draft_method", c.Serve.Engine.DraftTokens > 0, "draft tokens"},
 		{"model.draft_config", c.Serve.Engine.DraftTokens > 0 && c.Model.Draft(c.Serve.Engine.DraftMethod).Source == c.Model.Draft("").Source,
 			"draft tokens by its own method"},
+		{"engine.fuse_shared_experts", c.Serve.Engine.FuseSharedExperts != "on" || couldFuse(c), "one shared expert that is just like the routed ones, and no all-to-all"},
+		{"engine.expert_copy", copied(&c.Serve) || c.Prefill != nil && copied(c.Prefill), "spare slots and an all-to-all"},
 		{"engine.order", mixed, needsBoth},
 		{"engine.admit_interval", mixed, needsBoth},
 		{"engine.dp_prefill_wait", mixed, needsBoth},
@@ -61,6 +67,18 @@ func (r *Resolved) softConditions() []condition {
 		{"skew.prefill_file", prompts, needsPrompts},
 		{"skew.phase_shift", prompts, needsPrompts},
 	}
+}
+
+// couldFuse reports whether some side would fuse its shared expert if it were told to.
+func couldFuse(c *sim.Config) bool {
+	for _, side := range c.Sides() {
+		willing := side.Engine
+		willing.FuseSharedExperts = "on"
+		if f, err := side.Fit(&c.Model); err == nil && willing.FusesShared(f.Plan) {
+			return true
+		}
+	}
+	return false
 }
 
 // idle returns the conditions that fail for keys that differ from their defaults.
@@ -111,7 +129,7 @@ func (s Scenario) ForLayout(origin, name string) (Scenario, []string, error) {
 		useless = append(useless, "prefill.all2all", "prefill.overlap")
 	}
 	if !serve.WholeExperts() && !prefill.WholeExperts() {
-		useless = append(useless, "engine.low_latency_tokens", "engine.overlap_tokens")
+		useless = append(useless, "engine.low_latency_tokens", "engine.overlap_tokens", "engine.overlap_order")
 	}
 	if max(serve.DP, prefill.DP) == 1 {
 		useless = append(useless, "engine.dp_padding", "engine.dp_prefill_wait")

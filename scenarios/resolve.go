@@ -284,6 +284,11 @@ func (r *Resolved) chooseLayout(table string, side *sim.Side) error {
 			r.note("no %s given: using %s, the smallest legal TP that fits", strings.Replace(table, "prefill", "prefill layout", 1), smallest)
 		}
 	}
+	given := l.AllToAll
 	*l = l.WithDefaults()
+	if given == "" && l.WholeExperts() && r.Config.Serve.Engine.AllToAlls() != nil {
+		l.AllToAll = side.UsualAllToAll(&r.Config.Model)
+		r.note("no %s.all2all given: using %s, as the engine would", table, l.AllToAll)
+	}
 	return nil
 }

@@ -43,7 +43,7 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	if err := s.Balance.check(f.Plan); err != nil {
 		return nil, err
 	}
-	f.Profile = s.Engine.For(f.Plan)
+	f.Profile = s.Engine.For(f.Plan).ForExperts(f.Plan, s.Balance.on())
 	f.Budget = memory.NewBudget(f.Plan, &f.Profile)
 	return f, nil
 }

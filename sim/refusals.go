@@ -9,6 +9,7 @@ import (
 	"moesim/engine"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
+	"moesim/internal/memory"
 	"moesim/model"
 	"moesim/units"
 )
@@ -83,9 +84,6 @@ func (s *Side) features(m *model.Model, role Role) features {
 
 // addLimits adds the features that follow from a side's batch limits.
 func (f *features) addLimits(fit *Fitting, m *model.Model, role Role) {
-	// DeepEP's low-latency mode keeps two send and two receive buffers, with
-	// a BF16 token for each slot in each (csrc/legacy/config.hpp).
-	const bufferBytes = 4 * 2
 	e, plan := &fit.Profile, fit.Plan
 	batch := e.MaxRunningRequests * (1 + e.DraftTokens)
 	if plan.AllToAll == collective.DeepEPLL && role != Decode { // prompts go the same way
@@ -95,6 +93,6 @@ func (f *features) addLimits(fit *Fitting, m *model.Model, role Role) {
 		batch = units.CeilDiv(batch, 2)
 	}
 	f.add(batch > e.LowLatencyTokens*plan.TP, "batch-above-cap")
-	f.add(units.Bytes(bufferBytes*plan.Slots*m.Hidden)*units.Bytes(e.MaxBatchedTokens) > fit.Budget.KV, "buffers-above-kv")
+	f.add(memory.LowLatencyBuffers(plan, e.MaxBatchedTokens-e.LowLatencyTokens) > fit.Budget.KV, "buffers-above-kv")
 	f.add(!e.ChunkedPrefill && e.MaxBatchedTokens < m.MaxContext, "unchunked-below-context")
 }

@@ -105,7 +105,7 @@ func TestImbalanceJumpsAtAShiftAndRecovers(t *testing.T) {
 
 func TestRebalancesAreCharged(t *testing.T) {
 	// With no skew there is nothing to gain, and counts still differ enough to move most experts.
-	const even = steadyEP16 + "skew.kind=uniform "
+	const even = steadyEP16 + "skew.kind=uniform engine.overlap_shared_experts=false " // as EPLB leaves it in vLLM
 	plain, background, blocking := run(t, even), run(t, even, "balance.eplb=periodic balance.interval=100"), run(t, even, "balance.eplb=periodic balance.interval=100 balance.blocking=true")
 	gpu := configure(t, even).Serve.GPU
 	var stalled float64

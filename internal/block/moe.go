@@ -69,13 +69,16 @@ func (s Split) sharedTP() int {
 	return s.TP
 }
 
+// Fusable reports whether the shared experts are just like one routed expert.
+func (m MoE) Fusable() bool { return m.Shared == m.Routed }
+
 // Expert implements [Routed].
 func (m MoE) Expert(slices int) []Matrix { return m.Routed.Matrices(slices) }
 
 // ExpertKernel implements [Routed].
 func (m MoE) ExpertKernel(d *Device) kernel.Experts {
 	e := m.Routed
-	shape := kernel.ExpertShape{Hidden: e.Hidden, Width: e.Width / d.Slices, TopK: m.TopK, Ungated: e.Ungated}
+	shape := kernel.ExpertShape{Hidden: e.Hidden, Width: e.Width / d.Slices, TopK: m.TopK + countIf(d.FusedShared, 1), Ungated: e.Ungated}
 	return d.Experts(e.Weights, d.MoEKernel, shape, d.AllToAll, d.ExpertScale)
 }
 
@@ -87,6 +90,9 @@ func (m MoE) Kernels(d *Device) Kernels {
 		sum        = 1 // of their output and the routed experts'
 		bias       = 1
 	)
+	if d.FusedShared { // its rows are among the routed experts'
+		m.Shared.Width = 0
+	}
 	concurrent := d.DenseScale
 	concurrent.Floor = 0 // beside the routed experts, fixed costs are hidden
 	matrices := m.Shared.Matrices(d.sharedTP())
@@ -96,9 +102,11 @@ func (m MoE) Kernels(d *Device) Kernels {
 	launches := router.calls() + routing + shared.calls() + countIf(m.Shared.Width > 0, activation)
 	k := d.sublayer(launches, func(tokens int) (c Cost) {
 		rows := d.RoutedTokens(tokens)
-		if d.OverlapShared && !d.AllToAll && rows <= sideStreamTokens {
+		switch {
+		case d.FusedShared:
+		case d.OverlapShared && !d.AllToAll && rows <= sideStreamTokens:
 			c.Shared, c.ComputeBound = beside.Time(rows)
-		} else {
+		default:
 			c.Shared, c.ComputeBound = shared.Time(rows)
 			c.Shared += m.Shared.activation(d, d.sharedTP(), rows)
 		}

@@ -8,31 +8,6 @@ import (
 	"moesim/units"
 )
 
-// A Backend is a way to bring tokens to their experts and back.
-type Backend string
-
-// The backends.
-const (
-	AllGather Backend = "allgather"     // every token to every rank, then a reduce-scatter
-	DeepEPHT  Backend = "deepep-ht"     // one copy for each domain, forwarded to each rank
-	DeepEPLL  Backend = "deepep-ll"     // one copy for each expert
-	OneSided  Backend = "nvl-one-sided" // one copy for each rank, inside one domain
-)
-
-// Variant returns the name under which a backend's coefficients for such a
-// group are filed. One-sided writes cannot leave a domain, so across domains
-// they are priced as DeepEP's direct RDMA.
-func (b Backend) Variant(g topology.Group) string {
-	switch {
-	case g.Domains <= 1:
-		return string(b)
-	case b == DeepEPHT:
-		return "deepep-ht network"
-	default:
-		return "deepep-ll network"
-	}
-}
-
 var (
 	exchangeVariants = []string{"deepep-ht", "deepep-ll", "nvl-one-sided", "deepep-ht network", "deepep-ll network"}
 	exchangeTerms    = []fitted.Term{
@@ -56,16 +31,17 @@ const forwardingEfficiency = 0.8
 // Traffic is the busier direction of one rank, in copies of a token.
 type Traffic struct {
 	// Copies are those sent or received, local ones included: one for each
-	// expert under DeepEPLL, one for each distinct rank under DeepEPHT and
-	// OneSided, and every token of the group under AllGather.
+	// expert or for each distinct rank, as [Traits.PerExpert] says, and every
+	// token of the group under AllGather.
 	Copies float64
-	// Remote are those that cross the NIC: one for each expert under DeepEPLL,
-	// and one for each distinct domain under DeepEPHT. AllGather ignores them.
+	// Remote are those that cross the NIC: one for each expert, or
+	// for each distinct domain if they are forwarded. AllGather ignores them.
 	Remote float64
 }
 
 // An Exchange is the dispatch and combine of one expert group.
 type Exchange struct {
+	Traits
 	fabric            *Fabric
 	group             topology.Group
 	backend           Backend
@@ -82,7 +58,7 @@ type leg struct {
 // Exchange returns the exchange of tokens with hidden elements. They go out in
 // the dispatch format, if activations can take it, and come back in 16 bits.
 func (f *Fabric) Exchange(b Backend, g topology.Group, hidden int, dispatch units.Precision) Exchange {
-	e := Exchange{fabric: f, group: g, backend: b}
+	e := Exchange{Traits: b.Traits(g), fabric: f, group: g, backend: b}
 	e.dispatch.bytes, e.combine.bytes = dispatchBytes(b, float64(hidden), dispatch), 2*float64(hidden)
 	if b != AllGather && g.GPUs > 1 {
 		e.dispatch = e.price(DispatchFormula, e.dispatch.bytes)
@@ -111,7 +87,8 @@ func dispatchBytes(b Backend, hidden float64, p units.Precision) float64 {
 func (e *Exchange) price(formula *fitted.Formula, bytes float64) leg {
 	f, g := e.fabric, e.group
 	c := f.table.Find(formula, f.generation, f.engine, e.backend.Variant(g))
-	floor, hop, wire, moving := c[0], c[1], c[2], c[3]
+	t := e.backend.amend(legTerms{c[0], c[1], c[2], c[3]}, g)
+	floor, hop, wire, moving := t.floorUS, t.hopUS, t.wire, t.copyPS
 	local := perDomain(g)
 	link := bytes * others(local) * byteUS(f.scaleUp(local))
 	l := leg{bytes: bytes, movingUS: bytes * moving * 1e-6}
@@ -143,7 +120,7 @@ func (e Exchange) Combine(t Traffic) units.Micros {
 // time overlaps the two wires fully, and the SMs' copying with them nearly so.
 func (e *Exchange) time(l *leg, t Traffic) units.Micros {
 	overLink := t.Copies
-	if e.backend != DeepEPHT { // the others send remote copies straight to their rank
+	if !e.Forwarded { // the others send remote copies straight to their rank
 		overLink -= t.Remote
 	}
 	wire := max(overLink*l.linkUS, t.Remote*l.networkUS)

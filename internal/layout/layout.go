@@ -36,7 +36,7 @@ type Layout struct {
 	DCP      int `toml:"dcp" help:"Decode context parallelism: TP ranks that divide each request's KV cache"`
 	Replicas int `toml:"replicas" help:"Independent copies"`
 
-	AllToAll collective.Backend `toml:"all2all" choices:"allgather,deepep-ht,deepep-ll,deepep,nvl-one-sided" help:"How tokens reach experts when dp is above 1; deepep picks its mode for each step"`
+	AllToAll collective.Backend `toml:"all2all" choices:"allgather,deepep-ht,deepep-ll,deepep,nvl-one-sided,deepep-v2,mori,mega-moe" help:"How tokens reach experts when dp is above 1; deepep picks its mode for each step"`
 	Overlap  bool               `toml:"overlap" help:"Run two micro-batches, one computing while the other communicates"`
 	Offload  units.Bytes        `toml:"offload" help:"Weights that each GPU keeps in host memory and reads on every step"`
 }

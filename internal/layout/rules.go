@@ -85,7 +85,7 @@ func (p *Plan) checkLayers(layers []block.Layer) *input.Problem {
 
 func (p *Plan) checkBackend() *input.Problem {
 	const key = "layout.all2all"
-	deepEP := p.AllToAll != collective.AllGather && p.AllToAll != collective.OneSided
+	traits := p.AllToAll.Traits(p.ExpertGroup)
 	switch {
 	case p.AllToAll == collective.AllGather && p.Overlap:
 		return input.Problemf("layout.overlap", "two micro-batches need an all-to-all to hide").
@@ -98,13 +98,18 @@ func (p *Plan) checkBackend() *input.Problem {
 	case p.GPU.ScaleUp == topology.PCIe:
 		return input.Problemf(key, "%s needs scale-up links, and %s has only PCIe", p.AllToAll, p.GPU.Name).
 			Try(`use all2all = "allgather"`)
-	case !deepEP && p.ExpertGroup.Domains > 1:
+	case traits.Fused && p.Overlap:
+		return input.Problemf("layout.overlap", "%s hides its transfers in its own kernel, and leaves no SMs for a second micro-batch", p.AllToAll).
+			Try("remove the key")
+	case traits.OneDomain && p.ExpertGroup.Domains > 1:
 		return input.Problemf(key, "%s needs each expert group inside one scale-up domain of %d GPUs", p.AllToAll, p.GPU.Domain()).
 			Try(`use all2all = "deepep"`)
-	case deepEP:
-		return p.CheckEvenSlots("DeepEP")
+	case p.AllToAll == collective.OneSided:
+		return nil
+	case p.AllToAll == collective.MoRI || p.AllToAll == collective.MegaMoE:
+		return p.CheckEvenSlots(string(p.AllToAll))
 	}
-	return nil
+	return p.CheckEvenSlots("DeepEP")
 }
 
 // CheckEvenSlots returns a problem unless every EP rank holds as many experts

@@ -7,7 +7,6 @@ import (
 
 	"moesim/engine"
 	"moesim/internal/block"
-	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/units"
 )
@@ -124,11 +123,7 @@ func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	if p.Graphs != engine.NoGraphs {
 		bytes += graphBytes
 	}
-	if plan.AllToAll == collective.DeepEPLL || plan.AllToAll == layout.DeepEP {
-		const buffers = 4 // one to send and one to receive, for each of two calls in flight
-		bytes += units.Bytes(buffers * plan.Slots * p.LowLatencyTokens * block.ActivationBytes * dispatched)
-	}
-	return bytes
+	return bytes + LowLatencyBuffers(plan, p.LowLatencyTokens)
 }
 
 // staticHeadroom is what SGLang leaves outside its fraction when none is given.

@@ -57,6 +57,7 @@ var moeKernels = map[string]string{
 
 func (s *server) spreadsExperts() bool { return s.layout.EP > 1 }
 func (s *server) hasExperts() bool     { return s.model == nil || s.model.Experts > 0 }
+func (s *server) sharesExperts() bool  { return s.model == nil || s.model.SharedExperts > 0 }
 func (s *server) capturesGraphs() bool { return s.value("engine.graphs") != "off" }
 func (s *server) rebalances() bool     { return s.value("balance.eplb") == "periodic" }
 func (s *server) balances() bool       { return s.value("balance.eplb") != "" }

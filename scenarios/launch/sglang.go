@@ -35,6 +35,7 @@ var sglang = dialect{
 		{names: "scheduler-recv-interval", key: "engine.admit_interval"},
 		{names: "disable-cuda-graph", key: "engine.graphs", values: eager},
 		{names: "moe-runner-backend", key: "engine.moe_kernel", values: moeKernels, when: (*server).hasExperts},
+		{names: "disable-shared-experts-fusion", key: "engine.fuse_shared_experts", values: map[string]string{"true": "off"}, when: (*server).sharesExperts},
 		{names: "load-balance-method", key: "engine.request_router", values: map[string]string{
 			"round_robin": "round-robin", "total_requests": "least-loaded", "shortest_queue": "least-loaded", "total_tokens": "least-tokens", "minimum_tokens": "least-tokens",
 		}},
@@ -135,6 +136,7 @@ func writeSGLang(w *writer) {
 	w.lineIf(e.Graphs == engine.NoGraphs, "--disable-cuda-graph")
 	w.number("--cuda-graph-max-bs", w.side.Engine.MaxGraphTokens/(1+e.DraftTokens))
 	w.lineIf(w.kernel() != "", "--moe-runner-backend", w.kernel())
+	w.lineIf(e.FuseSharedExperts == "off", "--disable-shared-experts-fusion")
 	writeSGLangSpeculation(w)
 	writeSGLangBalance(w)
 	w.lineIf(w.role != sim.Aggregated, "--disaggregation-mode", w.role)

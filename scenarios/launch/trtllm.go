@@ -9,7 +9,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"moesim/engine"
-	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/sim"
 )
@@ -81,7 +80,7 @@ func writeTRTLLM(w *writer) {
 	}
 	w.requantized(false)
 	method := w.word("layout.all2all", string(w.AllToAll))
-	w.exportIf(w.AllToAll != collective.AllGather && method != "", "TRTLLM_FORCE_COMM_METHOD", strings.ToUpper(method))
+	w.exportIf(w.WholeExperts() && method != "", "TRTLLM_FORCE_COMM_METHOD", strings.ToUpper(method))
 	w.line("trtllm-serve", checkpoint(w.model))
 	w.line("--tp_size", w.Ranks())
 	w.lineIf(w.PP > 1, "--pp_size", w.PP)

@@ -118,7 +118,7 @@ func (d *design) settings() (settings []scenarios.Setting) {
 	add(spares(&d.serve) > 0, "balance.redundant_experts", spares(&d.serve))
 	for i, g := range d.groups() {
 		table, l := []string{"layout", "prefill"}[i], g.side.Layout
-		add(l.AllToAll != collective.AllGather, table+".all2all", string(l.AllToAll))
+		add(l.AllToAll != collective.AllGather || l.WholeExperts() && g.side.Engine.AllToAlls() != nil, table+".all2all", string(l.AllToAll))
 		add(l.Overlap, table+".overlap", true)
 	}
 	given, chosen := &gt.base.Config.Serve.Engine, &d.serve.side.Engine

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"moesim/engine"
 	"moesim/internal/collective"
@@ -105,6 +106,9 @@ func (gt *gpuType) variants(l layout.Layout) (sides []sim.Side) {
 	if l.WholeExperts() {
 		l.Overlap = side.Layout.Overlap
 		backends = append(backends, collective.OneSided, collective.DeepEPHT, collective.DeepEPLL, layout.DeepEP)
+		if strings.HasPrefix(side.GPU.Generation, "cdna") {
+			backends = []collective.Backend{collective.AllGather, collective.MoRI}
+		}
 		if gt.fixes("layout.all2all") {
 			backends = []collective.Backend{side.Layout.AllToAll}
 		}

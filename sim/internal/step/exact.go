@@ -1,8 +1,6 @@
 package step
 
 import (
-	"slices"
-
 	"moesim/internal/gating"
 	"moesim/internal/metrics"
 	"moesim/skew"
@@ -88,9 +86,7 @@ func (x *tokenRouter) startReach(placement *skew.Placement) {
 	reach := &x.scratch.reach
 	if x.lastSeen == nil {
 		x.lastSeen = make([]int, len(reach.ranks)+len(reach.domains))
-		for rank := range placement.Ranks { // a rank keeps its slots under every placement
-			x.slotRank = append(x.slotRank, slices.Repeat([]int{rank}, placement.First[rank+1]-placement.First[rank])...)
-		}
+		x.slotRank = slotRanks(placement)
 	}
 	clear(x.lastSeen)
 	clear(reach.ranks)

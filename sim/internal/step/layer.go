@@ -20,6 +20,7 @@ type expertLayer struct {
 	slotRows []int64
 	kept     []int64
 	reach    reach
+	nearest
 
 	ranks   []rankWork
 	sent    collective.Traffic // by the average rank
@@ -39,7 +40,7 @@ func newExpertLayer(t *Timer, capacityFactor float64) *expertLayer {
 	return &expertLayer{
 		Timer: t, capacityFactor: capacityFactor,
 		slotRows: make([]int64, t.plan.Slots), kept: make([]int64, t.model.Experts),
-		reach: newReach(t.plan), ranks: make([]rankWork, t.plan.EP),
+		reach: newReach(t.plan), nearest: newNearest(t), ranks: make([]rankWork, t.plan.EP),
 	}
 }
 
@@ -62,7 +63,7 @@ func (e *expertLayer) load(placement *skew.Placement, layer int, tokens int64, c
 		}
 		counts = e.kept
 	}
-	placement.Spread(layer, counts, e.slotRows)
+	e.spread(placement, layer, counts)
 	for rank := range e.ranks {
 		var rows, tiles, hit int64
 		for _, n := range e.slotRows[placement.First[rank]:placement.First[rank+1]] {
@@ -70,8 +71,12 @@ func (e *expertLayer) load(placement *skew.Placement, layer int, tokens int64, c
 			tiles += int64(uint64(n+kernel.Tile-1) / kernel.Tile)
 			hit += min(n, 1)
 		}
+		computed := rows
+		if e.device.FusedShared { // every EP rank has it, and runs it on every token
+			computed, tiles, hit = rows+tokens, tiles+units.CeilDiv(tokens, kernel.Tile), hit+1
+		}
 		w := rankWork{rows: rows, hit: int(hit), paddedRows: float64(tiles * kernel.Tile)}
-		w.experts = e.expertKernel.Time(w.hit, float64(rows), w.paddedRows)
+		w.experts = e.expertKernel.Time(w.hit, float64(computed), w.paddedRows)
 		e.ranks[rank] = w
 	}
 }
@@ -95,15 +100,33 @@ func (e *expertLayer) send(m mode, placement *skew.Placement, tokens int64, coun
 	}
 	e.sent = collective.Traffic{}
 	for rank := range e.ranks {
-		in := x.inbound(&e.reach, rank, e.ranks[rank].rows)
+		in := e.inbound(x, rank)
 		e.sent.Copies += in.Copies / float64(len(e.ranks))
 		e.sent.Remote += in.Remote / float64(len(e.ranks))
 	}
 	for rank := range e.ranks {
 		w := &e.ranks[rank]
-		in := x.inbound(&e.reach, rank, w.rows)
+		in := e.inbound(x, rank)
 		busier := collective.Traffic{Copies: max(in.Copies, e.sent.Copies), Remote: max(in.Remote, e.sent.Remote)}
 		w.dispatch, w.combine = x.Dispatch(busier), x.Combine(busier)
+	}
+	if x.Fused {
+		e.fuseTransfers(x)
+	}
+}
+
+// fuseTransfers leaves of each rank's transfers what outlasts the slowest experts, when one kernel does both.
+func (e *expertLayer) fuseTransfers(x *exchange) {
+	var slowest units.Micros
+	for _, w := range e.ranks {
+		slowest = max(slowest, w.experts)
+	}
+	floor := x.Latency()
+	for rank := range e.ranks {
+		w := &e.ranks[rank]
+		links := w.dispatch + w.combine
+		left := max(links-slowest, floor) / links
+		w.dispatch, w.combine = left*w.dispatch, left*w.combine
 	}
 }
 

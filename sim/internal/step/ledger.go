@@ -201,12 +201,16 @@ func (f *Forward) drawTotals() {
 
 // placeTotals credits the assignments since the last call to the ranks that held their experts.
 func (f *Forward) placeTotals() {
-	placement, slotRows, slices := f.view.placement, f.experts.scratch.slotRows, f.plan.Slices()
-	rankRows := make([]int64, f.plan.EP)
+	placement, scratch, slices := f.view.placement, f.experts.scratch, f.plan.Slices()
 	for stage, s := range f.plan.Stages {
 		for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
 			counts := f.unplaced[layer]
-			for rank, rows := range placement.RankRows(layer, counts, slotRows, rankRows) {
+			scratch.spread(placement, layer, counts)
+			for rank := range f.plan.EP {
+				var rows int64
+				for _, n := range scratch.slotRows[placement.First[rank]:placement.First[rank+1]] {
+					rows += n
+				}
 				f.experts.Loads.Ranks[layer][rank] += rows
 				for slice := range slices {
 					f.GPUs[stage*f.plan.Ranks()+rank*slices+slice].Assignments += rows

@@ -1,14 +1,10 @@
 package step
 
 import (
+	"moesim/engine"
 	"moesim/internal/block"
-	"moesim/internal/collective"
 	"moesim/units"
 )
-
-// deepEPSMs is how many SMs DeepEP's high-throughput kernels take from the
-// micro-batch that computes beside them.
-const deepEPSMs = 20
 
 // hidden returns how much of an all-to-all's time in flight is saved by
 // computing beside it: the other micro-batch, or else the shared experts.
@@ -16,23 +12,31 @@ func (f *Forward) hidden(s *shape, inFlight, experts units.Micros, beside *block
 	x := &f.exchanges[s.mode]
 	var hidden, slowed units.Micros // slowed is the computation that gives up SMs
 	switch {
-	case s.halves > 1 && x.perExpert(): // both transfers are staged beside attention
-		hidden = min(inFlight, beside.Work())
+	case x.Fused: // its kernel has every SM, and its own experts have hidden what they can
 	case s.halves > 1:
-		// The micro-batches run one stage apart, so each of a layer's two
-		// transfers meets each of its two computations once.
 		out, back := x.CopyBytes()
 		dispatch := inFlight * units.Micros(out/(out+back))
-		for _, transfer := range [...]units.Micros{dispatch, inFlight - dispatch} {
-			hidden += (min(transfer, beside.Work()) + min(transfer, experts)) / 2
-		}
+		hidden = hiddenByHalves(f.profile.OverlapOrder, x.perExpert(), dispatch, inFlight-dispatch, experts, beside)
 		slowed = beside.Work() + experts
 	case f.profile.OverlapSharedExperts:
 		hidden = min(inFlight, beside.Shared)
 		slowed = hidden
 	}
-	if x.backend == collective.DeepEPHT {
-		hidden -= slowed * deepEPSMs / units.Micros(max(f.plan.GPU.SMs-deepEPSMs, 1))
-	}
+	hidden -= slowed * units.Micros(x.SMs) / units.Micros(max(f.plan.GPU.SMs-x.SMs, 1))
 	return max(hidden, 0)
+}
+
+// hiddenByHalves returns how much of two micro-batches' transfers runs beside the other's computation.
+// Every time is that of both halves together.
+func hiddenByHalves(order engine.OverlapOrder, lowLatency bool, dispatch, combine, experts units.Micros, beside *block.Cost) units.Micros {
+	own := beside.Work()
+	switch {
+	case order == engine.Alternating:
+		// One dispatch meets attention and the other the routed experts. Each combine meets the shared experts too.
+		return (min(dispatch, own-beside.Shared) + min(dispatch, experts) + min(combine, beside.Shared+experts) + min(combine, own)) / 2
+	case lowLatency:
+		return min(dispatch+combine, own)
+	}
+	// The micro-batches run one stage apart, so each transfer meets each computation once.
+	return (min(dispatch, own) + min(dispatch, experts) + min(combine, own) + min(combine, experts)) / 2
 }

@@ -35,6 +35,9 @@ func newExchanges(plan *layout.Plan, fabric *collective.Fabric) (all [modes]exch
 	if format == units.INT4 || format == units.MXFP4 || plan.GPU.Peak(format) == plan.GPU.BF16 {
 		format = units.BF16
 	}
+	if plan.AllToAll == collective.MegaMoE { // it multiplies FP8 tokens by any weights that it takes
+		format = units.FP8
+	}
 	for m, backend := range backends {
 		all[m] = exchange{fabric.Exchange(backend, plan.ExpertGroup, plan.DispatchWidth(), format), backend}
 	}
@@ -42,7 +45,7 @@ func newExchanges(plan *layout.Plan, fabric *collective.Fabric) (all [modes]exch
 }
 
 // perExpert reports whether a token is sent once for each expert, and not once for each rank.
-func (x *exchange) perExpert() bool { return x.backend == collective.DeepEPLL }
+func (x *exchange) perExpert() bool { return x.PerExpert }
 
 // A reach counts the distinct tokens of a layer that go to each EP rank, and
 // to each scale-up domain.
@@ -96,11 +99,16 @@ func (r *reach) limitToGroups(groups, groupsPerToken int, tokens int64) {
 	}
 }
 
-// inbound returns what one rank receives, given the rows on its experts.
-func (x *exchange) inbound(r *reach, rank int, rows int64) collective.Traffic {
+// inbound returns what one rank receives of the batch last loaded.
+func (e *expertLayer) inbound(x *exchange, rank int) collective.Traffic {
+	r, rows := &e.reach, float64(e.ranks[rank].rows)
 	domains := float64(len(r.domains))
 	if x.perExpert() {
-		return collective.Traffic{Copies: float64(rows), Remote: float64(rows) * (1 - 1/domains)}
+		in := collective.Traffic{Copies: rows, Remote: rows * (1 - 1/domains)}
+		if e.keptLocal != nil {
+			in.Remote -= e.keptLocal[rank]
+		}
+		return in
 	}
 	// A token crosses the network once for a domain, and the domain's NICs share that.
 	return collective.Traffic{Copies: r.ranks[rank], Remote: r.domains[r.domainOf(rank)] * (domains - 1) / float64(len(r.ranks))}
