@@ -49,7 +49,7 @@ func (p Profile) ForExperts(plan *layout.Plan, eplb bool) Profile {
 		p.OverlapSharedExperts = false
 	}
 	if r.CapFollowsBudget && plan.AllToAll == collective.DeepEPLL {
-		p.LowLatencyTokens = max(p.LowLatencyTokens, p.MaxBatchedTokens)
+		p.LowLatencyTokens = p.MaxBatchedTokens
 	}
 	return p
 }

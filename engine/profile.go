@@ -109,6 +109,10 @@ type Profile struct {
 	OverlapSharedExperts bool   `toml:"overlap_shared_experts" help:"Run shared experts beside the all-to-all, or beside small batches' routed experts"`
 	MoEKernel            string `toml:"moe_kernel" choices:"auto,triton,cutlass,trtllm,deepgemm,marlin" help:"The grouped GEMM kernel; auto is the engine's usual one"`
 
+	DoubleLimits bool        `toml:"double_limits" help:"Double the defaults of max_batched_tokens and max_running_requests, as vLLM's throughput mode does"`
+	MaxKVTokens  int         `toml:"max_kv_tokens" help:"The most KV capacity that a DP rank takes, if it has room for more"`
+	KVBytes      units.Bytes `toml:"kv_bytes" help:"KV cache on each GPU, in place of what memory_fraction leaves"`
+
 	FuseSharedExperts string       `toml:"fuse_shared_experts" choices:"auto,on,off" help:"Run a shared expert as one more routed expert; auto is where the engine does"`
 	ExpertCopy        string       `toml:"expert_copy" choices:"even,nearest" help:"Which copy of an expert an all-to-all sends a token to: each in turn, or that on its own GPU or else in its domain"`
 	OverlapOrder      OverlapOrder `toml:"overlap_order" choices:"alternating,staged" help:"Whether two micro-batches take turns with each transfer, or stage low-latency ones beside attention"`
@@ -203,6 +207,7 @@ func (p Profile) Validate() error {
 	refuse(p.LowLatencyTokens < 16, "low_latency_tokens", "%d is below the least of 16", p.LowLatencyTokens)
 	refuse(p.MaxBatchedTokens > 0 && p.MaxBatchedTokens < p.DecodeTokens(), "max_batched_tokens",
 		"%d is less than the %d tokens that the running requests decode in a step; raise it or lower max_running_requests", p.MaxBatchedTokens, p.DecodeTokens())
+	refuse(p.KVBytes > 0 && p.KVTokens > 0, "kv_bytes", "kv_tokens already fixes the KV cache; remove one of them")
 	refuse(p.MemoryFraction > 1, "memory_fraction", "%g is above 1; write 90%% as 0.9", p.MemoryFraction)
 	refuse(p.Graphs == NoGraphs && p.MaxGraphTokens > 0, "max_graph_tokens", "it has no effect with graphs off; remove it")
 	refuse(p.RequestRouter == PrefixAware && !p.PrefixCaching, "request_router", "prefix-aware routing needs prefix_caching")

@@ -163,6 +163,11 @@ func (p Profile) Defaults() Profile {
 	return r.Profile
 }
 
+// Before reports whether the known version that stands for the profile's is older than another.
+func (p Profile) Before(version string) bool {
+	return slices.Compare(numbers(p.Defaults().Version), numbers(version)) < 0
+}
+
 // CheckVersion refuses an unknown engine, and a version that is malformed or too old.
 // It returns a note if an earlier version stands in for the profile's.
 func (p Profile) CheckVersion() (note string, err error) {

@@ -59,6 +59,7 @@ func (r *Resolved) softConditions() []condition {
 			"draft tokens by its own method"},
 		{"engine.fuse_shared_experts", c.Serve.Engine.FuseSharedExperts != "on" || couldFuse(c), "one shared expert that is just like the routed ones, and no all-to-all"},
 		{"engine.expert_copy", copied(&c.Serve) || c.Prefill != nil && copied(c.Prefill), "spare slots and an all-to-all"},
+		{"engine.low_latency_tokens", keepsCap(c), "an engine that has a cap of its own; this one's is max_batched_tokens"},
 		{"engine.order", mixed, needsBoth},
 		{"engine.admit_interval", mixed, needsBoth},
 		{"engine.dp_prefill_wait", mixed, needsBoth},
@@ -75,6 +76,16 @@ func couldFuse(c *sim.Config) bool {
 		willing := side.Engine
 		willing.FuseSharedExperts = "on"
 		if f, err := side.Fit(&c.Model); err == nil && willing.FusesShared(f.Plan) {
+			return true
+		}
+	}
+	return false
+}
+
+// keepsCap reports whether some side uses the cap on low-latency tokens as it is given.
+func keepsCap(c *sim.Config) bool {
+	for _, side := range c.Sides() {
+		if f, err := side.Fit(&c.Model); err != nil || f.Profile.LowLatencyTokens == side.Engine.LowLatencyTokens {
 			return true
 		}
 	}

@@ -171,6 +171,7 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 	side.Layout = given.Layout
 	e := &side.Engine
 	e.DraftTokens, e.DraftMethod, e.Acceptance, e.KVTokens = 0, "", nil, 0
+	e.MaxKVTokens, e.KVBytes = 0, 0
 	if given.MaxBatchedTokens > 0 && given.MaxBatchedTokens < e.MaxRunningRequests {
 		e.MaxRunningRequests = 0
 	}

@@ -43,8 +43,11 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	if err := s.Balance.check(f.Plan); err != nil {
 		return nil, err
 	}
-	f.Profile = s.Engine.For(f.Plan).ForExperts(f.Plan, s.Balance.on())
+	f.Profile = withDoubledLimits(s.Engine, f.Plan).For(f.Plan).ForExperts(f.Plan, s.Balance.on())
 	f.Budget = memory.NewBudget(f.Plan, &f.Profile)
+	if err := f.limitKV(); err != nil {
+		return nil, err
+	}
 	return f, nil
 }
 

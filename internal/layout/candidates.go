@@ -1,5 +1,21 @@
 package layout
 
+import (
+	"strings"
+
+	"moesim/internal/collective"
+	"moesim/topology"
+)
+
+// Backends lists the backends that are worth trying on a GPU. DeepEP v2 and mega-MoE
+// are left out, since no serving run has been compared with them.
+func Backends(gpu *topology.GPU) []collective.Backend {
+	if strings.HasPrefix(gpu.Generation, "cdna") {
+		return []collective.Backend{collective.AllGather, collective.MoRI}
+	}
+	return []collective.Backend{collective.AllGather, collective.OneSided, collective.DeepEPHT, collective.DeepEPLL, DeepEP}
+}
+
 // Candidates lists the ways to lay one replica over n GPUs, legal for a given
 // model or not: attention by TP, DP or both, with experts sliced, whole or in
 // between, and then the same in pipelines. Simpler layouts come first.

@@ -18,6 +18,8 @@ type dialect struct {
 	launcher *regexp.Regexp // matches the word after which the engine's arguments begin
 	port     int            // that it listens on by default
 	flags    []flag
+	// others are the spellings of the flags that readLayout and readRest take. If it is nil, no flag may be abbreviated.
+	others []string
 	// readLayout comes before the flags are read, and readRest takes what they cannot express.
 	readLayout, readRest func(*server)
 	write                func(*writer)
@@ -32,6 +34,8 @@ type flag struct {
 	// values translates the engine's words, in lower case, to the key's. A switch is "true"
 	// or "false". Other words leave the flag unused. Nil passes any value through.
 	values map[string]string
+	// like has further words, for things that are not modelled, with the nearest value that is.
+	like map[string]string
 	// shared marks a limit on all DP ranks together.
 	shared bool
 	// when, if set, says whether the flag acts on this server.
@@ -59,6 +63,7 @@ func (s *server) spreadsExperts() bool { return s.layout.EP > 1 }
 func (s *server) hasExperts() bool     { return s.model == nil || s.model.Experts > 0 }
 func (s *server) sharesExperts() bool  { return s.model == nil || s.model.SharedExperts > 0 }
 func (s *server) capturesGraphs() bool { return s.value("engine.graphs") != "off" }
+func (s *server) hasDP() bool          { return s.layout.DP > 1 }
 func (s *server) rebalances() bool     { return s.value("balance.eplb") == "periodic" }
 func (s *server) balances() bool       { return s.value("balance.eplb") != "" }
 func (s *server) wholeExperts() bool   { return s.layout.WholeExperts() }

@@ -64,6 +64,7 @@ func TestCommandPastedBackIsTheSameDeployment(t *testing.T) {
 		}
 		if l, _ := layout.Parse(strings.TrimPrefix(sets[3], "layout=")); l.WholeExperts() {
 			sets = append(sets, strings.Fields(pick("experts", "", "layout.all2all=deepep-ll engine.low_latency_tokens=64", "layout.all2all=deepep-ht layout.overlap=true",
+				"layout.all2all=allgather", "layout.all2all=deepep-v2", "layout.all2all=mega-moe",
 				"balance.eplb=periodic balance.redundant_experts=16", "balance.eplb=static"))...)
 		}
 		sets = append(sets, rapid.SliceOfNDistinct(rapid.SampledFrom([]string{

@@ -26,6 +26,7 @@ var (
 	flagStart   = regexp.MustCompile(`^--?[A-Za-z]`)
 	switchName  = regexp.MustCompile(`^(?:(?:enable|disable|no|enforce|trust)-[^.]*|async-scheduling|headless|ep)$`)
 	engineEnv   = regexp.MustCompile(`^(?:--env=)?((?:VLLM|SGL|SGLANG|TRTLLM|TLLM)_\w+)=(.*)$`)
+	sizesName   = regexp.MustCompile(`^cuda-?graph-(?:bs|bs-decode|sizes|capture-sizes)$`) // flags that take several numbers
 	configFlags = []string{"config", "extra-llm-api-options"}
 )
 
@@ -44,7 +45,7 @@ func (s *script) options(c call) (all options, err error) {
 	var files options
 	for i, words := 0, 0; i < len(c.args); i++ {
 		spelled, value, hasValue := strings.Cut(c.args[i], "=")
-		name := normalName(spelled)
+		name := s.inFull(c.dialect, spelled)
 		switch {
 		case !flagStart.MatchString(spelled):
 			name, spelled, value = "", c.args[i], c.args[i]
@@ -59,11 +60,22 @@ func (s *script) options(c call) (all options, err error) {
 		default:
 			value = "true"
 		}
+		for sizesName.MatchString(name) && i+1 < len(c.args) && humanCount.MatchString(c.args[i+1]) {
+			i++
+			value = larger(value, c.args[i])
+		}
+		if path, leaf, found := strings.Cut(value, "="); found && name == "set" { // TensorRT-LLM's override of its YAML
+			name, spelled, value = normalName(path), path, leaf
+		}
 		switch {
 		case slices.Contains(configFlags, name):
 			err = s.addFile(&files, spelled, value)
 		case strings.HasPrefix(value, "{"):
+			first := len(all)
 			err = all.addYAML(spelled, spelled, []byte(value))
+			for _, leaf := range all[first:] { // the flag may have been abbreviated
+				leaf.name = name + strings.TrimPrefix(leaf.name, normalName(spelled))
+			}
 		default:
 			all = append(all, &option{name: name, spelled: spelled, value: value})
 		}
@@ -72,6 +84,42 @@ func (s *script) options(c call) (all options, err error) {
 		}
 	}
 	return append(files, all...), nil
+}
+
+// inFull returns a flag's name. vLLM and SGLang take any beginning of one that no other has.
+func (s *script) inFull(d *dialect, spelled string) string {
+	name := normalName(spelled)
+	if d.others == nil || !strings.HasPrefix(spelled, "--") || name == "" || slices.Contains(configFlags, name) {
+		return name
+	}
+	known := slices.Clone(d.others)
+	for _, f := range d.flags {
+		known = append(known, f.names)
+	}
+	var meant []string
+	for _, names := range slices.Compact(slices.Sorted(slices.Values(known))) {
+		spellings := strings.Fields(names)
+		if slices.Contains(spellings, name) {
+			return name
+		}
+		i := slices.IndexFunc(spellings, func(full string) bool { return strings.HasPrefix(full, name) && !strings.Contains(full, ".") })
+		if i >= 0 {
+			meant = append(meant, spellings[i])
+		}
+	}
+	if len(meant) != 1 {
+		return name
+	}
+	s.notes = append(s.notes, spelled+" is read as --"+meant[0])
+	return meant[0]
+}
+
+// larger returns the greater of two whole numbers.
+func larger(a, b string) string {
+	if len(a) > len(b) || len(a) == len(b) && a > b {
+		return a
+	}
+	return b
 }
 
 // isSwitchValue tells `--enable-x false` and SGLang's `--ep 8` from a switch before the model.
@@ -88,7 +136,7 @@ func (all options) takesList() bool {
 func (s *script) addFile(to *options, spelled, path string) error {
 	text, written := s.files[path]
 	if !written && !exists(path) {
-		s.unread = append(s.unread, spelled+" "+path)
+		s.notes = append(s.notes, spelled+" "+path+" was not read, since there is no such file here; its settings are missing")
 		return nil // it is often on another machine, and the user is told
 	}
 	if written {

@@ -27,13 +27,13 @@ type Pasted struct {
 }
 
 // Parse reads a `vllm serve`, SGLang or `trtllm-serve` command, or a short
-// script that has one. It reads the YAML files that the command names.
+// script or a container's manifest that has one. It reads the YAML files that the command names.
 func Parse(text string) (*Pasted, error) {
-	s := &script{vars: map[string]string{}, files: map[string]string{}}
 	if err := checkExpansion(len(text), nil); err != nil {
 		return nil, located(err)
 	}
-	if err := s.read(text); err != nil {
+	s, err := readScript(fromManifest(text))
+	if err != nil {
 		return nil, located(err)
 	}
 	if len(s.calls) == 0 {
@@ -42,7 +42,6 @@ func Parse(text string) (*Pasted, error) {
 	p := &Pasted{script: s}
 	for i := range s.calls {
 		c := &s.calls[i]
-		var err error
 		c.options, err = s.options(*c)
 		if err != nil {
 			return nil, located(err)
@@ -97,9 +96,7 @@ func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
 			}
 		}
 	}
-	for _, file := range p.script.unread {
-		notes = append(notes, file+" was not read, since there is no such file here; its settings are missing")
-	}
+	notes = append(notes, p.script.notes...)
 	if unused != nil {
 		notes = append(notes, "not used from the command: "+strings.Join(unused, ", "))
 	}

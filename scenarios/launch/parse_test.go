@@ -14,6 +14,11 @@ import (
 	"moesim/scenarios/launch"
 )
 
+const (
+	vllmV3   = "vllm serve deepseek-ai/DeepSeek-V3 "
+	sglangV3 = "sglang serve --model deepseek-ai/DeepSeek-V3 --tp 8 "
+)
+
 // Each command comes with its layout, and with lines of the scenario or parts of the notes.
 var pastes = []struct{ command, layout, want string }{
 	{"vllm serve Qwen/Qwen3-30B-A3B", "tp1", `name = "qwen3-30b-a3b"; name = "vllm"`},
@@ -55,6 +60,27 @@ var pastes = []struct{ command, layout, want string }{
 		`max_running_requests = 64; kv = "fp8"; max_graph_tokens = 64; draft_tokens = 1; command: print_iter_log`},
 	{"cat <<EOF > x.yml\nenable_attention_dp: true\nattention_dp_config: {enable_balance: true}\nEOF\ntrtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 8 --config x.yml", "dp8", "dp_prefill_wait = 50"},
 	{"cat <<EOF > x.yml\nenable_attention_dp: true\nEOF\nmpirun -n 1 trtllm-serve serve deepseek-ai/DeepSeek-R1 --tp_size=8 --config x.yml", "dp8", `name = "trtllm"`},
+	{"trtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 8 --ep_size 8 --set enable_attention_dp=true --num_serve_frontends 4", "dp8+ep",
+		"using nvl-one-sided, as the engine would; front_ends = 4"},
+	{"trtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 16 --ep_size 16 --set enable_attention_dp=true", "dp16+ep", "using deepep-ht"},
+	{"TRTLLM_FORCE_COMM_METHOD=ALLGATHER trtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 8 --ep_size 8 --set enable_attention_dp=true", "dp8+ep",
+		`all2all = "allgather"`},
+	{sglangV3 + "--attn-dp-size 4 --dp-size 3 --enable-prefill-delayer --tokenizer-worker-num 6 --max-total-tokens 9000 --cuda-graph-bs 1 128 64", "3xtp2xdp4",
+		"dp_prefill_wait = 30; front_ends = 6; max_kv_tokens = 9000; max_graph_tokens = 128"},
+	{sglangV3 + "--cuda-graph-max-bs-decode 96 --disable-shared-experts-fusion --mem-frac 0.8 --max 3", "tp8",
+		`max_graph_tokens = 96; fuse_shared_experts = "off"; memory_fraction = 0.8; --mem-frac is read as --mem-fraction-static; command: --max`},
+	{sglangV3 + "--attn-dp-size 8 --moe-a2a-backend megamoe", "dp8+ep", `all2all = "mega-moe"`},
+	{sglangV3 + "--attn-dp-size 8 --moe-a2a-backend mooncake", "dp8+ep", `all2all = "deepep-ll"; mooncake is not modelled`},
+	{vllmV3 + "-dp 8 -ep --all2all-backend nixl_ep --enable-dbo", "dp8+ep", `all2all = "deepep-ll"; overlap = true; nixl_ep is not modelled`},
+	{vllmV3 + "-dp 8 -ep --all2all-backend mori_low_latency --kv-cache-memory-bytes 8G", "dp8+ep", `all2all = "mori"; kv_bytes = "8 GiB"`},
+	{vllmV3 + "-dp 8 --rpc-port <rpc-port> -ep --performance-mode throughput --prefill-schedule-interval 4", "dp8+ep", "double_limits = true; admit_interval = 4"},
+	{"A=(--tensor_parallel 2); A+=(-dp 4); B=-e; B+=p\n" + vllmV3 + `"${A[@]}" $B`, "tp2xdp4+ep", "--tensor-parallel-size"},
+	{`N=8; if [ "$N" -lt 8 ]; then P="-tp $X"; elif [[ $N == 8 && -z $OFF ]]; then P="-dp 8"; else P="-tp 8"; fi; ` + vllmV3 + "$P", "dp8", "tests OFF without"},
+	{`M=ep; case $M in tp) P="-tp 4";; e*) P="-tp 8";; *) P=;; esac; [ $M != ep ] || P+=" -ep"; false && P=; ` + vllmV3 + "$P", "tp8+ep", "tp = 8"},
+	{`if [ "$RANK" = 0 ]; then ` + vllmV3 + "-tp 8; fi", "tp8", "tp = 8"},
+	{"kind: Pod\nspec:\n  containers:\n  - image: vllm/vllm-openai:latest\n    env: [{name: N, value: '8'}]\n    args:\n    - deepseek-ai/DeepSeek-V3\n    - -tp\n    - $(N)",
+		"tp8", `name = "deepseek-v3"`},
+	{"command: [sh, -c]\nargs:\n- |\n  " + vllmV3 + "\\\n    -dp 8", "dp8", `name = "deepseek-v3"`},
 	{"trtllm-serve deepseek-ai/DeepSeek-R1 --tp_size 8 --config lost.yaml", "tp8", "--config lost.yaml was not read"},
 }
 
@@ -90,16 +116,17 @@ func TestPastedCommandsKeepTheirEnginesMeaning(t *testing.T) {
 func TestBadCommandsNameTheirFault(t *testing.T) {
 	const serve = "vllm serve Qwen/Qwen3-30B-A3B "
 	for command, want := range map[string]string{
-		"ls -l":                                 "it starts no engine",
-		serve + "--seed 'x":                     "check its quotes",
-		serve + "-tp $TP":                       `--command (-tp): "$TP" is not a whole number`,
-		serve + "-tp $(nvidia-smi -L)":          `"$(...)" is not a whole number`,
-		serve + "-tp 0":                         "0 is outside 1 to",
-		serve + "--gpu-memory-utilization 90":   "--command (--gpu-memory-utilization): engine.memory_fraction: 90 is above 1",
-		serve + "--eplb-config '{\"a\": [1}'":   "--eplb-config is not valid JSON or YAML",
-		serve + "{1..99999999}":                 "--command: ",
-		"vllm serve nobody/Nothing":             `unknown model "nobody/Nothing"`,
-		"a=x; " + strings.Repeat("a=$a$a;", 99): "longer than the limit",
+		"ls -l":                                           "it starts no engine",
+		serve + "--seed 'x":                               "check its quotes",
+		serve + "-tp $TP":                                 `--command (-tp): "$TP" is not a whole number`,
+		serve + "-tp $(nvidia-smi -L)":                    `"$(...)" is not a whole number`,
+		serve + "-tp 0":                                   "0 is outside 1 to",
+		serve + "--gpu-memory-utilization 90":             "--command (--gpu-memory-utilization): engine.memory_fraction: 90 is above 1",
+		serve + "--eplb-config '{\"a\": [1}'":             "--eplb-config is not valid JSON or YAML",
+		serve + "{1..99999999}":                           "--command: ",
+		"a=(x); " + strings.Repeat(`a+=("${a[@]}");`, 99): "longer than the limit",
+		"vllm serve nobody/Nothing":                       `unknown model "nobody/Nothing"`,
+		"a=x; " + strings.Repeat("a=$a$a;", 99):           "longer than the limit",
 		"sglang serve --model Qwen/Qwen3-30B-A3B --tp 4 --dp 8 --enable-dp-attention": "dp (8) must divide tp (4)",
 	} {
 		if _, err := paste(command); !input.IsProblem(err) || !strings.Contains(err.Error(), want) {

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -28,12 +29,14 @@ type call struct {
 // A script is pasted shell text, followed far enough to know its variables and
 // the files that it writes. Nothing in it is run.
 type script struct {
-	vars  map[string]string
+	vars  map[string]expand.Variable
 	env   []string          // the assignments so far, in order
 	files map[string]string // here-documents, by the name that they are saved under
 	calls []call
-	// unread are the files that flags name and that could not be found.
-	unread []string
+	notes []string
+	unset []string // variables that conditions test, and that the text does not set
+
+	everyBranch bool // conditions are not evaluated
 
 	replicas int  // from the last comment that gave them
 	nested   bool // inside the text of sh -c, which is followed one level deep
@@ -44,21 +47,48 @@ var (
 	pasteDamage     = strings.NewReplacer("\r\n", "\n", "\u00a0", " ", "\ufeff", "", "“", `"`, "”", `"`, "‘", "'", "’", "'", " —", " --", " –", " --")
 	continuation    = regexp.MustCompile("[\\\\^][ \t]*\n")
 	flagOnNewLine   = regexp.MustCompile(`(?:\\?[ \t]*(?:[ \t]#.*)?\n(?:#.*\n)*)+[ \t]*(--?[A-Za-z])`)
+	placeholder     = regexp.MustCompile(`([\s=:/"])<([A-Za-z][\w-]*)>`) // as in --port <port>, which a shell takes for redirections
 	replicasComment = regexp.MustCompile(`^ (?:\w+: )?(\d+) replicas? of `)
 	shellFlag       = regexp.MustCompile(`^-l?c$`)
 )
 
+// readScript follows the branches that a text would take. If none of them starts an engine, it reads them all.
+func readScript(text string) (s *script, err error) {
+	for _, everyBranch := range []bool{false, true} {
+		s = &script{vars: map[string]expand.Variable{}, files: map[string]string{}, everyBranch: everyBranch}
+		err = s.read(text)
+		if err != nil || len(s.calls) > 0 {
+			break
+		}
+	}
+	if len(s.unset) > 0 {
+		slices.Sort(s.unset)
+		s.notes = append(s.notes, "the script tests "+strings.Join(s.unset, ", ")+" without setting it, so that is taken as empty; set it on a line above")
+	}
+	return s, err
+}
+
 func (s *script) read(text string) error {
 	// No command begins with a flag, so such a line goes on from the last, across any comments.
 	text = flagOnNewLine.ReplaceAllString(pasteDamage.Replace(text), " $1")
-	text = continuation.ReplaceAllString(text, " ")
+	text = placeholder.ReplaceAllString(continuation.ReplaceAllString(text, " "), "$1$$$2")
 	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
 	if err != nil {
 		return input.Problemf("", "it is not a shell command: %v", err).Try("check its quotes")
 	}
-	syntax.Walk(file, func(node syntax.Node) bool {
+	return s.follow(file)
+}
+
+func (s *script) follow(root syntax.Node) (err error) {
+	syntax.Walk(root, func(node syntax.Node) bool {
 		if err != nil {
 			return false
+		}
+		if !s.everyBranch {
+			if parts, decided := s.taken(node); decided {
+				err = s.follow(&syntax.File{Stmts: parts})
+				return false
+			}
 		}
 		switch n := node.(type) {
 		case *syntax.Comment:
@@ -82,23 +112,34 @@ func (s *script) read(text string) error {
 	return err
 }
 
+// An environ is a script's variables. One that is not set stands for its own name, if it is among unknown.
+type environ struct {
+	vars    map[string]expand.Variable
+	unknown map[string]bool
+}
+
+func (e environ) Get(name string) expand.Variable {
+	v, set := e.vars[name]
+	if !set && e.unknown[name] {
+		return expand.Variable{Set: true, Kind: expand.String, Str: "$" + name}
+	}
+	return v
+}
+
+func (e environ) Each(visit func(string, expand.Variable) bool) { maps.All(e.vars)(visit) }
+
 // expansion sets up the expansion of a word. Unknown variables and commands'
 // output stay as text, so they matter only to a flag that is used.
 func (s *script) expansion(word *syntax.Word) *expand.Config {
-	unknown := map[string]string{}
+	unknown := map[string]bool{}
 	syntax.Walk(word, func(node syntax.Node) bool {
 		if p, ok := node.(*syntax.ParamExp); ok && p.Exp == nil && p.Param != nil {
-			unknown[p.Param.Value] = "$" + p.Param.Value
+			unknown[p.Param.Value] = true
 		}
 		return true
 	})
 	return &expand.Config{
-		Env: expand.FuncEnviron(func(name string) string {
-			if value, ok := s.vars[name]; ok {
-				return value
-			}
-			return unknown[name]
-		}),
+		Env: environ{s.vars, unknown},
 		CmdSubst: func(w io.Writer, _ *syntax.CmdSubst) error {
 			_, err := io.WriteString(w, "$(...)")
 			return err
@@ -127,17 +168,55 @@ func checkExpansion(size int, err error) error {
 
 func (s *script) assign(assignments []*syntax.Assign) error {
 	for _, a := range assignments {
-		if a.Name == nil || a.Value == nil {
+		if a.Name == nil || a.Naked {
 			continue
 		}
-		value, err := s.expand(a.Value, expand.Literal)
+		var old expand.Variable
+		if a.Append {
+			old = s.vars[a.Name.Value]
+		}
+		v, err := s.assigned(a, old)
 		if err != nil {
 			return err
 		}
-		s.vars[a.Name.Value] = value
-		s.env = append(s.env, a.Name.Value+"="+value)
+		s.vars[a.Name.Value] = v
+		s.env = append(s.env, a.Name.Value+"="+v.Str)
 	}
 	return nil
+}
+
+// assigned returns a variable with an assignment's text or array added to it.
+func (s *script) assigned(a *syntax.Assign, old expand.Variable) (expand.Variable, error) {
+	if a.Array == nil {
+		value, err := s.expand(a.Value, expand.Literal)
+		if err == nil {
+			err = checkExpansion(len(old.Str)+len(value), nil)
+		}
+		return expand.Variable{Set: true, Kind: expand.String, Str: old.Str + value}, err
+	}
+	var words []*syntax.Word
+	for _, element := range a.Array.Elems {
+		if element.Value != nil {
+			words = append(words, element.Value)
+		}
+	}
+	list, err := s.appendFields(slices.Clone(old.List), words)
+	return expand.Variable{Set: true, Kind: expand.Indexed, List: list}, err
+}
+
+// appendFields adds what some words expand to.
+func (s *script) appendFields(fields []string, words []*syntax.Word) ([]string, error) {
+	size := len(strings.Join(fields, " "))
+	for _, word := range words {
+		for field, err := range expand.FieldsSeq(s.expansion(word), word) {
+			size += len(field) + 1
+			if err := checkExpansion(size, err); err != nil {
+				return nil, err
+			}
+			fields = append(fields, field)
+		}
+	}
+	return fields, nil
 }
 
 // keepFile remembers a here-document that is written to a file.
@@ -164,16 +243,9 @@ func (s *script) keepFile(redirects []*syntax.Redirect) error {
 
 // call looks for an engine among a command's words, behind any wrapper such as docker, srun or sh -c.
 func (s *script) call(words []*syntax.Word) error {
-	var args []string
-	size := 0
-	for _, word := range words {
-		for field, err := range expand.FieldsSeq(s.expansion(word), word) {
-			size += len(field) + 1
-			if err := checkExpansion(size, err); err != nil {
-				return err
-			}
-			args = append(args, field)
-		}
+	args, err := s.appendFields(nil, words)
+	if err != nil {
+		return err
 	}
 	for i := 2; i < len(args) && !s.nested; i++ {
 		if strings.HasSuffix(args[i-2], "sh") && shellFlag.MatchString(args[i-1]) {

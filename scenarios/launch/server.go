@@ -58,10 +58,15 @@ func (s *server) readFlag(f flag) {
 	}
 	value := o.value
 	switch k := scenarios.Schema().Lookup(f.key); {
+	case f.like[strings.ToLower(value)] != "":
+		value = f.like[strings.ToLower(value)]
+		s.notes = append(s.notes, o.spelled+" "+o.value+" is not modelled, and is simulated as its nearest kind, "+value)
 	case f.values != nil:
 		value = f.values[strings.ToLower(value)]
 	case value == "auto" || value == "-1" || value == "null": // the engine chooses
 		return
+	case k.Type == reflect.TypeFor[units.Bytes]():
+		value = byteCount.ReplaceAllStringFunc(value, func(suffix string) string { return byteUnits[suffix] })
 	case k.Type.Kind() == reflect.Int:
 		n := s.count(f.names)
 		if f.shared {
@@ -92,6 +97,12 @@ func (s *server) value(key string) string {
 }
 
 var humanCount = regexp.MustCompile(`^(\d+(?:\.\d+)?)([kKmM]?)$`)
+
+// As in vLLM, a size is in bytes, or 8g is 8 GB and 8G is 8 GiB.
+var (
+	byteCount = regexp.MustCompile(`[kKmMgG]?$`)
+	byteUnits = map[string]string{"": " B", "k": " kB", "K": " KiB", "m": " MB", "M": " MiB", "g": " GB", "G": " GiB"}
+)
 
 // count takes a whole number, or 0 if there is no such flag. As in vLLM, 8k is 8,000 and 8K is 8,192.
 func (s *server) count(names string) int {

@@ -17,6 +17,19 @@ const sglangInterval = "1000"
 // sglangPrefillTokens is SGLang's token budget when prompts are not chunked.
 const sglangPrefillTokens = 16384
 
+// sglangPrefillDelay is the most steps that SGLang's prefill delayer holds a prompt, unless it is told otherwise.
+const sglangPrefillDelay = 30
+
+// The spellings of SGLang's sizes.
+const (
+	sglangTP          = "tp-size tensor-parallel-size tp"
+	sglangDP          = "dp-size data-parallel-size dp"
+	sglangAttentionDP = "attn-dp-size attention-data-parallel-size"
+	sglangPP          = "pp-size pipeline-parallel-size pp"
+	sglangEP          = "ep-size expert-parallel-size ep"
+	sglangGraphs      = "cuda-graph-max-bs cuda-graph-max-bs-decode cuda-graph-bs cuda-graph-bs-decode"
+)
+
 // In SGLang tp is the whole group, which DP attention divides, and so are the limits.
 var sglang = dialect{
 	engine:   "sglang",
@@ -28,6 +41,8 @@ var sglang = dialect{
 		{names: "chunked-prefill-size", key: "engine.max_batched_tokens", shared: true},
 		{names: "max-running-requests", key: "engine.max_running_requests", shared: true},
 		{names: "mem-fraction-static", key: "engine.memory_fraction"},
+		{names: "max-total-tokens", key: "engine.max_kv_tokens"},
+		{names: "tokenizer-worker-num", key: "engine.front_ends"},
 		{names: "page-size", key: "engine.block_tokens"},
 		{names: "disable-radix-cache", key: "engine.prefix_caching", values: opposite},
 		{names: "disable-overlap-schedule", key: "engine.async_scheduling", values: opposite},
@@ -40,13 +55,23 @@ var sglang = dialect{
 			"round_robin": "round-robin", "total_requests": "least-loaded", "shortest_queue": "least-loaded", "total_tokens": "least-tokens", "minimum_tokens": "least-tokens",
 		}},
 		{names: "enable-deepep-moe", key: "layout.all2all", values: map[string]string{"true": "deepep"}, when: (*server).wholeExperts},
-		{names: "moe-a2a-backend", key: "layout.all2all", values: map[string]string{"none": "allgather", "deepep": "deepep", "flashinfer": "nvl-one-sided"}, when: (*server).wholeExperts},
-		{names: "deepep-mode", key: "layout.all2all", values: map[string]string{"auto": "deepep", "normal": "deepep-ht", "low_latency": "deepep-ll"}, when: (*server).lowLatency},
+		{names: "moe-a2a-backend", key: "layout.all2all", when: (*server).wholeExperts,
+			values: map[string]string{"none": "allgather", "deepep": "deepep", "flashinfer": "nvl-one-sided", "mori": "mori", "megamoe": "mega-moe"},
+			like:   map[string]string{"mooncake": "deepep-ll", "nixl": "deepep-ll", "pplx": "deepep-ll"}},
+		{names: "deepep-mode", key: "layout.all2all", values: map[string]string{"auto": "deepep", "normal": "deepep-ht", "low_latency": "deepep-ll"},
+			when: func(s *server) bool { return s.backend() == layout.DeepEP }},
 		{names: "sglang-deepep-num-max-dispatch-tokens-per-rank", key: "engine.low_latency_tokens", when: (*server).lowLatency},
 		{names: "enable-two-batch-overlap", key: "layout.overlap", values: same, when: (*server).hasAllToAll},
 		{names: "enable-eplb", key: "balance.eplb", values: periodic, when: (*server).spreadsExperts},
 		{names: "eplb-rebalance-num-iterations", key: "balance.interval", when: (*server).rebalances},
+		{names: "ep-dispatch-algorithm", key: "engine.expert_copy", values: map[string]string{"static": "nearest", "dynamic": "even"}, when: (*server).hasAllToAll},
 		{names: "ep-num-redundant-experts", key: "balance.redundant_experts", when: (*server).spreadsExperts},
+	},
+	others: []string{
+		"model-path model", sglangTP, sglangDP, sglangAttentionDP, sglangPP, sglangEP, sglangGraphs, "dcp-size", "enable-dp-attention", "enable-ep-moe",
+		"quantization", "cpu-offload-gb", "max-prefill-tokens", "init-expert-location", "disaggregation-mode", "enable-prefill-delayer",
+		"speculative-algorithm", "speculative-num-steps", "speculative-num-draft-tokens", "speculative-eagle-topk", "speculative-draft-model-path",
+		"tokenizer-path",
 	},
 	readLayout: readSGLangLayout,
 	readRest:   readSGLangRest,
@@ -54,20 +79,18 @@ var sglang = dialect{
 }
 
 func readSGLangLayout(s *server) {
-	const dpNames = "dp-size data-parallel-size dp"
-	group, dp := s.degree("tp-size tensor-parallel-size tp"), s.degree(dpNames)
-	s.layout = layout.Layout{
-		TP: group, PP: s.degree("pp-size pipeline-parallel-size pp"),
-		EP: s.degree("ep-size expert-parallel-size ep"), DCP: s.degree("dcp-size"),
+	group, attention := s.degree(sglangTP), sglangAttentionDP
+	s.layout = layout.Layout{PP: s.degree(sglangPP), EP: s.degree(sglangEP), DCP: s.degree("dcp-size")}
+	if s.on("enable-dp-attention") && !s.has(sglangAttentionDP) { // the older way to say it
+		attention = sglangDP
+	} else if replicas := s.degree(sglangDP); replicas > 1 {
+		s.layout.Replicas = replicas
 	}
-	switch attention := s.on("enable-dp-attention"); {
-	case attention && group%dp != 0:
-		s.refuse(dpNames, "with DP attention, dp (%d) must divide tp (%d), which is the whole group", dp, group)
-	case attention:
-		s.layout.TP, s.layout.DP = group/dp, dp
-	case dp > 1:
-		s.layout.Replicas = dp
+	dp := s.degree(attention)
+	if group%dp != 0 {
+		s.refuse(attention, "with DP attention, dp (%d) must divide tp (%d), which is the whole group", dp, group)
 	}
+	s.layout.TP, s.layout.DP = group/dp, dp
 	// An all-to-all backend spreads the experts over the whole group, whatever ep says.
 	if backend := s.find("moe-a2a-backend"); s.on("enable-ep-moe") || s.has("enable-deepep-moe") || backend != nil && backend.value != "none" {
 		s.layout.EP = group
@@ -77,7 +100,10 @@ func readSGLangLayout(s *server) {
 func readSGLangRest(s *server) {
 	s.readOffload()
 	readSGLangSpeculation(s)
-	s.readGraphRequests("cuda-graph-max-bs")
+	s.readGraphRequests(sglangGraphs)
+	if s.hasDP() && s.on("enable-prefill-delayer") {
+		s.set("engine.dp_prefill_wait", strconv.Itoa(cmp.Or(s.count("prefill-delayer-max-delay-passes"), sglangPrefillDelay)), "enable-prefill-delayer")
+	}
 	const chunk, start = "chunked-prefill-size", "init-expert-location"
 	if o := s.find(chunk); o != nil && o.value == "-1" {
 		s.set("engine.chunked_prefill", "false", chunk)
@@ -109,8 +135,10 @@ func writeSGLang(w *writer) {
 	w.lineIf(w.DCP > 1, "--dcp-size", w.DCP)
 	switch w.AllToAll {
 	case collective.AllGather:
-	case collective.OneSided:
-		w.line("--moe-a2a-backend", "flashinfer")
+	case collective.OneSided, collective.MoRI, collective.MegaMoE:
+		w.line("--moe-a2a-backend", w.word("layout.all2all", string(w.AllToAll)))
+	case collective.DeepEPV2: // a comment has said that there is none
+		w.line("--moe-a2a-backend", "deepep")
 	default:
 		w.line("--moe-a2a-backend", "deepep", "--deepep-mode", w.word("layout.all2all", string(w.AllToAll)))
 	}
@@ -127,6 +155,9 @@ func writeSGLang(w *writer) {
 	}
 	w.number("--max-running-requests", e.MaxRunningRequests*w.DP)
 	w.number("--mem-fraction-static", w.memoryFraction())
+	w.number("--max-total-tokens", e.MaxKVTokens)
+	w.number("--tokenizer-worker-num", w.side.Engine.FrontEnds)
+	w.lineIf(w.DP > 1 && e.DPPrefillWait > 0, "--enable-prefill-delayer", "--prefill-delayer-max-delay-passes", e.DPPrefillWait)
 	w.number("--cpu-offload-gb", w.Offload.GiB())
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--page-size", e.BlockTokens)
 	w.lineIf(!e.PrefixCaching, "--disable-radix-cache")
@@ -134,7 +165,11 @@ func writeSGLang(w *writer) {
 	w.lineIf(e.Order == engine.Mixed, "--enable-mixed-chunk")
 	w.number("--scheduler-recv-interval", e.AdmitInterval)
 	w.lineIf(e.Graphs == engine.NoGraphs, "--disable-cuda-graph")
-	w.number("--cuda-graph-max-bs", w.side.Engine.MaxGraphTokens/(1+e.DraftTokens))
+	graphs := "--cuda-graph-max-bs-decode"
+	if e.Before("0.5.22") {
+		graphs = "--cuda-graph-max-bs"
+	}
+	w.number(graphs, w.side.Engine.MaxGraphTokens/(1+e.DraftTokens))
 	w.lineIf(w.kernel() != "", "--moe-runner-backend", w.kernel())
 	w.lineIf(e.FuseSharedExperts == "off", "--disable-shared-experts-fusion")
 	writeSGLangSpeculation(w)
@@ -145,6 +180,7 @@ func writeSGLang(w *writer) {
 func writeSGLangBalance(w *writer) {
 	b := &w.side.Balance
 	w.number("--ep-num-redundant-experts", b.RedundantExperts)
+	w.lineIf(w.engine.ExpertCopy == "even" && w.AllToAll != collective.AllGather, "--ep-dispatch-algorithm", "dynamic")
 	start := cmp.Or(b.Map, b.Counts)
 	if b.EPLB == sim.StaticEPLB && start == "" {
 		start = "expert_counts.json"

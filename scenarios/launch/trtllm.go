@@ -23,6 +23,7 @@ var trtllm = dialect{
 		{names: "max-seq-len", key: "model.max_context"},
 		{names: "kv-cache-dtype kv-cache-config.dtype", key: "model.kv", values: kvFormats},
 		{names: "max-num-tokens", key: "engine.max_batched_tokens"},
+		{names: "num-serve-frontends", key: "engine.front_ends"},
 		{names: "max-batch-size", key: "engine.max_running_requests"},
 		{names: "free-gpu-memory-fraction kv-cache-free-gpu-memory-fraction kv-cache-config.free-gpu-memory-fraction", key: "engine.memory_fraction"},
 		{names: "kv-cache-config.tokens-per-block", key: "engine.block_tokens"},
@@ -35,7 +36,7 @@ var trtllm = dialect{
 			values: map[string]string{"cutlass": "cutlass", "trtllm": "trtllm", "deepgemm": "deepgemm", "triton": "triton"}},
 		{names: "trtllm-force-comm-method", key: "layout.all2all", when: (*server).wholeExperts, values: map[string]string{
 			"allgather": "allgather", "nvlink_one_sided": "nvl-one-sided", "deepep": "deepep-ht", "deepeplowlatency": "deepep-ll",
-		}},
+		}, like: map[string]string{"nvlink_two_sided": "nvl-one-sided"}},
 	},
 	readLayout: readTRTLLMLayout,
 	readRest:   readTRTLLMRest,
@@ -88,6 +89,7 @@ func writeTRTLLM(w *writer) {
 	w.number("--max_seq_len", w.context)
 	w.number("--max_num_tokens", w.engine.MaxBatchedTokens)
 	w.number("--max_batch_size", w.engine.MaxRunningRequests)
+	w.number("--num_serve_frontends", w.side.Engine.FrontEnds)
 	w.lineIf(w.role != sim.Aggregated, "--server_role", map[sim.Role]string{sim.Prefill: "context", sim.Decode: "generation"}[w.role])
 	file := "trtllm-serve.yaml"
 	if w.role != sim.Aggregated {

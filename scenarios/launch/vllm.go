@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -24,6 +23,9 @@ var vllm = dialect{
 		{names: "api-server-count", key: "engine.front_ends"},
 		{names: "max-num-seqs", key: "engine.max_running_requests"},
 		{names: "gpu-memory-utilization", key: "engine.memory_fraction"},
+		{names: "kv-cache-memory-bytes", key: "engine.kv_bytes"},
+		{names: "performance-mode", key: "engine.double_limits", values: map[string]string{"throughput": "true", "balanced": "false"}},
+		{names: "prefill-schedule-interval", key: "engine.admit_interval", when: (*server).hasDP},
 		{names: "block-size", key: "engine.block_tokens"},
 		{names: "enable-prefix-caching", key: "engine.prefix_caching", values: same},
 		{names: "no-enable-prefix-caching", key: "engine.prefix_caching", values: opposite},
@@ -34,11 +36,15 @@ var vllm = dialect{
 		{names: "compilation-config.cudagraph-mode cc.cudagraph-mode o.cudagraph-mode", key: "engine.graphs",
 			values: map[string]string{"none": "off", "full_decode_only": "decode", "full_and_piecewise": "mixed"}},
 		{names: "enforce-eager", key: "engine.graphs", values: eager},
-		{names: "max-cudagraph-capture-size compilation-config.max-cudagraph-capture-size cuda-graph-sizes", key: "engine.max_graph_tokens", when: (*server).capturesGraphs},
+		{names: "max-cudagraph-capture-size compilation-config.max-cudagraph-capture-size cuda-graph-sizes cudagraph-capture-sizes", key: "engine.max_graph_tokens", when: (*server).capturesGraphs},
 		{names: "moe-backend", key: "engine.moe_kernel", values: moeKernels, when: (*server).hasExperts},
 		{names: "all2all-backend vllm-all2all-backend", key: "layout.all2all", when: (*server).wholeExperts, values: map[string]string{
 			"allgather_reducescatter": "allgather", "deepep_high_throughput": "deepep-ht", "deepep_low_latency": "deepep-ll", "flashinfer_nvlink_one_sided": "nvl-one-sided",
+			"deepep_v2": "deepep-v2", "mori_high_throughput": "mori", "mori_low_latency": "mori",
+		}, like: map[string]string{
+			"nixl_ep": "deepep-ll", "pplx": "deepep-ll", "flashinfer_nvlink_two_sided": "nvl-one-sided", "flashinfer_all2allv": "nvl-one-sided",
 		}},
+		{names: "moe-backend", key: "layout.all2all", values: map[string]string{"deep_gemm_mega_moe": "mega-moe"}, when: (*server).wholeExperts},
 		{names: "vllm-moe-dp-chunk-size", key: "engine.low_latency_tokens", when: (*server).lowLatency},
 		{names: "enable-dbo", key: "layout.overlap", values: same, when: (*server).hasAllToAll},
 		{names: "dbo-decode-token-threshold", key: "engine.overlap_tokens", when: func(s *server) bool { return s.value("layout.overlap") == "true" }},
@@ -49,6 +55,10 @@ var vllm = dialect{
 		{names: "eplb-config.use-async", key: "balance.blocking", values: opposite, when: (*server).rebalances},
 		{names: "expert-placement-strategy", key: "balance.placement", values: map[string]string{"linear": "linear", "round_robin": "round-robin"},
 			when: func(s *server) bool { return s.spreadsExperts() && !s.balances() }},
+	},
+	others: []string{
+		"model", "tensor-parallel-size tp", "data-parallel-size dp", "pipeline-parallel-size pp", "decode-context-parallel-size dcp",
+		"enable-expert-parallel ep", "quantization", "cpu-offload-gb", "speculative-config", "compilation-config", "eplb-config", "kv-transfer-config",
 	},
 	readLayout: readVLLMLayout,
 	readRest:   readVLLMRest,
@@ -85,14 +95,10 @@ func writeVLLM(w *writer) {
 	w.lineIf(w.PP > 1, "--pipeline-parallel-size", w.PP)
 	w.lineIf(w.DCP > 1, "--decode-context-parallel-size", w.DCP)
 	w.lineIf(w.EP > 1, "--enable-expert-parallel")
-	backend := w.AllToAll
-	if backend == layout.DeepEP {
-		backend = cmp.Or(map[sim.Role]collective.Backend{sim.Decode: collective.DeepEPLL}[w.role], collective.DeepEPHT)
-	}
-	w.lineIf(backend != collective.AllGather, "--all2all-backend", w.word("layout.all2all", string(backend)))
+	writeVLLMBackend(w)
 	w.lineIf(w.Overlap, "--enable-dbo")
 	w.lineIf(w.Overlap && e.OverlapTokens != usual.OverlapTokens, "--dbo-decode-token-threshold", e.OverlapTokens)
-	w.exportIf(w.capsTokens(), "VLLM_MOE_DP_CHUNK_SIZE", e.LowLatencyTokens)
+	w.exportIf(w.capsTokens() && e.Before("0.31"), "VLLM_MOE_DP_CHUNK_SIZE", e.LowLatencyTokens)
 	w.lineIf(w.requantized(true), "--quantization", "fp8")
 	w.lineIf(w.fp8KV(), "--kv-cache-dtype", "fp8")
 	w.number("--max-model-len", w.context)
@@ -100,6 +106,8 @@ func writeVLLM(w *writer) {
 	w.number("--max-num-seqs", e.MaxRunningRequests)
 	w.number("--api-server-count", w.side.Engine.FrontEnds)
 	w.number("--gpu-memory-utilization", w.memoryFraction())
+	w.lineIf(e.KVBytes > 0, "--kv-cache-memory-bytes", int(e.KVBytes))
+	w.lineIf(w.DP > 1 && e.AdmitInterval > 0, "--prefill-schedule-interval", e.AdmitInterval)
 	w.number("--cpu-offload-gb", w.Offload.GiB())
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--block-size", e.BlockTokens)
 	w.lineIf(!e.PrefixCaching, "--no-enable-prefix-caching")
@@ -109,11 +117,28 @@ func writeVLLM(w *writer) {
 	w.lineIf(e.Graphs == engine.NoGraphs, "--enforce-eager")
 	w.lineIf(e.Graphs == engine.DecodeGraphs, "--compilation-config", `{"cudagraph_mode":"FULL_DECODE_ONLY"}`)
 	w.number("--max-cudagraph-capture-size", w.side.Engine.MaxGraphTokens)
-	w.lineIf(w.kernel() != "", "--moe-backend", w.kernel())
+	w.lineIf(w.kernel() != "" && w.AllToAll != collective.MegaMoE, "--moe-backend", w.kernel())
 	writeVLLMSpeculation(w)
 	writeVLLMBalance(w)
 	role := map[sim.Role]string{sim.Prefill: "kv_producer", sim.Decode: "kv_consumer"}[w.role]
 	w.lineIf(role != "", "--kv-transfer-config", fmt.Sprintf(`{"kv_connector":"NixlConnector","kv_role":%q}`, role))
+}
+
+// writeVLLMBackend names the backend. vLLM keeps one of a library's two modes, so only a decode side has the low-latency one.
+func writeVLLMBackend(w *writer) {
+	mode := "high_throughput"
+	if w.role == sim.Decode {
+		mode = "low_latency"
+	}
+	switch word := w.word("layout.all2all", string(w.AllToAll)); w.AllToAll {
+	case collective.AllGather:
+	case collective.MegaMoE:
+		w.line("--moe-backend", word)
+	case layout.DeepEP, collective.MoRI:
+		w.line("--all2all-backend", string(w.AllToAll)+"_"+mode)
+	default:
+		w.line("--all2all-backend", word)
+	}
 }
 
 func writeVLLMBalance(w *writer) {

@@ -95,7 +95,7 @@ func (p *proposer) backends() {
 		return
 	}
 	decodes, prompts := p.Measure.Phase != sim.PrefillOnly, p.Measure.Phase != sim.DecodeOnly && p.Prefill == nil
-	for _, backend := range []collective.Backend{collective.AllGather, collective.OneSided, layout.DeepEP, collective.DeepEPLL, collective.DeepEPHT} {
+	for _, backend := range layout.Backends(&p.Serve.GPU) {
 		suits := map[collective.Backend]bool{layout.DeepEP: decodes && prompts, collective.DeepEPLL: decodes, collective.DeepEPHT: prompts}
 		if suited, deepEP := suits[backend]; deepEP && !suited {
 			continue

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"moesim/engine"
 	"moesim/internal/collective"
@@ -105,10 +104,7 @@ func (gt *gpuType) variants(l layout.Layout) (sides []sim.Side) {
 	backends := []collective.Backend{collective.AllGather}
 	if l.WholeExperts() {
 		l.Overlap = side.Layout.Overlap
-		backends = append(backends, collective.OneSided, collective.DeepEPHT, collective.DeepEPLL, layout.DeepEP)
-		if strings.HasPrefix(side.GPU.Generation, "cdna") {
-			backends = []collective.Backend{collective.AllGather, collective.MoRI}
-		}
+		backends = layout.Backends(&side.GPU)
 		if gt.fixes("layout.all2all") {
 			backends = []collective.Backend{side.Layout.AllToAll}
 		}
