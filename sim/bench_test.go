@@ -8,6 +8,7 @@ func BenchmarkRun(b *testing.B) {
 		{"bench-moe", "bench-moe"},
 		{"bench-fleet", "bench-fleet"},
 		{"open-loop", "model.name=deepseek-v3 cluster.gpu=h200 layout=dp8+ep workload.rate=10"},
+		{"many-experts", "model.name=kimi-k3 cluster.gpu=gb300 layout=dp64+ep"},
 		{"periodic-eplb", "model.name=deepseek-v3 cluster.gpu=h200 layout=dp32+ep layout.all2all=deepep balance.eplb=periodic balance.redundant_experts=32 " +
 			"workload.requests=100000 workload.concurrency=4096 workload.input_tokens=1024 workload.output_tokens=1024"},
 	} {

@@ -37,6 +37,9 @@ type Placement struct {
 	// layers, the capacity is for requests of the workload's greatest length.
 	KVBytesPerToken   *int64 `json:"kv_bytes_per_token_per_gpu"`
 	KVTokensPerDPRank *int64 `json:"kv_tokens_per_dp_rank"`
+	// A long request holds GrowingBytes for each of its tokens, and BoundedBytes of full windows and state.
+	GrowingBytes int64 `json:"kv_growing_bytes_per_token_per_gpu"`
+	BoundedBytes int64 `json:"kv_bounded_bytes_per_request_per_gpu"`
 
 	// For a batch of Tokens, spread evenly over the ranks.
 	Tokens               int     `json:"tokens"`
@@ -110,6 +113,11 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 	}
 	if !m.CountsOnly() {
 		p.KVBytesPerToken, p.KVTokensPerDPRank = new(int64(b.FullBytes+b.LocalBytes)), new(int64(f.KVTokens(longest)))
+		p.GrowingBytes = int64(b.FullBytes)
+		p.BoundedBytes = int64(b.RequestBytes(m.MaxContext)) - p.GrowingBytes*int64(m.MaxContext)
+		if m.Compressed() { // its windows only repeat the last few tokens
+			*p.KVBytesPerToken = p.GrowingBytes
+		}
 	}
 	if m.Experts > 0 {
 		assignments := float64(tokens) * float64(m.TopK)

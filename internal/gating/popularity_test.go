@@ -123,6 +123,18 @@ var extremes = []skew.Config{
 	{Kind: "dirichlet", Alpha: 1e6, Strength: 1e-300},
 }
 
+// Under Zipf's law the commonest of n ids is one token in ln n + 0.577, and each of its experts gets them all.
+func TestHashedLayersFollowTheCommonestToken(t *testing.T) {
+	s := shape(3, 256, 6)
+	s.Sigma, s.HashLayers, s.Vocab = 0.1, 2, 100_000
+	shares := mustNew(t, skew.Config{}, s, 1).Shares(0, 0)
+	harmonic := func(n float64) float64 { return math.Log(n) + 0.5772 + 0.5/n }
+	commonest, rare := 1/harmonic(100_000), 1-harmonic(43)/harmonic(100_000) // 43 ids cover the experts
+	near(t, "a hashed layer's hottest share", floats.Max(shares[1]), commonest/6+rare/256, 1e-4)
+	near(t, "a scored layer's max/mean", MaxOverMean(shares[2]), 1.3, 0.05)
+	near(t, "max/mean when asked for none", MaxOverMean(mustNew(t, skew.Config{Kind: "uniform"}, s, 1).Shares(0, 0)[0]), 1, 1e-9)
+}
+
 func TestSharesAreAlwaysPossible(t *testing.T) {
 	for _, c := range extremes {
 		for _, s := range []Shape{shape(2, 1, 1), shape(2, 8, 2), shape(2, 8, 8), shape(2, 512, 64)} {

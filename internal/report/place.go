@@ -42,7 +42,11 @@ func holdings(p *sim.Placement) [][]string {
 		rows = append(rows, []string{"Experts", fmt.Sprintf("%d in each layer, %s", p.ExpertsPerRank, how)})
 	}
 	if p.KVBytesPerToken != nil {
-		rows = append(rows, []string{"KV cache", fmt.Sprintf("%s bytes a token; room for %s tokens on a DP rank", Count(*p.KVBytesPerToken), Count(*p.KVTokensPerDPRank))})
+		rows = append(rows, []string{"KV cache", fmt.Sprintf("%s bytes a token; room for %s tokens on a DP rank",
+			Count(cmp.Or(p.GrowingBytes, *p.KVBytesPerToken)), Count(*p.KVTokensPerDPRank))})
+	}
+	if p.GrowingBytes > 0 && p.BoundedBytes > 0 {
+		rows = append(rows, []string{"Windows and state", fmt.Sprintf("up to %s MiB more for each request", Number(float64(p.BoundedBytes)/(1<<20)))})
 	}
 	if p.ExpertsPerRank > 0 {
 		rows = append(rows,
