@@ -25,6 +25,8 @@ type expertRules struct {
 	Fusions  []fusion             `toml:"shared_fusions"`
 	// EPLBStopsSharedOverlap says that shared experts run alone when EPLB and an all-to-all are both on.
 	EPLBStopsSharedOverlap bool `toml:"eplb_stops_shared_overlap"`
+	// FirstShare is the share of EPLB's interval that passes before it first acts.
+	FirstShare float64 `toml:"first_rebalance"`
 	// CapFollowsBudget says that a low-latency DeepEP call has room for a whole step's tokens.
 	CapFollowsBudget bool `toml:"cap_follows_budget"`
 }
@@ -42,10 +44,16 @@ func (p Profile) AllToAlls() []collective.Backend {
 	return slices.Clone(r.Backends)
 }
 
-// ForExperts returns a profile whose limits are filled in, with what follows for a plan's MoE layers.
-func (p Profile) ForExperts(plan *layout.Plan, eplb bool) Profile {
+// FirstRebalance returns how many steps the engine serves from its first placement, under periodic EPLB.
+func (p Profile) FirstRebalance(interval int64) int64 {
 	r, _ := p.release() // Validate reports it
-	if r.EPLBStopsSharedOverlap && eplb && plan.AllToAll != collective.AllGather && plan.Model.SharedExperts > 0 {
+	return max(int64(r.FirstShare*float64(interval)), 1)
+}
+
+// ForExperts returns a profile whose limits are filled in, with what follows for a plan's MoE layers.
+func (p Profile) ForExperts(plan *layout.Plan) Profile {
+	r, _ := p.release() // Validate reports it
+	if r.EPLBStopsSharedOverlap && plan.EPLB && plan.AllToAll != collective.AllGather && plan.Model.SharedExperts > 0 {
 		p.OverlapSharedExperts = false
 	}
 	if r.CapFollowsBudget && plan.AllToAll == collective.DeepEPLL {

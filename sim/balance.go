@@ -40,7 +40,7 @@ type Balance struct {
 	Policy           string  `toml:"policy" choices:"auto,hierarchical,global" help:"Whether EPLB keeps each expert group within a node; auto does when the nodes divide the groups"`
 	RedundantExperts int     `toml:"redundant_experts" help:"Spare slots in each MoE layer, for copies of hot experts"`
 	Counts           string  `toml:"counts" path:"true" help:"Recorded counts for static EPLB; by default it sees the true shares at the start"`
-	Interval         int     `toml:"interval" help:"Steps between rebalances; 3000 by default, and the first comes after a quarter of it"`
+	Interval         int     `toml:"interval" help:"Steps between rebalances; 3000 by default, and except in SGLang the first comes after a quarter of it"`
 	Window           int     `toml:"window" help:"Past steps whose counts a rebalance uses; 1000 by default"`
 	Blocking         bool    `toml:"blocking" help:"Stall all ranks while weights move, in place of copying in the background"`
 	CapacityFactor   float64 `toml:"capacity_factor" help:"An expert accepts this many times the mean load and drops the rest; unset, nothing is dropped"`

@@ -107,6 +107,7 @@ func (d *deployment) roles() (roles []cluster.RoleSpec) {
 		if b := &s.Balance; b.EPLB == PeriodicEPLB {
 			spec.Rebalancing = &cluster.Rebalancing{
 				NewBalancer: func() policy.Balancer { return d.Policies.balancer(s) },
+				First:       s.Profile.FirstRebalance(b.interval()),
 				Interval:    b.interval(), Window: b.window(), Blocking: b.Blocking, Free: d.freeRebalancing,
 			}
 		}

@@ -26,6 +26,7 @@ type Fitting struct {
 func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	f := &Fitting{}
 	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Drafter: m.Drafter(s.Engine.DraftMethod, s.Engine.DraftTokens)}
+	extras.EPLB = s.Balance.on()
 	var err error
 	if s.Balance.Map != "" && s.Layout.EP > 1 {
 		if s.Balance.ReadMap.Lacks(s.Balance.Map) {
@@ -43,7 +44,7 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	if err := s.Balance.check(f.Plan); err != nil {
 		return nil, err
 	}
-	f.Profile = withDoubledLimits(s.Engine, f.Plan).For(f.Plan).ForExperts(f.Plan, s.Balance.on())
+	f.Profile = withDoubledLimits(s.Engine, f.Plan).For(f.Plan).ForExperts(f.Plan)
 	f.Budget = memory.NewBudget(f.Plan, &f.Profile)
 	if err := f.limitKV(); err != nil {
 		return nil, err

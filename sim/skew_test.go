@@ -105,8 +105,10 @@ func TestImbalanceJumpsAtAShiftAndRecovers(t *testing.T) {
 
 func TestRebalancesAreCharged(t *testing.T) {
 	// With no skew there is nothing to gain, and counts still differ enough to move most experts.
-	const even = steadyEP16 + "skew.kind=uniform engine.overlap_shared_experts=false " // as EPLB leaves it in vLLM
-	plain, background, blocking := run(t, even), run(t, even, "balance.eplb=periodic balance.interval=100"), run(t, even, "balance.eplb=periodic balance.interval=100 balance.blocking=true")
+	const even = steadyEP16 + "skew.kind=uniform "
+	plain := run(t, even, "balance.eplb=static") // which pays the same in every step, and moves nothing
+	between(t, "a run without EPLB", run(t, even).DurationS, 0.9*plain.DurationS, 0.999*plain.DurationS)
+	background, blocking := run(t, even, "balance.eplb=periodic balance.interval=100"), run(t, even, "balance.eplb=periodic balance.interval=100 balance.blocking=true")
 	gpu := configure(t, even).Serve.GPU
 	var stalled float64
 	for _, move := range blocking.Skew.Rebalances {

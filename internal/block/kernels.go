@@ -23,6 +23,7 @@ type Device struct {
 	AllToAll      bool   // experts get only their own rows, already sorted
 	MoEKernel     string // one of [kernel.Families], or "" for the engine's usual one
 	OverlapShared bool   // shared experts may run beside the routed ones
+	EPLB          bool   // each choice of an expert is looked up in a table of slots, and counted
 	FusedShared   bool   // the shared expert is one more routed expert
 
 	// The calibration's factors on each class of kernel.

@@ -89,6 +89,7 @@ func (m MoE) Kernels(d *Device) Kernels {
 		activation = 1 // of the shared experts
 		sum        = 1 // of their output and the routed experts'
 		bias       = 1
+		lookUp     = 1 // of each choice's slot, which also counts it (vLLM, fused_moe/router/base_router.py)
 	)
 	if d.FusedShared { // its rows are among the routed experts'
 		m.Shared.Width = 0
@@ -117,6 +118,6 @@ func (m MoE) Kernels(d *Device) Kernels {
 		c.Links = before + after - 2*d.allReduce(tokens)
 		return c
 	})
-	k.addSmall(countIf(m.Biased, bias) + countIf(m.Shared.Width > 0, sum))
+	k.addSmall(countIf(m.Biased, bias) + countIf(d.EPLB, lookUp) + countIf(m.Shared.Width > 0, sum))
 	return k
 }

@@ -14,7 +14,8 @@ type Plan struct {
 	Model   model.Model
 	Stack   block.Stack // the model's layers
 	GPU     topology.GPU
-	Slots   int // copies of experts in each MoE layer, spares included
+	Slots   int  // copies of experts in each MoE layer, spares included
+	EPLB    bool // a balancer places the experts
 	Stages  []Stage
 	Drafter *block.Drafter // on the last stage; nil without speculation
 	Routed  block.Routed   // the block that has the routed experts; nil if there is none
@@ -39,13 +40,14 @@ type Stage struct {
 type Extras struct {
 	SpareSlots int            // redundant experts in each MoE layer
 	Drafter    *block.Drafter // nil without speculation
+	EPLB       bool           // with the tables that a balancer keeps
 }
 
 // New checks a layout and works out what it puts on each GPU. The error names
 // the rule that an illegal layout breaks.
 func New(l Layout, m model.Model, gpu topology.GPU, extras Extras) (*Plan, error) {
 	p := &Plan{Layout: l.WithDefaults(), Model: m, Stack: m.Stack(), GPU: gpu, Slots: m.Experts + extras.SpareSlots}
-	p.Drafter = extras.Drafter
+	p.Drafter, p.EPLB = extras.Drafter, extras.EPLB
 	if problem := p.checkSize(); problem != nil {
 		return nil, problem
 	}

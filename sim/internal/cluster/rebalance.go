@@ -14,6 +14,7 @@ import (
 // Rebalancing says how often experts move, and who decides where.
 type Rebalancing struct {
 	NewBalancer      func() policy.Balancer // called for each replica
+	First            int64                  // the step of the first rebalance
 	Interval, Window int64                  // in steps
 	Blocking         bool                   // all ranks stall while weights move
 	Free             bool                   // moves take no time
@@ -44,8 +45,7 @@ type Rebalancer struct {
 func newRebalancer(r *Replica) *Rebalancer {
 	settings := r.role.Rebalancing
 	r.Forward.Seen = metrics.Grid[int64](len(r.Forward.Placement().Slots), r.role.Plan.Model.Experts)
-	first := max(settings.Interval/4, 1) // vLLM starts its count at three quarters of the interval
-	return &Rebalancer{replica: r, balancer: settings.NewBalancer(), next: first, nextWindow: first - settings.Window}
+	return &Rebalancer{replica: r, balancer: settings.NewBalancer(), next: settings.First, nextWindow: settings.First - settings.Window}
 }
 
 // beforeStep does what is due before the replica's next step.

@@ -81,7 +81,7 @@ func (t *Timer) newDevice(kernels *kernel.Table) *block.Device {
 		Device: kernel.Device{GPU: plan.GPU, Engine: t.profile.Name, Table: kernels},
 		Split:  plan.Split(), Hidden: plan.Stack.Hidden, Spans: plan.Stack.Spans(),
 		Fabric: t.fabric, TPGroup: plan.AttentionGroup, DP: plan.DP,
-		AllToAll: t.allToAll(), OverlapShared: t.profile.OverlapSharedExperts, FusedShared: t.profile.FusesShared(plan),
+		AllToAll: t.allToAll(), OverlapShared: t.profile.OverlapSharedExperts, FusedShared: t.profile.FusesShared(plan), EPLB: plan.EPLB,
 
 		DenseScale:   kernel.Scale{Floor: terms.KernelFloor, Memory: terms.DenseMemory, Compute: terms.DenseCompute},
 		DecodeScale:  kernel.Scale{Floor: terms.KernelFloor, Memory: terms.DecodeAttention, Compute: terms.DecodeAttention},
