@@ -90,9 +90,9 @@ func keyCases() []keyCase {
 		{"engine.block_tokens", "256", ""}, {"engine.prefix_caching", "false", prefixed}, {"engine.graphs", "off", ""}, {"engine.max_graph_tokens", "2", ""},
 		{"engine.front_ends", "64", ""}, {"engine.dp_padding", "false", ""}, {"engine.dp_prefill_wait", "20", ""}, {"engine.low_latency_tokens", "32", lowLag}, {"engine.overlap_tokens", "1", lowLag + " layout.overlap=true"},
 		{"engine.overlap_shared_experts", "false", latent}, {"engine.moe_kernel", "cutlass", ""},
-		{"engine.double_limits", "true", ""}, {"engine.max_kv_tokens", "2048", ""}, {"engine.kv_bytes", "1GiB", ""},
+		{"engine.double_limits", "true", "workload.input_tokens=20000"}, {"engine.max_kv_tokens", "2048", ""}, {"engine.kv_bytes", "1GiB", ""},
 		{"engine.fuse_shared_experts", "on", latent}, {"engine.expert_copy", "nearest", lowLag + " " + static + " balance.redundant_experts=16"},
-		{"engine.overlap_order", "staged", lowLag + " " + twoNodes + " layout.overlap=true engine.overlap_tokens=1 cluster.nic_bandwidth=1GB/s"},
+		{"engine.overlap_order", "staged", lowLag + " layout.overlap=true engine.overlap_tokens=1 cluster.scale_up_bandwidth=1GB/s"},
 		{"engine.draft_tokens", "2", latent}, {"engine.draft_method", "dflash", "engine.draft_tokens=2"},
 		{"engine.acceptance", "0.1", latent + " engine.draft_tokens=1"},
 
