@@ -76,7 +76,7 @@ func parsePattern(pattern string) (layers []layerType, err error) {
 	type bracket struct{ start, times int }
 	var open []bracket
 	times := 1
-	for _, word := range strings.Fields(patternSpaces.Replace(strings.ToLower(pattern))) {
+	for word := range strings.FieldsSeq(patternSpaces.Replace(strings.ToLower(pattern))) {
 		start := len(layers)
 		switch count, repeats := strings.CutSuffix(word, "*"); {
 		case repeats:
