@@ -25,6 +25,12 @@ const (
 // UsualPrefillWait is TensorRT-LLM's [Profile.DPPrefillWait] once its balancing is turned on.
 const UsualPrefillWait = 50
 
+// Tuning says where the settings that a scenario leaves open come from. The zero value is the engine's own defaults.
+type Tuning string
+
+// Tuned takes them from published recipes.
+const Tuned Tuning = "recipe"
+
 // Order is how prompts and decodes share steps.
 type Order string
 
@@ -80,6 +86,7 @@ const (
 type Profile struct {
 	Name    string `toml:"name" help:"The engine whose defaults and coefficients apply"`
 	Version string `toml:"version" help:"The engine's version, by default the newest that is known; an unknown one takes the nearest earlier"`
+	Tuning  Tuning `toml:"tuning" choices:"none,recipe" help:"What unset keys take: the engine's own defaults, or the values that published recipes and benchmarks use"`
 	Source  string `toml:"source" help:"Where the defaults come from"`
 
 	MaxBatchedTokens   int       `toml:"max_batched_tokens" help:"Tokens in one step of a DP rank; 0 takes the engine's default for the GPU"`
@@ -150,6 +157,9 @@ func (p Profile) For(plan *layout.Plan) Profile {
 		budget, running = p.LowLatencyTokens, p.LowLatencyTokens
 	}
 	p.MaxBatchedTokens = cmp.Or(p.MaxBatchedTokens, max(budget, p.DecodeTokens()))
+	if p.DraftTokens > 0 && rules.SpeculativeRequests > 0 {
+		running = rules.SpeculativeRequests / plan.DP
+	}
 	if p.Order == Mixed {
 		running = min(running, p.MaxBatchedTokens/(1+p.DraftTokens))
 	}
@@ -165,6 +175,21 @@ func (p Profile) For(plan *layout.Plan) Profile {
 		}
 	}
 	return p
+}
+
+// PromptGraphTokens returns the largest batch with prompts that replays a CUDA graph, or 0 if none does.
+func (p *Profile) PromptGraphTokens(plan *layout.Plan) int {
+	const latentTokens = 2048 // SGLang's model_executor/cuda_graph_config.py
+	switch {
+	case p.Graphs == MixedGraphs:
+		return p.MaxGraphTokens
+	case p.Graphs == NoGraphs || !p.Traits().PrefillGraphs || plan.GPU.AMD() || plan.Overlap:
+		return 0
+	case plan.Model.KVRank > 0:
+		return latentTokens
+	default:
+		return p.MaxBatchedTokens
+	}
 }
 
 // DraftChance returns the chance that a draft token is kept, given that those before it were.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/BurntSushi/toml"
 
@@ -45,12 +46,32 @@ type kernelChoice struct {
 	Kernel     string          `toml:"kernel"`
 }
 
+// Traits are how a version of an engine behaves, whatever its flags say.
+type Traits struct {
+	// MoEChunkTokens is the most gathered tokens that pass through the experts at once, or 0 for any number.
+	MoEChunkTokens int `toml:"moe_chunk_tokens"`
+	// SpeculativeRequests, if set, is a replica's default limit on running requests when it drafts.
+	SpeculativeRequests int `toml:"speculative_requests"`
+	// PrefillGraphs says that on CUDA it captures batches with prompts in pieces, beside its decode graphs.
+	PrefillGraphs bool `toml:"prefill_graphs"`
+	// EarlyROCm says that it predates the tuned AITER kernels of 2026.
+	EarlyROCm bool `toml:"early_rocm"`
+}
+
+// Traits returns those of the profile's version.
+func (p *Profile) Traits() Traits {
+	r, _ := p.release() // CheckVersion reports it
+	return r.Traits
+}
+
 // A release is one version of an engine: its profile, and the rules that give its limits.
 type release struct {
 	Profile
 	expertRules
+	Traits
 	Title            string         `toml:"title"`    // the engine's name in a sentence
 	Versions         []string       `toml:"versions"` // all that are known, oldest first
+	Released         []time.Time    `toml:"released"` // when the first few of those appeared
 	DPDividesBudget  bool           `toml:"dp_divides_budget"`
 	FrontEndEachRank bool           `toml:"front_end_each_rank"`
 	LowLatencyLimits bool           `toml:"low_latency_limits"` // low-latency DeepEP lowers both limits to its token cap
@@ -166,6 +187,16 @@ func (p Profile) Defaults() Profile {
 // Before reports whether the known version that stands for the profile's is older than another.
 func (p Profile) Before(version string) bool {
 	return slices.Compare(numbers(p.Defaults().Version), numbers(version)) < 0
+}
+
+// VersionOn returns the known version that was the latest on a day, or "" if the day is too recent to say.
+func (p Profile) VersionOn(day time.Time) string {
+	r, _ := p.release() // CheckVersion reports it
+	next := slices.IndexFunc(r.Released, day.Before)
+	if next < 0 {
+		return ""
+	}
+	return r.Versions[max(next-1, 0)]
 }
 
 // CheckVersion refuses an unknown engine, and a version that is malformed or too old.

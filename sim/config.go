@@ -208,6 +208,16 @@ func SkewShape(m *model.Model) gating.Shape {
 	return s
 }
 
+// skewShape is [SkewShape] under the workload's prompts. Random tokens are unlike what the gate was
+// balanced on, so they fall less evenly, and their hot experts do not cluster by id as those of text do.
+func (c *Config) skewShape() gating.Shape {
+	s := SkewShape(&c.Model)
+	if c.Workload.Prompts == workload.Random {
+		s.Sigma, s.Cluster = s.Sigma*c.calibration().Terms(c.Serve.Engine.Name, c.Serve.GPU.Generation).BenchmarkSkew, 0
+	}
+	return s
+}
+
 // onSide makes the problems of a prefill side name the keys of the [prefill] table.
 func (c *Config) onSide(s *Side, err error) error {
 	if s != c.Prefill {

@@ -38,7 +38,7 @@ type keyedPool struct {
 	pool *step.Pool
 }
 
-func poolKey(c *Config) string { return fmt.Sprintf("%#v %#v %d", SkewShape(&c.Model), c.Skew, c.Seed) }
+func poolKey(c *Config) string { return fmt.Sprintf("%#v %#v %d", c.skewShape(), c.Skew, c.Seed) }
 
 // pool returns the pool for a configuration's model, skew and seed. Without
 // Pools, it is a new one that keeps nothing.
@@ -46,7 +46,7 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 	if c.Recordings.Lacks(c.Skew) {
 		return nil, input.Unread("skew.file")
 	}
-	shape, key, keep := SkewShape(&c.Model), poolKey(c), 0
+	shape, key, keep := c.skewShape(), poolKey(c), 0
 	if p == nil {
 		p = new(Pools)
 	} else {
@@ -83,7 +83,7 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 	}
 	l, profile := s.Plan.Layout, s.Profile
 	l.Replicas, profile.MaxBatchedTokens, profile.MaxRunningRequests = 0, 0, 0
-	key := fmt.Sprintf("%#v %#v %#v %#v %#v %#v %d", l, s.GPU, profile, s.Balance, d.Model, d.Skew, d.Seed)
+	key := fmt.Sprintf("%#v %#v %#v %#v %#v %s", l, s.GPU, profile, s.Balance, d.Model, poolKey(d.Config))
 	cal := d.calibration()
 	key += fmt.Sprintf(" %p %p %v", cal.Kernels, cal.Collectives, s.timer.Terms().ForExperts())
 	if !d.popularity.Phased() && s.Balance.Counts == "" {

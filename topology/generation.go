@@ -3,6 +3,7 @@ package topology
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"moesim/units"
 )
@@ -62,3 +63,6 @@ func (g GPU) Peak(p units.Precision) units.FLOPRate {
 		return g.BF16
 	}
 }
+
+// AMD reports whether the GPU runs ROCm, and not CUDA.
+func (g GPU) AMD() bool { return strings.HasPrefix(g.Generation, "cdna") }

@@ -27,8 +27,18 @@ type Config struct {
 	Output       Length  `toml:"output_tokens" help:"Output length"`
 	PrefixTokens int     `toml:"prefix_tokens" help:"Leading tokens that a prompt shares with others"`
 	Prefixes     int     `toml:"prefixes" help:"Number of distinct shared prefixes, all equally popular"`
+	Prompts      Prompts `toml:"prompts" choices:"text,random" help:"Real text, or a benchmark's random token ids, under which a model's own skew is wider; text by default"`
 	Classes      []Class `toml:"classes" help:"Kinds of request to mix"`
 }
+
+// Prompts says what prompts are made of. The zero value is [Text].
+type Prompts string
+
+// The kinds of prompt.
+const (
+	Text   Prompts = "text"
+	Random Prompts = "random"
+)
 
 // A RateStep sets the rate from a time until the next step.
 type RateStep struct {

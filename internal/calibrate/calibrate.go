@@ -23,7 +23,7 @@ const (
 	// fewRuns is the most that are cheap to simulate again and again.
 	fewRuns = 50
 	// roughRuns is about how many runs the first, rough pass looks at.
-	roughRuns = 400
+	roughRuns = 200
 	// refinements is how often a fit is simulated again and solved again with the same sensitivities.
 	refinements = 3
 	// maxStep bounds the change in a term's logarithm between simulations, and
@@ -150,7 +150,7 @@ func (f *Fit) improve(ctx context.Context, runs []int, round int, measure bool) 
 	at := f.base.With(f.calibrationAt(f.solution))
 	predictions, err := f.predict(ctx, runs, func(int) *calibration.Calibration { return at })
 	if err == nil && measure {
-		err = f.measureSensitivity(ctx, runs, predictions, at)
+		err = f.measureSensitivity(ctx, runs, at)
 	}
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package calibrate
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strconv"
 
@@ -12,10 +11,6 @@ import (
 	"moesim/internal/validate"
 	"moesim/sim"
 )
-
-// nudge is the change in a term's logarithm that measures a run's sensitivity
-// to it. It is large, because a closed loop's figures jitter by a few percent.
-const nudge = 0.3
 
 // A profile is an engine on a GPU generation. An empty part stands for all.
 type profile struct{ engine, generation string }
@@ -70,7 +65,8 @@ func newProblem(cases []validate.Case, o Options) *problem {
 		p.estimated += float64(len(cases))
 	}
 	for _, runs := range passes(p.all()) {
-		p.estimated += float64(len(runs) * (len(p.terms) + refinements))
+		probes, _ := p.probes(runs)
+		p.estimated += float64(len(probes)*(len(p.terms)+1) + len(runs)*refinements)
 	}
 	return p
 }
@@ -112,7 +108,7 @@ func (p *problem) calibrationAt(solution []float64) *calibration.Calibration {
 	for _, of := range profiles {
 		values := p.base.Terms(of.engine, of.generation).Values()
 		for t, offset := range p.offsets(solution, of) {
-			values[t], _ = strconv.ParseFloat(strconv.FormatFloat(values[t]*math.Exp(offset), 'g', 4, 64), 64)
+			values[t], _ = strconv.ParseFloat(strconv.FormatFloat(moved(p.terms[t], values[t], offset), 'g', 4, 64), 64)
 		}
 		c.Profiles = append(c.Profiles, calibration.Profile{Engine: of.engine, Generation: of.generation, Terms: calibration.TermsOf(values).Bounded()})
 	}
@@ -121,9 +117,13 @@ func (p *problem) calibrationAt(solution []float64) *calibration.Calibration {
 
 // predict simulates some runs. The result is indexed as the cases are.
 func (p *problem) predict(ctx context.Context, runs []int, under func(run int) *calibration.Calibration) ([]validate.Prediction, error) {
+	return p.predictCases(ctx, p.cases, runs, under)
+}
+
+func (p *problem) predictCases(ctx context.Context, cases []validate.Case, runs []int, under func(run int) *calibration.Calibration) ([]validate.Prediction, error) {
 	jobs := make([]validate.Job, len(runs))
 	for j, i := range runs {
-		jobs[j] = validate.Job{Case: &p.cases[i], Under: under(i)}
+		jobs[j] = validate.Job{Case: &cases[i], Under: under(i)}
 	}
 	p.predictor.Progress = nil
 	if before := p.done; p.progress != nil {
@@ -136,53 +136,4 @@ func (p *problem) predict(ctx context.Context, runs []int, under func(run int) *
 		predictions[i] = some[j]
 	}
 	return predictions, err
-}
-
-// measureSensitivity nudges each term in turn, from a calibration whose predictions are known.
-func (p *problem) measureSensitivity(ctx context.Context, runs []int, known []validate.Prediction, at *calibration.Calibration) error {
-	for _, i := range runs {
-		p.sensitivity[i] = make([][]float64, len(targets))
-		for k := range targets {
-			p.sensitivity[i][k] = make([]float64, len(p.terms))
-		}
-	}
-	for t, name := range p.terms {
-		var own calibration.Calibration
-		for _, of := range p.profiles {
-			values := at.Terms(of.engine, of.generation).Values()
-			values[t] *= math.Exp(nudge)
-			own.Profiles = append(own.Profiles, calibration.Profile{Engine: of.engine, Generation: of.generation, Terms: calibration.TermsOf(values)})
-		}
-		nudged := at.With(&own)
-		affected := slices.DeleteFunc(slices.Clone(runs), func(i int) bool { return !acts(name, &p.cases[i]) })
-		p.done += float64(len(runs) - len(affected))
-		predictions, err := p.predict(ctx, affected, func(int) *calibration.Calibration { return nudged })
-		if err != nil {
-			return err
-		}
-		for _, i := range affected {
-			for k, target := range targets {
-				if from, to := known[i].Figures[target.figure], predictions[i].Figures[target.figure]; from > 0 && to > 0 {
-					p.sensitivity[i][k][t] = math.Log(to/from) / nudge
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// acts reports whether a term can change a run, so that others need not be simulated.
-func acts(term string, c *validate.Case) bool {
-	moe := c.Config.Model.Experts > 0
-	switch term {
-	case "handoff_us", "kv_transfer":
-		return c.Config.Prefill != nil
-	case "piecewise_launch_us":
-		return c.Config.Serve.Engine.Graphs == engine.MixedGraphs
-	case "expert_floor", "expert_memory", "expert_compute":
-		return moe
-	case "benchmark_skew":
-		return moe && c.Synthetic
-	}
-	return true
 }

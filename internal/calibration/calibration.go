@@ -133,6 +133,7 @@ func (p *Profile) complete() error {
 		}
 	}
 	p.Terms = TermsOf(values)
+	p.LaunchExposed = min(p.LaunchExposed, 1) // the first files of format 1 can hold more, which acted as 1
 	return nil
 }
 

@@ -14,6 +14,7 @@ type Terms struct {
 	HostRequest     units.Micros `toml:"host_request_us" help:"The same, for each request in the batch"`
 	StepGap         units.Micros `toml:"step_gap_us" help:"GPU time between steps that nothing hides"`
 	RequestGap      units.Micros `toml:"request_gap_us" help:"The same, for each request in the batch"`
+	DPSync          units.Micros `toml:"dp_sync_us" help:"The same, while DP ranks agree on a step's size"`
 	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one kernel without a CUDA graph"`
 	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"The same, on average, from CUDA graphs that leave out attention"`
 	LaunchExposed   float64      `toml:"launch_exposed" help:"The share of launching and running that cannot overlap, since the host waits for the GPU now and then"`
@@ -40,19 +41,23 @@ type Terms struct {
 	LinkTransfer     float64 `toml:"link_transfer" help:"Moving a collective's bytes"`
 	KVTransfer       float64 `toml:"kv_transfer" help:"Moving a KV cache block by block, against the link's rate"`
 
-	// BenchmarkSkew is not a cost. Validation gives it to its scenarios.
-	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Spread of expert popularity under a benchmark's synthetic prompts, against the model's own"`
+	// AMD's kernels were timed in 2026, and versions before that ran slower ones.
+	EarlyFloor float64 `toml:"early_rocm_floor" help:"Fixed cost of kernels in engine versions from before AITER was tuned"`
+	EarlyRate  float64 `toml:"early_rocm_rate" help:"Their attention and expert work, likewise"`
+
+	// BenchmarkSkew is not a cost. It acts where a workload's prompts are random.
+	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Spread of expert popularity under random prompts, against the model's own"`
 }
 
 // Prior returns the terms before any end-to-end run is seen: kernels as they
 // were measured, and host times of the size that engines report.
 func Prior() Terms {
 	return Terms{
-		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 60, PiecewiseLaunch: 25, LaunchExposed: 0.2,
+		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, DPSync: 500, EagerLaunch: 60, PiecewiseLaunch: 25, LaunchExposed: 0.2,
 		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, FrontStream: 50, Handoff: 30000,
 		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
-		KVTransfer: 2, BenchmarkSkew: 1,
+		KVTransfer: 2, EarlyFloor: 1.3, EarlyRate: 1.3, BenchmarkSkew: 1,
 	}
 }
 
@@ -97,7 +102,17 @@ func (t Terms) Bounded() Terms {
 // RemoveHost makes scheduling, kernel launches and the front end take no time.
 func (t *Terms) RemoveHost() {
 	t.HostStep, t.HostRequest, t.StepGap, t.RequestGap, t.EagerLaunch, t.PiecewiseLaunch = 0, 0, 0, 0, 0, 0
-	t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0
+	t.DPSync, t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0, 0
+}
+
+// UseEarlyROCm slows the kernels to those of an early version on AMD's GPUs.
+func (t *Terms) UseEarlyROCm() {
+	for _, floor := range []*float64{&t.KernelFloor, &t.SmallKernels, &t.ExpertFloor} {
+		*floor *= t.EarlyFloor
+	}
+	for _, rate := range []*float64{&t.DecodeAttention, &t.PrefillAttention, &t.ExpertMemory, &t.ExpertCompute} {
+		*rate *= t.EarlyRate
+	}
 }
 
 // ForExperts returns the terms without those that are known not to touch routed

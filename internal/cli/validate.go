@@ -148,7 +148,7 @@ func printScenario(cmd *cobra.Command, m *measured, id, calibrationFile string) 
 	var ids []string
 	for i := range m.cases {
 		if c := &m.cases[i]; c.ID == id {
-			text, err := c.TOML(m.under, calibrationFile)
+			text, err := c.TOML(calibrationFile)
 			if err == nil {
 				_, err = io.WriteString(cmd.OutOrStdout(), text)
 			}

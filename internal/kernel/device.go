@@ -10,7 +10,6 @@ package kernel
 import (
 	_ "embed"
 	"math"
-	"strings"
 	"sync"
 
 	"moesim/internal/fitted"
@@ -68,8 +67,6 @@ func (d *Device) table() *Table {
 	}
 	return d.Table
 }
-
-func (d *Device) amd() bool { return strings.HasPrefix(d.GPU.Generation, "cdna") }
 
 // rates turns a data sheet and a Scale into microseconds for a unit of work.
 type rates struct {

@@ -95,7 +95,7 @@ func (d Device) Experts(p units.Precision, family string, shape ExpertShape, aft
 func (d *Device) findExperts(p units.Precision, family string, ungated, afterAllToAll bool) fitted.Values {
 	near := d.nearWeights(p)
 	switch {
-	case afterAllToAll && p == units.FP8 && !d.widened(p) && !d.amd(): // DeepGEMM runs only on NVIDIA's GPUs
+	case afterAllToAll && p == units.FP8 && !d.widened(p) && !d.GPU.AMD(): // DeepGEMM runs only on NVIDIA's GPUs
 		return d.find(MaskedExpertsFormula, "")
 	case family != "":
 		return d.find(ExpertsFormula, withFamilies(near, family)...)

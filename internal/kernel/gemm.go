@@ -52,7 +52,7 @@ func (d Device) GEMM(p units.Precision, s Scale) GEMM {
 		inputUS:      input * r.byteUS,
 		outputUS:     output * r.byteUS,
 	}
-	if d.amd() {
+	if d.GPU.AMD() {
 		g.cus = r.sms
 	}
 	return g

@@ -2,6 +2,7 @@
 package memory
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,7 +17,6 @@ const (
 	collectiveBytes = 2000 * units.MiB // NCCL's buffers, with more than one GPU; vLLM logs 2.53 GiB for both at TP8
 	graphBytes      = 512 * units.MiB  // an allowance for captured CUDA graphs
 	samplerBytes    = 32               // for each logit: several FP32 copies, and the indices of a sort
-	moeChunkTokens  = 16384            // gathered tokens pass through the experts in chunks
 	typicalTokens   = 4096             // stages are compared by how many requests of this length they hold
 )
 
@@ -117,8 +117,13 @@ func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	if expert := plan.Expert(); expert != nil {
 		expertRow += expert[0].Out
 	}
-	routed := min(p.MaxBatchedTokens*plan.DP, max(p.MaxBatchedTokens, moeChunkTokens))
-	forward := block.ActivationBytes * (p.MaxBatchedTokens*(liveTensors*m.Hidden+widest) + routed*m.TopK*expertRow)
+	// The engine tries a step in which every DP rank is full. After an all-gather, each GPU has all of those tokens.
+	gathered := 0
+	if plan.DP > 1 && plan.AllToAll == collective.AllGather {
+		gathered = p.MaxBatchedTokens * plan.DP
+	}
+	routed := max(p.MaxBatchedTokens, min(gathered, cmp.Or(p.Traits().MoEChunkTokens, gathered)))
+	forward := block.ActivationBytes * (p.MaxBatchedTokens*(liveTensors*m.Hidden+widest) + routed*m.TopK*expertRow + 2*gathered*dispatched)
 	bytes := units.Bytes(max(forward, samplerBytes*m.Vocab*min(p.MaxRunningRequests, 1024)))
 	if p.Graphs != engine.NoGraphs {
 		bytes += graphBytes
@@ -126,19 +131,32 @@ func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	return bytes + LowLatencyBuffers(plan, p.LowLatencyTokens)
 }
 
-// staticHeadroom is what SGLang leaves outside its fraction when none is given.
+// staticHeadroom is what SGLang leaves outside its fraction when none is given. The figures are those of its server_args.py.
 func staticHeadroom(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	graph := float64(p.MaxGraphTokens / (1 + p.DraftTokens))
-	chunk := float64(max(min(p.MaxBatchedTokens*plan.DP, moeChunkTokens), 2048))
-	mib := 512 + 1.5*chunk + 128*float64(min(plan.ReplicaGPUs(), 16)) + 2*graph
-	if plan.DP > 1 {
-		mib += 3 * graph * float64(min(plan.DP, 8))
+	chunk := float64(max(p.MaxBatchedTokens*plan.DP, 2048))
+	mib := 512 + 1.5*chunk + 128*float64(plan.ReplicaGPUs()) + 2*graph
+	switch {
+	case plan.DP > 1 && graph > 300:
+		mib += 4.5 * graph * float64(plan.DP)
+	case plan.DP > 1:
+		mib += 3 * graph * float64(plan.DP)
+	}
+	allToAll := plan.AllToAll != collective.AllGather
+	if allToAll {
+		mib += 2048
+	}
+	if plan.Model.KVRank > 0 && p.PromptGraphTokens(plan) > 0 {
+		mib += 1536
+		if allToAll {
+			mib += 1024
+		}
 	}
 	headroom := units.Bytes(mib) * units.MiB
 	if plan.GPU.HBM > 60*units.GiB {
 		headroom = max(headroom, 10*units.GiB)
 	}
-	return min(headroom, plan.GPU.HBM/2)
+	return min(headroom, plan.GPU.HBM)
 }
 
 // RequestBytes returns the cache that one request of the given length holds.

@@ -82,6 +82,13 @@ func overall(t *Text, title string, s *validate.Summary) {
 		t.Line("Of %s pairs of layouts that ran the same work and differ by over 10%% in TPOT, %.1f%% are ordered rightly.",
 			Count(o.Pairs), 100*float64(o.Right)/float64(o.Pairs))
 	}
+	for _, figure := range validate.Headline() {
+		c := s.TPAgainstDP[figure]
+		if c.Pairs > 0 {
+			t.Line("In %s pairs of TP and DP on the same GPUs and load, DP's %s over TP's is off by %.1f%% on average, with a bias of %+.1f%%. The winner is right in %d of the %d that differ by over 5%%.",
+				Count(c.Pairs), figureNames[figure], c.MAPE, c.Bias, c.Right, c.Decided)
+		}
+	}
 }
 
 func breakdowns(t *Text, s *validate.Summary) {

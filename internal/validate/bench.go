@@ -147,6 +147,7 @@ func (b *benchLoad) scenario(ctx context.Context, origin string, server scenario
 	requests, w := max(b.Prompts, b.Completed), &given.Config.Workload
 	load := settings{{Key: "measure.steady", Value: false}}
 	load.set("workload.requests", requests)
+	load.set("workload.prompts", string(w.Prompts))
 	load.set("workload.input_tokens", describe(w.Input, b.Input/float64(b.Completed), b.InputLens))
 	load.set("workload.output_tokens", describe(w.Output, b.Output/float64(b.Completed), b.OutputLens))
 	s := server.Without("workload", "measure", "compare").With(origin, load...)

@@ -55,7 +55,7 @@ func pairs(outcomes []Outcome, same, different func(*sim.Config) string) (all []
 func work(o Outcome) string {
 	c := &o.Config
 	return fmt.Sprint(o.Family, c.Model.Weights.Bits(), c.Serve.Engine.DraftTokens > 0, c.Prefill != nil,
-		c.Workload.Input, c.Workload.Output, c.Workload.Concurrency, c.Workload.Rate)
+		c.Workload.Input, c.Workload.Output, c.Workload.Concurrency, c.Workload.Rate, c.Workload.Requests)
 }
 
 // Ordering says how well layouts that ran the same work are told apart by TPOT.

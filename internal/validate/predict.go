@@ -15,8 +15,6 @@ import (
 	"moesim/sim"
 )
 
-const lognormal = "lognormal"
-
 // A Case is a run whose scenario has been resolved.
 type Case struct {
 	Run
@@ -39,32 +37,33 @@ func Prepare(runs []Run) []Case {
 		if c.Err == nil {
 			c.Config = resolved.Config
 			c.Family = cmp.Or(c.Family, c.Config.Model.Name)
-			c.setup = fmt.Sprint(resolved.TOML(), run.Synthetic, run.chunked, run.Samples != nil)
+			c.setup = fmt.Sprint(resolved.TOML(), run.chunked, run.Samples != nil)
 		}
 	}
 	return cases
 }
 
-// sigma returns the skew of the case's prompts under a calibration, or 0 to leave the
-// scenario's alone. Their hot experts are not taken to cluster by id as text's do.
-func (c *Case) sigma(cal *calibration.Calibration) float64 {
-	if !c.Synthetic || c.Config.Model.Experts == 0 {
-		return 0
+// Series is the same for cases that differ only in their number of clients.
+func (c *Case) Series() string {
+	serve, w := &c.Config.Serve, &c.Config.Workload
+	return fmt.Sprint(c.Config.Model.Name, c.Config.Model.Weights, serve.GPU.Name, serve.Engine.Name, serve.Engine.Traits(), serve.Engine.DraftTokens,
+		c.Config.LayoutName(), w.Input, w.Output, w.Rate, w.Prompts)
+}
+
+// Shortened returns the case with at most some requests for each client.
+func (c Case) Shortened(waves int) Case {
+	if w := &c.Config.Workload; w.Closed() {
+		w.Requests = min(w.Requests, waves*w.Concurrency)
 	}
-	own, _ := c.Config.Model.Skew()
-	return own * cal.Terms(c.Config.Serve.Engine.Name, c.Config.Serve.GPU.Generation).BenchmarkSkew
+	return c
 }
 
 // TOML returns the scenario that predicts the case. calibrationFile may be empty.
-func (c *Case) TOML(cal *calibration.Calibration, calibrationFile string) (string, error) {
+func (c *Case) TOML(calibrationFile string) (string, error) {
 	if c.Err != nil {
 		return "", c.Err
 	}
 	var more settings
-	if sigma := c.sigma(cal); sigma > 0 {
-		more.set("skew.kind", lognormal)
-		more.set("skew.sigma", sigma)
-	}
 	more.set("calibration", calibrationFile)
 	resolved, err := c.Scenario.With(c.ID, more...).Resolve()
 	if err != nil {
@@ -138,9 +137,6 @@ func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
 	}
 	config := job.Config
 	config.Calibration, config.Pools = job.Under, &p.pools
-	if sigma := job.sigma(job.Under); sigma > 0 {
-		config.Skew.Kind, config.Skew.Sigma = lognormal, sigma
-	}
 	result, err := sim.Run(ctx, config)
 	switch {
 	case err != nil:

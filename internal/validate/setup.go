@@ -2,25 +2,17 @@ package validate
 
 import (
 	"cmp"
-	"math"
 	"strings"
 
 	"moesim/engine"
-	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/model"
 	"moesim/scenarios"
-	"moesim/topology"
 	"moesim/units"
-	"moesim/workload"
 )
 
-// What is assumed where a row does not say.
-const (
-	requestsPerClient = 10  // as benchmark scripts commonly send
-	draftTokens       = 2   // the middle of the one to three that MTP recipes use
-	tunedFraction     = 0.9 // of memory, in disaggregated deployments
-)
+// draftTokens is assumed where a row does not say: the middle of the one to three that MTP recipes use.
+const draftTokens = 2
 
 // A setup is how a benchmark was run. It has no measured figure in it.
 type setup struct {
@@ -28,15 +20,15 @@ type setup struct {
 	gpu, engine, moeKernel         string
 	serve, prefill                 layout.Layout // prefill is zero unless disaggregated
 
-	input, output         int
-	lengthRatio           float64
-	concurrency, requests int
+	version, tuning, command string
+	load                     load
 
 	// In the engine's own meaning, and 0 for its default.
 	batchedTokens, runningRequests int
 	memoryFraction                 float64
 	admitInterval, drafts          int
 	draftMethod                    string
+	acceptedTokens                 float64
 }
 
 func (s *setup) disaggregated() bool { return s.prefill.TP > 0 }
@@ -45,11 +37,11 @@ func (r *row) setup() setup {
 	s := setup{
 		model: r.text("model"), checkpoint: r.text("checkpoint"), weights: r.word("weight_dtype"), kv: r.word("kv_dtype"),
 		gpu: r.word("gpu"), engine: cmp.Or(r.word("engine"), scenarios.DefaultEngine), moeKernel: strings.TrimPrefix(r.word("moe_backend"), "flashinfer_"),
-		serve: r.layout(""), input: r.whole("input_tokens"), output: r.whole("output_tokens"), lengthRatio: cmp.Or(r.number("length_ratio"), 1),
-		concurrency: r.whole("concurrency"), requests: r.whole("requests"),
+		serve: r.layout(""), load: r.load(), acceptedTokens: r.acceptedTokens(),
 		batchedTokens: r.whole("max_batched_tokens"), runningRequests: r.whole("max_running_requests"),
 		memoryFraction: r.number("memory_fraction"), admitInterval: r.whole("scheduler_recv_interval"),
 	}
+	s.version, s.command, s.tuning = r.version(s.engine), r.command(s.engine), r.word("tuning")
 	if r.word("mode") == "disaggregated" || r.whole("prefill_workers") > 0 {
 		s.prefill = r.layout("prefill_")
 	}
@@ -79,29 +71,28 @@ func (s *settings) set(key string, value any) {
 	}
 }
 
-// scenario returns the benchmark as a closed loop with no think time. Its
-// first requests arrive together, and that burst and the drain are measured.
-func (s *setup) scenario(origin string) scenarios.Scenario {
-	var all settings
+// scenario returns the benchmark. Its server is the row's command if there is one, and else
+// the row's columns, with the tuning of published recipes for what those leave open.
+func (s *setup) scenario(origin string) (scenarios.Scenario, error) {
+	all := s.load.settings()
 	m := s.addModel(&all)
-	gpu, _ := topology.Preset(s.gpu)
 	all.set("cluster.gpu", s.gpu)
-	scenario := scenarios.Scenario{}.WithDegrees(origin, "layout", s.addLayout(&all, "layout", s.serve, &m, &gpu))
+	all.set("engine.name", s.engine)
+	all.set("engine.version", s.version)
+	scenario := scenarios.Scenario{}.WithDegrees(origin, "layout", s.asRun(&all, s.serve, &m))
 	if s.disaggregated() {
-		scenario = scenario.WithDegrees(origin, "prefill", s.addLayout(&all, "prefill", s.prefill, &m, &gpu))
+		scenario = scenario.WithDegrees(origin, "prefill", s.asRun(&all, s.prefill, &m))
 	}
+	if s.acceptedTokens > 0 && s.drafts > 0 {
+		all = append(all, scenarios.Setting{Key: "engine.acceptance", Value: acceptance(s.acceptedTokens, s.drafts)})
+	}
+	if s.command != "" {
+		all.set("engine.tuning", s.tuning)
+		return s.launched(scenario.With(origin, all...))
+	}
+	all.set("engine.tuning", cmp.Or(s.tuning, string(engine.Tuned)))
 	s.addEngine(&all, &m)
-	length := func(most int) workload.Length {
-		if least := int(math.Ceil(s.lengthRatio * float64(most))); least != most {
-			return workload.Uniform(least, most)
-		}
-		return workload.Fixed(most)
-	}
-	all = append(all, scenarios.Setting{Key: "workload.concurrency", Value: s.concurrency}, scenarios.Setting{Key: "measure.steady", Value: false})
-	all.set("workload.requests", cmp.Or(s.requests, requestsPerClient*s.concurrency))
-	all.set("workload.input_tokens", length(s.input))
-	all.set("workload.output_tokens", length(s.output))
-	return scenario.With(origin, all...)
+	return scenario.With(origin, all...), nil
 }
 
 // addModel prefers the checkpoint's own preset, whose mix of precisions is known.
@@ -134,7 +125,7 @@ func (s *setup) addModel(all *settings) model.Model {
 	if s.kv != "auto" {
 		all.set("model.kv", s.kv)
 	}
-	if s.kv == "" && s.disaggregated() { // published recipes for disaggregation all quantise the cache
+	if s.kv == "" && s.disaggregated() && s.command == "" { // published recipes for disaggregation all quantise the cache
 		all.set("model.kv", "fp8")
 	}
 	return m
@@ -155,8 +146,8 @@ func sameFormat(a, b units.Precision) bool {
 	return cmp.Or(a, units.BF16) == b || a == units.FP8Tensor && b == units.FP8
 }
 
-// addLayout adds the settings that go with a side's layout, and returns the layout as the engine ran it.
-func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model.Model, gpu *topology.GPU) layout.Layout {
+// asRun returns a side's layout as the engine ran it.
+func (s *setup) asRun(all *settings, l layout.Layout, m *model.Model) layout.Layout {
 	if m.Experts == 0 {
 		l.EP = 1
 	}
@@ -169,69 +160,20 @@ func (s *setup) addLayout(all *settings, table string, l layout.Layout, m *model
 	if m.Weights == units.FP8 && m.Experts > 0 && l.Ranks()%l.EP == 0 && m.ExpertWidth/l.Slices()%128 != 0 {
 		all.set("model.weights", "fp8-tensor")
 	}
-	backend := s.backend(l, gpu)
-	all.set(table+".all2all", string(backend))
-	// An all-to-all needs as many slots on every rank.
-	spare := layout.SpareSlots(*m, l.EP, 0)
-	if backend == "" || table != "layout" || spare == 0 {
-		return l
-	}
-	all.set("balance.redundant_experts", spare)
-	if s.disaggregated() {
-		*all = append(*all, scenarios.Setting{Key: "prefill.redundant_experts", Value: layout.SpareSlots(*m, s.prefill.EP, 0)})
-	}
 	return l
 }
 
-// backend returns the all-to-all that the engine picks, or that its recipes do.
-func (s *setup) backend(l layout.Layout, gpu *topology.GPU) collective.Backend {
-	switch {
-	case !l.WholeExperts() || gpu.ScaleUp != topology.Switched:
-		return ""
-	case l.Ranks() > gpu.Domain():
-		return layout.DeepEP
-	case l.Ranks() <= gpu.GPUsPerNode: // within a host, gathering is as fast
-		return ""
-	case s.engine == "trtllm":
-		return collective.OneSided
-	case s.engine == "sglang":
-		return layout.DeepEP
-	}
-	return ""
-}
-
+// addEngine adds the limits that the row gives.
 func (s *setup) addEngine(all *settings, m *model.Model) {
-	all.set("engine.name", s.engine)
-	profile, _ := engine.Preset(s.engine)
-	l := s.serve
 	tokens, running := s.batchedTokens, s.runningRequests
 	if s.engine == "sglang" { // its limits are for all DP ranks together
-		tokens, running = units.CeilDiv(tokens, l.DP), units.CeilDiv(running, l.DP)
-	}
-	// No rank runs more than its share of the clients, and benchmarks capture CUDA graphs that far.
-	share := max(units.CeilDiv(s.concurrency, l.Replicas*l.DP), 1)
-	running = min(cmp.Or(running, 2*share), 2*share)
-	if tokens > 0 && profile.Order == engine.Mixed {
-		running = max(min(running, tokens/(1+s.drafts)), 1)
+		tokens, running = units.CeilDiv(tokens, s.serve.DP), units.CeilDiv(running, s.serve.DP)
+	} else if tokens > 0 { // no more requests run than have a token in the step
+		running = min(running, max(tokens/(1+s.drafts), 1))
 	}
 	all.set("engine.max_batched_tokens", tokens)
 	all.set("engine.max_running_requests", running)
-	if profile.Graphs == engine.DecodeGraphs {
-		all.set("engine.max_graph_tokens", running*(1+s.drafts))
-	}
-	if !profile.ChunkedPrefill && tokens < s.input {
-		all.set("engine.chunked_prefill", true)
-	}
-	if s.disaggregated() { // a prefill side is given room for whole prompts
-		all.set("prefill.max_batched_tokens", max(s.input, 8192)*2)
-		all.set("prefill.max_running_requests", 256)
-		all.set("prefill.memory_fraction", tunedFraction)
-		s.memoryFraction = cmp.Or(s.memoryFraction, tunedFraction)
-	}
 	all.set("engine.memory_fraction", s.memoryFraction)
-	if s.engine == "trtllm" && l.DP > 1 && !s.disaggregated() { // tuned runs turn on its attention-DP balancing
-		all.set("engine.dp_prefill_wait", engine.UsualPrefillWait)
-	}
 	all.set("engine.admit_interval", s.admitInterval)
 	all.set("engine.draft_tokens", s.drafts)
 	all.set("engine.draft_method", s.draftMethod)

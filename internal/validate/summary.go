@@ -97,7 +97,9 @@ type Summary struct {
 	Baseline   []Line      `json:"baseline,omitempty"` // ours and another predictor's, on its runs
 	Breakdowns []Breakdown `json:"breakdowns"`
 	Ordering   Ordering    `json:"ordering"`
-	Worst      []Miss      `json:"worst"`
+	// TPAgainstDP has a contest for throughput and one for TPOT, where some pairs of runs have that figure.
+	TPAgainstDP map[string]Contest `json:"tp_against_dp"`
+	Worst       []Miss             `json:"worst"`
 }
 
 func filter(outcomes []Outcome, keep func(Outcome) bool) []Outcome {
@@ -115,7 +117,7 @@ func Summarize(outcomes []Outcome, baseline map[string]Figures) Summary {
 	counted := Counted(outcomes)
 	s := Summary{
 		Runs: len(outcomes), Predicted: len(predicted), Failed: len(outcomes) - len(predicted),
-		Overall: []Line{}, Breakdowns: []Breakdown{}, Ordering: Order(counted), Worst: worst(counted),
+		Overall: []Line{}, Breakdowns: []Breakdown{}, Ordering: Order(counted), TPAgainstDP: Contests(counted), Worst: worst(counted),
 	}
 	add := func(name string, some []Outcome) {
 		if len(some) > 0 && (len(some) < len(counted) || len(s.Overall) == 0 || some[0].Guessed) {
@@ -123,6 +125,7 @@ func Summarize(outcomes []Outcome, baseline map[string]Figures) Summary {
 		}
 	}
 	add("All", counted)
+	add("All MoE", filter(counted, func(o Outcome) bool { return o.Config.Model.Experts > 0 }))
 	kinds := groupBy(counted, kindOf)
 	for _, name := range slices.Sorted(maps.Keys(kinds)) {
 		add(name, kinds[name])
@@ -165,7 +168,7 @@ func kindOf(o Outcome) string {
 }
 
 func vendor(o Outcome) string {
-	if strings.HasPrefix(o.Config.Serve.GPU.Generation, "cdna") {
+	if o.Config.Serve.GPU.AMD() {
 		return "AMD"
 	}
 	return "NVIDIA"

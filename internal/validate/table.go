@@ -30,8 +30,6 @@ type Run struct {
 	// Err is set, in place of what follows, if the run could not be understood.
 	Err      error
 	Scenario scenarios.Scenario
-	// Synthetic prompts route differently from text; see [calibration.Terms].
-	Synthetic bool
 	// Family names the model apart from its checkpoint and precision.
 	Family  string
 	chunked bool // the server streamed several tokens at a time
@@ -40,7 +38,7 @@ type Run struct {
 }
 
 // required are the columns without which no row can be simulated.
-var required = []string{"model", "gpu", "input_tokens", "output_tokens", "concurrency"}
+var required = []string{"model", "gpu", "input_tokens", "output_tokens"}
 
 // ReadTable reads measured runs, one a row. A row that makes no sense has its Err set.
 func ReadTable(path string) ([]Run, error) {
@@ -56,6 +54,9 @@ func ReadTable(path string) ([]Run, error) {
 		if table.Column(name) < 0 {
 			return nil, input.Problemf("", "it has no column %q", name).Try(hint).At(path, table.Line())
 		}
+	}
+	if table.Column("concurrency", "request_rate") < 0 {
+		return nil, input.Problemf("", `it has no column "concurrency" or "request_rate"`).Try(hint).At(path, table.Line())
 	}
 	if !slices.ContainsFunc(columns(), func(name string) bool { return table.Column(spellings(name)...) >= 0 }) {
 		return nil, input.Problemf("", "it has no measured column, such as %s or %s", TPOT, TTFT).Try(hint).At(path, table.Line())
@@ -170,8 +171,8 @@ func cell[T int64 | float64](r *row, name string, parse func(int) (T, error)) T 
 func (r *row) run(id, origin string) Run {
 	r.err = nil
 	run := Run{
-		ID: cmp.Or(r.text("id"), id), Measured: Figures{}, Family: r.text("model"), Synthetic: true,
-		Guessed: strings.Contains(r.word("flags"), "protocol_unpublished"), chunked: r.whole("stream_interval") > 1,
+		ID: cmp.Or(r.text("id"), id), Measured: Figures{}, Family: r.text("model"),
+		Guessed: r.flagged("protocol_unpublished"), chunked: r.whole("stream_interval") > 1,
 	}
 	for _, name := range required {
 		if r.text(name) == "" {
@@ -186,7 +187,7 @@ func (r *row) run(id, origin string) Run {
 	}
 	run.Err = r.err
 	if run.Err == nil {
-		run.Scenario = setup.scenario(origin)
+		run.Scenario, run.Err = setup.scenario(origin)
 	}
 	return run
 }

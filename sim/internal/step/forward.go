@@ -180,7 +180,7 @@ func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w *stage
 	// Without a graph, the GPU can go no faster than the host launches its kernels.
 	f.times[w.stage] += total
 	launch := layers * f.launchTime(w.blocks, s)
-	exposed := units.Micros(min(f.terms.LaunchExposed, 1))
+	exposed := units.Micros(f.terms.LaunchExposed)
 	f.addHost(w.stage, max(launch-total, 0)+exposed*min(launch, total))
 	counted := units.Micros(1)
 	if launch > total { // faster kernels would then shorten only their exposed part
@@ -254,6 +254,9 @@ func (f *Forward) addOverheads(step *Step, s *shape) {
 	}
 	requests := units.Micros(s.sequences)
 	gap, host := f.terms.StepGap+requests*f.terms.RequestGap, f.terms.HostStep+requests*f.terms.HostRequest
+	if f.plan.DP > 1 {
+		gap += f.terms.DPSync
+	}
 	if step.Composed {
 		host = max(0, host-gpu-gap)
 	}

@@ -1,7 +1,6 @@
 package step
 
 import (
-	"moesim/engine"
 	"moesim/internal/block"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
@@ -36,7 +35,9 @@ func (t *Timer) shapeOf(batches []block.Batch) (s shape) {
 		s.most, least, s.sequences = max(s.most, n), min(least, n), max(s.sequences, b.Sequences())
 	}
 	p, threshold := t.profile, t.profile.OverlapTokens
+	captured := p.MaxGraphTokens
 	if s.promptTokens > 0 {
+		captured = t.promptGraphTokens
 		threshold *= promptOverlapFactor
 		if t.plan.AllToAll == layout.DeepEP {
 			s.mode = prefillMode
@@ -44,8 +45,7 @@ func (t *Timer) shapeOf(batches []block.Batch) (s shape) {
 	}
 	backend := t.exchanges[s.mode].backend
 	// In high-throughput mode the host waits for each layer's counts, so nothing can be captured.
-	s.graph = s.most <= p.MaxGraphTokens && backend != collective.DeepEPHT &&
-		(p.Graphs == engine.MixedGraphs || p.Graphs == engine.DecodeGraphs && s.promptTokens == 0)
+	s.graph = s.most <= captured && backend != collective.DeepEPHT
 	if t.plan.Overlap && least >= threshold && s.most > 1 {
 		s.halves = 2
 	}

@@ -43,6 +43,8 @@ type Timer struct {
 	expertKernel  kernel.Experts
 	dispatchWidth int
 
+	promptGraphTokens int
+
 	draftPasses []draftPass
 	draftHead   *head
 
@@ -55,6 +57,10 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 	t := &Timer{
 		plan: plan, model: &plan.Model, profile: profile, terms: c.Terms(profile.Name, plan.GPU.Generation),
 		dpGroup: plan.GPU.Group(0, plan.DP, plan.TP), dispatchWidth: plan.DispatchWidth(),
+	}
+	t.promptGraphTokens = profile.PromptGraphTokens(plan)
+	if plan.GPU.AMD() && profile.Traits().EarlyROCm {
+		t.terms.UseEarlyROCm()
 	}
 	links := collective.Scale{Latency: t.terms.LinkLatency, Transfer: t.terms.LinkTransfer}
 	t.fabric = collective.New(plan.GPU, profile.Name, c.Collectives, links)
