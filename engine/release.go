@@ -54,8 +54,12 @@ type Traits struct {
 	SpeculativeRequests int `toml:"speculative_requests"`
 	// PrefillGraphs says that on CUDA it captures batches with prompts in pieces, beside its decode graphs.
 	PrefillGraphs bool `toml:"prefill_graphs"`
-	// EarlyROCm says that it predates the tuned AITER kernels of 2026.
-	EarlyROCm bool `toml:"early_rocm"`
+	// GatheredMLPs says that under DP attention it divides dense MLPs, shared experts and the head over all ranks.
+	GatheredMLPs bool `toml:"gathered_mlps"`
+	// RoutesPadding says that the tokens with which DP ranks pad their batches go to experts too.
+	RoutesPadding bool `toml:"routes_padding"`
+	// YearsOld is how long it came out before the last version that has a date.
+	YearsOld float64 `toml:"-"`
 }
 
 // Traits returns those of the profile's version.
@@ -116,6 +120,10 @@ func (r release) at(version string, meta *toml.MetaData) *release {
 	}
 	v := numbers(version)
 	r.Version, r.Tiers, r.MoEKernels, r.Rules = version, holding(r.Tiers, v), holding(r.MoEKernels, v), holding(r.Rules, v)
+	if i := slices.Index(r.Versions, version); i < len(r.Released) {
+		const year = 365 * 24 * time.Hour
+		r.YearsOld = float64(r.Released[len(r.Released)-1].Sub(r.Released[i])) / float64(year)
+	}
 	for _, override := range r.Overrides {
 		var s span
 		decode(override, &s)

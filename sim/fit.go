@@ -26,7 +26,7 @@ type Fitting struct {
 func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	f := &Fitting{}
 	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Drafter: m.Drafter(s.Engine.DraftMethod, s.Engine.DraftTokens)}
-	extras.EPLB = s.Balance.on()
+	extras.EPLB, extras.GatheredMLPs = s.Balance.on(), s.Engine.Traits().GatheredMLPs
 	var err error
 	if s.Balance.Map != "" && s.Layout.EP > 1 {
 		if s.Balance.ReadMap.Lacks(s.Balance.Map) {

@@ -47,11 +47,20 @@ type Split struct {
 	DCP    int // those of them that divide each request's KV cache
 	Slices int // GPUs that divide each routed expert
 
+	// Gathered, if above 1, is the DP ranks that pool their tokens for dense MLPs, shared experts and the head, and divide those too.
+	Gathered int
+
 	SequenceParallel bool // each TP rank routes its own part of the tokens
 }
 
 // Whole is the split that leaves everything on one GPU.
 var Whole = Split{TP: 1, DCP: 1, Slices: 1}
+
+// Pooled returns how many DP ranks' tokens pass through one slice of a dense MLP.
+func (s Split) Pooled() int { return max(s.Gathered, 1) }
+
+// MLPRanks returns the GPUs that divide a dense MLP, or the head.
+func (s Split) MLPRanks() int { return s.TP * s.Pooled() }
 
 // RoutedTokens returns how many of a DP rank's tokens one of its GPUs routes.
 func (s Split) RoutedTokens(tokens int) int {

@@ -18,6 +18,7 @@ type Device struct {
 
 	Fabric  *collective.Fabric
 	TPGroup topology.Group
+	DPGroup topology.Group // one GPU from each DP rank
 	DP      int
 
 	AllToAll      bool   // experts get only their own rows, already sorted
@@ -94,6 +95,15 @@ func (d *Device) AroundExperts(tokens int) (before, after units.Micros) {
 	}
 	bytes := d.HiddenBytes(tokens)
 	return d.Fabric.ReduceScatter(d.TPGroup, bytes), d.Fabric.AllGather(d.TPGroup, bytes)
+}
+
+// Pool returns the time to gather some bytes from each DP rank and to hand as many back, if the ranks pool their tokens.
+func (d *Device) Pool(bytes float64) units.Micros {
+	if d.Gathered <= 1 {
+		return 0
+	}
+	bytes *= float64(d.Gathered)
+	return d.Fabric.AllGather(d.DPGroup, bytes) + d.Fabric.ReduceScatter(d.DPGroup, bytes)
 }
 
 // sublayer returns the kernels of a block that has a norm before it, and an

@@ -17,7 +17,7 @@ func (MLP) Check(Split) *input.Problem { return nil }
 
 // Footprint implements [Block]. A step holds the gate, the up projection and their product.
 func (m MLP) Footprint(s Split) Footprint {
-	return Footprint{Matrices: m.Matrices(s.TP), Activations: m.matrices() * m.Width / s.TP}
+	return Footprint{Matrices: m.Matrices(s.MLPRanks()), Activations: m.matrices() * m.Width / s.TP}
 }
 
 func (m MLP) matrices() int { return 3 - countIf(m.Ungated, 1) }
@@ -34,10 +34,11 @@ func (m MLP) Matrices(ranks int) []Matrix {
 // Kernels implements [Block].
 func (m MLP) Kernels(d *Device) Kernels {
 	const activation = 1
-	gemms := d.GEMMs(d.DenseScale, m.Matrices(d.TP)...)
+	gemms := d.GEMMs(d.DenseScale, m.Matrices(d.MLPRanks())...)
 	return d.sublayer(gemms.calls()+activation, func(tokens int) (c Cost) {
-		c.MLP, c.ComputeBound = gemms.Time(tokens)
+		c.MLP, c.ComputeBound = gemms.Time(tokens * d.Pooled())
 		c.MLP += m.activation(d, d.TP, tokens)
+		c.Links = d.Pool(d.HiddenBytes(tokens))
 		return c
 	})
 }

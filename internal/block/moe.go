@@ -63,10 +63,10 @@ func (m MoE) latent() []Matrix {
 
 // sharedTP returns how many ways shared experts are sliced. Ranks that have different tokens each need them whole.
 func (s Split) sharedTP() int {
-	if s.SequenceParallel {
+	if s.SequenceParallel && s.Gathered <= 1 {
 		return 1
 	}
-	return s.TP
+	return s.MLPRanks()
 }
 
 // Fusable reports whether the shared experts are just like one routed expert.
@@ -102,7 +102,10 @@ func (m MoE) Kernels(d *Device) Kernels {
 
 	launches := router.calls() + routing + shared.calls() + countIf(m.Shared.Width > 0, activation)
 	k := d.sublayer(launches, func(tokens int) (c Cost) {
-		rows := d.RoutedTokens(tokens)
+		own, rows := d.RoutedTokens(tokens), d.RoutedTokens(tokens)
+		if d.Gathered > 1 {
+			rows = tokens * d.Gathered
+		}
 		switch {
 		case d.FusedShared:
 		case d.OverlapShared && !d.AllToAll && rows <= sideStreamTokens:
@@ -111,7 +114,7 @@ func (m MoE) Kernels(d *Device) Kernels {
 			c.Shared, c.ComputeBound = shared.Time(rows)
 			c.Shared += m.Shared.activation(d, d.sharedTP(), rows)
 		}
-		gate, computeBound := router.Time(rows)
+		gate, computeBound := router.Time(own)
 		c.Attention, c.ComputeBound = gate, c.ComputeBound+computeBound
 		// The collectives around the experts replace this block's all-reduce and that of the one before.
 		before, after := d.AroundExperts(tokens)

@@ -128,14 +128,14 @@ func acts(term string, c *validate.Case) bool {
 	switch term {
 	case "handoff_us", "kv_transfer":
 		return c.Config.Prefill != nil
-	case "dp_sync_us":
+	case "gather_us":
 		return serve.Layout.DP > 1 || c.Config.Prefill != nil
 	case "link_latency", "link_transfer":
 		return c.Config.GPUs() > 1
 	case "piecewise_launch_us":
 		return serve.Engine.Graphs == engine.MixedGraphs || serve.Engine.Traits().PrefillGraphs
-	case "early_rocm_floor", "early_rocm_rate":
-		return serve.GPU.AMD() && serve.Engine.Traits().EarlyROCm
+	case "yearly_floor", "yearly_rate":
+		return serve.Engine.Traits().YearsOld > 0
 	case "expert_floor", "expert_memory", "expert_compute":
 		return moe
 	case "benchmark_skew":

@@ -55,8 +55,8 @@ func (p *problem) spread(term string, factor profile) float64 {
 		common, engine, generation, pair = 0.4, 1e-4, 1e-4, 1e-4
 	case strings.HasSuffix(term, "_us") || term == "kv_transfer" || term == "launch_exposed":
 		common, engine, generation, pair = 1, 0.7, 0.4, 0.2
-	case strings.HasPrefix(term, "early_"): // AMD's software has become 1.3 to 1.9 times faster
-		common, engine, generation, pair = 0.3, 0.15, 0.05, 0.03
+	case strings.HasPrefix(term, "yearly_"): // software for a new generation improves fastest
+		common, engine, generation, pair = 0.2, 0.1, 0.2, 0.1
 	case strings.HasPrefix(term, "small_"): // no table times these
 		common, engine, generation, pair = 0.6, 0.1, 0.2, 0.06
 	case strings.HasSuffix(term, "_memory"):

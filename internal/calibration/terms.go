@@ -1,6 +1,7 @@
 package calibration
 
 import (
+	"math"
 	"reflect"
 
 	"moesim/units"
@@ -14,7 +15,6 @@ type Terms struct {
 	HostRequest     units.Micros `toml:"host_request_us" help:"The same, for each request in the batch"`
 	StepGap         units.Micros `toml:"step_gap_us" help:"GPU time between steps that nothing hides"`
 	RequestGap      units.Micros `toml:"request_gap_us" help:"The same, for each request in the batch"`
-	DPSync          units.Micros `toml:"dp_sync_us" help:"The same, while DP ranks agree on a step's size"`
 	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one kernel without a CUDA graph"`
 	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"The same, on average, from CUDA graphs that leave out attention"`
 	LaunchExposed   float64      `toml:"launch_exposed" help:"The share of launching and running that cannot overlap, since the host waits for the GPU now and then"`
@@ -27,23 +27,24 @@ type Terms struct {
 	Handoff      units.Micros `toml:"handoff_us" help:"Passing a request from the prefill side to the decode side"`
 
 	// Factors on kernel times, which were measured alone, warm and unfused.
-	KernelFloor      float64 `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model CUDA graph"`
-	SmallKernels     float64 `toml:"small_kernels" help:"Fixed cost of the norms, gates and activations that fusion leaves"`
-	SmallTraffic     float64 `toml:"small_traffic" help:"Their memory traffic"`
-	DenseMemory      float64 `toml:"dense_memory" help:"Reading dense weights"`
-	DenseCompute     float64 `toml:"dense_compute" help:"Dense arithmetic under sustained load"`
-	DecodeAttention  float64 `toml:"decode_attention" help:"Reading the KV cache in ragged batches"`
-	PrefillAttention float64 `toml:"prefill_attention" help:"Prompt attention in ragged batches"`
-	ExpertFloor      float64 `toml:"expert_floor" help:"Fixed cost of a MoE layer's kernels"`
-	ExpertMemory     float64 `toml:"expert_memory" help:"Reading expert weights"`
-	ExpertCompute    float64 `toml:"expert_compute" help:"Expert arithmetic under sustained load"`
-	LinkLatency      float64 `toml:"link_latency" help:"Fixed cost of a collective"`
-	LinkTransfer     float64 `toml:"link_transfer" help:"Moving a collective's bytes"`
-	KVTransfer       float64 `toml:"kv_transfer" help:"Moving a KV cache block by block, against the link's rate"`
+	KernelFloor      float64      `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model CUDA graph"`
+	SmallKernels     float64      `toml:"small_kernels" help:"Fixed cost of the norms, gates and activations that fusion leaves"`
+	SmallTraffic     float64      `toml:"small_traffic" help:"Their memory traffic"`
+	DenseMemory      float64      `toml:"dense_memory" help:"Reading dense weights"`
+	DenseCompute     float64      `toml:"dense_compute" help:"Dense arithmetic under sustained load"`
+	DecodeAttention  float64      `toml:"decode_attention" help:"Reading the KV cache in ragged batches"`
+	PrefillAttention float64      `toml:"prefill_attention" help:"Prompt attention in ragged batches"`
+	ExpertFloor      float64      `toml:"expert_floor" help:"Fixed cost of a MoE layer's kernels"`
+	ExpertMemory     float64      `toml:"expert_memory" help:"Reading expert weights"`
+	ExpertCompute    float64      `toml:"expert_compute" help:"Expert arithmetic under sustained load"`
+	LinkLatency      float64      `toml:"link_latency" help:"Fixed cost of a collective"`
+	LinkTransfer     float64      `toml:"link_transfer" help:"Moving a collective's bytes"`
+	Gather           units.Micros `toml:"gather_us" help:"What a MoE layer's all-gather between DP ranks costs beyond one even collective: the gate's choices travel too, and sizes differ"`
+	KVTransfer       float64      `toml:"kv_transfer" help:"Moving a KV cache block by block, against the link's rate"`
 
-	// AMD's kernels were timed in 2026, and versions before that ran slower ones.
-	EarlyFloor float64 `toml:"early_rocm_floor" help:"Fixed cost of kernels in engine versions from before AITER was tuned"`
-	EarlyRate  float64 `toml:"early_rocm_rate" help:"Their attention and expert work, likewise"`
+	// Engines get faster from version to version.
+	YearlyFloor float64 `toml:"yearly_floor" help:"Fixed cost of kernels in a version that is a year older"`
+	YearlyRate  float64 `toml:"yearly_rate" help:"Its attention and expert work, likewise"`
 
 	// BenchmarkSkew is not a cost. It acts where a workload's prompts are random.
 	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Spread of expert popularity under random prompts, against the model's own"`
@@ -53,11 +54,11 @@ type Terms struct {
 // were measured, and host times of the size that engines report.
 func Prior() Terms {
 	return Terms{
-		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, DPSync: 500, EagerLaunch: 60, PiecewiseLaunch: 25, LaunchExposed: 0.2,
+		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 60, PiecewiseLaunch: 25, LaunchExposed: 0.2,
 		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, FrontStream: 50, Handoff: 30000,
 		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
-		KVTransfer: 2, EarlyFloor: 1.3, EarlyRate: 1.3, BenchmarkSkew: 1,
+		Gather: 20, KVTransfer: 2, YearlyFloor: 1.15, YearlyRate: 1.15, BenchmarkSkew: 1,
 	}
 }
 
@@ -102,16 +103,16 @@ func (t Terms) Bounded() Terms {
 // RemoveHost makes scheduling, kernel launches and the front end take no time.
 func (t *Terms) RemoveHost() {
 	t.HostStep, t.HostRequest, t.StepGap, t.RequestGap, t.EagerLaunch, t.PiecewiseLaunch = 0, 0, 0, 0, 0, 0
-	t.DPSync, t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0, 0
+	t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0
 }
 
-// UseEarlyROCm slows the kernels to those of an early version on AMD's GPUs.
-func (t *Terms) UseEarlyROCm() {
+// Age slows the kernels to those of a version of the engine that is some years old.
+func (t *Terms) Age(years float64) {
 	for _, floor := range []*float64{&t.KernelFloor, &t.SmallKernels, &t.ExpertFloor} {
-		*floor *= t.EarlyFloor
+		*floor *= math.Pow(t.YearlyFloor, years)
 	}
 	for _, rate := range []*float64{&t.DecodeAttention, &t.PrefillAttention, &t.ExpertMemory, &t.ExpertCompute} {
-		*rate *= t.EarlyRate
+		*rate *= math.Pow(t.YearlyRate, years)
 	}
 }
 

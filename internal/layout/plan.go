@@ -3,6 +3,7 @@ package layout
 import (
 	"moesim/input"
 	"moesim/internal/block"
+	"moesim/internal/collective"
 	"moesim/model"
 	"moesim/topology"
 	"moesim/units"
@@ -19,6 +20,8 @@ type Plan struct {
 	Stages  []Stage
 	Drafter *block.Drafter // on the last stage; nil without speculation
 	Routed  block.Routed   // the block that has the routed experts; nil if there is none
+
+	gathered int // see [block.Split]
 
 	// The links that a replica's groups span. Replicas never straddle a domain
 	// that they fit in, so the first stands for all.
@@ -41,6 +44,8 @@ type Extras struct {
 	SpareSlots int            // redundant experts in each MoE layer
 	Drafter    *block.Drafter // nil without speculation
 	EPLB       bool           // with the tables that a balancer keeps
+	// GatheredMLPs divides dense MLPs, shared experts and the head over all DP ranks, where those gather their tokens anyway.
+	GatheredMLPs bool
 }
 
 // New checks a layout and works out what it puts on each GPU. The error names
@@ -48,6 +53,9 @@ type Extras struct {
 func New(l Layout, m model.Model, gpu topology.GPU, extras Extras) (*Plan, error) {
 	p := &Plan{Layout: l.WithDefaults(), Model: m, Stack: m.Stack(), GPU: gpu, Slots: m.Experts + extras.SpareSlots}
 	p.Drafter, p.EPLB = extras.Drafter, extras.EPLB
+	if extras.GatheredMLPs && p.AllToAll == collective.AllGather {
+		p.gathered = p.DP
+	}
 	if problem := p.checkSize(); problem != nil {
 		return nil, problem
 	}
@@ -81,8 +89,8 @@ func (p *Plan) widest(n int) topology.Group {
 func (p *Plan) ExpertsPerRank() int { return units.CeilDiv(p.Slots, p.EP) }
 
 // Split returns how the layout divides each block.
-func (l Layout) Split() block.Split {
-	return block.Split{TP: l.TP, DCP: l.DCP, Slices: l.Slices(), SequenceParallel: l.SequenceParallel()}
+func (p *Plan) Split() block.Split {
+	return block.Split{TP: p.TP, DCP: p.DCP, Slices: p.Slices(), Gathered: p.gathered, SequenceParallel: p.SequenceParallel()}
 }
 
 // Expert returns one GPU's slice of one routed expert, or nil if the model lists none.
@@ -161,7 +169,7 @@ func (p *Plan) splitLayers() []Stage {
 			w.add(1, p.Stack.Embedding(p.TP))
 		}
 		if last {
-			w.add(1, p.Stack.Head(p.TP))
+			w.add(1, p.Stack.Head(p.Split().MLPRanks()))
 		}
 		if last && p.Drafter != nil {
 			s.DraftBlocks = block.Groups(p.Drafter.Layers...)

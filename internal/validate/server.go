@@ -51,6 +51,7 @@ func (r *row) version(name string) string {
 // command returns the row's launch command, or "".
 func (r *row) command(engineName string) string {
 	text := remark.ReplaceAllString(r.text("launch_command"), "")
+	text = strings.TrimPrefix(text, "export ") // a cell has lost the line break after it
 	if strings.HasPrefix(text, "-") {
 		return launchers[engineName] + text
 	}

@@ -99,6 +99,10 @@ func readSGLangLayout(s *server) {
 
 func readSGLangRest(s *server) {
 	s.readOffload()
+	if s.hasAllToAll() { // dense MLPs and the head are then simulated on each DP rank
+		s.take("moe-dense-tp-size")
+		s.take("enable-dp-lm-head")
+	}
 	readSGLangSpeculation(s)
 	s.readGraphRequests(sglangGraphs)
 	if s.hasDP() && s.on("enable-prefill-delayer") {
@@ -142,6 +146,7 @@ func writeSGLang(w *writer) {
 	default:
 		w.line("--moe-a2a-backend", "deepep", "--deepep-mode", w.word("layout.all2all", string(w.AllToAll)))
 	}
+	w.lineIf(w.DP > 1 && w.AllToAll != collective.AllGather, "--moe-dense-tp-size", 1, "--enable-dp-lm-head")
 	w.lineIf(w.Overlap, "--enable-two-batch-overlap")
 	w.exportIf(w.capsTokens(), "SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK", e.LowLatencyTokens)
 	w.lineIf(w.requantized(true), "--quantization", "fp8")

@@ -1,9 +1,11 @@
 package step
 
 import (
+	"math"
 	"slices"
 
 	"moesim/internal/gating"
+	"moesim/internal/kernel"
 	"moesim/skew"
 	"moesim/units"
 )
@@ -63,4 +65,18 @@ func (e *Experts) chargeSkew(p *pass, m mode) {
 		s := &p.stages[i]
 		s.skew = s.experts - s.slow + s.links - units.Micros(e.timer.plan.Stages[i].MoE)*balanced
 	}
+}
+
+// evenExperts returns the average rank's time for one of a batch's parts, under uniform routing. It is a closed form, and draws nothing.
+func (t *Timer) evenExperts(tokens, parts int) units.Micros {
+	c := t.byRouted.at(units.CeilDiv(tokens, parts))
+	if c.Attention == 0 {
+		n, share := float64(units.CeilDiv(tokens, parts)), float64(t.model.TopK)/float64(t.model.Experts)
+		slots := float64(t.plan.ExpertsPerRank())
+		hit, rows := slots*(1-math.Pow(1-share, n)), slots*share*n
+		padded := max(hit*kernel.Tile, rows+hit*kernel.Tile/2) // each expert's last tile is half empty
+		fewer, fraction := math.Modf(hit)
+		c.Attention = units.Micros(1-fraction)*t.expertKernel.Time(int(fewer), rows, padded) + units.Micros(fraction)*t.expertKernel.Time(int(fewer)+1, rows, padded)
+	}
+	return c.Attention
 }

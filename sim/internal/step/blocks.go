@@ -108,7 +108,7 @@ func (t *Timer) gather(tokens int) (out, back units.Micros) {
 	if t.plan.DP == 1 || t.allToAll() {
 		return 0, 0
 	}
-	group, bytes := t.dpGroup, float64(tokens)*float64(block.ActivationBytes*t.dispatchWidth)
+	group, bytes := t.device.DPGroup, float64(tokens)*float64(block.ActivationBytes*t.dispatchWidth)
 	if t.plan.WholeExperts() {
 		group = t.plan.ExpertGroup
 	}
@@ -116,7 +116,7 @@ func (t *Timer) gather(tokens int) (out, back units.Micros) {
 	if t.model.Weights == units.NVFP4 && t.plan.GPU.FP4 > 0 { // tokens are quantised before they travel
 		outbound *= units.NVFP4.WeightBytes() / block.ActivationBytes
 	}
-	return t.fabric.AllGather(group, outbound), t.fabric.ReduceScatter(group, bytes)
+	return t.terms.Gather + t.fabric.AllGather(group, outbound), t.fabric.ReduceScatter(group, bytes)
 }
 
 // A head turns hidden states into tokens.
@@ -133,7 +133,7 @@ func (t *Timer) newHead(vocab int, logitBytes float64) *head {
 	if vocab != stack.Vocab {
 		stack.Vocab, stack.HeadWeights = vocab, units.BF16
 	}
-	return &head{gemm: t.device.GEMMs(t.device.DenseScale, stack.Head(t.plan.TP)), vocab: vocab, logitBytes: logitBytes}
+	return &head{gemm: t.device.GEMMs(t.device.DenseScale, stack.Head(t.device.MLPRanks())), vocab: vocab, logitBytes: logitBytes}
 }
 
 // headCost returns the time to turn some hidden states into tokens.
@@ -141,9 +141,9 @@ func (t *Timer) headCost(h *head, samples int) *block.Cost {
 	c := h.bySamples.at(samples)
 	if c.Attention == 0 {
 		logits := float64(samples) * float64(h.vocab)
-		c.Attention, c.ComputeBound = h.gemm.Time(samples)
+		c.Attention, c.ComputeBound = h.gemm.Time(samples * t.device.Pooled())
 		c.Attention += t.device.Small.Time(h.logitBytes * logits)
-		c.Links = t.fabric.AllGather(t.plan.AttentionGroup, block.ActivationBytes*logits)
+		c.Links = t.fabric.AllGather(t.plan.AttentionGroup, block.ActivationBytes*logits) + t.device.Pool(block.ActivationBytes*logits)/2 // logits travel one way
 	}
 	return c
 }

@@ -202,6 +202,9 @@ func (f *Forward) runExperts(s *shape, w *stageWork, beside *block.Cost, slowLin
 	calls := units.Micros(w.routed * float64(s.parts*f.plan.Stages[w.stage].MoE))
 	overhead := calls * w.experts.Overhead(units.CeilDiv(s.tokens, s.parts))
 	padding := calls*w.experts.Overhead(units.CeilDiv(s.handed, s.parts)) - overhead
+	if s.routed > s.tokens { // skew slows the padding as it does the real tokens
+		padding += (load.experts - load.slow) * (f.evenExperts(s.routed, s.parts)/f.evenExperts(s.tokens, s.parts) - 1)
+	}
 
 	// common is communication that every rank takes part in alike, and exposed
 	// the share of all communication that computation does not hide.
@@ -254,9 +257,6 @@ func (f *Forward) addOverheads(step *Step, s *shape) {
 	}
 	requests := units.Micros(s.sequences)
 	gap, host := f.terms.StepGap+requests*f.terms.RequestGap, f.terms.HostStep+requests*f.terms.HostRequest
-	if f.plan.DP > 1 {
-		gap += f.terms.DPSync
-	}
 	if step.Composed {
 		host = max(0, host-gpu-gap)
 	}

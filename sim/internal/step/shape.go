@@ -19,6 +19,7 @@ type shape struct {
 	graph  bool // every rank replays a graph
 	padTo  int  // the tokens that every rank pads to, if they do
 	handed int  // all ranks' tokens, with padding and dummies
+	routed int  // of those, the ones that cost the experts time
 	mode   mode
 	halves int // micro-batches
 	parts  int // micro-batches, times the slices that a token cap forces
@@ -58,11 +59,32 @@ func (t *Timer) shapeOf(batches []block.Batch) (s shape) {
 	for i := range batches {
 		s.handed += t.padded(&s, &batches[i])
 	}
+	s.routed = t.routedTokens(&s, batches)
 	s.parts = s.halves
 	if backend == collective.DeepEPLL {
 		s.parts *= units.CeilDiv(t.device.RoutedTokens(s.half(s.most)), p.LowLatencyTokens)
 	}
 	return s
+}
+
+// routedTokens counts padding where the engine sends it to the experts. The dummy tokens of
+// idle ranks are all alike and so read the same few experts, which matters only in large steps.
+func (t *Timer) routedTokens(s *shape, batches []block.Batch) int {
+	if !t.traits.RoutesPadding || len(batches) == 1 {
+		return s.tokens
+	}
+	if s.promptTokens > 0 {
+		return s.handed
+	}
+	routed, idle := 0, 0
+	for i := range batches {
+		if batches[i].Tokens() == 0 {
+			idle = 1
+			continue
+		}
+		routed += t.padded(s, &batches[i])
+	}
+	return routed + idle
 }
 
 // padded returns the tokens that a rank's dense kernels run on. A rank with

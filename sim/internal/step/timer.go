@@ -22,7 +22,6 @@ import (
 	"moesim/internal/kernel"
 	"moesim/internal/layout"
 	"moesim/model"
-	"moesim/topology"
 	"moesim/units"
 )
 
@@ -34,7 +33,6 @@ type Timer struct {
 	terms   calibration.Terms
 
 	fabric    *collective.Fabric
-	dpGroup   topology.Group // one GPU from each DP rank
 	exchanges [modes]exchange
 
 	device        *block.Device
@@ -43,12 +41,14 @@ type Timer struct {
 	expertKernel  kernel.Experts
 	dispatchWidth int
 
+	traits            engine.Traits
 	promptGraphTokens int
 
 	draftPasses []draftPass
 	draftHead   *head
 
 	halfBatch block.Batch // scratch, so that a step with two micro-batches does not allocate
+	byRouted  costTable   // see evenExperts
 	byTokens  []costTable // for each of the stages
 }
 
@@ -56,12 +56,11 @@ type Timer struct {
 func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibration) *Timer {
 	t := &Timer{
 		plan: plan, model: &plan.Model, profile: profile, terms: c.Terms(profile.Name, plan.GPU.Generation),
-		dpGroup: plan.GPU.Group(0, plan.DP, plan.TP), dispatchWidth: plan.DispatchWidth(),
+		dispatchWidth: plan.DispatchWidth(),
 	}
 	t.promptGraphTokens = profile.PromptGraphTokens(plan)
-	if plan.GPU.AMD() && profile.Traits().EarlyROCm {
-		t.terms.UseEarlyROCm()
-	}
+	t.traits = profile.Traits()
+	t.terms.Age(t.traits.YearsOld)
 	links := collective.Scale{Latency: t.terms.LinkLatency, Transfer: t.terms.LinkTransfer}
 	t.fabric = collective.New(plan.GPU, profile.Name, c.Collectives, links)
 	t.device = t.newDevice(c.Kernels)
@@ -86,7 +85,7 @@ func (t *Timer) newDevice(kernels *kernel.Table) *block.Device {
 	d := &block.Device{
 		Device: kernel.Device{GPU: plan.GPU, Engine: t.profile.Name, Table: kernels},
 		Split:  plan.Split(), Hidden: plan.Stack.Hidden, Spans: plan.Stack.Spans(),
-		Fabric: t.fabric, TPGroup: plan.AttentionGroup, DP: plan.DP,
+		Fabric: t.fabric, TPGroup: plan.AttentionGroup, DPGroup: plan.GPU.Group(0, plan.DP, plan.TP), DP: plan.DP,
 		AllToAll: t.allToAll(), OverlapShared: t.profile.OverlapSharedExperts, FusedShared: t.profile.FusesShared(plan), EPLB: plan.EPLB,
 
 		DenseScale:   kernel.Scale{Floor: terms.KernelFloor, Memory: terms.DenseMemory, Compute: terms.DenseCompute},
