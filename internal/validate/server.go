@@ -27,6 +27,7 @@ var (
 var launchers = map[string]string{"vllm": "vllm serve ", "sglang": "sglang serve ", "trtllm": "trtllm-serve "}
 
 // version returns the engine's version from the row's tag, or else from its date. "" is the newest.
+// Where a table has dates, a row with no date, tag or command predates its records, and is the oldest.
 func (r *row) version(name string) string {
 	profile, _ := engine.Preset(name) // the scenario reports a bad name
 	tag, date := versionInTag.FindStringSubmatch(r.word("engine_version")), r.text("date")
@@ -37,6 +38,9 @@ func (r *row) version(name string) string {
 		}
 		profile.Version = ""
 		return profile.VersionOn(time.Time{}) // older than any that is known
+	}
+	if r.column("date") >= 0 && date+r.text("engine_version")+r.text("launch_command") == "" {
+		return profile.VersionOn(time.Time{})
 	}
 	day, err := time.Parse(time.DateOnly, date[:min(len(date), len(time.DateOnly))])
 	if err != nil && date != "" {
