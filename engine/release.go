@@ -58,6 +58,8 @@ type Traits struct {
 	GatheredMLPs bool `toml:"gathered_mlps"`
 	// RoutesPadding says that the tokens with which DP ranks pad their batches go to experts too.
 	RoutesPadding bool `toml:"routes_padding"`
+	// ChecksContext says that it refuses to start unless its cache holds one request of the model's whole context.
+	ChecksContext bool `toml:"checks_context"`
 	// YearsOld is how long it came out before the last version that has a date.
 	YearsOld float64 `toml:"-"`
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 
 	"moesim/internal/collective"
@@ -95,11 +96,16 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 		return nil, err
 	}
 	plan, b := f.Plan, &f.Budget
+	// An engine that checks its context as it starts needs room for a request of that length, whatever the workload.
+	shortOfContext := s.Engine.Traits().ChecksContext && !m.CountsOnly() && b.Fits(longest) && !b.Fits(m.MaxContext)
+	if shortOfContext {
+		longest = m.MaxContext
+	}
 	p := &Placement{
 		Layout: plan.String(), GPU: s.GPU.Name, GPUs: plan.GPUs(),
 		TotalParams: m.TotalParams(), ActiveParams: m.ActiveParams(),
 		ExpertsPerRank: plan.ExpertsPerRank(), ExpertSlices: plan.Slices(),
-		WeightsGiB: (plan.Fullest().Weights - plan.Offload).GiB(), IdealWeightsGiB: plan.Fullest().IdealWeights.GiB(),
+		WeightsGiB: (plan.Fullest().Loaded - plan.Offload).GiB(), IdealWeightsGiB: plan.Fullest().IdealWeights.GiB(),
 		RuntimeGiB: b.Runtime.GiB(), KVGiB: max(b.KV, 0).GiB(), RequiredGiB: b.Required(longest).GiB(),
 		UsableGiB: b.Usable.GiB(), HBMGiB: s.GPU.HBM.GiB(), Fits: b.Fits(longest), Sum: b.Sum(longest),
 		Tokens: tokens, AttentionGroups: plan.Groups(plan.TP), ExpertGroups: plan.Groups(plan.Ranks()),
@@ -107,6 +113,9 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 	p.MoELayer.Total, p.MoELayer.Active = m.MoELayerParams()
 	if f.given != nil {
 		p.Notes = f.given.Notes
+	}
+	if shortOfContext {
+		p.Notes = append(p.Notes, fmt.Sprintf("the engine starts only if one request of its whole context fits; lower model.max_context (--max-model-len) from %d", m.MaxContext))
 	}
 	if !p.Fits {
 		p.Alternatives = s.alternatives(m, longest)

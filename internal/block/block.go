@@ -78,7 +78,8 @@ func shard(n, ranks int) int { return units.CeilDiv(n, ranks) }
 // averages, so they may be fractions.
 type Footprint struct {
 	Matrices    []Matrix
-	Activations int // intermediate values for each token of a step, if they are enough to set its peak memory
+	Derived     units.Bytes // copies of weights that the engine makes as it loads them
+	Activations int         // intermediate values for each token of a step, if they are enough to set its peak memory
 
 	TokenBytes  float64 // KV cache for every token of a request
 	WindowBytes float64 // KV cache for each of its last Window tokens

@@ -31,6 +31,7 @@ func (a MLA) Footprint(s Split) Footprint {
 			{a.KVRank, heads * (a.HeadDim + a.ValueDim), a.Input},
 			{heads * a.ValueDim, a.Hidden, a.Output},
 		},
+		Derived:    units.Bytes(ActivationBytes * a.KVRank * heads * (a.HeadDim + a.ValueDim)), // the absorbed form's matrices, unquantised
 		TokenBytes: float64(a.latent()*a.KV.Bits()/8) / float64(s.DCP),
 	}
 }

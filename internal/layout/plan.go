@@ -36,6 +36,7 @@ type Stage struct {
 	DraftBlocks   []block.Group // the drafter's, which have weights and caches too
 
 	Weights      units.Bytes // on the fullest GPU, with scales and unquantised parts
+	Loaded       units.Bytes // Weights, with the copies and the padding that the engine adds
 	IdealWeights units.Bytes // the same parameters, all at the headline precision
 }
 
@@ -127,6 +128,7 @@ func (p *Plan) Fullest() *Stage {
 type weights struct {
 	params int64
 	bytes  units.Bytes
+	added  units.Bytes // on loading
 }
 
 func (w *weights) add(copies int, matrices ...block.Matrix) {
@@ -136,11 +138,27 @@ func (w *weights) add(copies int, matrices ...block.Matrix) {
 
 func (p *Plan) addBlocks(w *weights, groups []block.Group) {
 	for _, g := range groups {
-		w.add(g.Count, g.Footprint(p.Split()).Matrices...)
+		f := g.Footprint(p.Split())
+		w.add(g.Count, f.Matrices...)
+		w.added += units.Bytes(g.Count) * f.Derived
 		if routed, ok := g.Block.(block.Routed); ok {
-			w.add(g.Count*p.ExpertsPerRank(), routed.Expert(p.Slices())...)
+			experts, expert := g.Count*p.ExpertsPerRank(), routed.Expert(p.Slices())
+			w.add(experts, expert...)
+			w.added += units.Bytes(experts) * padding(expert)
 		}
 	}
+}
+
+// padding returns what an expert grows by when it is loaded. MXFP4 kernels take whole
+// tiles of its hidden size and its width (vLLM's quantization/mxfp4.py).
+func padding(expert []block.Matrix) units.Bytes {
+	const hiddenTile, widthTile = 256, 128
+	down := expert[len(expert)-1]
+	if down.Precision != units.MXFP4 {
+		return 0
+	}
+	padded := units.CeilDiv(down.In, widthTile) * widthTile * units.CeilDiv(down.Out, hiddenTile) * hiddenTile
+	return units.Bytes(float64(block.Bytes(expert...)) * (float64(padded)/float64(down.In*down.Out) - 1))
 }
 
 // splitLayers deals layers to stages as vLLM does: leftovers go to the middle
@@ -176,6 +194,7 @@ func (p *Plan) splitLayers() []Stage {
 			p.addBlocks(&w, s.DraftBlocks)
 		}
 		s.Weights, s.IdealWeights = w.bytes, units.Bytes(w.params*int64(m.Weights.Bits())/8)
+		s.Loaded = w.bytes + w.added
 		stages[i] = s
 		first, firstMoE = first+s.Layers, firstMoE+s.MoE
 	}
@@ -186,8 +205,9 @@ func (p *Plan) splitLayers() []Stage {
 func (p *Plan) countedStage() Stage {
 	m := &p.Model
 	params := (m.SharedParams/float64(p.TP) + m.ExpertParams*float64(p.ExpertsPerRank())/float64(p.Slices())) / float64(p.PP)
+	bytes := units.Bytes(params * m.Weights.WeightBytes())
 	return Stage{
-		Weights:      units.Bytes(params * m.Weights.WeightBytes()),
+		Weights: bytes, Loaded: bytes,
 		IdealWeights: units.Bytes(params * float64(m.Weights.Bits()) / 8),
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"moesim/engine"
 	"moesim/internal/block"
+	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/units"
 )
@@ -46,7 +47,7 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 	var tightest Budget
 	for i := range plan.Stages {
 		s := &plan.Stages[i]
-		b := Budget{Weights: max(s.Weights-plan.Offload, 0)}
+		b := Budget{Weights: max(s.Loaded-plan.Offload, 0)}
 		for _, g := range slices.Concat(s.Blocks, s.DraftBlocks) {
 			b.addCache(g.Footprint(plan.Split()), g.Count, p)
 		}
