@@ -81,7 +81,7 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 	}
 
 	for _, runs := range passes(usable) {
-		for round := range refinements {
+		for round := range rounds(runs) {
 			if err := f.improve(ctx, runs, round, round == 0); err != nil {
 				return nil, err
 			}
@@ -109,7 +109,7 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 func (f *Fit) test(ctx context.Context, crossValidate bool) (err error) {
 	var fold func(run int) string
 	f.LeftOut, fold = f.folds(f.usable)
-	f.HeldOut, err = f.leaveOut(ctx, fold)
+	f.HeldOut, err = f.leaveOut(ctx, f.all(), fold)
 	if err != nil {
 		return err
 	}
@@ -134,6 +134,14 @@ func passes(runs []int) [][]int {
 		return slices.Repeat([][]int{runs}, fewPasses)
 	}
 	return [][]int{sample(runs, roughRuns), runs}
+}
+
+// rounds returns how often a pass over some runs solves and simulates again. Many runs start near the solution.
+func rounds(runs []int) int {
+	if len(runs) > roughRuns {
+		return refinements - 1
+	}
+	return refinements
 }
 
 // sample returns about n of the runs, evenly spaced.

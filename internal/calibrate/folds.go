@@ -34,8 +34,8 @@ func (p *problem) folds(runs []int) (what string, fold func(run int) string) {
 	return "run", func(run int) string { return strconv.Itoa(run % maxRunFolds) }
 }
 
-// leaveOut simulates each run under a fit to the runs that share none of its folds.
-func (f *Fit) leaveOut(ctx context.Context, folds ...func(run int) string) ([]validate.Outcome, error) {
+// leaveOut simulates some runs, each under a fit to the runs that share none of its folds.
+func (f *Fit) leaveOut(ctx context.Context, runs []int, folds ...func(run int) string) ([]validate.Outcome, error) {
 	names := make([]string, len(f.cases))
 	for i := range names {
 		for _, fold := range folds {
@@ -43,7 +43,8 @@ func (f *Fit) leaveOut(ctx context.Context, folds ...func(run int) string) ([]va
 		}
 	}
 	fits := map[string]*calibration.Calibration{}
-	for i, name := range names {
+	for _, i := range runs {
+		name := names[i]
 		if fits[name] != nil {
 			continue
 		}
@@ -55,7 +56,7 @@ func (f *Fit) leaveOut(ctx context.Context, folds ...func(run int) string) ([]va
 		}
 		fits[name] = f.base.With(f.calibrationAt(solution))
 	}
-	predictions, err := f.predict(ctx, f.all(), func(run int) *calibration.Calibration { return fits[names[run]] })
+	predictions, err := f.predict(ctx, runs, func(run int) *calibration.Calibration { return fits[names[run]] })
 	return validate.Outcomes(f.cases, predictions), err
 }
 
@@ -83,11 +84,11 @@ func (f *Fit) solveWithout(ctx context.Context, leftOut func(run int) bool) ([]f
 func (f *Fit) crossValidate(ctx context.Context) (err error) {
 	model := func(run int) string { return f.cases[run].Family }
 	generation := func(run int) string { return f.cases[run].Config.Serve.GPU.Generation }
-	f.ModelsHeldOut, err = f.leaveOut(ctx, model)
+	f.ModelsHeldOut, err = f.leaveOut(ctx, f.usable, model)
 	if err != nil {
 		return err
 	}
-	f.GPUsHeldOut, err = f.leaveOut(ctx, model, generation)
+	f.GPUsHeldOut, err = f.leaveOut(ctx, f.usable, model, generation)
 	return err
 }
 

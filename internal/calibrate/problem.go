@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"moesim/engine"
+	"moesim/input"
 	"moesim/internal/calibration"
 	"moesim/internal/validate"
 	"moesim/sim"
@@ -66,7 +67,7 @@ func newProblem(cases []validate.Case, o Options) *problem {
 	}
 	for _, runs := range passes(p.all()) {
 		probes, _ := p.probes(runs)
-		p.estimated += float64(len(probes)*(len(p.terms)+1) + len(runs)*refinements)
+		p.estimated += float64(len(probes)*(len(p.terms)+1) + len(runs)*rounds(runs))
 	}
 	return p
 }
@@ -115,6 +116,8 @@ func (p *problem) calibrationAt(solution []float64) *calibration.Calibration {
 	return c
 }
 
+var errNotSimulated = input.Problemf("", "it is not among the runs that were fitted to")
+
 // predict simulates some runs. The result is indexed as the cases are.
 func (p *problem) predict(ctx context.Context, runs []int, under func(run int) *calibration.Calibration) ([]validate.Prediction, error) {
 	return p.predictCases(ctx, p.cases, runs, under)
@@ -131,7 +134,7 @@ func (p *problem) predictCases(ctx context.Context, cases []validate.Case, runs 
 	}
 	p.done += float64(len(jobs))
 	some, err := p.predictor.Predict(ctx, jobs)
-	predictions := make([]validate.Prediction, len(p.cases))
+	predictions := slices.Repeat([]validate.Prediction{{Err: errNotSimulated}}, len(p.cases))
 	for j, i := range runs {
 		predictions[i] = some[j]
 	}

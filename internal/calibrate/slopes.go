@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"moesim/engine"
 	"moesim/internal/calibration"
 	"moesim/internal/metrics"
@@ -20,15 +18,17 @@ const (
 	// nudge is the change in a term's logarithm that measures a run's sensitivity
 	// to it. It is large, because a closed loop's figures jitter by a few percent.
 	nudge = 0.3
-	// probeWaves is how many requests each client sends in a probe: the opening burst, and two more.
-	probeWaves = 3
+	// probeWaves is how many requests each client sends in a probe: the opening burst, and one more.
+	probeWaves = 2
+	// probeStride is how many neighbouring loads share a probe.
+	probeStride = 3
 )
 
 // probes returns the runs whose sensitivities are measured, and for each run
-// those from which it takes its own. Runs that differ only in their load
-// respond much alike, so among many runs every other one is enough.
-func (p *problem) probes(runs []int) (probes []int, sources map[int][]int) {
-	sources = map[int][]int{}
+// the one from which it takes its own. Runs that differ only in their load
+// respond much alike, so among many runs one in a few is enough.
+func (p *problem) probes(runs []int) (probes []int, source map[int]int) {
+	source = map[int]int{}
 	series := map[string][]int{}
 	for _, i := range runs {
 		series[p.cases[i].Series()] = append(series[p.cases[i].Series()], i)
@@ -38,25 +38,24 @@ func (p *problem) probes(runs []int) (probes []int, sources map[int][]int) {
 		slices.SortStableFunc(loads, func(a, b int) int {
 			return cmp.Compare(p.cases[a].Config.Workload.Concurrency, p.cases[b].Config.Workload.Concurrency)
 		})
-		for n, i := range loads {
-			switch {
-			case len(runs) <= fewRuns || n%2 == 1 || len(loads) == 1:
-				probes, sources[i] = append(probes, i), []int{i}
-			case n == 0:
-				sources[i] = loads[1:2]
-			case n == len(loads)-1:
-				sources[i] = loads[n-1 : n]
-			default:
-				sources[i] = []int{loads[n-1], loads[n+1]}
+		stride := probeStride
+		if len(runs) <= fewRuns {
+			stride = 1
+		}
+		for near := range slices.Chunk(loads, stride) {
+			probe := near[(len(near)-1)/2]
+			probes = append(probes, probe)
+			for _, i := range near {
+				source[i] = probe
 			}
 		}
 	}
-	return probes, sources
+	return probes, source
 }
 
 // measureSensitivity nudges each term in turn, from a calibration.
 func (p *problem) measureSensitivity(ctx context.Context, runs []int, at *calibration.Calibration) error {
-	probes, sources := p.probes(runs)
+	probes, source := p.probes(runs)
 	cases := p.cases
 	if len(runs) > fewRuns {
 		cases = slices.Clone(cases)
@@ -90,12 +89,7 @@ func (p *problem) measureSensitivity(ctx context.Context, runs []int, at *calibr
 		}
 	}
 	for _, i := range runs {
-		p.sensitivity[i] = metrics.Grid[float64](len(targets), len(p.terms))
-		for _, source := range sources[i] {
-			for k := range targets {
-				floats.AddScaled(p.sensitivity[i][k], 1/float64(len(sources[i])), measured[source][k])
-			}
-		}
+		p.sensitivity[i] = measured[source[i]]
 	}
 	return nil
 }

@@ -105,6 +105,21 @@ func (r rates) flopUS(efficiency float64) float64 {
 // smoothMax2 and smoothMax3 are p-norms: the time of two activities that
 // overlap, but not perfectly where they are nearly equal.
 func smoothMax2(a, b float64) float64 { return math.Sqrt(a*a + b*b) }
-func smoothMax3(a, b float64) float64 { return math.Cbrt(a*a*a + b*b*b) }
+
+// smoothMax3 is in every step, where [math.Cbrt] would take a tenth of a run. The root that it
+// needs is of 1 to 2, so a parabola and one step of Halley's method give it to seven digits.
+func smoothMax3(a, b float64) float64 {
+	if a < b {
+		a, b = b, a
+	}
+	if b == 0 {
+		return a
+	}
+	x := b / a
+	x *= x * x
+	y := 1 + x*(0.3236-0.0637*x)
+	cube := y * y * y
+	return a * y * (cube + 2*(1+x)) / (2*cube + 1 + x)
+}
 
 func roundUp(n, tile int) float64 { return float64(units.CeilDiv(n, tile) * tile) }
