@@ -82,7 +82,7 @@ func keyCases() []keyCase {
 		{"prefill.gpu", "b200", split}, {"prefill.max_batched_tokens", "512", split}, {"prefill.max_running_requests", "1", split},
 		{"prefill.memory_fraction", "0.5", split}, {"prefill.redundant_experts", "16", split + " " + static},
 
-		{"engine.version", "0.13", ""},
+		{"engine.version", "0.13", ""}, {"engine.tuning", "recipe", "engine.name=trtllm"}, {"workload.prompts", "random", ""},
 		{"engine.name", "trtllm", ""}, {"engine.max_batched_tokens", "512", ""}, {"engine.max_running_requests", "2", ""}, {"engine.order", "prefill-first", ""},
 		{"engine.chunked_prefill", "false", "engine.max_batched_tokens=512"}, {"engine.admission", "full", crowded + " workload.output_tokens=200"}, {"engine.admit_interval", "8", ""},
 		{"engine.async_scheduling", "false", ""}, {"engine.request_router", "round-robin", ""}, {"engine.first_token", "prefill", split},

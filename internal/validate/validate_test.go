@@ -77,7 +77,7 @@ func TestRowsBecomeTheBenchmarksProtocol(t *testing.T) {
 
 func TestPrintedScenarioGivesThePrediction(t *testing.T) {
 	for _, o := range predict(t, read(t, write(t, "runs.csv", table))) {
-		text, err := o.TOML(calibration.Shipped(), "")
+		text, err := o.TOML("")
 		if err != nil {
 			t.Fatal(err)
 		}
