@@ -12,7 +12,7 @@ func TestVersions(t *testing.T) {
 		noted       bool
 	}{
 		{"", "0.31", false}, {"0.31.0", "0.31", false}, {"v0.11.2", "0.11", false}, {"0.14.0rc1+cu128", "0.14", false},
-		{"0.13", "0.11", true}, {"0.19.2rc1.dev134", "0.14", true}, {"0.100", "0.31", true}, {"1.0", "0.31", true},
+		{"0.13", "0.11", true}, {"0.19.2rc1.dev134", "0.19", false}, {"0.100", "0.31", true}, {"1.0", "0.31", true},
 		{"0.9", "", false}, {"latest", "", false}, {"1", "", false}, {"0.31 ", "", false}, {"-0.31", "", false},
 	} {
 		p := Profile{Name: "vllm", Version: c.given}

@@ -41,7 +41,7 @@ func TestAnswersSayWhatIsAssumed(t *testing.T) {
 		"engine.draft_tokens=2":                       "kimi-k2.5's with EAGLE3 is assumed",
 		"cluster.gpu=vr200":                           "never measured",
 		"model.max_context=100":                       "raise model.max_context",
-		"engine.kv_tokens=96 engine.draft_method=mtp": "KV space",
+		"engine.kv_tokens=96 engine.draft_method=mtp": "KV cache",
 	} {
 		r := run(t, smallMixtral, "layout=tp1 "+settings, closedLoop(1, 2, 200, 10))
 		got := strings.Join(r.Warnings, " ") + r.Trust.Summary

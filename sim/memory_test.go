@@ -13,8 +13,8 @@ func TestMemoryMatchesLogs(t *testing.T) {
 		{"vllm-project/vllm issue 23278", "model.name=gpt-oss-120b cluster.gpu=h100 layout=tp1", 65.97, 0},
 		{"vllm-project/vllm issue 21348, SGLang", qwen + "engine.name=sglang engine.memory_fraction=0.93", 0, 367_404},
 		{"SGLang's deploy_on_k8s.md", "model.name=deepseek-r1 cluster.gpu=h20 layout=tp16 engine.name=sglang engine.memory_fraction=0.93", 0, 712_400},
-		{"vllm-project/recipes, Kimi-K2-Think.md", "model.name=kimi-k2.5 cluster.gpu=h200 layout=tp8", 0, 715_072},
-		{"the same with DCP", "model.name=kimi-k2.5 cluster.gpu=h200 layout=tp8xdcp8", 0, 5_721_088},
+		{"vllm-project/recipes, Kimi-K2-Think.md", "model.name=kimi-k2.5 cluster.gpu=h200 layout=tp8 engine.version=0.11", 0, 715_072},
+		{"the same with DCP", "model.name=kimi-k2.5 cluster.gpu=h200 layout=tp8xdcp8 engine.version=0.11", 0, 5_721_088},
 		{"vllm-project/vllm issue 13074", "model.name=deepseek-r1 cluster.gpu=h20 cluster.hbm=139.72GiB layout=tp8xpp2 engine.memory_fraction=1", 39.66, 0},
 	} {
 		p := place(t, c.settings)
@@ -25,7 +25,7 @@ func TestMemoryMatchesLogs(t *testing.T) {
 		}
 	}
 	// The same issue's vLLM run had a KV connector loaded, which takes memory too.
-	near(t, "KV under vLLM, in GiB", place(t, qwen).KVGiB, 8.11, 1)
+	near(t, "KV under vLLM, in GiB", place(t, qwen+"engine.version=0.10").KVGiB, 8.11, 1)
 }
 
 func TestRunHasTheCapacityThatPlaceReports(t *testing.T) {

@@ -122,7 +122,7 @@ func (s *simulation) warnings(r *Result) []string {
 	}
 	warn(r.Requests.TooLong > 0, "%d of %d requests were rejected: they exceed the model's context of %d tokens; raise model.max_context if it is served with more",
 		r.Requests.TooLong, r.Requests.Offered, s.Model.MaxContext)
-	warn(r.Requests.Rejected > r.Requests.TooLong, "%d of %d requests were rejected: they exceed a DP rank's KV space of %d tokens%s",
+	warn(r.Requests.Rejected > r.Requests.TooLong, "%d of %d requests were rejected: they exceed a DP rank's KV cache of %d tokens%s",
 		r.Requests.Rejected-r.Requests.TooLong, r.Requests.Offered, r.Sides[0].KVTokensPerDPRank, unchunked)
 	warn(r.Overloaded, "overloaded: the backlog grows, so latency depends on the length of the run")
 	warn(s.spilled, "the backlog reached the limit of %d requests; later ones waited outside, which counts in their latency but not in the queue's length", s.room)

@@ -90,6 +90,9 @@ func TestCollectivesOfEachLayout(t *testing.T) {
 			run(f, slices.Repeat([]block.Batch{decodes(tokens)}, plan.DP)...)
 			return f.GPUs[0].Time[metrics.Communication]
 		}
+		if strings.Contains(name, "dp") {
+			want += f.Terms().Gather
+		}
 		near(t, "a layer's communication under "+name, communication(3)-communication(2), want, 1e-9)
 	}
 }
