@@ -41,7 +41,8 @@ func (r *Resolved) readFiles() (err error) {
 	recordings := func(named skew.Config) (*gating.Recordings, error) {
 		return cached(files, []any{named, shape}, func() (*gating.Recordings, error) { return gating.Read(named, shape) })
 	}
-	if c.Recordings, err = recordings(c.Skew); err != nil {
+	c.Recordings, err = recordings(c.Skew)
+	if err != nil {
 		return err
 	}
 	for _, side := range c.Sides() {

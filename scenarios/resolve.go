@@ -48,7 +48,8 @@ func (s Scenario) Resolve() (*Resolved, error) {
 	r := &Resolved{Scenario: readable, Notes: slices.Clone(s.notes)}
 	var err error
 	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.Config.Validate, r.readFiles, r.chooseLayouts, r.tune, r.checkEffects} {
-		if err = step(); err != nil {
+		err = step()
+		if err != nil {
 			break
 		}
 	}
@@ -149,7 +150,8 @@ func (r *Resolved) configure() (err error) {
 		Workload: spec.Workload, Skew: spec.Skew, SLO: spec.SLO, Measure: spec.Measure, Faults: spec.Faults,
 	}
 	if spec.Calibration != "" {
-		if r.Config.Calibration, err = calibration.Read(spec.Calibration); err != nil {
+		r.Config.Calibration, err = calibration.Read(spec.Calibration)
+		if err != nil {
 			return err
 		}
 	}

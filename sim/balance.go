@@ -138,7 +138,8 @@ func (d *deployment) firstPlacement(s *side, promptShare float64) (*skew.Placeme
 		if s.Balance.ReadCounts.Lacks(counts) {
 			return nil, input.Unread("balance.counts")
 		}
-		if popularity, err = gating.New(counts, s.Balance.ReadCounts, SkewShape(m), 0); err != nil {
+		popularity, err = gating.New(counts, s.Balance.ReadCounts, SkewShape(m), 0)
+		if err != nil {
 			return nil, err
 		}
 	}

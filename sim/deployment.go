@@ -44,12 +44,14 @@ func deploy(c *Config) (*deployment, error) {
 	}
 	d := &deployment{Config: c}
 	var err error
-	if d.lengths, err = c.Workload.Lengths(); err != nil {
+	d.lengths, err = c.Workload.Lengths()
+	if err != nil {
 		return nil, err
 	}
 	d.lengths.Longest = min(d.lengths.Longest, c.Model.MaxContext)
 	if c.Model.Experts > 0 {
-		if d.pool, err = c.Pools.pool(c); err != nil {
+		d.pool, err = c.Pools.pool(c)
+		if err != nil {
 			return nil, err
 		}
 		d.popularity = d.pool.Popularity()

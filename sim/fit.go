@@ -32,7 +32,8 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 		if s.Balance.ReadMap.Lacks(s.Balance.Map) {
 			return nil, input.Unread("balance.map")
 		}
-		if f.given, err = s.Balance.ReadMap.Place(s.Layout.EP); err != nil {
+		f.given, err = s.Balance.ReadMap.Place(s.Layout.EP)
+		if err != nil {
 			return nil, err
 		}
 		extras.SpareSlots = len(f.given.Slots[0]) - m.Experts

@@ -144,7 +144,8 @@ func rankOfSlot(p *skew.Placement, slot int32) int {
 func (s *simulation) addHottest(r *SkewResult, served *routing) {
 	cost := make([]float64, len(r.Layers))
 	for layer := range cost {
-		if cost[layer] = r.Layers[layer].WaitShare; s.serving().Plan.EP == 1 {
+		cost[layer] = r.Layers[layer].WaitShare
+		if s.serving().Plan.EP == 1 {
 			cost[layer] = gating.MaxOverMean(served.Experts[layer])
 		}
 	}

@@ -83,7 +83,8 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if c.Prefill == nil {
 		return p, nil
 	}
-	if p.Prefill, err = c.place(c.Prefill, tokens, longest); err != nil {
+	p.Prefill, err = c.place(c.Prefill, tokens, longest)
+	if err != nil {
 		return nil, c.onSide(c.Prefill, err)
 	}
 	return p, nil

@@ -90,7 +90,8 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 		promptShare = 0 // it makes no difference
 	}
 	key += fmt.Sprint(" ", promptShare)
-	if s.placement, err = p.placement(d, s, promptShare); err != nil {
+	s.placement, err = p.placement(d, s, promptShare)
+	if err != nil {
 		return err
 	}
 	kept := p.takeSide(key)
@@ -114,7 +115,8 @@ func (p *Pools) placement(d *deployment, s *side, promptShare float64) (_ *skew.
 	if placement != nil {
 		return placement, nil
 	}
-	if placement, err = d.firstPlacement(s, promptShare); err != nil {
+	placement, err = d.firstPlacement(s, promptShare)
+	if err != nil {
 		return nil, err
 	}
 	p.mu.Lock()

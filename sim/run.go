@@ -56,7 +56,8 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 	}
 	var capacity float64
 	if probes && c.Workload.Endless() { // it decides how long the run is
-		if capacity, err = d.findCapacity(ctx); err != nil {
+		capacity, err = d.findCapacity(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +69,8 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 		return nil, err
 	}
 	if probes && !c.Workload.Endless() {
-		if s.capacity, err = s.capacityAfterRun(ctx); err != nil {
+		s.capacity, err = s.capacityAfterRun(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -23,7 +23,8 @@ func Open(c Config, seed uint64) (*Stream, error) {
 		s.generator = newGenerator(c, seed)
 	} else {
 		var err error
-		if s.replay, err = openReplay(c); err != nil {
+		s.replay, err = openReplay(c)
+		if err != nil {
 			return nil, err
 		}
 		if !s.replay.Timed() && !c.Closed() && !c.paced() {
@@ -43,7 +44,8 @@ func Open(c Config, seed uint64) (*Stream, error) {
 
 // Next fills r with the next request. It returns false at the end and after an error.
 func (s *Stream) Next(r *Request) bool {
-	if s.done = s.done || !s.fill(r); s.done {
+	s.done = s.done || !s.fill(r)
+	if s.done {
 		return false
 	}
 	s.count++
@@ -67,7 +69,8 @@ func (s *Stream) fill(r *Request) bool {
 	}
 	if s.pacer != nil {
 		var ok bool
-		if r.Arrival, ok = s.pacer.next(); !ok {
+		r.Arrival, ok = s.pacer.next()
+		if !ok {
 			s.err = tooSlow("rate")
 			return false
 		}

@@ -115,7 +115,8 @@ func load(ctx context.Context, paths []string) (*measurements, error) {
 	for _, path := range paths {
 		files := []string{path}
 		if isFolder(path) {
-			if files = tablesIn(path); len(files) == 0 {
+			files = tablesIn(path)
+			if len(files) == 0 {
 				errs = append(errs, input.Problemf("", "holds no table of kernel times").At(path, 0).
 					Try("docs/kernels.md lists the columns of each"))
 			}

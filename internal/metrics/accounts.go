@@ -36,7 +36,8 @@ type Shares struct {
 // Shares closes the accounts of a rank that was inside steps for busy out of
 // total. Whatever part of its steps it did not spend, it waited.
 func (a Accounts) Shares(busy, total units.Micros) Shares {
-	if total = max(total, busy); total == 0 {
+	total = max(total, busy)
+	if total == 0 {
 		return Shares{NoWork: 1}
 	}
 	wait := busy
