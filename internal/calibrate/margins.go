@@ -47,12 +47,17 @@ func marginsOf(layouts, hardware []validate.Pair) calibration.Margins {
 
 func marginOf(pairs []validate.Pair, figure calibration.Figure) float64 {
 	var errors []float64
+	byLoad, most := map[string]int{}, 0
 	for _, p := range pairs {
 		if miss, ok := p.RatioError(string(figure)); ok {
 			errors = append(errors, miss)
+			load := p.Work()
+			byLoad[load]++
+			most = max(most, byLoad[load])
 		}
 	}
-	if len(errors) < leastPairs {
+	// The pairs of one load share their errors, so it must not have enough of them to set the margin alone.
+	if len(errors) < leastPairs || float64(most) > (1-calibration.Coverage)*float64(len(errors)) {
 		return 0
 	}
 	slices.Sort(errors)

@@ -24,6 +24,9 @@ func (p Pair) RatioError(figure string) (float64, bool) {
 	return math.Abs(math.Log(a / b)), hasA && hasB
 }
 
+// Work is the same for pairs that ran the same model under the same load.
+func (p Pair) Work() string { return work(p[0]) }
+
 // LayoutPairs returns the pairs that differ only in their layout.
 func LayoutPairs(outcomes []Outcome) []Pair {
 	return pairs(outcomes, hardware, (*sim.Config).LayoutName)
