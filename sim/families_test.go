@@ -51,7 +51,7 @@ func TestSelectiveAttentionReadsLess(t *testing.T) {
 
 func TestNewKindsOfAttentionAreNotValidated(t *testing.T) {
 	for name, lack := range map[string]string{
-		"deepseek-v4-flash": "compressed attention", "kimi-linear-48b-a3b": "KDA attention", "minimax-m3": "block-sparse attention",
+		"deepseek-v4-flash": "compressed attention", "kimi-linear-48b-a3b": "KDA attention",
 		"glm-5.2-fp8": "shared-index sparse attention", "nemotron-3-super": "Mamba-2 attention", "minimax-m1": "lightning attention",
 	} {
 		trust := run(t, "cluster.gpu=b200 layout=tp8 model.name="+name, closedLoop(8, 8, 1024, 8)).Trust

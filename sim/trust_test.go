@@ -16,21 +16,21 @@ const benchmarked = "model.name=gpt-oss-120b cluster.gpu=h100 engine.name=vllm l
 func TestTrustNamesWhatMeasuredRunsLack(t *testing.T) {
 	trace := writeFile(t, "trace.csv", "arrival_s,input_tokens,output_tokens\n0,1024,200\n0.1,1024,200\n")
 	for change, want := range map[string]string{
-		"cluster.gpu=h20":                                "the GPU h20",
-		"cluster.hbm_bandwidth=9TB/s":                    "the GPU h100 (own data sheet",
-		"model.name=qwen3-next-80b-a3b":                  "linear attention",
-		"model.name=deepseek-v2-lite":                    "MLA attention",
-		"model.layers=12":                                "no preset has its architecture",
-		"layout.tp=1 layout.dp=4 layout.ep=4":            "attention DP",
-		"layout.pp=2":                                    "pipeline stages",
-		"workload.input_tokens=45000":                    "prompts of over",
-		"workload.input_tokens=50":                       "prompts of under",
-		"workload.output_tokens=20000":                   "contexts of over",
-		"workload.concurrency=1":                         "a load of under",
-		"workload.rate=8":                                "open-loop arrivals",
-		"workload.trace=" + trace:                        "trace arrivals",
-		"workload.prefix_tokens=768":                     "prefix-cache hits",
-		"workload.concurrency=999 workload.requests=999": "a load of over",
+		"cluster.gpu=h20":                                  "the GPU h20",
+		"cluster.hbm_bandwidth=9TB/s":                      "the GPU h100 (own data sheet",
+		"model.name=qwen3-next-80b-a3b":                    "linear attention",
+		"model.name=deepseek-v2-lite":                      "MLA attention",
+		"model.layers=12":                                  "no preset has its architecture",
+		"layout.tp=1 layout.dp=4 layout.ep=4":              "attention DP",
+		"layout.pp=2":                                      "pipeline stages",
+		"workload.input_tokens=60000":                      "prompts of over",
+		"workload.input_tokens=50":                         "prompts of under",
+		"workload.output_tokens=60000":                     "contexts of over",
+		"workload.concurrency=1":                           "a load of under",
+		"workload.rate=8":                                  "open-loop arrivals",
+		"workload.trace=" + trace:                          "trace arrivals",
+		"workload.prefix_tokens=768":                       "prefix-cache hits",
+		"workload.concurrency=1999 workload.requests=1999": "a load of over",
 	} {
 		trust := run(t, benchmarked, change).Trust
 		named := slices.ContainsFunc(trust.Unvalidated, func(lack string) bool { return strings.Contains(lack, want) })

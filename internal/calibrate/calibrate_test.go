@@ -38,7 +38,7 @@ workload = {concurrency = %d, requests = %d, input_tokens = "400..600", output_t
 	return cases
 }
 
-func slowHost(t *calibration.Terms) { t.StepGap, t.FrontLatency = 2500, 60_000 }
+func slowHost(t *calibration.Terms) { t.StepGap, t.FrontLatency = 3500, 60_000 }
 
 func TestFiveRunsFindASlowHost(t *testing.T) {
 	fit, err := Run(t.Context(), measure(t, slowHost, 1, 2, 4, 16, 32), Options{Base: calibration.Shipped()})
@@ -52,7 +52,8 @@ func TestFiveRunsFindASlowHost(t *testing.T) {
 		}
 	}
 	profiles := fit.Calibration.Profiles
-	if len(profiles) != 1 || math.Abs(math.Log(float64(profiles[0].FrontLatency)/60_000)) > 0.4 {
+	// Five runs cannot tell the front end's terms apart, but they give their sum.
+	if len(profiles) != 1 || math.Abs(math.Log(float64(profiles[0].FrontLatency+profiles[0].FrontWork(500))/60_000)) > 0.3 {
 		t.Errorf("profiles: %+v", profiles)
 	}
 	if e := fit.Calibration.Evidence; len(e) != 1 || e[0].Runs != 5 || math.Abs(100*e[0].TPOTError-after[validate.TPOT].Median) > 0.1 {

@@ -48,6 +48,12 @@ func TestAMarginIsTheErrorThatFourInFivePairsKeepWithin(t *testing.T) {
 	for percent := 1.0; percent <= 100; percent++ { // both are also twice too high, which cancels
 		pairs = append(pairs, validate.Pair{outcome(20, 10), outcome(60*(1+percent/100), 30)})
 	}
+	if got := marginOf(pairs, calibration.MeanTPOT); got != 0 {
+		t.Errorf("the pairs of one load give a margin of %g", got)
+	}
+	for i, p := range pairs {
+		p[0].Config.Workload.Concurrency = i
+	}
 	if got := marginOf(pairs, calibration.MeanTPOT); got != 0.8 {
 		t.Errorf("got %g", got)
 	}

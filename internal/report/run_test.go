@@ -72,7 +72,7 @@ func TestRunSummaries(t *testing.T) {
 		{"outage", "", `retried SLO missed \(p99 TTFT`},
 		{"outage", "faults.0.retry=false", `outage of rank 3's replica at 30s, for 20s .* SLO missed \(\d+ failed of 2,400 requests`},
 		{"slow-link", "faults.0.rank=13", "links of rank 13 are slow"},
-		{"eplb-too-often", "", "deepep backend; periodic EPLB.* Limited by EPLB's weight moves"},
+		{"eplb-too-often", "", "deepep-ll backend; periodic EPLB.* Limited by EPLB's weight moves"},
 		{"eplb-static", "", "decode only.* costs next to nothing, as EPLB"},
 		{"prefix-routing", "workload.requests=300", "The prefix cache serves"},
 		{"popularity-shift", "workload.requests=2000", `10 more .* EPLB rebalances: \d+`},

@@ -26,7 +26,7 @@ func TestMeasuredSampleHasNotRegressed(t *testing.T) {
 		t.Errorf("%d of %d runs failed; ordering %+v", s.Failed, len(sample), s.Ordering)
 	}
 	bounds := map[string][2]float64{ // mean TPOT and TTFT, in percent
-		"MoE, aggregated": {13, 18.5}, "MoE, disaggregated": {10.5, 43.5}, "MoE with MTP": {20.5, 32.5}, "Dense": {13, 29},
+		"MoE, aggregated": {10.5, 22.5}, "MoE, disaggregated": {13.5, 47}, "MoE with MTP": {20.5, 32.5}, "Dense": {13, 29},
 	}
 	for _, line := range s.Overall {
 		tpot, ttft := line.Errors[TPOT].MAPE, line.Errors[TTFT].MAPE

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
@@ -47,6 +48,9 @@ func deployed(c *sim.Config, side *sim.Side) (string, error) {
 		f.Profile.MoEKernel = ""
 	}
 	b := side.Balance
+	if side.Layout.AllToAll != collective.DeepEPLL { // only the other side has a use for it
+		f.Profile.LowLatencyTokens = 0
+	}
 	return fmt.Sprintf("%s %s/%d %#v %+v %s %d %t", c.Model.Name, c.Model.Weights, c.Model.KV.Bits(), side.Layout, f.Profile, b.EPLB, b.RedundantExperts, b.Blocking), nil
 }
 
@@ -91,7 +95,7 @@ func TestCommandPastedBackIsTheSameDeployment(t *testing.T) {
 				t.Fatalf("%s\n got %s %v\nwant %s", command, got, err, want)
 			}
 		}
-		if notes := strings.Join(back.Notes, "\n"); strings.Contains(notes, "not used") && !strings.HasSuffix(notes, "backend (prefill)") {
+		if notes := strings.Join(back.Notes, "\n"); strings.Contains(notes, "not used") && !strings.HasSuffix(notes, " (prefill)") {
 			t.Fatalf("%s\n%s", command, notes)
 		}
 		checked++

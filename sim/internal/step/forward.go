@@ -203,7 +203,7 @@ func (f *Forward) runExperts(s *shape, w *stageWork, beside *block.Cost, slowLin
 	overhead := calls * w.experts.Overhead(units.CeilDiv(s.tokens, s.parts))
 	padding := calls*w.experts.Overhead(units.CeilDiv(s.handed, s.parts)) - overhead
 	if s.routed > s.tokens { // skew slows the padding as it does the real tokens
-		padding += (load.experts - load.slow) * (f.evenExperts(s.routed, s.parts)/f.evenExperts(s.tokens, s.parts) - 1)
+		padding += (load.experts - load.slow) * max(f.evenExperts(s.routed, s.parts)/f.evenExperts(s.tokens, s.parts)-1, 0)
 	}
 
 	// common is communication that every rank takes part in alike, and exposed
