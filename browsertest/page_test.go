@@ -66,7 +66,7 @@ func (b *tab) drawings() []string {
 func TestDraggingTheSkew(t *testing.T) {
 	b := newTab(t)
 	address := b.openPage("skew-example")
-	b.wantText("#verdict", "expert 0 on rank 0, at up to 2.5")
+	b.wantText("#verdict", "expert 0, at 2.50x")
 	b.checkLayouts("page")
 	skewed := b.drawings()
 

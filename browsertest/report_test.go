@@ -26,7 +26,7 @@ func TestReports(t *testing.T) {
 		args           []string
 		verdict, holds []string
 	}{
-		{"run", []string{"run", "skew-example"}, []string{"Limited by", "expert 0 on rank 0"}, []string{"attention 7", "1 expert"}},
+		{"run", []string{"run", "skew-example"}, []string{"Limited by", "expert 0, at 2.50x"}, []string{"attention 7", "1 expert"}},
 		{"one-gpu", []string{"run", "--model", "llama-3.1-8b", "--requests", "200"}, []string{"200 requests"}, []string{"1 × h100 as tp1"}},
 		{
 			"two-sides",

@@ -116,6 +116,9 @@ func (s *simulation) warnings(r *Result) []string {
 			warnings = append(warnings, fmt.Sprintf(format, args...))
 		}
 	}
+	for _, side := range s.sides {
+		warn(side.roomWarning != "", "%s", side.roomWarning)
+	}
 	unchunked := ""
 	if entry := s.entry(); !entry.Profile.ChunkedPrefill {
 		unchunked = fmt.Sprintf(", or without engine.chunked_prefill the %d tokens of a step", entry.Profile.MaxBatchedTokens)
