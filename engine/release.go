@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/BurntSushi/toml"
@@ -91,19 +92,24 @@ type release struct {
 //go:embed profiles/*.toml
 var profileFiles embed.FS
 
-// releases has each engine's known versions, oldest first.
-var releases = func() map[string][]*release {
-	all := map[string][]*release{}
-	shared, _ := readProfile("shared")
+// releases gives each engine's known versions, oldest first. A command reads only the files that it needs.
+var releases = func() map[string]func() []*release {
+	all := map[string]func() []*release{}
 	for _, name := range Presets() {
-		file, meta := readProfile(name)
-		file.Rules = append(file.Rules, shared.Rules...)
-		for _, version := range file.Versions {
-			all[name] = append(all[name], file.at(version, &meta))
-		}
+		all[name] = sync.OnceValue(func() []*release { return readReleases(name) })
 	}
 	return all
 }()
+
+func readReleases(name string) (known []*release) {
+	shared, _ := readProfile("shared")
+	file, meta := readProfile(name)
+	file.Rules = append(file.Rules, shared.Rules...)
+	for _, version := range file.Versions {
+		known = append(known, file.at(version, &meta))
+	}
+	return known
+}
 
 func readProfile(name string) (file release, meta toml.MetaData) {
 	meta, err := toml.DecodeFS(profileFiles, "profiles/"+name+".toml", &file)
@@ -157,10 +163,11 @@ func numbers(version string) (parts []int) {
 // release returns the latest known version that is not after the profile's.
 // With an error it returns an empty release.
 func (p *Profile) release() (*release, error) {
-	known := releases[p.Name]
-	if known == nil {
+	read := releases[p.Name]
+	if read == nil {
 		return &release{}, input.Problemf("engine.name", "unknown engine %q", p.Name).Try("%s", spelling.Suggest(p.Name, Presets()))
 	}
+	known := read()
 	newest := known[len(known)-1]
 	if p.Version == "" || p.Version == newest.Version {
 		return newest, nil

@@ -26,10 +26,10 @@ func TestEachFamilyAnswersEachCommand(t *testing.T) {
 		if m.TotalParams() > 200e9 && *everyPreset {
 			tp, dp, gpus = "tp8xpp2+ep", "dp16+ep", "16"
 		}
-		const short, long = "--concurrency 8 --requests 8 --input 200 --output 8", "--concurrency 1 --requests 1 --input 1000000 --output 4"
+		const short, long = "--concurrency 8 --requests 8 --input 200 --output 8", "--concurrency 1 --requests 1 --input 1000000 --output 4 --set model.max_context=1048576"
 		cases := [][2]string{
 			{"place --gpu gb300 --layout " + tp + " " + long, "Fits"},
-			{"place --gpu gb300 --layout " + dp + " " + short, "Fits"},
+			{"place --gpu gb300 --set engine.max_batched_tokens=4096 --layout " + dp + " " + short, "Fits"},
 			{"run --gpu gb300 --layout " + tp + " " + long, "TTFT"},
 			{"run --gpu gb300 --layout " + dp + " --set measure.phase=decode " + long, "TPOT"},
 			{"layer --gpu gb300 --layout " + dp, "max/mean"},
@@ -40,7 +40,7 @@ func TestEachFamilyAnswersEachCommand(t *testing.T) {
 			cases = append(cases, [2]string{"plan --gpus gb300 --aggregated --max-pp 1 --input 1000 --output 100 --max-gpus " + gpus, "Pick"})
 		}
 		for _, c := range cases {
-			command := fmt.Sprintf("%s --model %s --set model.max_context=1048576%s", c[0], name, layers)
+			command := fmt.Sprintf("%s --model %s%s", c[0], name, layers)
 			if text := answer(t, strings.Fields(command)...); !strings.Contains(text, c[1]) || strings.Contains(text, "NaN") {
 				t.Errorf("%s lacks %q:\n%s", command, c[1], text)
 			}
