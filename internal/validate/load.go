@@ -38,12 +38,8 @@ func (r *row) load() load {
 		l.burstiness = evenGaps
 	}
 	dataset := cmp.Or(r.word("dataset"), "random")
-	switch dataset {
-	case "random":
+	if strings.HasPrefix(dataset, "random") {
 		l.prompts = workload.Random
-	case "sharegpt", "sharegpt-text":
-	default:
-		r.err = cmp.Or[error](r.err, r.table.BadCell(r.column("dataset"), "is not random, sharegpt or sharegpt-text"))
 	}
 	l.input, l.output = r.length("input_tokens", dataset), r.length("output_tokens", dataset)
 	return l

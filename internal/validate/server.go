@@ -17,11 +17,16 @@ import (
 var (
 	// versionInTag finds a version in an image's tag, as in "vllm-v0.19.0-nightly". Dynamo's tags hold Dynamo's own.
 	versionInTag = regexp.MustCompile(`^(?:(?:vllm|sglang|trtllm)-)?v?(\d+\.\d+(?:\.\d+)?)`)
+	// timeOfDay matches what follows a date.
+	timeOfDay = regexp.MustCompile(`[T ]\d+:.*$`)
 	// remark matches words in brackets after a command.
 	remark = regexp.MustCompile(`\s\([^()]*\)\s*$`)
 	// forcedAcceptance matches the flag of a run whose mean accepted length was fixed.
 	forcedAcceptance = regexp.MustCompile(`acceptance_length_(\d+(?:\.\d+)?)`)
 )
+
+// dateLayouts leave out those in which the day and the month could be swapped.
+var dateLayouts = []string{"2006-1-2", "2006/1/2", "2006.1.2", "20060102", "2.1.2006", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "Jan 2, 2006", "January 2, 2006"}
 
 // launchers complete a command of which only the flags were published.
 var launchers = map[string]string{"vllm": "vllm serve ", "sglang": "sglang serve ", "trtllm": "trtllm-serve "}
@@ -42,14 +47,17 @@ func (r *row) version(name string) string {
 	if r.column("date") >= 0 && date+r.text("engine_version")+r.text("launch_command") == "" {
 		return profile.VersionOn(time.Time{})
 	}
-	day, err := time.Parse(time.DateOnly, date[:min(len(date), len(time.DateOnly))])
-	if err != nil && date != "" {
-		r.err = cmp.Or[error](r.err, r.table.BadCell(r.column("date"), "is not a date like 2026-01-31").Try("write it so, or give engine_version"))
-	}
-	if err != nil {
+	if date == "" {
 		return ""
 	}
-	return profile.VersionOn(day)
+	for _, layout := range dateLayouts {
+		day, err := time.Parse(layout, timeOfDay.ReplaceAllString(date, ""))
+		if err == nil {
+			return profile.VersionOn(day)
+		}
+	}
+	r.err = cmp.Or[error](r.err, r.table.BadCell(r.column("date"), "is not a date with a clear order of day and month").Try("write it like 2026-01-31, or give engine_version"))
+	return ""
 }
 
 // command returns the row's launch command, or "".

@@ -66,3 +66,14 @@ qwen3-30b-a3b,h200,1,4,256,32,8,11
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestDatesAsPeopleWriteThem(t *testing.T) {
+	for date, version := range map[string]string{
+		"2025-11-03": "0.11", "2025/11/3 14:05": "0.11", "2025-11-03T14:05:00Z": "0.11", "3 Nov 2025": "0.11", "3.11.2025": "0.11", "3/11/2025": "",
+	} {
+		c := read(t, write(t, "runs.csv", "model,gpu,input_tokens,output_tokens,concurrency,tpot_mean_ms,date\nllama-3.1-8b,h100,64,8,2,7,"+date))[0]
+		if got := c.Config.Serve.Engine.Version; got != version || (c.Err != nil) != (version == "") {
+			t.Errorf("%s: version %q and error %v", date, got, c.Err)
+		}
+	}
+}
