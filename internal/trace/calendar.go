@@ -4,13 +4,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-)
 
-// Dates that read one way only. time.Parse takes fractions of a second unasked.
-var plainDates = []string{
-	"2006-1-2", "2006/1/2", "2006.1.2", "2006年1月2日", "2.1.2006", "2.1.06",
-	"2 Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "Jan 2 2006", "Jan 2, 2006", "January 2, 2006", "Mon, 2 Jan 2006",
-}
+	"moesim/internal/textfile"
+)
 
 // A reading is one way to take a file's dates: day first, or month first.
 type reading struct {
@@ -21,7 +17,7 @@ type reading struct {
 
 func newReading(dates ...string) *reading {
 	r := new(reading)
-	for _, date := range append(dates, plainDates...) {
+	for _, date := range append(dates, textfile.PlainDates()...) {
 		for _, clock := range []string{" 15:04:05", "T15:04:05", " 3:04:05 PM", ", 15:04:05", ", 3:04:05 PM"} {
 			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT", " Z0700 MST"} {
 				r.layouts = append(r.layouts, date+clock+zone)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"moesim/engine"
+	"moesim/internal/textfile"
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
 )
@@ -24,9 +25,6 @@ var (
 	// forcedAcceptance matches the flag of a run whose mean accepted length was fixed.
 	forcedAcceptance = regexp.MustCompile(`acceptance_length_(\d+(?:\.\d+)?)`)
 )
-
-// dateLayouts leave out those in which the day and the month could be swapped.
-var dateLayouts = []string{"2006-1-2", "2006/1/2", "2006.1.2", "20060102", "2.1.2006", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "Jan 2, 2006", "January 2, 2006"}
 
 // launchers complete a command of which only the flags were published.
 var launchers = map[string]string{"vllm": "vllm serve ", "sglang": "sglang serve ", "trtllm": "trtllm-serve "}
@@ -50,7 +48,7 @@ func (r *row) version(name string) string {
 	if date == "" {
 		return ""
 	}
-	for _, layout := range dateLayouts {
+	for _, layout := range textfile.PlainDates() {
 		day, err := time.Parse(layout, timeOfDay.ReplaceAllString(date, ""))
 		if err == nil {
 			return profile.VersionOn(day)
