@@ -185,7 +185,7 @@ func (p *Profile) PromptGraphTokens(plan *layout.Plan) int {
 		return p.MaxGraphTokens
 	case p.Graphs == NoGraphs || !p.Traits().PrefillGraphs || plan.GPU.AMD() || plan.Overlap:
 		return 0
-	case plan.Model.KVRank > 0:
+	case plan.Model.Latent():
 		return latentTokens
 	default:
 		return p.MaxBatchedTokens

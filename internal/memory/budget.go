@@ -147,7 +147,7 @@ func staticHeadroom(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	if allToAll {
 		mib += 2048
 	}
-	if plan.Model.KVRank > 0 && p.PromptGraphTokens(plan) > 0 {
+	if plan.Model.Latent() && p.PromptGraphTokens(plan) > 0 {
 		mib += 1536
 		if allToAll {
 			mib += 1024

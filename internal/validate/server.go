@@ -48,8 +48,9 @@ func (r *row) version(name string) string {
 	if date == "" {
 		return ""
 	}
+	date = timeOfDay.ReplaceAllString(date, "")
 	for _, layout := range textfile.PlainDates() {
-		day, err := time.Parse(layout, timeOfDay.ReplaceAllString(date, ""))
+		day, err := time.Parse(layout, date)
 		if err == nil {
 			return profile.VersionOn(day)
 		}
