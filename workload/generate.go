@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"moesim/internal/trace"
-	"moesim/units"
 )
 
 // randomStream returns the named stream of a seed. Each kind of draw has its
@@ -109,6 +108,5 @@ func segmentsOf(tokens int) int {
 
 // prefix returns as much of prefix i as a prompt holds.
 func (p *prefixPool) prefix(i, promptTokens int) Prefix {
-	n := min(p.segments, units.CeilDiv(promptTokens, p.segmentTokens))
-	return Prefix{Hashes: p.hashes[i*p.segments:][:n:n], Tokens: p.segmentTokens}
+	return evenSpans(p.hashes[i*p.segments:][:p.segments], p.segmentTokens).upTo(promptTokens)
 }

@@ -55,7 +55,7 @@ func (p *replay) next(r *Request) bool {
 		}
 		*r = Request{Arrival: arrival, Input: rec.Input, Output: rec.Output}
 		if rec.Hashes != nil {
-			r.Prefix = Prefix{Hashes: rec.Hashes, Tokens: p.BlockTokens()}
+			r.Prefix = evenSpans(rec.Hashes, p.BlockTokens()).upTo(rec.Input)
 		}
 		p.found = true
 		return true

@@ -35,7 +35,7 @@ func drain(t *testing.T, c Config, seed uint64) (requests []Request, warnings st
 	defer s.Close()
 	var r, last Request
 	for s.Next(&r) {
-		if r.Arrival < last.Arrival || r.Input < 1 || r.Output < 1 || (len(r.Prefix.Hashes)-1)*r.Prefix.Tokens >= r.Input {
+		if r.Arrival < last.Arrival || r.Input < 1 || r.Output < 1 || len(r.Prefix) > 0 && r.Prefix[len(r.Prefix)-1].End > r.Input {
 			t.Fatalf("%+v follows %+v", r, last)
 		}
 		if p := s.Progress(); !(p > 0 && p <= 1) {
@@ -64,11 +64,11 @@ func hitRate(requests []Request) float64 {
 	var hits, total int
 	for _, r := range requests {
 		cached := 0
-		for _, h := range r.Prefix.Hashes {
-			if seen[h] {
-				cached += r.Prefix.Tokens
+		for _, span := range r.Prefix {
+			if seen[span.ID] {
+				cached = span.End
 			}
-			seen[h] = true
+			seen[span.ID] = true
 		}
 		hits, total = hits+min(cached, r.Input), total+r.Input
 	}
@@ -154,8 +154,8 @@ func TestClassesAndPrefixes(t *testing.T) {
 func TestSegmentsCoverThePrefix(t *testing.T) {
 	for tokens := 1; tokens < 5000; tokens++ {
 		p := newPrefixPool("", tokens, 1).prefix(0, MaxTokens)
-		if over := tokens - len(p.Hashes)*p.Tokens; over < 0 || over > 7 {
-			t.Fatalf("%d tokens became %d segments of %d", tokens, len(p.Hashes), p.Tokens)
+		if over := tokens - p[len(p)-1].End; over < 0 || over > 7 {
+			t.Fatalf("%d tokens became %d segments of %d", tokens, len(p), p[0].End)
 		}
 	}
 	c := poisson(1000, 1)

@@ -27,14 +27,43 @@ type Request struct {
 	Arrival       time.Duration // 0 in a closed loop, where the simulation decides it
 	Input, Output int           // tokens, at least 1 each
 	Class         int           // an index into Config.Classes, or 0
+	Session       int64         // the conversation that it belongs to, or 0 for none
+	Turn          int           // the requests of its session that came before it
+	Priority      int           // lower is served first
 	Prefix        Prefix
 }
 
-// A Prefix is the part of a prompt that other requests may share.
-type Prefix struct {
-	// Hashes[i] identifies the whole prompt up to and including segment i.
-	// The slice may be kept but, as requests share it, not changed.
-	Hashes []uint64
-	// Tokens is the length of each segment. The request's Input may cut the last one short.
-	Tokens int
+// A Prefix names the tokens of a request that other requests may share, as a
+// short list of spans in order. Two requests have the same first n tokens if,
+// at every position before n, their spans have the same ID. Tokens after the
+// last span are the request's alone.
+//
+// One ID may be of different lengths in two requests. Spans may run past the
+// request's Input, to cover an answer that a later prompt repeats exactly.
+// A Prefix may be kept but, as requests share it, not changed.
+type Prefix []Span
+
+// A Span is a stretch of tokens. It starts where the one before it ends, or at 0.
+type Span struct {
+	ID  uint64
+	End int // the position after its last token, counted from the start of the prompt
+}
+
+// evenSpans returns a span of the given tokens for each ID.
+func evenSpans(ids []uint64, tokens int) Prefix {
+	p := make(Prefix, len(ids))
+	for i, id := range ids {
+		p[i] = Span{ID: id, End: (i + 1) * tokens}
+	}
+	return p
+}
+
+// upTo returns the spans of a prompt's first tokens.
+func (p Prefix) upTo(tokens int) Prefix {
+	for i, span := range p {
+		if span.End >= tokens {
+			return append(p[:i:i], Span{ID: span.ID, End: tokens})
+		}
+	}
+	return p
 }

@@ -80,8 +80,12 @@ func (r *Requests) writeRecord(record sim.Record) {
 		return strconv.FormatFloat(metrics.Milliseconds(t), 'f', 3, 64)
 	}
 	var class, replica, dpRank, blockSize, hashIDs string
-	if prefix := record.Prefix; len(prefix.Hashes) > 0 {
-		blockSize, hashIDs = strconv.Itoa(prefix.Tokens), trace.FormatIDs(prefix.Hashes, prefix.Tokens)
+	if prefix := record.Prefix; len(prefix) > 0 {
+		ids := make([]uint64, len(prefix))
+		for i, span := range prefix {
+			ids[i] = span.ID
+		}
+		blockSize, hashIDs = strconv.Itoa(prefix[0].End), trace.FormatIDs(ids, prefix[0].End)
 	}
 	if r.classes != nil {
 		class = Cell(r.classes[record.Class].Name)

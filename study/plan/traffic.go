@@ -90,11 +90,11 @@ func (t *traffic) sortPrompts() {
 
 func (t *traffic) add(r *workload.Request, seen map[uint64]bool, caches bool) {
 	cached := 0
-	for i, hash := range r.Prefix.Hashes {
-		if seen[hash] && caches {
-			cached = min((i+1)*r.Prefix.Tokens, r.Input-1)
+	for _, span := range r.Prefix {
+		if seen[span.ID] && caches {
+			cached = min(span.End, r.Input-1)
 		}
-		seen[hash] = true
+		seen[span.ID] = true
 	}
 	in, out := float64(r.Input), float64(r.Output)
 	t.input, t.cached, t.output = t.input+in, t.cached+float64(cached), t.output+out

@@ -13,13 +13,13 @@ import (
 type Memory struct {
 	memory.Space
 	used     int
-	segments map[uint64]*segment // nil without prefix caching
-	idle     segment             // the head of a ring, oldest first
+	segments map[workload.Span]*segment // nil without prefix caching
+	idle     segment                    // the head of a ring, oldest first
 	idleSize int
 }
 
 type segment struct {
-	hash       uint64
+	hash       workload.Span
 	blocks     int
 	holders    int
 	prev, next *segment
@@ -30,7 +30,7 @@ func NewMemory(space memory.Space, prefixCaching bool) *Memory {
 	m := &Memory{Space: space}
 	m.idle.prev, m.idle.next = &m.idle, &m.idle
 	if prefixCaching && !space.Windowed {
-		m.segments = map[uint64]*segment{}
+		m.segments = map[workload.Span]*segment{}
 	}
 	return m
 }
@@ -69,11 +69,12 @@ func (m *Memory) resize(r *Request, blocks int) {
 }
 
 // whole returns the hashes of the segments that lie wholly within a prompt's first tokens.
-func whole(r *workload.Request, tokens int) []uint64 {
-	if len(r.Prefix.Hashes) == 0 {
-		return nil
+func whole(r *workload.Request, tokens int) workload.Prefix {
+	n := len(r.Prefix)
+	for n > 0 && r.Prefix[n-1].End > min(tokens, r.Input) {
+		n--
 	}
-	return r.Prefix.Hashes[:min(len(r.Prefix.Hashes), min(tokens, r.Input)/r.Prefix.Tokens)]
+	return r.Prefix[:n]
 }
 
 // Match returns how many of a prompt's leading tokens need not be computed.
@@ -90,7 +91,7 @@ func (m *Memory) find(r *workload.Request) (tokens, paidBlocks int) {
 		if s == nil {
 			break
 		}
-		tokens += r.Prefix.Tokens
+		tokens = hash.End
 		if s.holders > 0 {
 			paidBlocks += s.blocks
 		}
@@ -116,8 +117,7 @@ func (m *Memory) share(r *Request, tokens int) {
 		s := m.segments[hash]
 		switch {
 		case s == nil:
-			end := (r.sharedSegments + 1) * r.Prefix.Tokens
-			s = &segment{hash: hash, blocks: end/m.BlockTokens - r.sharedBlocks}
+			s = &segment{hash: hash, blocks: hash.End/m.BlockTokens - r.sharedBlocks}
 			m.segments[hash] = s
 		case s.holders == 0:
 			m.unlink(s)
@@ -140,13 +140,13 @@ func (m *Memory) admit(r *Request, blocks, cached int) {
 
 // Release frees all that a request holds.
 func (m *Memory) Release(r *Request) {
-	m.release(r.held-r.sharedBlocks, r.Prefix.Hashes[:r.sharedSegments])
+	m.release(r.held-r.sharedBlocks, r.Prefix[:r.sharedSegments])
 	r.held, r.sharedSegments, r.sharedBlocks = 0, 0, 0
 }
 
 // release frees a holder's own blocks and its share of some segments. The last
 // segment goes idle first, so that a prefix outlives what follows it.
-func (m *Memory) release(own int, shared []uint64) {
+func (m *Memory) release(own int, shared workload.Prefix) {
 	m.used -= own
 	for _, hash := range slices.Backward(shared) {
 		s := m.segments[hash]

@@ -55,13 +55,13 @@ type report struct {
 }
 
 func (o *oracle) segment(r *plain, i int) segmentOf {
-	size, block := r.Prefix.Tokens, o.space.BlockTokens
-	return segmentOf{r.Prefix.Hashes[i], (i+1)*size/block - i*size/block}
+	size, block := r.Prefix[0].End, o.space.BlockTokens
+	return segmentOf{r.Prefix[i].ID, (i+1)*size/block - i*size/block}
 }
 
 // shareable counts the segments that lie within a prompt's first tokens.
 func (o *oracle) shareable(r *plain, tokens int) (n int) {
-	for o.PrefixCaching && !o.space.Windowed && n < len(r.Prefix.Hashes) && (n+1)*r.Prefix.Tokens <= min(tokens, r.Input) {
+	for o.PrefixCaching && !o.space.Windowed && n < len(r.Prefix) && r.Prefix[n].End <= min(tokens, r.Input) {
 		n++
 	}
 	return n
@@ -252,7 +252,10 @@ func (o *oracle) admit(r *plain, now time.Duration, budget *int) bool {
 			break
 		}
 	}
-	cached := min(hits*r.Prefix.Tokens, r.Input-1) / o.space.BlockTokens * o.space.BlockTokens
+	cached := 0
+	if hits > 0 {
+		cached = min(r.Prefix[hits-1].End, r.Input-1) / o.space.BlockTokens * o.space.BlockTokens
+	}
 	left := r.Input + r.generated - cached
 	if left > *budget && !o.ChunkedPrefill && r.preempted == 0 || !o.admissible(r, paid) {
 		return false

@@ -1,6 +1,10 @@
 package scheduler
 
-import "time"
+import (
+	"time"
+
+	"moesim/workload"
+)
 
 // An Outcome collects what steps produce, until the caller takes it.
 type Outcome struct {
@@ -92,14 +96,14 @@ func (s *Scheduler) finish(r *Request, out *Outcome) {
 // A Hold is the blocks that a prefilled request left behind, until its transfer ends.
 type Hold struct {
 	memory *Memory
-	own    int      // blocks that it held alone
-	shared []uint64 // the segments that it held with others
+	own    int             // blocks that it held alone
+	shared workload.Prefix // the segments that it held with others
 }
 
 // Detach separates a prefilled request from its blocks, so that another
 // scheduler can take it.
 func (m *Memory) Detach(r *Request) Hold {
-	h := Hold{m, r.held - r.sharedBlocks, r.Prefix.Hashes[:r.sharedSegments]}
+	h := Hold{m, r.held - r.sharedBlocks, r.Prefix[:r.sharedSegments]}
 	r.held, r.sharedSegments, r.sharedBlocks, r.computed = 0, 0, 0, 0
 	return h
 }

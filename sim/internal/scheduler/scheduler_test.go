@@ -73,10 +73,9 @@ func agree[T comparable](d *duel, what string, fast, plain T) {
 // send offers a request whose prefix is a path through a small tree.
 func (d *duel) send() {
 	w := workload.Request{Input: pick(d.rng, 1, 32, 1+d.rng.IntN(40), 1+d.rng.IntN(90)), Output: 1 + d.rng.IntN(pick(d.rng, 3, 60))}
-	w.Prefix.Tokens = d.segmentTokens
 	for hash, n := uint64(1), d.rng.IntN(5); n > 0; n-- {
 		hash = 2*hash + d.rng.Uint64N(2)
-		w.Prefix.Hashes = append(w.Prefix.Hashes, hash)
+		w.Prefix = append(w.Prefix, workload.Span{ID: hash, End: (len(w.Prefix) + 1) * d.segmentTokens})
 	}
 	r := new(Request)
 	if len(d.spare) > 0 { // a request that is used again must not answer to its old tickets
@@ -232,7 +231,7 @@ func TestHeldPrefixIsSharedWhateverTheBudget(t *testing.T) {
 	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 8, BlockTokens: 16}, true), nil, inOrder)
 	for id := range int64(2) {
 		r := new(Request)
-		r.Reset(id, workload.Request{Input: 102, Output: 2, Prefix: workload.Prefix{Hashes: []uint64{7}, Tokens: 100}})
+		r.Reset(id, workload.Request{Input: 102, Output: 2, Prefix: workload.Prefix{{ID: 7, End: 100}}})
 		s.Add(r)
 	}
 	var b block.Batch
