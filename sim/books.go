@@ -51,6 +51,7 @@ func (s *simulation) scheduleWindow() {
 
 // openAccounts forgets the steps so far.
 func (s *simulation) openAccounts() {
+	s.cluster.CatchUp()
 	s.books.opened, s.books.paid = s.now(), map[*cluster.Replica]time.Duration{}
 	for _, role := range s.cluster.Roles {
 		for _, r := range role.Replicas {
@@ -65,6 +66,7 @@ func (s *simulation) openAccounts() {
 
 // closeAccounts reads the accounts, unless that has been done.
 func (s *simulation) closeAccounts() {
+	s.cluster.CatchUp()
 	b := &s.books
 	if b.closed || s.probing {
 		return

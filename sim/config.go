@@ -73,6 +73,7 @@ type Config struct {
 	// What [Config.Without] can take away, and no setting can.
 	evenBatches, freeRebalancing bool
 	script                       *script // of the run that this one repeats
+	stepByStep                   bool    // quiet steps are timed one by one, as tests compare
 }
 
 // A Side is a set of identical replicas.

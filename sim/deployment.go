@@ -104,7 +104,7 @@ func (d *deployment) roles() (roles []cluster.RoleSpec) {
 		spec := cluster.RoleSpec{
 			Name: string(s.role), Prefills: s.role != Decode, Finishes: s == d.serving(),
 			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Timer: s.timer,
-			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches,
+			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches, StepByStep: d.Fidelity == Exact || d.stepByStep,
 			Router: made(d.Policies.Router, routers[s.Profile.RequestRouter]),
 			Order:  made[policy.QueueOrder](d.Policies.QueueOrder, policy.FirstComeFirstServed{}),
 		}

@@ -54,3 +54,9 @@ func (s *simulation) audit() *Audit {
 	}
 	return a
 }
+
+// StepByStep returns a configuration in which no quiet steps are run together.
+func StepByStep(c Config) Config {
+	c.stepByStep = true
+	return c
+}

@@ -96,15 +96,15 @@ func (m *meter) offered(now time.Duration) {
 	m.lastArrival, m.completedByLastArrival = now, m.requests.Completed
 }
 
-// emitted counts the tokens of a step.
-func (m *meter) emitted(now time.Duration, out *scheduler.Outcome) {
-	m.series.Sample(metrics.Tokens, now-1, float64(out.Tokens), 1)
-	inside := m.covers(now)
+// emitted counts the tokens of steps that ended evenly from one time to another, on one side of the window's bounds.
+func (m *meter) emitted(first, last time.Duration, out *scheduler.Outcome) {
+	m.series.Spread(metrics.Tokens, first-1, last-1, float64(out.Tokens), 1)
+	inside := m.covers(last)
 	if inside {
 		m.output += out.Tokens
 	}
 	for _, gap := range out.Gaps {
-		m.series.Sample(metrics.ITL, now-1, metrics.Milliseconds(gap.Length), float64(gap.Count))
+		m.series.Spread(metrics.ITL, first-1, last-1, metrics.Milliseconds(gap.Length), float64(gap.Count))
 		if inside {
 			m.itl.Add(gap.Length, gap.Count)
 		}

@@ -208,7 +208,7 @@ func (s *simulation) end(req *scheduler.Request, fate Fate, replica, dpRank int)
 	s.spare = append(s.spare, req)
 }
 
-// Stepped implements [cluster.Observer], as do the next three.
+// Stepped implements [cluster.Observer], as do the next four.
 func (s *simulation) Stepped(r *cluster.Replica, work *step.Step, times []units.Micros) {
 	s.stepped += int64(stepEffort + len(work.Batches))
 	if r.Forward.Exact() {
@@ -222,7 +222,19 @@ func (s *simulation) Stepped(r *cluster.Replica, work *step.Step, times []units.
 	}
 }
 
-func (s *simulation) Emitted(out *scheduler.Outcome) { s.meter.emitted(s.now(), out) }
+func (s *simulation) Repeated(r *cluster.Replica, repeat cluster.Repeat, out *scheduler.Outcome) {
+	first, last := repeat.Work.Start, repeat.Work.Start+time.Duration(repeat.Steps-1)*repeat.Length
+	s.stepped += int64(stepEffort + len(repeat.Work.Batches))
+	s.meter.emitted(first, last, out)
+	if r.Role().Finishes && s.popularity != nil {
+		s.meter.series.Spread(metrics.Imbalance, first, last, r.Forward.Imbalance, float64(repeat.Steps))
+	}
+	if r.Index == 0 && s.TimelineSteps != nil {
+		s.timeline = append(s.timeline, repeatedSteps(r, repeat, s.TimelineSteps)...)
+	}
+}
+
+func (s *simulation) Emitted(out *scheduler.Outcome) { s.meter.emitted(s.now(), s.now(), out) }
 
 func (s *simulation) Interrupted(req *scheduler.Request, retried bool) {
 	s.meter.lost(req.Generated(), req.FirstToken, s.now())

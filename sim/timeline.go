@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"moesim/sim/internal/cluster"
 	"moesim/sim/internal/step"
@@ -34,4 +35,22 @@ func timedStep(r *cluster.Replica, work *step.Step, times []units.Micros) TimedS
 		span.Start, span.Length = units.ToMicros(r.StageEnd(stage))-times[stage]+span.Start*scale, span.Length*scale
 	}
 	return timed
+}
+
+// repeatedSteps lays out those of a stretch's latest steps that are wanted.
+func repeatedSteps(r *cluster.Replica, repeat cluster.Repeat, wanted []int64) (steps []TimedStep) {
+	for number := r.Steps - int64(repeat.Steps) + 1; number <= r.Steps; number++ {
+		if !slices.Contains(wanted, number) {
+			continue
+		}
+		work, later := *repeat.Work, time.Duration(r.Steps-number)
+		work.Start += (time.Duration(repeat.Steps-1) - later) * repeat.Length
+		timed := timedStep(r, &work, repeat.Times)
+		timed.Number = number
+		for i := range timed.Spans {
+			timed.Spans[i].Start -= units.ToMicros(later * repeat.Length)
+		}
+		steps = append(steps, timed)
+	}
+	return steps
 }

@@ -157,6 +157,18 @@ func (p *Popularity) Epoch(t time.Duration) int {
 	return epoch
 }
 
+// EpochEnd returns when the epoch after that of a time begins, or the greatest time if none does.
+func (p *Popularity) EpochEnd(t time.Duration) time.Duration {
+	end := time.Duration(math.MaxInt64)
+	if p.config.Drift > 0 {
+		end = time.Duration(p.tick(t)+1) * (p.config.Drift.Std() / epochsPerDrift)
+	}
+	if at := p.config.ShiftAt.Std(); at > t {
+		end = min(end, at)
+	}
+	return end
+}
+
 // tick counts the steps that drift has taken by time t.
 func (p *Popularity) tick(t time.Duration) int {
 	if p.config.Drift == 0 {

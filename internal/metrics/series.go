@@ -55,6 +55,20 @@ func (s *Series) Sample(signal Signal, t time.Duration, value, weight float64) {
 	v.weight += weight
 }
 
+// Spread records a value whose weight is spread evenly from one time to another.
+func (s *Series) Spread(signal Signal, from, to time.Duration, value, weight float64) {
+	if from>>s.shift == to>>s.shift {
+		s.Sample(signal, to, value, weight)
+		return
+	}
+	density := weight / float64(to-from)
+	for s.at(to); from < to; {
+		end := min(to, (from>>s.shift+1)<<s.shift)
+		s.Sample(signal, from, value, density*float64(end-from))
+		from = end
+	}
+}
+
 // Hold records the levels that lasted from one time to another.
 func (s *Series) Hold(from, to time.Duration, queued, running, kvUse float64) {
 	for s.at(to); from < to; {

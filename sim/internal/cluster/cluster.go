@@ -24,6 +24,8 @@ type Observer interface {
 	// Stepped follows the start of a step, whose stages take the given times.
 	Stepped(r *Replica, work *step.Step, times []units.Micros)
 	Emitted(out *scheduler.Outcome)
+	// Repeated follows some quiet steps. out is what the steps before each of them emitted.
+	Repeated(r *Replica, repeat Repeat, out *scheduler.Outcome)
 	// Interrupted follows an outage's ending of a request's attempt. It is then sent again, or it has Left.
 	Interrupted(r *scheduler.Request, retried bool)
 	// Left hands back a request that has completed or failed.
@@ -47,9 +49,9 @@ type Cluster struct {
 	acceptance *rand.Rand
 	replicas   []*Replica // of all roles, in the order of their GPUs
 
-	// Scratch space for one step.
-	step    step.Step
-	outcome scheduler.Outcome
+	// Scratch space for one step, and for the rest of a stretch.
+	step, repeated   step.Step
+	outcome, coasted scheduler.Outcome
 }
 
 // A clusterEvent is a call, a replica's wake-up, or the end of one of its steps.
@@ -123,9 +125,7 @@ func (c *Cluster) Submit(req *scheduler.Request) {
 		req.Ready = c.Now
 		t.scheduler.Expect(req)
 	}
-	if !t.microBatch.busy {
-		t.replica.wake(max(req.Ready, 1))
-	}
+	t.alert(req.Ready)
 }
 
 // ReplicaOf returns the replica that has a GPU.

@@ -46,9 +46,7 @@ func (h *handoff) begin(req *scheduler.Request) {
 	})
 	target := h.to.router.assign(req)
 	target.scheduler.Expect(req)
-	if !target.microBatch.busy {
-		target.replica.wake(c.Now)
-	}
+	target.alert(c.Now)
 }
 
 func (h *handoff) leg(r *Replica, dpRank int, healthy units.Micros) leg {

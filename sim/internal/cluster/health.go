@@ -13,6 +13,7 @@ type Health struct {
 
 // SetHealth changes a replica's health from now on.
 func (r *Replica) SetHealth(h Health) {
+	r.cutStretch(r.cluster.Now)
 	r.down, r.linkSlowdown = h.Down, h.LinkSlowdown
 	r.Forward.Slow(h.Slowdown)
 	r.role.router.refresh()

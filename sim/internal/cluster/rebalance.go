@@ -71,6 +71,15 @@ func (b *Rebalancer) beforeStep() {
 	}
 }
 
+// quietSteps returns how many steps, from the one that is starting, need no further [Rebalancer.beforeStep].
+func (b *Rebalancer) quietSteps() int {
+	due := min(b.next, b.nextWindow)
+	if b.moving != nil {
+		due = min(due, b.doneAfter)
+	}
+	return max(int(due-b.replica.Steps), 1)
+}
+
 func (b *Rebalancer) place(p *skew.Placement) {
 	b.replica.Forward.Place(p)
 	b.Placed++

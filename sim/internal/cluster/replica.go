@@ -58,6 +58,7 @@ type microBatch struct {
 	started, ended time.Duration
 	cutoff         time.Duration // requests that were ready by then are visible
 	unpolled       int           // decode steps since the cutoff moved
+	stretch
 }
 
 // addReplica adds a stopped replica, whose GPUs are numbered after all others.

@@ -23,6 +23,8 @@ type RoleSpec struct {
 	Experts *step.Experts // nil for a dense model
 	// EvenBatches is [step.Forward.EvenBatches].
 	EvenBatches bool
+	// StepByStep times each quiet step on its own.
+	StepByStep bool
 
 	Router      policy.Router
 	Order       policy.QueueOrder

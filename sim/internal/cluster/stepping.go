@@ -10,11 +10,18 @@ import (
 
 // launch starts a step in each micro-batch that is free and has work.
 func (r *Replica) launch() {
+	r.cutStretch(r.cluster.Now)
 	for i := range r.microBatches {
 		if b := &r.microBatches[i]; !b.busy && !r.down {
 			r.startStep(b, i)
 		}
 	}
+	r.updateLevels()
+	r.stopIfDrained()
+}
+
+// updateLevels brings the replica's part of the cluster's running requests and blocks up to date.
+func (r *Replica) updateLevels() {
 	running, blocks := 0, 0
 	for dp, memory := range r.Memories {
 		blocks += memory.Used()
@@ -26,7 +33,6 @@ func (r *Replica) launch() {
 	r.cluster.Running += running - r.running
 	r.cluster.Blocks += blocks - r.blocks
 	r.running, r.blocks = running, blocks
-	r.stopIfDrained()
 }
 
 // poll moves the time up to which a micro-batch sees new requests. It reports
@@ -71,21 +77,46 @@ func (r *Replica) startStep(b *microBatch, index int) {
 		}
 		return
 	}
+	if r.Rebalancer != nil {
+		r.Rebalancer.beforeStep()
+	}
 	b.unpolled++
+	steps := 1
 	if prompts > 0 {
 		b.unpolled = 0
+	} else if r.stageFree[0] <= now {
+		steps = r.quietSteps(b, composed)
 	}
-	end, usage := r.runStep(b, composed), &r.Usage
+	if steps > 1 {
+		r.lookAhead(b, steps)
+	}
+	b.left = steps - 1
+	b.busy, b.started, b.ended = true, now, r.runStep(b, composed)
+	if steps == 1 {
+		b.countUsage(&r.Usage, tokens)
+	} else {
+		b.usage = Usage{}
+		b.countUsage(&b.usage, tokens)
+		r.Usage.add(&b.usage, 1)
+		r.limitStretch(b)
+	}
+	r.scheduleEnd(b, index)
+}
+
+// countUsage adds the step that has just started.
+func (b *microBatch) countUsage(usage *Usage, tokens int) {
 	usage.Steps++
 	usage.Tokens += int64(tokens)
 	for dp, s := range b.schedulers {
 		usage.Decodes += float64(b.batches[dp].Decodes)
 		usage.Context += float64(b.batches[dp].Context)
-		usage.Stalled[s.Stall] += end - now
+		usage.Stalled[s.Stall] += b.ended - b.started
 		s.Stall = scheduler.NoStall
 	}
-	b.busy, b.started, b.ended = true, now, end
-	r.cluster.events.Schedule(end, clusterEvent{replica: r, microBatch: int32(index), number: b.number})
+}
+
+func (r *Replica) scheduleEnd(b *microBatch, index int) {
+	r.cluster.events.Schedule(b.lastEnd(), clusterEvent{replica: r, microBatch: int32(index), number: b.number})
 }
 
 // schedule forms each DP rank's batch, and returns their tokens and prompt chunks.
@@ -109,12 +140,10 @@ func (r *Replica) schedule(b *microBatch) (tokens, prompts int) {
 // runStep times a micro-batch and books each stage in turn. It returns when the last ends.
 func (r *Replica) runStep(b *microBatch, composed bool) time.Duration {
 	c := r.cluster
-	if r.Rebalancer != nil {
-		r.Rebalancer.beforeStep()
-	}
 	r.Steps++
 	work := &c.step
 	work.Start, work.Batches, work.Runs, work.LinkSlowdown, work.Composed = c.Now, b.batches, work.Runs[:0], r.linkSlowdown, composed
+	work.Repeats = b.left
 	if r.sharedLinks > 0 {
 		length := max(b.ended-b.started, time.Millisecond) // the last step's stands in for this one's
 		shared := min(r.sharedLinks, length)
@@ -132,6 +161,7 @@ func (r *Replica) runStep(b *microBatch, composed bool) time.Duration {
 		end = min(end, 2*Horizon)
 		r.stageFree[stage] = end
 	}
+	b.times = times
 	c.observer.Stepped(r, work, times)
 	return end
 }
@@ -142,6 +172,7 @@ func (r *Replica) StageEnd(stage int) time.Duration { return r.stageFree[stage] 
 // endStep takes the tokens of a step and passes on the requests that are done.
 func (r *Replica) endStep(b *microBatch) {
 	c, out := r.cluster, &r.cluster.outcome
+	r.catchUp()
 	b.busy = false
 	out.Reset()
 	for _, s := range b.schedulers {
@@ -174,6 +205,15 @@ func (r *Replica) gained() int {
 		accepted++
 	}
 	return 1 + accepted
+}
+
+// alert makes sure that a rank looks for work when a request that it has been given is ready.
+func (t *target) alert(at time.Duration) {
+	if t.microBatch.busy {
+		t.replica.cutStretch(at)
+	} else {
+		t.replica.wake(max(at, 1))
+	}
 }
 
 // wake makes sure that the replica looks for work at the given time.

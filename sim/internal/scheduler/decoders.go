@@ -41,14 +41,14 @@ func (t ticket) valid() bool { return t.r.ticket == t.number }
 // last token is never fed back, so it has no place in the cache.
 func (r *Request) end() int64 { return int64(r.Input+r.Output-1) - r.offset }
 
-// phase returns the counter of those whose offset is congruent to the given one.
-func (d *decoders) phase(offset int64) *int {
+// phase returns which of the phases counts those whose offset is congruent to the given one.
+func (d *decoders) phase(offset int64) int {
 	size := int64(len(d.phases))
 	i := offset % size
 	if i < 0 {
 		i += size
 	}
-	return &d.phases[i]
+	return int(i)
 }
 
 func (d *decoders) add(r *Request) {
@@ -77,7 +77,7 @@ func (d *decoders) count(r *Request, sign int) {
 	d.offsets += int64(sign) * r.offset
 	d.ends += int64(sign) * r.end()
 	if d.phases != nil {
-		*d.phase(r.offset) += sign
+		d.phases[d.phase(r.offset)] += sign
 	}
 }
 
@@ -106,9 +106,20 @@ func (d *decoders) leaveSpan(r *Request, i int) {
 
 // growth returns the blocks needed for every decoder to reach the given clock.
 func (d *decoders) growth(to int64) int {
-	blocks := 0
-	for clock := d.allocated; clock < to && d.phases != nil; clock++ {
-		blocks += *d.phase(-clock) // those whose last block is full
+	tokens, size := int(to-d.allocated), len(d.phases)
+	if tokens <= 0 || size == 0 {
+		return 0
+	}
+	blocks, i := 0, d.phase(-d.allocated) // those whose last block is full
+	if tokens >= size {
+		blocks, tokens = tokens/size*d.len, tokens%size
+	}
+	for range tokens {
+		blocks += d.phases[i]
+		if i == 0 {
+			i = size
+		}
+		i--
 	}
 	return blocks
 }

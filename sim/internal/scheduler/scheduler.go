@@ -49,6 +49,7 @@ type Scheduler struct {
 
 	chunks        []chunk  // the prompts in the current step
 	decoding      bool     // whether the decoders are in it
+	preempting    bool     // whether it took a request's blocks
 	fresh         []ticket // decoders yet to make their first step
 	lastToken     time.Duration
 	newTokenRatio float64 // see AdmitExpected
@@ -112,6 +113,7 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 	if s.profile.Order == engine.PrefillFirst && b.Chunks == 0 {
 		s.scheduleDecodes(b)
 	}
+	s.preempting = s.Preemptions > before
 }
 
 // scheduleDecodes finds blocks for every decoder's next tokens, preempting the
@@ -120,14 +122,21 @@ func (s *Scheduler) scheduleDecodes(b *block.Batch) {
 	d := &s.decoders
 	for target := d.clock + int64(b.Width); d.len > 0; {
 		if growth := d.growth(target); growth <= s.memory.free() {
-			s.memory.take(growth)
-			d.allocated = target
+			s.growDecoders(target, growth, 1)
 			d.describe(b)
 			s.decoding = true
-			s.newTokenRatio = max(s.newTokenRatio-newTokenRatioDecay, minNewTokenRatio)
 			return
 		}
 		s.preemptNewest()
+	}
+}
+
+// growDecoders takes the blocks with which some steps bring every decoder to the given clock.
+func (s *Scheduler) growDecoders(target int64, blocks, steps int) {
+	s.memory.take(blocks)
+	s.decoders.allocated = target
+	for ; steps > 0 && s.newTokenRatio > minNewTokenRatio; steps-- {
+		s.newTokenRatio = max(s.newTokenRatio-newTokenRatioDecay, minNewTokenRatio)
 	}
 }
 

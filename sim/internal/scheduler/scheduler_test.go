@@ -25,14 +25,14 @@ type duel struct {
 	fast   *Scheduler
 	oracle *oracle
 
-	transfers     bool // prompts are computed elsewhere
-	segmentTokens int
-	now           time.Duration
-	sent          int64
-	live          map[int64]*Request
-	spare         []*Request
-	holds         []Hold // in the order of oracle.prefilled
-	cached        int
+	transfers       bool // prompts are computed elsewhere
+	segmentTokens   int
+	now             time.Duration
+	sent            int64
+	live            map[int64]*Request
+	spare           []*Request
+	holds           []Hold // in the order of oracle.prefilled
+	cached, coasted int
 }
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -97,13 +97,19 @@ func (d *duel) send() {
 	d.live[r.ID] = r
 }
 
-// transfer starts every transfer that can, and ends or calls off some.
-func (d *duel) transfer() {
+// reserve starts every transfer that can.
+func (d *duel) reserve() {
 	o := d.oracle
 	for twin := o.reserve(); twin != nil; twin = o.reserve() {
 		agree(d, "the reserved request", d.fast.Reserve(), d.live[twin.id])
 	}
 	agree(d, "the reserved request", d.fast.Reserve(), nil)
+}
+
+// transfer ends or calls off some transfers.
+func (d *duel) transfer() {
+	o := d.oracle
+	d.reserve()
 	for len(o.inFlight) > 0 && d.rng.IntN(2) == 0 {
 		twin := pick(d.rng, o.inFlight...)
 		o.inFlight, o.arrived = without(o.inFlight, twin), append(o.arrived, twin)
@@ -140,6 +146,8 @@ func (d *duel) step() {
 	var b block.Batch
 	cutoff := max(d.cutoff, d.now-pick[time.Duration](d.rng, 0, 5)) // what a scheduler has seen stays seen
 	d.cutoff = cutoff
+	d.fast.Stall = NoStall
+	d.reserve()
 	d.fast.Schedule(d.now, cutoff, &b, &got)
 	agree(d, "the batch", b, d.oracle.schedule(d.now, cutoff, &want))
 	agree(d, "the number of preemptions", d.fast.Preemptions, d.oracle.preemptions)
@@ -151,6 +159,9 @@ func (d *duel) step() {
 		tokens += run.Tokens
 	}
 	agree(d, "the runs' total", tokens, b.Tokens())
+	if _, coming := d.fast.NextComing(); !coming && b.Decodes > 0 && d.fast.Quiet() > 1 {
+		d.coast(1+d.rng.IntN(d.fast.Quiet()-1), b, &got, &want)
+	}
 
 	if d.now += 1 + time.Duration(d.rng.IntN(9)); d.rng.IntN(400) == 0 {
 		d.crash()
@@ -161,6 +172,23 @@ func (d *duel) step() {
 	d.oracle.complete(d.now, gained, &want)
 	d.checkOutcome(&got, &want)
 	d.checkMemory()
+}
+
+// coast has the fast scheduler take some quiet steps at once, and the oracle one by one.
+func (d *duel) coast(steps int, b block.Batch, got *Outcome, want *report) {
+	const length = 4
+	start, gained := d.now, 0
+	for range steps {
+		each := 1 + d.rng.IntN(b.Width)
+		gained, d.now = gained+each, d.now+length
+		d.oracle.complete(d.now, each, want)
+		agree(d, "a transfer in a quiet step", d.oracle.reserve(), nil)
+		next := d.oracle.schedule(d.now, d.cutoff, want)
+		agree(d, "a quiet step", [2]int{b.Decodes, 0}, [2]int{next.Decodes, next.Chunks})
+	}
+	d.fast.Coast(start, length, steps, gained, got)
+	d.checkMemory()
+	d.coasted += steps
 }
 
 func (d *duel) crash() {
@@ -202,7 +230,7 @@ func (d *duel) checkOutcome(got *Outcome, want *report) {
 
 func TestSchedulerAgreesWithOracle(t *testing.T) {
 	const requests, mostSteps = 30, 20_000
-	var preempting, hitting, evicting int
+	var preempting, hitting, evicting, coasting int
 	for seed := range *cases {
 		d := newDuel(t, seed)
 		crowd := pick(d.rng, 1.0, 0.8, 0.3)
@@ -218,9 +246,10 @@ func TestSchedulerAgreesWithOracle(t *testing.T) {
 		}
 		agree(d, "the number of blocks left in use", d.fast.Memory().Used(), 0)
 		preempting, hitting, evicting = preempting+min(int(d.fast.Preemptions), 1), hitting+min(d.cached, 1), evicting+min(d.oracle.evictions, 1)
+		coasting += min(d.coasted, 1)
 	}
-	if min(preempting, hitting, evicting) < *cases/10 {
-		t.Errorf("of %d cases, only %d preempt, %d hit the cache and %d evict", *cases, preempting, hitting, evicting)
+	if min(preempting, hitting, evicting, coasting) < *cases/10 {
+		t.Errorf("of %d cases, only %d preempt, %d hit the cache, %d evict and %d coast", *cases, preempting, hitting, evicting, coasting)
 	}
 }
 

@@ -52,7 +52,7 @@ func (f *Forward) runDrafter(step *Step, whole *shape) {
 		}
 		if moe := f.plan.Stages[last].MoE; p.moe > 0 && moe > 0 {
 			if w.redrawn {
-				f.draws = f.view.draws(s.mode, 0, s.tokens, s.parts, f.draws[:0])
+				f.draws = f.view.draws(s.mode, 0, s.tokens, s.parts, 1+step.Repeats, f.draws[:0])
 			}
 			w.routed, w.experts = float64(p.Times*p.moe)/float64(moe), &p.experts
 			w.expertScale = f.expertScale(&p.experts, units.CeilDiv(s.tokens, s.parts))

@@ -52,6 +52,7 @@ type Step struct {
 	Runs         []gating.Run // every token, for exact routing; without them the step is pooled
 	LinkSlowdown float64      // 1 when the links are healthy and idle
 	Composed     bool         // the host composed it during the step before
+	Repeats      int          // how many more like it may follow; see [Forward.Repeat]
 }
 
 // Exact reports whether steps need their [Step.Runs].
@@ -60,6 +61,18 @@ func (f *Forward) Exact() bool { return f.experts != nil && f.experts.exact != n
 // Run returns the time that each pipeline stage spends on a step, and charges
 // it to the ranks' accounts. The slice is valid until the next call.
 func (f *Forward) Run(step *Step) []units.Micros {
+	if f.experts != nil {
+		f.followPopularity(step.Start)
+	}
+	if step.Repeats > 0 {
+		f.runHeld(step)
+	} else {
+		f.run(step)
+	}
+	return f.times
+}
+
+func (f *Forward) run(step *Step) {
 	clear(f.times)
 	s := f.shapeOf(step.Batches)
 	if f.experts != nil {
@@ -77,16 +90,19 @@ func (f *Forward) Run(step *Step) []units.Micros {
 	}
 	f.runDrafter(step, &s)
 	f.addOverheads(step, &s)
-	return f.times
+}
+
+// followPopularity takes up the shares that experts have at a time.
+func (f *Forward) followPopularity(now time.Duration) {
+	if epoch := f.experts.pool.popularity.Epoch(now); epoch != f.view.epoch {
+		f.Settle()
+		f.view = f.experts.view(epoch, f.view.placement, f.gpuSlowdown)
+	}
 }
 
 // route fills f.draws with the passes of a step.
 func (f *Forward) route(step *Step, s *shape) {
 	popularity := f.experts.pool.popularity
-	if epoch := popularity.Epoch(step.Start); epoch != f.view.epoch {
-		f.Settle()
-		f.view = f.experts.view(epoch, f.view.placement, f.gpuSlowdown)
-	}
 	if x := f.experts.exact; x != nil && len(step.Runs) > 0 {
 		f.draws = x.route(f.view, s.mode, step.Runs, s.tokens, s.parts, f.draws[:0])
 		for layer, counts := range x.stepCounts {
@@ -99,7 +115,7 @@ func (f *Forward) route(step *Step, s *shape) {
 			blend = min(int(f.blended), blends) // a remainder just under 1 can round up
 			f.blended -= float64(blend)
 		}
-		f.draws = f.view.draws(s.mode, blend, s.tokens, s.parts, f.draws[:0])
+		f.draws = f.view.draws(s.mode, blend, s.tokens, s.parts, 1+step.Repeats, f.draws[:0])
 		f.undrawn[0] += int64(s.tokens - s.promptTokens)
 		f.undrawn[1] += int64(s.promptTokens)
 	}

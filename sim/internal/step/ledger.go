@@ -12,21 +12,15 @@ import (
 // A ledger keeps a replica's accounts. A step only adds to sums that whole
 // groups of ranks share; [Forward.Settle] deals them out to the GPUs.
 type ledger struct {
-	// Busy is each stage's time inside steps.
-	Busy []units.Micros
-	// Path is what the time of the steps went on.
-	Path metrics.Path
-	// GPUs and Routing are up to date after [Forward.Settle].
-	GPUs    []GPUTally
-	Routing RoutingTally
+	*charges
+	// GPUs are up to date after [Forward.Settle].
+	GPUs []GPUTally
 	// Seen, if the caller provides it, also takes this replica's part of [Loads.Experts].
 	Seen [][]int64
 
-	pending   []metrics.Accounts // for each stage: what all its GPUs have spent
-	pendingDP []metrics.Accounts // for each stage and DP rank
-	uses      []use              // for each pass of the view, and stage
+	uses []use // for each pass of the view, and stage
+	held heldStep
 
-	undrawn  [2]int64  // decode and prefill tokens whose experts are not yet in the totals
 	unplaced [][]int64 // assignments that exact routing has made since the last settling
 	totals   *rand.Rand
 
@@ -61,10 +55,7 @@ type use struct {
 }
 
 func newLedger(plan *layout.Plan, experts *Experts, replica int) ledger {
-	l := ledger{
-		Busy: make([]units.Micros, plan.PP), GPUs: make([]GPUTally, plan.ReplicaGPUs()),
-		pending: make([]metrics.Accounts, plan.PP), pendingDP: make([]metrics.Accounts, plan.PP*plan.DP),
-	}
+	l := ledger{charges: newCharges(plan), GPUs: make([]GPUTally, plan.ReplicaGPUs())}
 	if experts != nil {
 		l.Routing.Waits, l.totals = make([]units.Micros, experts.layers), experts.pool.stream(replica)
 		l.unplaced = experts.unplaced
@@ -95,17 +86,25 @@ func (f *Forward) chargeExperts(w *stageWork, overhead, padding, links units.Mic
 		if !w.draft {
 			u.steps = d.weight
 		}
-		if f.Exact() && !w.redrawn {
+		switch at := d.id*f.plan.PP + w.stage; {
+		case f.Exact() && !w.redrawn:
 			f.settlePass(d.pass, w.stage, u)
-			continue
+		case f.held.holding:
+			f.held.uses = append(f.held.uses, placedUse{u, at})
+		default:
+			f.addUse(at, u, 1)
 		}
-		at := d.id*f.plan.PP + w.stage
-		if at >= len(f.uses) {
-			f.uses = append(f.uses, make([]use, at+1-len(f.uses))...)
-		}
-		sum := &f.uses[at]
-		sum.experts, sum.links, sum.steps = sum.experts+u.experts, sum.links+u.links, sum.steps+u.steps
 	}
+}
+
+func (l *ledger) addUse(at int, u use, times float64) {
+	if at >= len(l.uses) {
+		l.uses = append(l.uses, make([]use, at+1-len(l.uses))...)
+	}
+	sum := &l.uses[at]
+	sum.experts += times * u.experts
+	sum.links += times * u.links
+	sum.steps += times * u.steps
 }
 
 func (f *Forward) slowdown(gpu int) units.Micros {

@@ -63,7 +63,8 @@ type view struct {
 
 type point struct {
 	samples []*pass
-	uses    int
+	uses    int // by steps
+	turn    int // the sample last picked
 	steps   int // that fell in the coarse span that starts here
 }
 
@@ -76,14 +77,18 @@ func (v *view) point(m mode, blend, at int) *point {
 }
 
 // pick returns the next of a grid point's samples. Points that are used more get more.
-func (v *view) pick(m mode, blend, at int) *pass {
+func (v *view) pick(m mode, blend, at, steps int) *pass {
 	p := v.point(m, blend, at)
-	p.uses++
+	p.uses += steps
 	if n := len(p.samples); n < maxSamples && n*v.layers < enoughLayers && n*n*v.layers*v.timer.model.Experts < p.uses*sampleCost {
 		p.samples = append(p.samples, v.sample(m, blend, at, n))
 		return p.samples[n]
 	}
-	return p.samples[p.uses%len(p.samples)]
+	p.turn++
+	if p.turn == len(p.samples) {
+		p.turn = 0
+	}
+	return p.samples[p.turn]
 }
 
 func (v *view) sample(m mode, blend, at, number int) (p *pass) {
@@ -121,20 +126,20 @@ type draw struct {
 }
 
 // draws appends the two samples that a batch lies between. The batch runs in
-// equal parts, one after another.
-func (v *view) draws(m mode, blend, tokens, parts int, out []draw) []draw {
+// equal parts, one after another, and in so many steps.
+func (v *view) draws(m mode, blend, tokens, parts, steps int, out []draw) []draw {
 	size := max(tokens/parts, 1)
 	low, high := span(size, coarseBits)
 	coarse := v.point(m, blend, gridPoint(low))
-	coarse.steps++
-	v.steps++
+	coarse.steps += steps
+	v.steps += steps
 	if coarse.steps >= max(dwellSteps, v.steps/dwellShare) {
 		low, high = span(size, fineBits)
 	}
 	above := max(0, float64(tokens-low*parts)/float64(high-low))
-	out = append(out, draw{v.pick(m, blend, gridPoint(low)), float64(parts) - above})
+	out = append(out, draw{v.pick(m, blend, gridPoint(low), steps), float64(parts) - above})
 	if above > 0 {
-		out = append(out, draw{v.pick(m, blend, gridPoint(high)), above})
+		out = append(out, draw{v.pick(m, blend, gridPoint(high), steps), above})
 	}
 	return out
 }
