@@ -56,6 +56,9 @@ func (p Profile) ForExperts(plan *layout.Plan) Profile {
 	if r.EPLBStopsSharedOverlap && plan.EPLB && plan.AllToAll != collective.AllGather && plan.Model.SharedExperts > 0 {
 		p.OverlapSharedExperts = false
 	}
+	if plan.FFN > 0 { // no copy is on the sender's GPU
+		p.ExpertCopy = "even"
+	}
 	if r.CapFollowsBudget && plan.AllToAll == collective.DeepEPLL {
 		p.LowLatencyTokens = p.MaxBatchedTokens
 	}

@@ -136,10 +136,10 @@ func (s Scenario) ForLayout(origin, name string) (Scenario, []string, error) {
 	var useless []string
 	serve, prefill := spec.Layout.WithDefaults(), spec.Prefill.WithDefaults()
 	if !serve.WholeExperts() {
-		useless = append(useless, "layout.all2all", "layout.overlap")
+		useless = append(useless, "layout.all2all", "layout.overlap", "layout.single_batch_overlap")
 	}
 	if !prefill.WholeExperts() {
-		useless = append(useless, "prefill.all2all", "prefill.overlap")
+		useless = append(useless, "prefill.all2all", "prefill.overlap", "prefill.single_batch_overlap")
 	}
 	if !serve.WholeExperts() && !prefill.WholeExperts() {
 		useless = append(useless, "engine.low_latency_tokens", "engine.overlap_tokens", "engine.overlap_order")

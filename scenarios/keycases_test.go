@@ -133,11 +133,14 @@ func keyCases() []keyCase {
 }
 
 func layoutCases(table string) []keyCase {
-	dp, tp := table+"=dp4+ep", table+"=tp8"
+	dp, tp, ffn := table+"=dp4+ep", table+"=tp8", table+"=dp4+ffn2"
 	return []keyCase{
 		{table + ".tp", "2", dp}, {table + ".dp", "8", dp}, {table + ".ep", "2", dp}, {table + ".pp", "2", dp}, {table + ".dcp", "2", tp},
 		{table + ".replicas", "2", dp}, {table + ".all2all", "deepep-ht", dp}, {table + ".offload", "1GiB", dp},
 		{table + ".overlap", "true", dp + " " + table + ".all2all=deepep-ht"},
+		{table + ".single_batch_overlap", "true", dp + " " + table + ".all2all=deepep-ll"},
+		{table + ".pcp", "2", tp}, {table + ".dwdp", "2", table + "=4xtp1"},
+		{table + ".ffn", "4", ffn}, {table + ".ffn_gpu", "h20", ffn}, {table + ".micro_batches", "3", ffn},
 	}
 }
 

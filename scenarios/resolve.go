@@ -191,9 +191,9 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 	side.Balance.Map = ""
 	unbalanced := sim.Balance{CapacityFactor: side.Balance.CapacityFactor}
 	switch {
-	case given.EP <= 1:
+	case given.WithDefaults().EP <= 1:
 		side.Balance = unbalanced
-	case r.Spec.Layout.EP <= 1:
+	case r.Spec.Layout.WithDefaults().EP <= 1:
 		r.Config.Serve.Balance = unbalanced
 	}
 	if r.Scenario.Has("prefill.redundant_experts") {
@@ -276,7 +276,7 @@ func (r *Resolved) chooseLayouts() error {
 
 func (r *Resolved) chooseLayout(table string, side *sim.Side) error {
 	l := &side.Layout
-	if l.TP+l.DP+l.EP+l.PP == 0 {
+	if l.TP+l.DP+l.EP+l.PP+l.DWDP+l.FFN == 0 {
 		longest, err := r.Config.Longest()
 		if err != nil {
 			return err

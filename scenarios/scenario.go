@@ -134,7 +134,7 @@ func (one *setting) within(key string) bool {
 	return ok && (rest == "" || rest[0] == '.')
 }
 
-// WithLayout sets tp, dp, ep, pp, dcp and replicas from a layout's name, such
+// WithLayout sets the degrees of parallelism and the replicas from a layout's name, such
 // as "dp8+ep", or those of both sides from "2xtp4/dp8+ep".
 func (s Scenario) WithLayout(origin, name string) (Scenario, error) {
 	if prefill, decode, both := strings.Cut(name, sim.LayoutSeparator); both {
@@ -162,8 +162,16 @@ func (s Scenario) WithDegrees(origin, table string, l layout.Layout) Scenario {
 	if l.Replicas == 0 {
 		keys = keys[:len(keys)-1]
 	}
-	s = s.Without(keys...)
-	for i, degree := range []int{l.TP, l.DP, l.EP, l.PP, l.DCP, l.Replicas} {
+	s = s.Without(keys...).Without(table + ".ffn")
+	if l.FFN > 0 { // it decides ep, so that it can be changed alone
+		s, l.EP = s.With(origin, Setting{Key: table + ".ffn", Value: l.FFN}), 0
+	} else {
+		s = s.Without(keysIn(table, "ffn_gpu", "micro_batches")...)
+	}
+	if l.Replicas == l.DWDP { // likewise
+		l.Replicas = 0
+	}
+	for i, degree := range []int{l.TP, l.DP, l.EP, l.PP, l.DCP, l.PCP, l.DWDP, l.Replicas} {
 		if degree > 1 || i == 0 {
 			s = s.With(origin, Setting{Key: keys[i], Value: degree})
 		}
@@ -172,7 +180,7 @@ func (s Scenario) WithDegrees(origin, table string, l layout.Layout) Scenario {
 }
 
 func degreeKeys(table string) []string {
-	return keysIn(table, "tp", "dp", "ep", "pp", "dcp", "replicas")
+	return keysIn(table, "tp", "dp", "ep", "pp", "dcp", "pcp", "dwdp", "replicas")
 }
 
 func keysIn(table string, names ...string) []string {

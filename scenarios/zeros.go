@@ -20,7 +20,9 @@ func (r *Resolved) checkZeros() error {
 			}
 		}
 	}
-	refuse("1 means none of this kind", append(degreeKeys("layout"), degreeKeys("prefill")...)...)
+	for _, table := range []string{"layout", "prefill"} {
+		refuse("1 means none of this kind", append(degreeKeys(table), table+".micro_batches")...)
+	}
 	refuse(uniform, "skew.sigma", "skew.exponent", "skew.strength")
 	refuse("remove it for the default", strings.Fields(`skew.alpha skew.overloaded_above workload.burstiness workload.speedup balance.interval balance.window
 		cluster.sms cluster.gpus_per_node cluster.scale_up_bandwidth cluster.nic_bandwidth cluster.host_bandwidth`)...)

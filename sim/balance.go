@@ -112,7 +112,7 @@ func (b *Balance) check(plan *layout.Plan) error {
 // hierarchy returns the expert groups that EPLB keeps together, and the nodes
 // that it packs them on. A node here is a scale-up domain.
 func (b *Balance) hierarchy(plan *layout.Plan) (groups, nodes int) {
-	if b.Policy == "global" {
+	if b.Policy == "global" || plan.FFN > 0 { // no FFN GPU is nearer to a token than another
 		return 1, 1
 	}
 	return max(plan.Model.ExpertGroups, 1), plan.ExpertGroup.Domains

@@ -60,7 +60,7 @@ func (c Config) Without(cause Resource) (ideal Config, arises bool) {
 		c.changeSides(func(s *Side) { // for offloaded weights
 			s.GPU.HostBandwidth = max(s.GPU.HostBandwidth, 100*s.GPU.HBMBandwidth)
 		})
-		arises = c.Prefill != nil || c.Serve.Layout.ReplicaGPUs() > 1 || c.Serve.Layout.Offload > 0
+		arises = c.Prefill != nil || c.Serve.Layout.ReplicaGPUs() > 1 || c.Serve.Layout.Offload > 0 || c.Serve.Layout.DWDP > 1
 	case Host:
 		c.changeTerms((*calibration.Terms).RemoveHost)
 		arises = true

@@ -77,7 +77,7 @@ func meanMaxOverMean(layers [][]int64) *float64 {
 // gpuOf returns the first GPU of an EP rank that serves a MoE layer.
 func (s *side) gpuOf(layer, rank int) int {
 	stage := slices.IndexFunc(s.Plan.Stages, func(st layout.Stage) bool { return layer < st.FirstMoE+st.MoE })
-	return stage*s.Plan.Ranks() + rank*s.Plan.Slices()
+	return s.Plan.ExpertGPU(stage, rank)
 }
 
 func (s *simulation) addOverloaded(r *SkewResult, mean float64) {

@@ -56,7 +56,7 @@ func Layer(c Config, tokens int) (*LayerResult, error) {
 
 // usualSlowdown returns the faults that slowed a MoE layer of the first replica for most of the run.
 func (s *simulation) usualSlowdown(layer int) step.Slowdown {
-	slow := step.Slowdown{GPUs: slices.Repeat([]float64{1}, s.serving().Plan.Ranks())}
+	slow := step.Slowdown{GPUs: slices.Repeat([]float64{1}, s.serving().Plan.ExpertRanks())}
 	for _, f := range s.Faults {
 		lasted := min(s.now()-f.At.Std(), cmp.Or(f.For.Std(), s.now()))
 		if lasted <= s.now()/2 || f.Rank >= s.serving().Plan.ReplicaGPUs() {
@@ -85,13 +85,14 @@ func (d *deployment) layer(placement *skew.Placement, layer int, shares []float6
 	}
 	balanced := side.timer.Layer(placement, layer, evenCounts(m.Experts, assignments), 0, slow)
 
+	first := side.Plan.ExpertGPU(0, 0)
 	r := &LayerResult{
 		Layer: m.MoELayers()[layer], Tokens: timed.Tokens, Loads: counts,
 		MeanLoad: float64(assignments) / float64(m.Experts), MaxOverMean: gating.MaxOverMean(counts),
-		StragglerRank: timed.Straggler, OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
+		StragglerRank: first + timed.Straggler, OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
 		LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM,
 	}
-	if timed.Ranks[r.StragglerRank].ComputeBound {
+	if timed.Ranks[timed.Straggler].ComputeBound {
 		r.Regime = Compute
 	}
 	for expert, n := range counts {
@@ -100,7 +101,7 @@ func (d *deployment) layer(placement *skew.Placement, layer int, shares []float6
 		}
 	}
 	for rank, w := range timed.Ranks {
-		r.Ranks = append(r.Ranks, layerRank(rank, w, &timed))
+		r.Ranks = append(r.Ranks, layerRank(first+rank, w, &timed))
 	}
 	return r
 }

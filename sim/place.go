@@ -51,10 +51,24 @@ type Placement struct {
 	AttentionGroups [][]int `json:"attention_groups"`
 	ExpertGroups    [][]int `json:"expert_groups"`
 
+	// FetchGiB is what a DWDP rank fetches for each MoE layer. Its weights include two buffers of that size.
+	FetchGiB float64 `json:"fetch_gib_per_layer,omitempty"`
+	// FFN is set if the experts have GPUs of their own. The other sizes are then an attention GPU's.
+	FFN *FFNPlacement `json:"ffn,omitempty"`
+
 	Prefill *Placement `json:"prefill,omitempty"`
 
 	// Notes name what was ignored in the recordings and the map.
 	Notes []string `json:"-"`
+}
+
+// FFNPlacement is what each of a side's FFN GPUs holds.
+type FFNPlacement struct {
+	GPU        string  `json:"gpu"`
+	GPUs       int     `json:"gpus"`
+	WeightsGiB float64 `json:"weights_gib_per_gpu"`
+	RuntimeGiB float64 `json:"runtime_gib_per_gpu"`
+	HBMGiB     float64 `json:"hbm_gib_per_gpu"`
 }
 
 // Place says what each GPU holds and whether it fits, with batch figures for
@@ -105,13 +119,17 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 	p := &Placement{
 		Layout: plan.String(), GPU: s.GPU.Name, GPUs: plan.GPUs(),
 		TotalParams: m.TotalParams(), ActiveParams: m.ActiveParams(),
-		ExpertsPerRank: plan.ExpertsPerRank(), ExpertSlices: plan.Slices(),
+		ExpertsPerRank: plan.ExpertsKept(), ExpertSlices: plan.Slices(),
 		WeightsGiB: (plan.Fullest().Loaded - plan.Offload).GiB(), IdealWeightsGiB: plan.Fullest().IdealWeights.GiB(),
 		RuntimeGiB: b.Runtime.GiB(), KVGiB: max(b.KV, 0).GiB(), RequiredGiB: b.Required(longest).GiB(),
 		UsableGiB: b.Usable.GiB(), HBMGiB: s.GPU.HBM.GiB(), Fits: b.Fits(longest), Sum: b.Sum(longest),
-		Tokens: tokens, AttentionGroups: plan.Groups(plan.TP), ExpertGroups: plan.Groups(plan.Ranks()),
+		Tokens: tokens, AttentionGroups: plan.AttentionGroups(), ExpertGroups: plan.ExpertGroups(),
 	}
 	p.MoELayer.Total, p.MoELayer.Active = m.MoELayerParams()
+	p.FetchGiB = plan.FetchBytes().GiB()
+	if ffn := b.FFN; ffn != nil {
+		p.FFN = &FFNPlacement{plan.ExpertsGPU.Name, plan.FFN * plan.Replicas, ffn.Weights.GiB(), ffn.Runtime.GiB(), ffn.HBM.GiB()}
+	}
 	if f.given != nil {
 		p.Notes = f.given.Notes
 	}
@@ -132,7 +150,7 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 	if m.Experts > 0 {
 		assignments := float64(tokens) * float64(m.TopK)
 		p.AssignmentsPerExpert = assignments / float64(m.Experts)
-		p.LogicalDispatchBytes = int64(assignments * float64(plan.DispatchWidth()) * units.BF16.WeightBytes() / float64(plan.Ranks()))
+		p.LogicalDispatchBytes = int64(assignments * float64(plan.DispatchWidth()) * units.BF16.WeightBytes() / float64(plan.AttentionRanks()))
 		fabric := collective.New(s.GPU, f.Profile.Name, c.calibration().Collectives, collective.Scale{Latency: 1, Transfer: 1})
 		p.WireDispatchBytes = int64(step.WireBytes(plan, fabric, tokens))
 	}

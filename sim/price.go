@@ -12,12 +12,12 @@ const (
 // PriceSource says whose prices the deployment's GPUs have.
 func (c *Config) PriceSource() PriceSource {
 	source := UserPrice
-	for _, side := range []*Side{&c.Serve, c.Prefill} {
+	for _, side := range c.Sides() {
+		experts, _ := side.Layout.ExpertsOn(side.GPU) // one that is unknown has no price
 		switch {
-		case side == nil:
-		case side.GPU.PricePerHour == 0:
+		case side.GPU.PricePerHour == 0 || experts.PricePerHour == 0:
 			return ""
-		case side.GPU.HasPresetPrice():
+		case side.GPU.HasPresetPrice() || experts.HasPresetPrice():
 			source = CostModelPrice
 		}
 	}

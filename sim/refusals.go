@@ -65,11 +65,15 @@ func (s *Side) features(m *model.Model, role Role) features {
 		"pp=" + strconv.Itoa(l.PP), "dcp=" + strconv.Itoa(l.DCP), "moe_kernel=" + e.MoEKernel,
 	}
 	f.add(m.Latent(), "attention=latent")
-	f.add(l.EP > 1 && l.EP < l.Ranks(), "partial-ep")
+	f.add(l.EP > 1 && l.EP < l.ExpertRanks(), "partial-ep")
 	f.add(l.EP%deepEPNode == 0, "ep-multiple-of-8")
 	f.add(l.AllToAll == collective.DeepEPHT || l.AllToAll == layout.DeepEP && role != Decode, "high-throughput")
 	f.add(l.AllToAll == collective.DeepEPLL || l.AllToAll == layout.DeepEP && role != Prefill, "low-latency")
 	f.add(l.Overlap, "overlap")
+	f.add(l.SingleBatchOverlap, "single-batch-overlap")
+	f.add(l.PCP > 1, "pcp")
+	f.add(l.DWDP > 1, "dwdp")
+	f.add(l.FFN > 0, "ffn")
 	f.add(l.Offload > 0, "offload")
 	f.add(b.on(), "eplb="+string(b.EPLB))
 	f.add(b.Map != "", "map")

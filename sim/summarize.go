@@ -96,8 +96,9 @@ func (s *simulation) addCost(r *Result) {
 		b := &s.books.sides[i]
 		hours := b.gpus() * r.DurationS / 3600
 		r.GPUHours += hours
-		usd, kWh = usd+hours*b.GPU.PricePerHour, kWh+hours*b.GPU.PowerW/1000
-		priced, powered = priced && b.GPU.PricePerHour > 0, powered && b.GPU.PowerW > 0
+		price, watts := b.Plan.MeanPriceAndPower()
+		usd, kWh = usd+hours*price, kWh+hours*watts/1000
+		priced, powered = priced && price > 0, powered && watts > 0
 	}
 	r.OutputTokensPerSPerGPU = ratio(r.OutputTokens, 3600*r.GPUHours)
 	millions := float64(r.OutputTokens) / 1e6

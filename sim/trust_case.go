@@ -96,6 +96,10 @@ func (d *deployment) rareFeatures() (features []string) {
 	}
 	add("pipeline stages", func(s *side) bool { return s.Plan.PP > 1 })
 	add("decode context parallelism", func(s *side) bool { return s.Plan.DCP > 1 })
+	add("prefill context parallelism", func(s *side) bool { return s.Plan.PCP > 1 })
+	add("DWDP", func(s *side) bool { return s.Plan.DWDP > 1 })
+	add("attention-FFN disaggregation", func(s *side) bool { return s.Plan.FFN > 0 })
+	add("single-batch overlap", func(s *side) bool { return s.Plan.SingleBatchOverlap })
 	add("a draft method other than MTP", func(s *side) bool { return s.Plan.Drafter != nil && s.Profile.DraftMethod != model.MTP })
 	add("offloading", func(s *side) bool { return s.Plan.Offload > 0 })
 	add("micro-batch overlap", func(s *side) bool { return s.Plan.Overlap })

@@ -45,19 +45,19 @@ func (b *Batch) AddChunk(spans []Span, past, n int) {
 	}
 }
 
-// Half returns one of the batch's two micro-batches.
-func (b *Batch) Half() Batch {
-	half := Batch{
-		Decodes: units.CeilDiv(b.Decodes, 2), Width: b.Width, Keys: b.half(), Longest: b.Longest,
-		Chunks: units.CeilDiv(b.Chunks, 2), PromptTokens: units.CeilDiv(b.PromptTokens, 2), PastTokens: b.PastTokens / 2,
+// Part returns one of n equal parts of the batch.
+func (b *Batch) Part(n int) Batch {
+	part := Batch{
+		Decodes: units.CeilDiv(b.Decodes, n), Width: b.Width, Keys: b.part(n), Longest: b.Longest,
+		Chunks: units.CeilDiv(b.Chunks, n), PromptTokens: units.CeilDiv(b.PromptTokens, n), PastTokens: b.PastTokens / n,
 	}
 	for i := range b.Local {
-		half.Local[i] = b.Local[i].half()
+		part.Local[i] = b.Local[i].part(n)
 	}
-	return half
+	return part
 }
 
-func (k Keys) half() Keys { return Keys{k.Context / 2, k.Pairs / 2} }
+func (k Keys) part(n int) Keys { return Keys{k.Context / int64(n), k.Pairs / float64(n)} }
 
 // A Span limits the keys that a query attends to.
 //

@@ -49,6 +49,8 @@ type Kernels struct {
 	// decodes or chunks. Both are nil for a block that keeps neither.
 	Decode  func(*Batch) (work, links units.Micros)
 	Prefill func(*Batch) units.Micros
+	// PrefillLinks, if set, times the collectives that only a batch's chunks need.
+	PrefillLinks func(*Batch) units.Micros
 }
 
 // addSmall adds some small kernels, each of which the host also launches.

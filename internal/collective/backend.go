@@ -14,6 +14,7 @@ const (
 	DeepEPV2  Backend = "deepep-v2"     // as DeepEPHT, but quick to start, and fit for CUDA graphs
 	MoRI      Backend = "mori"          // likewise, on AMD's GPUs
 	MegaMoE   Backend = "mega-moe"      // one kernel that sends, multiplies and returns, inside one domain
+	M2N       Backend = "m2n"           // from attention GPUs to FFN GPUs, with one copy for each expert
 )
 
 // Traits are how a backend moves tokens in some group.
@@ -30,7 +31,7 @@ func (b Backend) Traits(g topology.Group) Traits {
 	switch b {
 	case DeepEPHT:
 		return Traits{Forwarded: true, SMs: 20} // the engines' default
-	case DeepEPLL:
+	case DeepEPLL, M2N:
 		return Traits{PerExpert: true}
 	case OneSided:
 		return Traits{OneDomain: true}
@@ -54,7 +55,7 @@ func (b Backend) Variant(g topology.Group) string {
 		return "deepep-ht network"
 	case g.Domains > 1:
 		return "deepep-ll network"
-	case b == DeepEPV2 || b == MoRI:
+	case b == DeepEPV2 || b == MoRI || b == M2N:
 		return string(DeepEPLL)
 	case b == MegaMoE:
 		return string(OneSided)

@@ -62,6 +62,6 @@ func TestSeats(t *testing.T) {
 
 func ExampleParse() {
 	l, _ := layout.Parse("tp2xdp4+ep")
-	fmt.Println(l.GPUs(), "GPUs, with attention in", l.Groups(l.TP))
+	fmt.Println(l.GPUs(), "GPUs, with attention in", l.AttentionGroups())
 	// Output: 8 GPUs, with attention in [[0 1] [2 3] [4 5] [6 7]]
 }

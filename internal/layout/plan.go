@@ -9,7 +9,7 @@ import (
 	"moesim/units"
 )
 
-// A Plan is a legal layout of one model on one kind of GPU.
+// A Plan is a legal layout of one model on some GPUs.
 type Plan struct {
 	Layout
 	Model   model.Model
@@ -21,10 +21,13 @@ type Plan struct {
 	Drafter *block.Drafter // on the last stage; nil without speculation
 	Routed  block.Routed   // the block that has the routed experts; nil if there is none
 
+	// ExpertsGPU is the kind of GPU that runs the routed experts: GPU, unless FFN GPUs are of another.
+	ExpertsGPU topology.GPU
+
 	gathered int // see [block.Split]
 
 	// The links that a replica's groups span. Replicas never straddle a domain
-	// that they fit in, so the first stands for all.
+	// that they fit in, so the first stands for all. ExpertGroup has all the GPUs that exchange tokens.
 	AttentionGroup, ExpertGroup topology.Group
 }
 
@@ -38,6 +41,7 @@ type Stage struct {
 	Weights      units.Bytes // on the fullest GPU, with scales and unquantised parts
 	Loaded       units.Bytes // Weights, with the copies and the padding that the engine adds
 	IdealWeights units.Bytes // the same parameters, all at the headline precision
+	FFNWeights   units.Bytes // loaded on the fullest FFN GPU, if there are any; the three above are then an attention GPU's
 }
 
 // Extras are the weights that a deployment holds beside the model's own.
@@ -61,6 +65,12 @@ func New(l Layout, m model.Model, gpu topology.GPU, extras Extras) (*Plan, error
 		return nil, problem
 	}
 	p.AttentionGroup, p.ExpertGroup = p.widest(p.TP), p.widest(p.Ranks())
+	if problem := p.chooseExpertsGPU(); problem != nil {
+		return nil, problem
+	}
+	if problem := p.divideContext(); problem != nil {
+		return nil, problem
+	}
 	if problem := p.check(); problem != nil {
 		return nil, problem
 	}
@@ -86,7 +96,7 @@ func (p *Plan) widest(n int) topology.Group {
 	return widest
 }
 
-// ExpertsPerRank returns the experts of a layer, whole or sliced, on the fullest GPU.
+// ExpertsPerRank returns the experts of a layer, whole or sliced, that the fullest GPU runs.
 func (p *Plan) ExpertsPerRank() int { return units.CeilDiv(p.Slots, p.EP) }
 
 // Split returns how the layout divides each block.
@@ -129,6 +139,7 @@ type weights struct {
 	params int64
 	bytes  units.Bytes
 	added  units.Bytes // on loading
+	ffn    units.Bytes // on an FFN GPU, which the others leave out
 }
 
 func (w *weights) add(copies int, matrices ...block.Matrix) {
@@ -141,11 +152,17 @@ func (p *Plan) addBlocks(w *weights, groups []block.Group) {
 		f := g.Footprint(p.Split())
 		w.add(g.Count, f.Matrices...)
 		w.added += units.Bytes(g.Count) * f.Derived
-		if routed, ok := g.Block.(block.Routed); ok {
-			experts, expert := g.Count*p.ExpertsPerRank(), routed.Expert(p.Slices())
-			w.add(experts, expert...)
-			w.added += units.Bytes(experts) * padding(expert)
+		routed, ok := g.Block.(block.Routed)
+		if !ok {
+			continue
 		}
+		experts, expert := g.Count*p.ExpertsKept(), routed.Expert(p.Slices())
+		if p.FFN > 0 {
+			w.ffn += units.Bytes(experts) * (block.Bytes(expert...) + padding(expert))
+			continue
+		}
+		w.add(experts, expert...)
+		w.added += units.Bytes(experts) * padding(expert)
 	}
 }
 
@@ -194,7 +211,7 @@ func (p *Plan) splitLayers() []Stage {
 			p.addBlocks(&w, s.DraftBlocks)
 		}
 		s.Weights, s.IdealWeights = w.bytes, units.Bytes(w.params*int64(m.Weights.Bits())/8)
-		s.Loaded = w.bytes + w.added
+		s.Loaded, s.FFNWeights = w.bytes+w.added+fetchBuffers*p.FetchBytes(), w.ffn
 		stages[i] = s
 		first, firstMoE = first+s.Layers, firstMoE+s.MoE
 	}

@@ -15,7 +15,9 @@ const (
 
 // check returns the first rule that the plan breaks.
 func (p *Plan) check() *input.Problem {
-	for _, rule := range []func() *input.Problem{p.checkExperts, p.checkBlocks, p.checkDrafter, p.checkBackend} {
+	for _, rule := range []func() *input.Problem{
+		p.checkDWDP, p.checkFFN, p.checkExperts, p.checkBlocks, p.checkDrafter, p.checkBackend, p.checkSingleBatchOverlap,
+	} {
 		if problem := rule(); problem != nil {
 			return problem
 		}
@@ -27,6 +29,9 @@ func (p *Plan) checkSize() *input.Problem {
 	switch {
 	case float64(p.TP)*float64(p.DP)*float64(p.PP) > MaxReplicaGPUs:
 		return input.Problemf("layout.dp", "tp x dp x pp is above the limit of %d GPUs in a replica", MaxReplicaGPUs).
+			Try("use more replicas")
+	case p.FFN > MaxReplicaGPUs-p.AttentionRanks():
+		return input.Problemf("layout.ffn", "with its FFN GPUs a replica is above the limit of %d GPUs", MaxReplicaGPUs).
 			Try("use more replicas")
 	case p.Replicas > MaxGPUs/p.ReplicaGPUs():
 		return input.Problemf("layout.replicas", "%d replicas are above the limit of %d GPUs", p.Replicas, MaxGPUs)
@@ -48,7 +53,7 @@ func (p *Plan) checkExperts() *input.Problem {
 	case experts == 0 && p.DP > 1:
 		return input.Problemf("layout.dp", "the DP ranks of a dense model share nothing").
 			Try("use replicas, like %dxtp%d", p.DP*p.Replicas, p.TP)
-	case p.Ranks()%p.EP != 0:
+	case p.ExpertRanks()%p.EP != 0:
 		return input.Problemf("layout.ep", "ep must divide tp x dp, and %d does not divide %d", p.EP, p.Ranks())
 	case p.Slots > (1+maxSpareExperts)*experts:
 		return input.Problemf("balance.redundant_experts", "%d is above the limit of %d times the model's %d experts",
@@ -87,6 +92,11 @@ func (p *Plan) checkBackend() *input.Problem {
 	const key = "layout.all2all"
 	traits := p.AllToAll.Traits(p.ExpertGroup)
 	switch {
+	case p.FFN > 0: // checkFFN has the rules
+		return nil
+	case p.AllToAll == collective.M2N:
+		return input.Problemf(key, "m2n carries tokens to FFN GPUs, and %s has none", p.Layout).
+			Try("remove the key, or use a layout like dp12+ffn4")
 	case p.AllToAll == collective.AllGather && p.Overlap:
 		return input.Problemf("layout.overlap", "two micro-batches need an all-to-all to hide").
 			Try(`use a dp+ep layout with all2all = "deepep"`)
@@ -110,6 +120,19 @@ func (p *Plan) checkBackend() *input.Problem {
 		return p.CheckEvenSlots(string(p.AllToAll))
 	}
 	return p.CheckEvenSlots("DeepEP")
+}
+
+func (p *Plan) checkSingleBatchOverlap() *input.Problem {
+	const key = "layout.single_batch_overlap"
+	switch {
+	case !p.SingleBatchOverlap:
+	case p.AllToAll != collective.DeepEPLL && p.AllToAll != DeepEP:
+		return input.Problemf(key, "only DeepEP's low-latency combine can start before the experts end").
+			Try(`use a dp+ep layout with all2all = "deepep-ll" or "deepep"`)
+	case p.Overlap:
+		return input.Problemf(key, "it is for a single batch, and overlap makes two").Try("remove one of them")
+	}
+	return nil
 }
 
 // CheckEvenSlots returns a problem unless every EP rank holds as many experts

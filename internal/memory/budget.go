@@ -34,6 +34,8 @@ type Budget struct {
 	StateBytes units.Bytes // for each request
 	DraftBytes units.Bytes // the part of that which holds the states after draft tokens
 	windows    []window
+
+	FFN *FFNBudget // nil unless the experts have GPUs of their own
 }
 
 // A window is cache that a request keeps for its last tokens only.
@@ -57,6 +59,7 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 			tightest = b
 		}
 	}
+	tightest.FFN = newFFNBudget(plan, p)
 	return tightest
 }
 
@@ -79,7 +82,7 @@ func (b *Budget) divide(plan *layout.Plan, p *engine.Profile) {
 	hbm := plan.GPU.HBM
 	share := func(fraction float64, of units.Bytes) units.Bytes { return units.Bytes(fraction * float64(of)) }
 	fixed := driverBytes
-	if plan.ReplicaGPUs() > 1 {
+	if plan.ReplicaGPUs() > 1 || plan.DWDP > 1 {
 		fixed += collectiveBytes
 	}
 	b.Runtime = fixed + workingBytes(plan, p)
@@ -183,7 +186,7 @@ func (b *Budget) Required(tokens int) units.Bytes {
 }
 
 // Fits reports whether one request of the given length can be served.
-func (b *Budget) Fits(tokens int) bool { return b.Required(tokens) <= b.Usable }
+func (b *Budget) Fits(tokens int) bool { return b.Required(tokens) <= b.Usable && b.FFN.fits() }
 
 // Sum spells out the comparison behind [Budget.Fits].
 func (b *Budget) Sum(tokens int) string {
@@ -192,8 +195,8 @@ func (b *Budget) Sum(tokens int) string {
 	if b.Reserve > 0 {
 		parts = fmt.Sprintf("reserve %.2f", b.Reserve.GiB())
 	}
-	return fmt.Sprintf("weights %.2f + %s = %.2f GiB a GPU, of %.2f GiB usable",
-		b.Weights.GiB(), parts, b.Required(tokens).GiB(), b.Usable.GiB())
+	return fmt.Sprintf("weights %.2f + %s = %.2f GiB a GPU, of %.2f GiB usable%s",
+		b.Weights.GiB(), parts, b.Required(tokens).GiB(), b.Usable.GiB(), b.FFN.sum())
 }
 
 // tokenBytes is the unit in which capacity is counted: a token in the layers

@@ -128,7 +128,7 @@ func (r *Role) moveTime(from, to *skew.Placement) (total units.Micros, moved uni
 	plan, fabric, size := r.Plan, r.Timer.Fabric(), r.Plan.ExpertBytes()
 	latency := fabric.Send(plan.ExpertGroup, 0)
 	copyTime := func(source, target int) units.Micros {
-		low, high := min(source, target)*plan.Slices(), max(source, target)*plan.Slices()
+		low, high := plan.ExpertGPU(0, min(source, target)), plan.ExpertGPU(0, max(source, target))
 		return fabric.Bandwidth(plan.GPU.Group(low, 2, high-low)).Transfer(size)
 	}
 	sending, receiving := make([]units.Micros, plan.EP), make([]units.Micros, plan.EP)

@@ -50,6 +50,9 @@ func (set *blockSet) addAttention(b *block.Batch, c *block.Cost) {
 			work := k.count * k.Prefill(b)
 			c.Attention += work
 			c.ComputeBound += work
+			if k.PrefillLinks != nil {
+				c.Links += k.count * k.PrefillLinks(b)
+			}
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (t *Timer) addDrafter(d *block.Drafter) {
 		p := draftPass{Pass: pass, blocks: len(t.stages)}
 		for _, layer := range pass.Layers {
 			if routed := layer.Routed(); routed != nil {
-				p.experts = routed.ExpertKernel(t.device)
+				p.experts = routed.ExpertKernel(t.expertsDevice)
 				p.moe++
 			}
 		}

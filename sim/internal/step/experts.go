@@ -3,6 +3,7 @@ package step
 import (
 	"slices"
 
+	"moesim/internal/layout"
 	"moesim/internal/metrics"
 	"moesim/skew"
 	"moesim/units"
@@ -64,7 +65,9 @@ func (e *Experts) view(epoch int, placement *skew.Placement, gpuSlowdown []float
 	v := &view{Experts: e, epoch: epoch, placement: placement, slowdown: slices.Repeat([]units.Micros{1}, plan.PP*plan.EP)}
 	v.laggards = slices.Repeat([]float64{float64(plan.Slices())}, len(v.slowdown))
 	for gpu, factor := range gpuSlowdown {
-		switch ep, factor := gpu/plan.Slices(), units.Micros(factor); {
+		seat := plan.Seat(gpu)
+		switch ep, factor := seat.Stage*plan.EP+seat.EP, units.Micros(factor); {
+		case seat.EP == layout.None:
 		case factor > v.slowdown[ep]:
 			v.slowdown[ep], v.laggards[ep] = factor, 1
 		case factor == v.slowdown[ep] && factor > 1:

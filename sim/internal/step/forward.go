@@ -7,6 +7,7 @@ import (
 	"moesim/internal/collective"
 	"moesim/internal/gating"
 	"moesim/internal/kernel"
+	"moesim/internal/layout"
 	"moesim/internal/metrics"
 	"moesim/skew"
 	"moesim/units"
@@ -33,6 +34,7 @@ type Forward struct {
 	times  []units.Micros
 	draws  []draw
 	drafts []block.Batch
+	parts  stageParts
 }
 
 // NewForward returns a replica's runner. experts is nil for a dense model.
@@ -154,8 +156,8 @@ func (w *stageWork) sampled(b *block.Batch) int {
 	return b.Decodes*b.Width + b.Chunks
 }
 
-// runStage is the timeline of one stage: the slowest DP rank's own work, then
-// the slowest experts, then whatever communication nothing hides.
+// runStage is the timeline of one stage: the slowest DP rank's own work and
+// the routed experts, as its schedule joins them.
 func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w *stageWork) {
 	slowLinks, layers := units.Micros(step.LinkSlowdown), units.Micros(w.times)
 	var slowest block.Cost
@@ -191,7 +193,7 @@ func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w *stage
 		total, path.DPImbalance = total-path.DPImbalance, 0
 	}
 	if w.routed > 0 {
-		total += f.runExperts(s, w, &slowest, slowLinks, &path)
+		total = f.runExperts(s, w, total, &slowest, slowLinks, &path)
 	}
 	// Without a graph, the GPU can go no faster than the host launches its kernels.
 	f.times[w.stage] += total
@@ -207,9 +209,9 @@ func (f *Forward) runStage(step *Step, batches []block.Batch, s *shape, w *stage
 	f.Path.Add(&path, counted)
 }
 
-// runExperts returns the time of a stage's dispatches, routed experts and
-// combines. beside is the work of the slowest DP rank, and path takes the causes.
-func (f *Forward) runExperts(s *shape, w *stageWork, beside *block.Cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
+// runExperts returns the time of a stage with its dispatches, routed experts and combines. own is
+// its time without them, and beside the work of the slowest DP rank. path has the causes of own, and takes the rest.
+func (f *Forward) runExperts(s *shape, w *stageWork, own units.Micros, beside *block.Cost, slowLinks units.Micros, path *metrics.Path) units.Micros {
 	var load stageLoad
 	for _, d := range f.draws {
 		load.add(&d.stages[w.stage], d.weight*w.routed)
@@ -222,34 +224,39 @@ func (f *Forward) runExperts(s *shape, w *stageWork, beside *block.Cost, slowLin
 		padding += (load.experts - load.slow) * max(f.evenExperts(s.routed, s.parts)/f.evenExperts(s.tokens, s.parts)-1, 0)
 	}
 
-	// common is communication that every rank takes part in alike, and exposed
-	// the share of all communication that computation does not hide.
 	out, back := f.gather(s.handed)
-	common, exposed := calls*(out+back), slowLinks
-	var unequal units.Micros // the part of common that comes from the busiest sender
+	common := calls * (out + back) // communication that every rank takes part in alike
+	var unequal units.Micros       // the part of common that comes from the busiest sender
+	x := &f.exchanges[s.mode]
 	if f.allToAll() {
-		x := &f.exchanges[s.mode]
 		if uneven := float64(s.most*f.plan.DP) / float64(s.tokens); uneven > 1 && !f.EvenBatches {
 			scale := uneven / float64(calls)
 			busiest := collective.Traffic{Copies: scale * load.sent.Copies, Remote: scale * load.sent.Remote}
 			unequal = max(0, calls*(x.Dispatch(busiest)+x.Combine(busiest))-load.links)
 			common = unequal
 		}
-		links := (load.links + common) * slowLinks
-		exposed *= 1 - f.hidden(s, links-calls*x.Latency(), load.experts+overhead, beside)/links
 	}
-	f.chargeExperts(w, overhead, padding, common*exposed, float64(exposed))
+	f.parts = stageParts{
+		own: own, beside: *beside, experts: load.experts + overhead, padding: padding, links: (load.links + common) * slowLinks,
+		exchange: x, calls: calls, layers: w.routed * float64(f.plan.Stages[w.stage].MoE), microBatches: s.microBatches, slowLinks: slowLinks,
+	}
+	on := f.schedule.expose(&f.parts)
+	exposed, charged := slowLinks*on.links, slowLinks*on.charged
+	f.chargeExperts(w, overhead, padding, common*charged+on.stall, float64(charged))
 
-	links := (load.links + common) * exposed
+	links := (load.links+common)*exposed + on.stall
 	healthy := load.experts - load.slow
 	behind := load.skew / (healthy + load.links) // the share of the routed time that skew adds
-	path.SlowRank += load.slow
+	if on.own < 1 {
+		path.Add(path, on.own-1)
+	}
+	path.SlowRank += on.experts * load.slow
 	path.DPImbalance += unequal * exposed
-	path.Skew += behind * (healthy + load.links*exposed)
+	path.Skew += behind * (on.experts*healthy + load.links*exposed)
 	path.Links += links - (unequal+behind*load.links)*exposed
-	path.Compute += (1 - behind) * load.computeBound
-	path.HBM += (1-behind)*(healthy-load.computeBound) + overhead + padding
-	return load.experts + overhead + padding + links
+	path.Compute += on.experts * (1 - behind) * load.computeBound
+	path.HBM += on.experts * ((1-behind)*(healthy-load.computeBound) + overhead + padding)
+	return on.own*own + (on.experts*(load.experts+overhead+padding) + links)
 }
 
 // addOverheads adds what surrounds the layers: the hand-over between stages,
@@ -316,8 +323,10 @@ func (f *Forward) Slow(gpuSlowdown []float64) {
 	if gpuSlowdown != nil {
 		f.dpSlowdown = make([]units.Micros, f.plan.PP*f.plan.DP)
 		for gpu, factor := range gpuSlowdown {
-			slowest := &f.dpSlowdown[gpu/f.plan.TP]
-			*slowest = max(*slowest, units.Micros(factor))
+			if seat := f.plan.Seat(gpu); seat.DP != layout.None {
+				slowest := &f.dpSlowdown[seat.Stage*f.plan.DP+seat.DP]
+				*slowest = max(*slowest, units.Micros(factor))
+			}
 		}
 	}
 	if f.experts != nil {

@@ -99,10 +99,11 @@ func (e *expertLayer) send(m mode, placement *skew.Placement, tokens int64, coun
 		}
 	}
 	e.sent = collective.Traffic{}
+	senders := float64(e.plan.AttentionRanks())
 	for rank := range e.ranks {
 		in := e.inbound(x, rank)
-		e.sent.Copies += in.Copies / float64(len(e.ranks))
-		e.sent.Remote += in.Remote / float64(len(e.ranks))
+		e.sent.Copies += in.Copies / senders
+		e.sent.Remote += in.Remote / senders
 	}
 	for rank := range e.ranks {
 		w := &e.ranks[rank]
@@ -135,7 +136,7 @@ func (e *expertLayer) fuseTransfers(x *exchange) {
 type Layer struct {
 	Tokens int
 	Time   units.Micros
-	Ranks  []LayerRank // one for each GPU of the expert group
+	Ranks  []LayerRank // one for each GPU that holds experts
 	// Straggler is the GPU whose experts take longest. It never waits.
 	Straggler int
 }
@@ -149,7 +150,7 @@ type LayerRank struct {
 
 // Slowdown is how many times longer a faulty expert group takes. The zero value is a sound one.
 type Slowdown struct {
-	GPUs  []float64 // to compute, for each GPU
+	GPUs  []float64 // to compute, for each GPU that holds experts
 	Links float64
 }
 
@@ -184,10 +185,10 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 // describe returns the layer last loaded, for each GPU. slowdown, if given, is by GPU.
 func (e *expertLayer) describe(handed int, slowdown []float64) Layer {
 	out, back := e.gather(handed)
-	l := Layer{Tokens: handed, Ranks: make([]LayerRank, e.plan.Ranks())}
+	l := Layer{Tokens: handed, Ranks: make([]LayerRank, e.plan.ExpertRanks())}
 	var slowest LayerRank
 	for gpu := range l.Ranks {
-		w := &e.ranks[e.plan.Seat(gpu).EP]
+		w := &e.ranks[gpu/e.plan.Slices()]
 		r := LayerRank{w.rows, w.dispatch + out, w.experts, w.combine + back, e.expertKernel.ComputeBound(w.hit, w.paddedRows)}
 		if slowdown != nil {
 			r.Experts *= units.Micros(slowdown[gpu])

@@ -117,7 +117,14 @@ func (f *Forward) slowdown(gpu int) units.Micros {
 // Settle brings the tallies up to date.
 func (f *Forward) Settle() {
 	for gpu := range f.GPUs {
-		own, common := f.pendingDP[gpu/f.plan.TP], &f.pending[gpu/f.plan.Ranks()]
+		seat := f.plan.Seat(gpu)
+		own, common := metrics.Accounts{}, f.pending[seat.Stage]
+		if seat.DP != layout.None {
+			own = f.pendingDP[seat.Stage*f.plan.DP+seat.DP]
+		}
+		if seat.EP == layout.None { // these two are the routed experts'
+			common[metrics.Experts], common[metrics.Padding] = 0, 0
+		}
 		for account := range own {
 			if metrics.Account(account) != metrics.Communication {
 				own[account] *= f.slowdown(gpu)
@@ -164,8 +171,8 @@ func (l *Loads) Clear() {
 
 func (f *Forward) settlePass(p *pass, stage int, u use) {
 	slices := f.plan.Slices()
-	for rank := range f.plan.Ranks() {
-		gpu, ep := stage*f.plan.Ranks()+rank, stage*f.plan.EP+rank/slices
+	for rank := range f.plan.ExpertRanks() {
+		gpu, ep := f.plan.ExpertGPU(stage, 0)+rank, stage*f.plan.EP+rank/slices
 		load, tally := &p.ranks[ep], &f.GPUs[gpu]
 		tally.Time[metrics.Experts] += units.Micros(u.experts) * load.experts * f.slowdown(gpu)
 		tally.Time[metrics.Communication] += units.Micros(u.links) * load.links
@@ -212,7 +219,7 @@ func (f *Forward) placeTotals() {
 				}
 				f.experts.Loads.Ranks[layer][rank] += rows
 				for slice := range slices {
-					f.GPUs[stage*f.plan.Ranks()+rank*slices+slice].Assignments += rows
+					f.GPUs[f.plan.ExpertGPU(stage, rank)+slice].Assignments += rows
 				}
 			}
 			metrics.AddCounts(f.experts.Loads.Experts[layer], counts)

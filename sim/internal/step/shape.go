@@ -21,12 +21,12 @@ type shape struct {
 	handed int  // all ranks' tokens, with padding and dummies
 	routed int  // of those, the ones that cost the experts time
 	mode   mode
-	halves int // micro-batches
-	parts  int // micro-batches, times the slices that a token cap forces
+
+	microBatches int
+	parts        int // micro-batches, times the slices that a token cap forces
 }
 
 func (t *Timer) shapeOf(batches []block.Batch) (s shape) {
-	s.halves = 1
 	least := batches[0].Tokens()
 	for i := range batches {
 		b := &batches[i]
@@ -47,22 +47,20 @@ func (t *Timer) shapeOf(batches []block.Batch) (s shape) {
 	backend := t.exchanges[s.mode].backend
 	// In high-throughput mode the host waits for each layer's counts, so nothing can be captured.
 	s.graph = s.most <= captured && backend != collective.DeepEPHT
-	if t.plan.Overlap && least >= threshold && s.most > 1 {
-		s.halves = 2
-	}
+	s.microBatches = min(t.schedule.microBatches(least >= threshold), max(s.most, 1))
 	switch {
 	case s.graph && p.DPPadding:
 		s.padTo = p.GraphTokens(s.most)
-	case s.halves > 1 && p.DPPadding && threshold > 0:
+	case s.microBatches > 1 && p.DPPadding && threshold > 0:
 		s.padTo = s.most
 	}
 	for i := range batches {
 		s.handed += t.padded(&s, &batches[i])
 	}
 	s.routed = t.routedTokens(&s, batches)
-	s.parts = s.halves
+	s.parts = s.microBatches
 	if backend == collective.DeepEPLL {
-		s.parts *= units.CeilDiv(t.device.RoutedTokens(s.half(s.most)), p.LowLatencyTokens)
+		s.parts *= units.CeilDiv(t.device.RoutedTokens(s.micro(s.most)), p.LowLatencyTokens)
 	}
 	return s
 }
@@ -104,25 +102,25 @@ func (t *Timer) padded(s *shape, b *block.Batch) int {
 // local fills an empty c with what a DP rank does on its own in one stage, and
 // returns the further time that it spends on padding.
 func (t *Timer) local(stage int, s *shape, b *block.Batch, c *block.Cost) (padding units.Micros) {
-	padded := t.tokenCost(stage, s.half(t.padded(s, b)))
+	padded := t.tokenCost(stage, s.micro(t.padded(s, b)))
 	if tokens := b.Tokens(); tokens > 0 {
-		*c = *t.tokenCost(stage, s.half(tokens))
+		*c = *t.tokenCost(stage, s.micro(tokens))
 	}
 	padding, c.Links = max(0, padded.Work()-c.Work()), padded.Links
-	if s.halves == 1 {
+	if s.microBatches == 1 {
 		t.stages[stage].addAttention(b, c)
 		return padding
 	}
-	t.halfBatch = b.Half()
-	t.stages[stage].addAttention(&t.halfBatch, c)
-	c.Add(c, 1)
-	return 2 * padding
+	t.microBatch = b.Part(s.microBatches)
+	t.stages[stage].addAttention(&t.microBatch, c)
+	c.Add(c, units.Micros(s.microBatches-1))
+	return units.Micros(s.microBatches) * padding
 }
 
-// half returns one micro-batch's part of some tokens. It avoids a division, as every rank needs it in every step.
-func (s *shape) half(tokens int) int {
-	if s.halves == 1 {
+// micro returns one micro-batch's part of some tokens. It avoids a division, as every rank needs it in every step.
+func (s *shape) micro(tokens int) int {
+	if s.microBatches == 1 {
 		return tokens
 	}
-	return units.CeilDiv(tokens, 2)
+	return units.CeilDiv(tokens, s.microBatches)
 }

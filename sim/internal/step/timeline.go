@@ -1,6 +1,8 @@
 package step
 
 import (
+	"slices"
+
 	"moesim/internal/block"
 	"moesim/units"
 )
@@ -16,6 +18,7 @@ const (
 	Dispatch   Phase = "dispatch"
 	GEMMs      Phase = "gemms" // routed and shared experts, or a dense MLP
 	Combine    Phase = "combine"
+	Fetch      Phase = "fetch" // waiting for other GPUs' experts to arrive, under DWDP
 )
 
 // A Span is one GPU's time in one phase, from the start of its stage's step.
@@ -25,63 +28,97 @@ type Span struct {
 	Start, Length units.Micros
 }
 
-// Timeline lays out the step that was just run, layer by layer, as if nothing
-// overlapped. Its routing is drawn afresh for the step's tokens, unless the
-// step's own is at hand.
+// Timeline lays out the step that was just run, layer by layer, as its schedule
+// would. Two-batch overlap is drawn as one batch. Its routing is drawn afresh for
+// the step's tokens, unless the step's own is at hand.
 func (f *Forward) Timeline(step *Step, visit func(Span)) {
-	s := f.shapeOf(step.Batches)
-	s.halves = 1
-	ranks := f.plan.Ranks()
+	t := timeline{Forward: f, step: step, shape: f.shapeOf(step.Batches), visit: visit}
 	for stage, st := range f.plan.Stages {
-		clocks, moe := make([]units.Micros, ranks), st.FirstMoE
-		for index := st.First; index < st.First+st.Layers; index++ {
-			spend := func(rank int, phase Phase, t units.Micros) {
-				if t > 1e-6 {
-					visit(Span{stage*ranks + rank, index, phase, clocks[rank], t})
-					clocks[rank] += t
-				}
-			}
-			layer := f.plan.Stack.Layers[index]
-			one := f.newBlockSet(block.Groups(layer))
-			var arrived units.Micros
-			for rank := range ranks {
-				b, slow := &step.Batches[rank/f.plan.TP], f.slowdown(stage*ranks+rank)
-				c := f.layersCost(&one, f.padded(&s, b))
-				one.addAttention(b, &c)
-				spend(rank, Attention, c.Attention*slow)
-				spend(rank, Collective, c.Links*units.Micros(step.LinkSlowdown))
-				spend(rank, GEMMs, (c.MLP+c.Shared)*slow)
-				arrived = max(arrived, clocks[rank])
-			}
+		t.stage, t.moe, t.clocks = stage, st.FirstMoE, make([]units.Micros, f.plan.Ranks())
+		for t.layer = st.First; t.layer < st.First+st.Layers; t.layer++ {
+			layer := f.plan.Stack.Layers[t.layer]
+			t.blocks = f.newBlockSet(block.Groups(layer))
 			if layer.Routed() == nil {
+				t.attend()
 				continue
 			}
-			l := f.stepLayer(step, &s, stage, moe)
-			for rank, r := range l.Ranks {
-				spend(rank, Wait, arrived-clocks[rank])
-				spend(rank, Dispatch, r.Dispatch)
-				spend(rank, GEMMs, r.Experts)
-				spend(rank, Wait, l.Time-r.Dispatch-r.Experts-r.Combine)
-				spend(rank, Combine, r.Combine)
-			}
-			moe++
+			f.schedule.layOut(&t)
+			t.moe++
 		}
 	}
 }
 
-func (f *Forward) stepLayer(step *Step, s *shape, stage, layer int) Layer {
-	e, tokens, counts := f.experts, int64(s.tokens), f.experts.counts
-	if f.Exact() {
-		counts = e.exact.stepCounts[layer]
+// A timeline is a step that is being laid out, at one of its layers.
+type timeline struct {
+	*Forward
+	step  *Step
+	shape shape
+	visit func(Span)
+
+	stage, layer, moe int // the last counts MoE layers only
+	blocks            blockSet
+	clocks            []units.Micros // for each GPU of the stage
+
+	// A schedule's own clocks, which last from layer to layer.
+	returned []trip       // of each micro-batch, from the last experts
+	fetched  units.Micros // when the last layer's experts had arrived
+}
+
+// spend gives the next stretch of a rank's time to a phase.
+func (t *timeline) spend(rank int, phase Phase, length units.Micros) {
+	if length > 1e-6 {
+		t.visit(Span{t.stage*t.plan.Ranks() + rank, t.layer, phase, t.clocks[rank], length})
+		t.clocks[rank] += length
+	}
+}
+
+// attend lays out what each attention GPU does on its own, and returns the longest that shared experts take.
+func (t *timeline) attend() (shared units.Micros) { return t.attendPart(1) }
+
+// attendPart is attend for one of n equal parts of the batches.
+func (t *timeline) attendPart(n int) (shared units.Micros) {
+	for rank := range t.plan.AttentionRanks() {
+		b, slow := &t.step.Batches[rank/t.plan.TP], t.slowdown(t.stage*t.plan.Ranks()+rank)
+		c, part := t.layersCost(&t.blocks, units.CeilDiv(t.padded(&t.shape, b), n)), b.Part(n)
+		t.blocks.addAttention(&part, &c)
+		t.spend(rank, Attention, c.Attention*slow)
+		t.spend(rank, Collective, c.Links*units.Micros(t.step.LinkSlowdown))
+		t.spend(rank, GEMMs, (c.MLP+c.Shared)*slow)
+		shared = max(shared, c.Shared)
+	}
+	return shared
+}
+
+// exchange lays out a routed layer that starts when the last rank is ready for it.
+func (t *timeline) exchange(l *Layer) {
+	arrived := slices.Max(t.clocks)
+	for rank, r := range l.Ranks {
+		t.spend(rank, Wait, arrived-t.clocks[rank])
+		t.spend(rank, Dispatch, r.Dispatch)
+		t.spend(rank, GEMMs, r.Experts)
+		t.spend(rank, Wait, l.Time-r.Dispatch-r.Experts-r.Combine)
+		t.spend(rank, Combine, r.Combine)
+	}
+}
+
+// routed times the layer's routed experts.
+func (t *timeline) routed() Layer { return t.routedPart(0, 1) }
+
+// routedPart is routed for one of n equal parts of the step's tokens.
+func (t *timeline) routedPart(part, n int) Layer {
+	e, s := t.experts, &t.shape
+	tokens := int64(units.CeilDiv(s.tokens, n))
+	if t.Exact() && n == 1 {
+		copy(e.counts, e.exact.stepCounts[t.moe])
 	} else {
-		rng := e.pool.stream(int(step.Start), layer)
-		e.pool.layers(f.view.epoch, blends*s.promptTokens/s.tokens)[layer].Draw(rng, tokens, counts)
+		rng := e.pool.stream(int(t.step.Start), t.moe+part*e.layers)
+		e.pool.layers(t.view.epoch, blends*s.promptTokens/s.tokens)[t.moe].Draw(rng, tokens, e.counts)
 	}
-	e.scratch.load(f.view.placement, layer, tokens, counts)
-	e.scratch.send(s.mode, f.view.placement, tokens, false)
+	e.scratch.load(t.view.placement, t.moe, tokens, e.counts)
+	e.scratch.send(s.mode, t.view.placement, tokens, false)
 	var slowdown []float64
-	if f.gpuSlowdown != nil {
-		slowdown = f.gpuSlowdown[stage*f.plan.Ranks():]
+	if t.gpuSlowdown != nil {
+		slowdown = t.gpuSlowdown[t.plan.ExpertGPU(t.stage, 0):]
 	}
-	return e.scratch.describe(s.handed, slowdown)
+	return e.scratch.describe(units.CeilDiv(s.handed, n), slowdown)
 }

@@ -6,7 +6,8 @@
 //
 // A rank leaves a collective only when its peers have entered it, so a layer
 // takes the slowest attention plus the slowest dispatch, experts and combine,
-// and those need not be the same rank.
+// and those need not be the same rank. A layout's schedule may run some of
+// these side by side, or on different GPUs.
 //
 // A [Timer] adds up what the model's blocks cost under one layout. A [Forward]
 // runs the steps of one replica and keeps each rank's accounts. Its routing
@@ -22,6 +23,7 @@ import (
 	"moesim/internal/kernel"
 	"moesim/internal/layout"
 	"moesim/model"
+	"moesim/topology"
 	"moesim/units"
 )
 
@@ -34,9 +36,11 @@ type Timer struct {
 
 	fabric    *collective.Fabric
 	exchanges [modes]exchange
+	schedule  schedule
 
 	device        *block.Device
-	stages        []blockSet // the pipeline's, then the drafter's passes
+	expertsDevice *block.Device // where the routed experts run
+	stages        []blockSet    // the pipeline's, then the drafter's passes
 	head          *head
 	expertKernel  kernel.Experts
 	dispatchWidth int
@@ -47,9 +51,9 @@ type Timer struct {
 	draftPasses []draftPass
 	draftHead   *head
 
-	halfBatch block.Batch // scratch, so that a step with two micro-batches does not allocate
-	byRouted  costTable   // see evenExperts
-	byTokens  []costTable // for each of the stages
+	microBatch block.Batch // scratch, so that a step with micro-batches does not allocate
+	byRouted   costTable   // see evenExperts
+	byTokens   []costTable // for each of the stages
 }
 
 // NewTimer resolves the kernels of a plan under an engine.
@@ -63,15 +67,22 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 	t.terms.Age(t.traits.YearsOld)
 	links := collective.Scale{Latency: t.terms.LinkLatency, Transfer: t.terms.LinkTransfer}
 	t.fabric = collective.New(plan.GPU, profile.Name, c.Collectives, links)
-	t.device = t.newDevice(c.Kernels)
+	t.device = t.newDevice(plan.GPU, &t.terms, c.Kernels)
+	t.expertsDevice = t.device
+	if plan.MixesGPUs() {
+		terms := c.Terms(profile.Name, plan.ExpertsGPU.Generation)
+		terms.Age(t.traits.YearsOld)
+		t.expertsDevice = t.newDevice(plan.ExpertsGPU, &terms, c.Kernels)
+	}
 	t.head = t.newHead(plan.Stack.Vocab, samplerBytes)
 	for _, s := range plan.Stages {
 		t.stages = append(t.stages, t.newBlockSet(s.Blocks))
 	}
 	if plan.Routed != nil {
-		t.expertKernel = plan.Routed.ExpertKernel(t.device)
-		t.exchanges = newExchanges(plan, t.fabric)
+		t.expertKernel = plan.Routed.ExpertKernel(t.expertsDevice)
+		t.exchanges = newExchanges(plan, collective.New(plan.ExchangeGPU(), profile.Name, c.Collectives, links))
 	}
+	t.schedule = newSchedule(t)
 	if plan.Drafter != nil {
 		t.addDrafter(plan.Drafter)
 	}
@@ -80,10 +91,10 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 }
 
 // newDevice gathers what blocks need to know to cost themselves.
-func (t *Timer) newDevice(kernels *kernel.Table) *block.Device {
-	plan, terms := t.plan, &t.terms
+func (t *Timer) newDevice(gpu topology.GPU, terms *calibration.Terms, kernels *kernel.Table) *block.Device {
+	plan := t.plan
 	d := &block.Device{
-		Device: kernel.Device{GPU: plan.GPU, Engine: t.profile.Name, Table: kernels},
+		Device: kernel.Device{GPU: gpu, Engine: t.profile.Name, Table: kernels},
 		Split:  plan.Split(), Hidden: plan.Stack.Hidden, Spans: plan.Stack.Spans(),
 		Fabric: t.fabric, TPGroup: plan.AttentionGroup, DPGroup: plan.GPU.Group(0, plan.DP, plan.TP), DP: plan.DP,
 		AllToAll: t.allToAll(), OverlapShared: t.profile.OverlapSharedExperts, FusedShared: t.profile.FusesShared(plan), EPLB: plan.EPLB,
@@ -104,8 +115,9 @@ func (t *Timer) newDevice(kernels *kernel.Table) *block.Device {
 // shorten: the fixed cost of its kernels, on a GPU that is otherwise infinitely fast.
 func KernelLatency(plan layout.Plan, profile *engine.Profile, c *calibration.Calibration) (total units.Micros) {
 	const boundless = 1e6
-	gpu := &plan.GPU
-	gpu.HBMBandwidth, gpu.BF16, gpu.FP8, gpu.FP4 = boundless*gpu.HBMBandwidth, boundless*gpu.BF16, boundless*gpu.FP8, boundless*gpu.FP4
+	for _, gpu := range []*topology.GPU{&plan.GPU, &plan.ExpertsGPU} {
+		gpu.HBMBandwidth, gpu.BF16, gpu.FP8, gpu.FP4 = boundless*gpu.HBMBandwidth, boundless*gpu.BF16, boundless*gpu.FP8, boundless*gpu.FP4
+	}
 	t := NewTimer(&plan, profile, c)
 	one := t.DecodeBatch(1, 1, 1)
 	for i, stage := range plan.Stages {

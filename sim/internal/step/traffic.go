@@ -20,6 +20,7 @@ const (
 type exchange struct {
 	collective.Exchange
 	backend collective.Backend
+	remote  float64 // the share of the copies that reach a rank from other domains
 }
 
 func newExchanges(plan *layout.Plan, fabric *collective.Fabric) (all [modes]exchange) {
@@ -32,16 +33,23 @@ func newExchanges(plan *layout.Plan, fabric *collective.Fabric) (all [modes]exch
 	}
 	// Tokens travel in the format that the experts multiply in.
 	format := plan.Model.Weights
-	if format == units.INT4 || format == units.MXFP4 || plan.GPU.Peak(format) == plan.GPU.BF16 {
+	if format == units.INT4 || format == units.MXFP4 || plan.ExpertsGPU.Peak(format) == plan.ExpertsGPU.BF16 {
 		format = units.BF16
 	}
 	if plan.AllToAll == collective.MegaMoE { // it multiplies FP8 tokens by any weights that it takes
 		format = units.FP8
 	}
 	for m, backend := range backends {
-		all[m] = exchange{fabric.Exchange(backend, plan.ExpertGroup, plan.DispatchWidth(), format), backend}
+		all[m] = exchange{fabric.Exchange(backend, plan.ExpertGroup, plan.DispatchWidth(), format), backend, plan.RemoteShare()}
 	}
 	return all
+}
+
+// directions divides some time in flight between dispatch and combine, by their bytes.
+func (x *exchange) directions(inFlight units.Micros) (dispatch, combine units.Micros) {
+	out, back := x.CopyBytes()
+	dispatch = inFlight * units.Micros(out/(out+back))
+	return dispatch, inFlight - dispatch
 }
 
 // perExpert reports whether a token is sent once for each expert, and not once for each rank.
@@ -104,7 +112,7 @@ func (e *expertLayer) inbound(x *exchange, rank int) collective.Traffic {
 	r, rows := &e.reach, float64(e.ranks[rank].rows)
 	domains := float64(len(r.domains))
 	if x.perExpert() {
-		in := collective.Traffic{Copies: rows, Remote: rows * (1 - 1/domains)}
+		in := collective.Traffic{Copies: rows, Remote: rows * x.remote}
 		if e.keptLocal != nil {
 			in.Remote -= e.keptLocal[rank]
 		}
@@ -119,7 +127,7 @@ func (e *expertLayer) inbound(x *exchange, rank int) collective.Traffic {
 // counts merged copies once.
 func WireBytes(plan *layout.Plan, fabric *collective.Fabric, tokens int) units.Bytes {
 	m := &plan.Model
-	if plan.DP == 1 {
+	if plan.DP == 1 && plan.FFN == 0 {
 		return 0
 	}
 	if plan.AllToAll == collective.AllGather {
@@ -139,5 +147,9 @@ func WireBytes(plan *layout.Plan, fabric *collective.Fabric, tokens int) units.B
 		copies = ranks * (1 - missChance(rows, int64(plan.Slots), plan.Slots))
 	}
 	copyBytes, _ := x.CopyBytes()
-	return units.Bytes(float64(tokens) / ranks * copies * (1 - 1/ranks) * copyBytes)
+	leaving := 1 - 1/ranks
+	if plan.FFN > 0 {
+		leaving = 1
+	}
+	return units.Bytes(float64(tokens) / float64(plan.AttentionRanks()) * copies * leaving * copyBytes)
 }
