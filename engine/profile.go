@@ -79,6 +79,8 @@ const (
 	LeastLoaded Router = "least-loaded" // fewest unfinished requests
 	LeastTokens Router = "least-tokens" // fewest prompt tokens in unfinished requests
 	PrefixAware Router = "prefix-aware" // longest cached prefix, among ranks that are not much busier
+	DPBalancer  Router = "dp-balancer"  // vLLM's: the least of 4 x waiting + running, by counts up to 100 ms old
+	Session     Router = "session"      // the rank that had the session's first turn
 )
 
 // Profile is an engine's settings. Limits are for one DP rank. Its keys are
@@ -98,7 +100,7 @@ type Profile struct {
 	DPPrefillWait      int       `toml:"dp_prefill_wait" help:"Decode steps that new prompts wait for every DP rank to have one, so that ranks prefill together"`
 	FrontEnds          int       `toml:"front_ends" help:"Processes that take in and tokenise a replica's requests; by default one for each DP rank in vLLM, else for each host"`
 	AsyncScheduling    bool      `toml:"async_scheduling" help:"Compose the next step while this one runs"`
-	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,prefix-aware" help:"How requests are spread over replicas and DP ranks"`
+	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,dp-balancer,prefix-aware,session" help:"How requests are spread over replicas and DP ranks"`
 	FirstToken         string    `toml:"first_token" choices:"prefill,decode" help:"Which side of a disaggregated deployment samples the first token"`
 
 	MemoryAccounting Accounting  `toml:"memory_accounting" choices:"total,static,free" help:"What memory_fraction is a fraction of"`

@@ -105,7 +105,7 @@ func (d *deployment) roles() (roles []cluster.RoleSpec) {
 			Name: string(s.role), Prefills: s.role != Decode, Finishes: s == d.serving(),
 			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Timer: s.timer,
 			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches, StepByStep: d.Fidelity == Exact || d.stepByStep,
-			Router: made(d.Policies.Router, routers[s.Profile.RequestRouter]),
+			Router: made(d.Policies.Router, s.router()),
 			Order:  made[policy.QueueOrder](d.Policies.QueueOrder, policy.FirstComeFirstServed{}),
 		}
 		if b := &s.Balance; b.EPLB == PeriodicEPLB {

@@ -90,7 +90,7 @@ func (g *generator) engine() {
 	g.sometimes(2, "engine.max_batched_tokens=%d engine.max_running_requests=%d", pick(g, 64, 200, 1024), pick(g, 1, 5, 16))
 	g.sometimes(3, "engine.draft_tokens=%d", 1+g.IntN(3))
 	g.sometimes(3, "engine.block_tokens=%d", pick(g, 1, 7, 64))
-	g.sometimes(2, "engine.request_router=%s", pick(g, "round-robin", "least-loaded", "least-tokens", "prefix-aware"))
+	g.sometimes(2, "engine.request_router=%s", pick(g, "round-robin", "least-loaded", "least-tokens", "prefix-aware", "session"))
 	g.sometimes(4, "engine.order=%s engine.admission=%s", pick(g, "mixed", "prefill-first"), pick(g, "prompt", "expected", "full"))
 	g.sometimes(4, "engine.chunked_prefill=true")
 	g.sometimes(5, "engine.async_scheduling=false")

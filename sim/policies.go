@@ -22,12 +22,23 @@ type Policies struct {
 	Startup time.Duration
 }
 
-// routers are the built-in ones, by their names in a scenario.
-var routers = map[engine.Router]policy.Router{
-	engine.RoundRobin:  policy.LeastLoaded{By: policy.NoLoad},
-	engine.LeastLoaded: policy.LeastLoaded{By: policy.Requests},
-	engine.LeastTokens: policy.LeastLoaded{By: policy.PromptTokens},
-	engine.PrefixAware: policy.PrefixAware{},
+// router returns a new one of the built-in router that a side's scenario names.
+func (s *side) router() policy.Router {
+	switch s.Profile.RequestRouter {
+	case engine.RoundRobin:
+		return policy.LeastLoaded{By: policy.NoLoad}
+	case engine.LeastTokens:
+		return policy.LeastLoaded{By: policy.PromptTokens}
+	case engine.PrefixAware:
+		return policy.PrefixAware{}
+	case engine.Session:
+		return new(policy.SessionAffinity)
+	case engine.DPBalancer:
+		if s.Plan.DP > 1 {
+			return &policy.DPBalancer{APIServers: s.Profile.FrontEnds}
+		}
+	}
+	return policy.LeastLoaded{By: policy.Requests}
 }
 
 // custom reports whether any policy is the caller's own, and so cannot be told from another by its value.

@@ -17,7 +17,8 @@ type Request struct {
 	PromptTokens int
 	// OutputTokens is how long its output will be. A real engine knows only a limit on that.
 	OutputTokens int
-	Class        int // its place among the workload's classes
+	Class        int   // its place among the workload's classes
+	Session      int64 // the conversation that it belongs to, or 0 for none
 }
 
 // A QueueOrder decides which of a DP rank's waiting requests starts next. A

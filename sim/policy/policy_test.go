@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -84,7 +85,7 @@ func TestBuiltInPoliciesGiveTheScenariosOwnFigures(t *testing.T) {
 	const settings = skewed + " balance.eplb=periodic balance.interval=100"
 	named := run(settings, sim.Policies{})
 	given := run(settings, sim.Policies{
-		Router:     func() policy.Router { return policy.LeastLoaded{By: policy.Requests} },
+		Router:     func() policy.Router { return &policy.DPBalancer{APIServers: 8} },
 		QueueOrder: func() policy.QueueOrder { return policy.FirstComeFirstServed{} },
 		Balancer:   func() policy.Balancer { return policy.EPLB{} },
 	})
@@ -148,6 +149,50 @@ func TestReplicasStartDrainAndArePaidFor(t *testing.T) {
 		paid := 2 * (float64(roles)*r.DurationS + (lastEnd - grow).Seconds() + float64(roles-1)*(shrink-grow).Seconds())
 		if got := 3600 * r.GPUHours; math.Abs(got/paid-1) > 0.003 {
 			t.Errorf("%.1f GPU seconds were paid for, want %.1f", got, paid)
+		}
+	}
+}
+
+// Between reports, one API server adds its own choices to the counts, so a burst is dealt out evenly.
+// Several servers do not see each other's choices.
+func TestDPBalancerGuessesBetweenReports(t *testing.T) {
+	spread := func(servers int) int {
+		all, _ := records(t, fmt.Sprintf(`model = {name = "qwen3-30b-a3b", layers = 2}
+			layout.dp = 8
+			engine.front_ends = %d
+			measure.steady = false
+			workload = {concurrency = 64, requests = 64}`, servers), sim.Policies{})
+		counts := make([]int, 8)
+		for _, r := range all {
+			counts[r.DPRank]++
+		}
+		return slices.Max(counts) - slices.Min(counts)
+	}
+	if one, eight := spread(1), spread(8); one != 0 || eight < 1 || eight > 8 {
+		t.Errorf("the ranks' counts differ by %d with one server and by %d with eight; want 0, and 1 to 8", one, eight)
+	}
+}
+
+// A report has the counts of the last multiple of 100 ms, whatever has happened since.
+func TestReportsAreAsOldAsTheyClaim(t *testing.T) {
+	var seen []policy.Report
+	spy := router(func(ranks policy.Ranks) int {
+		seen = append(seen, ranks.Reported(0))
+		return 0
+	})
+	all, _ := records(t, `model = {name = "qwen3-30b-a3b", layers = 8}
+		layout.dp = 2
+		measure.steady = false
+		workload = {rate = 40, requests = 200, output_tokens = "20..200"}`, spy.in())
+	for _, asker := range all {
+		report, want := seen[asker.ID], 0
+		for _, r := range all {
+			if r.Arrival < report.At && r.Arrival+r.E2E >= report.At {
+				want++
+			}
+		}
+		if report.At != asker.Arrival.Truncate(100*time.Millisecond) || report.Waiting+report.Running != want {
+			t.Fatalf("at %v the report is %+v, and %d requests were there", asker.Arrival, report, want)
 		}
 	}
 }

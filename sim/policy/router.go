@@ -1,5 +1,7 @@
 package policy
 
+import "time"
+
 // A Router chooses the DP rank for each request, among all the replicas of one role.
 type Router interface {
 	// Route returns an index into ranks. The rank must be Up, unless none is.
@@ -16,6 +18,14 @@ type Ranks interface {
 	// Least returns the rank that is up and has the least of a load, or among
 	// equals the one that was chosen longest ago. It takes logarithmic time.
 	Least(Load) int
+	// Reported returns a rank's counts as it last published them, which it does every 100 ms.
+	Reported(i int) Report
+}
+
+// A Report is the requests that a rank had at some time.
+type Report struct {
+	At               time.Duration
+	Waiting, Running int
 }
 
 // A Rank is the state of one DP rank.
@@ -33,9 +43,10 @@ type Load int
 
 // The loads.
 const (
-	NoLoad       Load = iota // every rank is equal, which gives round-robin
-	Requests                 // [Rank.Requests]
-	PromptTokens             // [Rank.PromptTokens]
+	NoLoad          Load = iota // every rank is equal, which gives round-robin
+	Requests                    // [Rank.Requests]
+	PromptTokens                // [Rank.PromptTokens]
+	ReplicaRequests             // [Rank.Requests] summed over a replica, whose first rank stands for it
 )
 
 // LeastLoaded sends each request to the rank with the least of a load.

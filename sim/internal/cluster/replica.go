@@ -36,6 +36,10 @@ type Replica struct {
 
 	requests        int64 // sent to it and not finished
 	running, blocks int   // as last added to the cluster's levels
+
+	targets    []int32 // its places among the router's
+	lastChosen int64
+	nextReport time.Duration
 }
 
 // Usage is what a replica has done since its accounts were last restarted.

@@ -14,6 +14,7 @@ type target struct {
 
 	requests, tokens int64 // unfinished, and their prompts' length
 	lastChosen       int64
+	reported         policy.Report
 }
 
 // A router asks a role's policy where each request goes. It is that policy's [policy.Ranks].
@@ -25,6 +26,7 @@ type router struct {
 
 	choices, routed int64
 	routing         *scheduler.Request
+	readsReports    bool // the policy has asked for one
 }
 
 // add makes targets of some new replicas, so that neighbours are in different ones.
@@ -33,6 +35,7 @@ func (r *router) add(replicas []*Replica) {
 		for dp := range r.role.Plan.DP {
 			for _, replica := range replicas {
 				b := &replica.microBatches[i]
+				replica.targets, replica.lastChosen = append(replica.targets, int32(len(r.targets))), r.choices
 				r.targets = append(r.targets, target{replica: replica, microBatch: b, dpRank: dp, scheduler: b.schedulers[dp], lastChosen: r.choices})
 				r.choices++
 			}
@@ -45,7 +48,7 @@ func (r *router) add(replicas []*Replica) {
 func (r *router) refresh() { r.tournaments = r.tournaments[:0] }
 
 func viewOf(r *scheduler.Request) policy.Request {
-	return policy.Request{ID: r.ID, Arrival: r.Arrival, Queued: r.Ready, PromptTokens: r.Input, OutputTokens: r.Output, Class: r.Class}
+	return policy.Request{ID: r.ID, Arrival: r.Arrival, Queued: r.Ready, PromptTokens: r.Input, OutputTokens: r.Output, Class: r.Class, Session: r.Session}
 }
 
 // assign chooses a target for a request and counts the request there.
@@ -62,7 +65,7 @@ func (r *router) assign(req *scheduler.Request) *target {
 	if !t.replica.takesRequests() && (t.replica.state != serving || r.At(r.Least(policy.NoLoad)).Up) {
 		refuse(chooser, "it sent request %d to rank %d, which is not up", req.ID, choice)
 	}
-	req.Target, t.lastChosen = int32(choice), r.choices
+	req.Target, t.lastChosen, t.replica.lastChosen = int32(choice), r.choices, r.choices
 	r.choices++
 	r.routed++
 	r.count(req, +1)
@@ -72,11 +75,12 @@ func (r *router) assign(req *scheduler.Request) *target {
 // count adds a request to its target's load, or with -1 takes it off.
 func (r *router) count(req *scheduler.Request, sign int64) {
 	t := &r.targets[req.Target]
+	t.replica.report()
 	t.requests += sign
 	t.replica.requests += sign
 	t.tokens += sign * int64(req.Input)
 	for i := range r.tournaments {
-		r.tournaments[i].update(t, req.Target)
+		r.tournaments[i].update(r.targets, req.Target)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 // launch starts a step in each micro-batch that is free and has work.
 func (r *Replica) launch() {
 	r.cutStretch(r.cluster.Now)
+	r.report()
 	for i := range r.microBatches {
 		if b := &r.microBatches[i]; !b.busy && !r.down {
 			r.startStep(b, i)
@@ -173,6 +174,7 @@ func (r *Replica) StageEnd(stage int) time.Duration { return r.stageFree[stage] 
 func (r *Replica) endStep(b *microBatch) {
 	c, out := r.cluster, &r.cluster.outcome
 	r.catchUp()
+	r.report()
 	b.busy = false
 	out.Reset()
 	for _, s := range b.schedulers {

@@ -1,6 +1,10 @@
 package cluster
 
-import "moesim/sim/policy"
+import (
+	"math"
+
+	"moesim/sim/policy"
+)
 
 // A tournament finds the least loaded of n targets, and keeps up with each change in log n steps.
 type tournament struct {
@@ -39,12 +43,17 @@ func newTournament(load policy.Load, targets []target) tournament {
 func (t *tournament) winner() int { return int(t.nodes[1].target) }
 
 func (t *tournament) standingOf(target *target, index int32) standing {
-	var load int64
+	load, lastChosen := int64(0), target.lastChosen
 	switch t.load {
 	case policy.Requests:
 		load = target.requests
 	case policy.PromptTokens:
 		load = target.tokens
+	case policy.ReplicaRequests:
+		load, lastChosen = target.replica.requests, target.replica.lastChosen
+		if index != target.replica.targets[0] {
+			return standing{load: math.MaxInt64}
+		}
 	}
 	switch r := target.replica; {
 	case r.state != serving:
@@ -52,12 +61,15 @@ func (t *tournament) standingOf(target *target, index int32) standing {
 	case r.down:
 		load += downLoad
 	}
-	return standing{load, target.lastChosen, index}
+	return standing{load, lastChosen, index}
 }
 
-func (t *tournament) update(target *target, index int32) {
+func (t *tournament) update(targets []target, index int32) {
+	if t.load == policy.ReplicaRequests {
+		index = targets[index].replica.targets[0]
+	}
 	node := len(t.nodes)/2 + int(index)
-	t.nodes[node] = t.standingOf(target, index)
+	t.nodes[node] = t.standingOf(&targets[index], index)
 	for node /= 2; node > 0; node /= 2 {
 		t.replay(node)
 	}
