@@ -60,13 +60,23 @@ func Preset(name string) (Model, bool) {
 // string that ends in the lower-case suffix. The empty suffix yields them all.
 func presetsStating(suffix string) iter.Seq[Model] {
 	return func(yield func(Model) bool) {
-		for _, name := range Presets() {
-			if strings.Contains(strings.ToLower(presetTexts()[name]), suffix+`"`) && !yield(loadPreset(name)) {
+		for _, p := range lowerTexts() {
+			if strings.Contains(p.text, suffix+`"`) && !yield(loadPreset(p.name)) {
 				return
 			}
 		}
 	}
 }
+
+type presetText struct{ name, text string }
+
+// lowerTexts are the presets' files in lower case, in order of name.
+var lowerTexts = sync.OnceValue(func() (texts []presetText) {
+	for _, name := range Presets() {
+		texts = append(texts, presetText{name, strings.ToLower(presetTexts()[name])})
+	}
+	return texts
+})
 
 // parsedPresets maps short names to the Models that have been asked for. A
 // search asks for the same one thousands of times.

@@ -63,7 +63,18 @@ func (s *simulation) skewResult(stepShare float64) *SkewResult {
 		s.addHottest(r, &served)
 		s.addCosts(r, &served, stepShare)
 	}
+	slices.SortFunc(r.OverloadedExperts, costliestFirst)
 	return r
+}
+
+func costliestFirst(a, b OverloadedExpert) int {
+	switch {
+	case a.Cost != b.Cost:
+		return cmp.Compare(b.Cost, a.Cost)
+	case a.LoadOverMean != b.LoadOverMean:
+		return cmp.Compare(b.LoadOverMean, a.LoadOverMean)
+	}
+	return cmp.Or(a.Layer-b.Layer, a.Expert-b.Expert)
 }
 
 func meanMaxOverMean(layers [][]int64) *float64 {
@@ -89,7 +100,6 @@ func (s *simulation) addOverloaded(r *SkewResult, mean float64) {
 			}
 		}
 	}
-	slices.SortStableFunc(r.OverloadedExperts, func(a, b OverloadedExpert) int { return cmp.Compare(b.LoadOverMean, a.LoadOverMean) })
 }
 
 func (s *simulation) addLayers(r *SkewResult, served *routing) {
@@ -114,7 +124,7 @@ func (s *simulation) addLayers(r *SkewResult, served *routing) {
 	}
 }
 
-// addCosts orders the overloaded experts by what they cost. A layer waits for its
+// addCosts finds what each overloaded expert costs. A layer waits for its
 // busiest rank, so an expert costs as much as that rank's lead would shrink if it had the mean load.
 func (s *simulation) addCosts(r *SkewResult, served *routing, stepShare float64) {
 	indices, plan := s.Model.MoELayers(), s.serving().Plan
@@ -132,7 +142,6 @@ func (s *simulation) addCosts(r *SkewResult, served *routing, stepShare float64)
 		}
 		e.Cost = stepShare * r.Layers[layer].WaitShare * (busiest - max(slices.Max(ranks), 1)) / (busiest - 1)
 	}
-	slices.SortStableFunc(r.OverloadedExperts, func(a, b OverloadedExpert) int { return cmp.Compare(b.Cost, a.Cost) })
 }
 
 func rankOfSlot(p *skew.Placement, slot int32) int {

@@ -41,16 +41,17 @@ type keyedPool struct {
 func poolKey(c *Config) string { return fmt.Sprintf("%#v %#v %d", c.skewShape(), c.Skew, c.Seed) }
 
 // pool returns the pool for a configuration's model, skew and seed. Without
-// Pools, it is a new one that keeps nothing.
+// Pools, it is a new one, which keeps samples only if later epochs can use them.
 func (p *Pools) pool(c *Config) (*step.Pool, error) {
 	if c.Recordings.Lacks(c.Skew) {
 		return nil, input.Unread("skew.file")
 	}
 	shape, key, keep := c.skewShape(), poolKey(c), 0
+	if p != nil || c.Skew.Drift > 0 {
+		keep = int(poolBytes)
+	}
 	if p == nil {
 		p = new(Pools)
-	} else {
-		keep = int(poolBytes)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

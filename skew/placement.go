@@ -116,12 +116,16 @@ func (p *Placement) RankRows(layer int, counts, slotRows, rankRows []int64) []in
 // Spread overwrites rows with each slot's part of its expert's count. Engines
 // deal an expert's tokens to its copies in turn, blind to load and locality.
 func (p *Placement) Spread(layer int, counts, rows []int64) {
+	for slot, e := range p.Slots[layer] {
+		rows[slot] = counts[e]
+	}
 	// Where the dealing starts is a hash of the batch, so that odd rows fall on
 	// every copy alike without a generator being passed in.
 	var turn uint64
-	for slot, e := range p.Slots[layer] {
-		rows[slot] = counts[e]
-		turn = turn*31 + uint64(counts[e])
+	if len(p.copies[layer].copied) > 0 {
+		for _, n := range rows[:len(p.Slots[layer])] {
+			turn = turn*31 + uint64(n)
+		}
 	}
 	for _, e := range p.copies[layer].copied {
 		slots := p.Copies(layer, int(e))

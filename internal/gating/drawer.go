@@ -85,7 +85,7 @@ func (d *Drawer) widen() {
 func (d *Drawer) Draw(rng *rand.Rand, tokens int64, counts []int64) {
 	clear(counts)
 	source := stream(rng.Uint64())
-	if tokens <= maxSmallBatch && float64(tokens)*d.variance <= float64(max(smallBatchVariance, 2*len(d.experts))) {
+	if d.routes(tokens) {
 		d.route(&source, tokens, counts)
 		return
 	}
@@ -96,6 +96,11 @@ func (d *Drawer) Draw(rng *rand.Rand, tokens int64, counts []int64) {
 	for missing != 0 {
 		missing -= d.shareOut(&source, tokens, missing, counts)
 	}
+}
+
+// routes reports whether a batch is routed token by token.
+func (d *Drawer) routes(tokens int64) bool {
+	return tokens <= maxSmallBatch && float64(tokens)*d.variance <= float64(max(smallBatchVariance, 2*len(d.experts)))
 }
 
 func (d *Drawer) route(rng *stream, tokens int64, counts []int64) {

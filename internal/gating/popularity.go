@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
@@ -40,9 +41,16 @@ type Popularity struct {
 
 // A layerSkew is one layer's popularity at the start of a run.
 type layerSkew struct {
-	sorted []float64 // shares, hottest first
-	order  []int     // the expert that has each of them; nil if the seed decides
-	tuples []int32   // k experts for each token of a log to replay
+	sorted []float64      // shares, hottest first
+	order  []int          // the expert that has each of them; nil if the seed decides
+	tuples []int32        // k experts for each token of a log to replay
+	drawer func() *Drawer // for the sorted shares
+}
+
+// newLayerSkew turns weights, hottest first, into shares.
+func (p *Popularity) newLayerSkew(weights []float64) layerSkew {
+	toShares(weights, cmp.Or(p.config.Strength, 1), p.shape.TopK)
+	return layerSkew{sorted: weights, drawer: sync.OnceValue(func() *Drawer { return NewDrawer(weights, p.shape.TopK) })}
 }
 
 // New checks a configuration against a model. It opens no file: recorded is what [Read]
@@ -97,15 +105,13 @@ func (p *Popularity) decodeSkew(recorded *Recordings) ([]layerSkew, error) {
 		}
 		return []layerSkew{p.counted(c.Loads)}, nil
 	}
-	sorted := profile(c, s)
-	toShares(sorted, cmp.Or(c.Strength, 1), s.TopK)
+	gated := []layerSkew{p.newLayerSkew(profile(c, s))}
 	if s.HashLayers == 0 || cmp.Or(c.Kind, "model") != "model" {
-		return []layerSkew{{sorted: sorted}}, nil
+		return gated, nil
 	}
-	layers, hashed := slices.Repeat([]layerSkew{{sorted: sorted}}, len(s.Layers)), hashedProfile(s)
-	toShares(hashed, cmp.Or(c.Strength, 1), s.TopK)
+	layers, hashed := slices.Repeat(gated, len(s.Layers)), p.newLayerSkew(hashedProfile(s))
 	for i := range min(s.HashLayers, len(layers)) {
-		layers[i].sorted = hashed
+		layers[i] = hashed
 	}
 	return layers, nil
 }
@@ -130,11 +136,12 @@ func (p *Popularity) recorded(key, path string, layers []recording.Layer) ([]lay
 }
 
 func (p *Popularity) counted(counts []float64) layerSkew {
-	l := layerSkew{sorted: make([]float64, len(counts)), order: order.Descending(counts)}
-	for i, e := range l.order {
-		l.sorted[i] = counts[e]
+	hottest, weights := order.Descending(counts), make([]float64, len(counts))
+	for i, e := range hottest {
+		weights[i] = counts[e]
 	}
-	toShares(l.sorted, cmp.Or(p.config.Strength, 1), p.shape.TopK)
+	l := p.newLayerSkew(weights)
+	l.order = hottest
 	return l
 }
 
@@ -143,6 +150,9 @@ func (p *Popularity) Notes() []string { return p.notes }
 
 // Phased reports whether prefill and decode tokens have different shares.
 func (p *Popularity) Phased() bool { return p.prefill != nil || p.config.PhaseShift > 0 }
+
+// Mixes reports whether a batch with the given fraction of prefill tokens has the shares of two phases.
+func (p *Popularity) Mixes(prefill float64) bool { return p.Phased() && prefill > 0 && prefill < 1 }
 
 // replays reports whether a [Router] gives a per-token log's own choices.
 func (p *Popularity) replays() bool { return p.config.Routing == "replay" }
@@ -184,7 +194,7 @@ func (p *Popularity) Shares(epoch int, prefill float64) [][]float64 {
 	shares := make([][]float64, len(p.shape.Layers))
 	for layer := range shares {
 		shares[layer] = p.layerShares(epoch, layer, prefill >= 1)
-		if p.Phased() && prefill > 0 && prefill < 1 {
+		if p.Mixes(prefill) {
 			floats.Scale(1-prefill, shares[layer])
 			floats.AddScaled(shares[layer], prefill, p.layerShares(epoch, layer, true))
 		}
@@ -201,6 +211,16 @@ func (p *Popularity) skewOf(layer int, prefill bool) layerSkew {
 }
 
 func (p *Popularity) layerShares(epoch, layer int, prefill bool) []float64 {
+	sorted := p.skewOf(layer, prefill).sorted
+	shares := make([]float64, len(sorted))
+	for i, e := range p.layerOrder(epoch, layer, prefill) {
+		shares[e] = sorted[i]
+	}
+	return shares
+}
+
+// layerOrder returns a layer's experts, hottest first.
+func (p *Popularity) layerOrder(epoch, layer int, prefill bool) []int32 {
 	l := p.skewOf(layer, prefill)
 	latent := p.latent(l, epoch, layer)
 	if prefill && p.config.PhaseShift > 0 {
@@ -209,11 +229,7 @@ func (p *Popularity) layerShares(epoch, layer int, prefill bool) []float64 {
 	if l.order == nil && p.cluster > 0 {
 		blend(latent, math.Sqrt(1-p.cluster*p.cluster), p.scores)
 	}
-	shares := make([]float64, len(latent))
-	for i, e := range order.Descending(latent) {
-		shares[e] = l.sorted[i]
-	}
-	return shares
+	return descending(latent)
 }
 
 // Each regime has random latents of its own.

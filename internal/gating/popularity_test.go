@@ -2,6 +2,7 @@ package gating
 
 import (
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"moesim/input"
+	"moesim/internal/order"
 	"moesim/skew"
 	"moesim/units"
 )
@@ -277,4 +279,34 @@ func readAndNew(c skew.Config, s Shape, seed uint64) (*Popularity, error) {
 		return nil, err
 	}
 	return New(c, recorded, s, seed)
+}
+
+func TestDealtDrawsFollowEachLayersShares(t *testing.T) {
+	const tokens, epoch = 1_000_000, 5
+	s := deepSeek()
+	p := mustNew(t, skew.Config{Drift: units.Duration(time.Minute), PhaseShift: 0.5}, s, 1)
+	for _, prefill := range []float64{0, 0.5, 1} {
+		layers, shares, counts := p.Layers(epoch, prefill), p.Shares(epoch, prefill), make([]int64, s.Experts)
+		for layer, drawn := range layers.Draws(rand.New(rand.NewPCG(1, 2)), tokens, make([]int64, s.Experts)) {
+			Deal(layers[layer], drawn, counts)
+			for e, n := range counts {
+				if want := shares[layer][e] * tokens * float64(s.TopK); math.Abs(float64(n)-want) > 6*math.Sqrt(want) {
+					t.Fatalf("prefill %g, layer %d: expert %d has %d, and its share is %.0f", prefill, layer, e, n, want)
+				}
+			}
+		}
+	}
+}
+
+func TestBinnedSortAgreesWithAGeneralOne(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for n := 1; n < 300; n++ {
+		values := make([]float64, n)
+		for i := range values {
+			values[i] = math.Round(100*rng.NormFloat64()) * float64(n%7) // with ties, and sometimes nothing else
+		}
+		if !slices.EqualFunc(descending(values), order.Descending(values), func(a int32, b int) bool { return int(a) == b }) {
+			t.Fatalf("%v is sorted wrongly", values)
+		}
+	}
 }

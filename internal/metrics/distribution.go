@@ -16,32 +16,46 @@ const (
 	finestBin = 256 // nanoseconds
 	digits    = 3
 	binBits   = 11 // the leading bits of a latency that pick its bin, to give those digits
+	// packedAdds are made to a packed histogram, which is slower to add to, but has no 340 kB to clear and read.
+	packedAdds = 4096
 )
 
 // A Histogram records latencies to three significant digits, with their exact
 // mean and extremes.
 type Histogram struct {
-	bins     *hdrhistogram.Histogram
-	sum      float64
-	min, max time.Duration
+	first       *hdrhistogram.PackedHistogram
+	rest        *hdrhistogram.Histogram // nil until first has taken packedAdds
+	adds, count int64
+	sum         float64
+	min, max    time.Duration
 }
 
 // NewHistogram returns an empty histogram.
 func NewHistogram() *Histogram {
-	return &Histogram{bins: hdrhistogram.New(finestBin, int64(Horizon), digits), min: Horizon}
+	return &Histogram{first: hdrhistogram.NewPacked(finestBin, int64(Horizon), digits), min: Horizon}
 }
 
 // Add records count samples of one latency, which must lie within [Horizon].
 func (h *Histogram) Add(latency time.Duration, count int) {
-	if err := h.bins.RecordValues(int64(latency), int64(count)); err != nil {
+	if h.adds == packedAdds {
+		h.rest = hdrhistogram.New(finestBin, int64(Horizon), digits)
+	}
+	var err error
+	if h.rest == nil {
+		err = h.first.RecordValues(int64(latency), int64(count))
+	} else {
+		err = h.rest.RecordValues(int64(latency), int64(count))
+	}
+	if err != nil {
 		panic(err)
 	}
+	h.adds, h.count = h.adds+1, h.count+int64(count)
 	h.sum += float64(latency) * float64(count)
 	h.min, h.max = min(h.min, latency), max(h.max, latency)
 }
 
 // Count returns the samples so far.
-func (h *Histogram) Count() int64 { return h.bins.TotalCount() }
+func (h *Histogram) Count() int64 { return h.count }
 
 // A Distribution is a summary of latencies in milliseconds. Its statistics are
 // nil if it has no samples.
@@ -71,11 +85,13 @@ func Milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Mi
 // Distribution summarises the samples so far.
 func (h *Histogram) Distribution() Distribution {
 	var d Distribution
-	if h.bins.TotalCount() == 0 {
+	if h.count == 0 {
 		return d
 	}
-	occupied := hdrhistogram.NewPacked(finestBin, int64(Horizon), digits) // h.bins would list every empty bin too
-	occupied.MergeFrom(h.bins)
+	occupied := h.first.Clone()
+	if h.rest != nil {
+		occupied.MergeFrom(h.rest) // which would list every empty bin too
+	}
 	d.Bins = make([]Bin, 0, occupied.Populated())
 	for from, count := range occupied.ForEachBucket {
 		d.Count += count

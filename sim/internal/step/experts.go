@@ -34,8 +34,7 @@ type Experts struct {
 
 	balanced balancedLayer
 	scratch  *expertLayer
-	counts   []int64   // of one layer
-	drawn    [][]int64 // of all layers
+	drawScratch
 	unplaced [][]int64 // where a pooled replica draws its totals; zero between settlings
 	common   *view     // of healthy replicas with the initial placement
 }
@@ -44,9 +43,10 @@ type Experts struct {
 func NewExperts(t *Timer, r Routing) *Experts {
 	e := &Experts{
 		timer: t, pool: r.Pool, initial: r.Placement, kept: r.Passes, layers: len(r.Placement.Slots),
-		scratch: newExpertLayer(t, r.CapacityFactor), counts: make([]int64, t.model.Experts),
+		scratch: newExpertLayer(t, r.CapacityFactor),
 	}
-	e.drawn, e.unplaced = metrics.Grid[int64](e.layers, t.model.Experts), metrics.Grid[int64](e.layers, t.model.Experts)
+	e.drawn, e.counts = make([]int64, t.model.Experts), make([]int64, t.model.Experts)
+	e.unplaced = metrics.Grid[int64](e.layers, t.model.Experts)
 	e.Loads = Loads{Experts: metrics.Grid[int64](e.layers, t.model.Experts), Ranks: metrics.Grid[int64](e.layers, t.plan.EP)}
 	if r.Exact {
 		e.exact = &tokenRouter{Experts: e, router: r.Pool.popularity.NewRouter(r.Pool.seed)}

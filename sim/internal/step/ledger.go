@@ -197,9 +197,8 @@ func (f *Forward) drawTotals() {
 		if tokens == 0 {
 			continue
 		}
-		for layer, drawer := range pool.layers(f.view.epoch, phase*blends) {
-			drawer.Draw(f.totals, tokens, f.experts.counts)
-			metrics.AddCounts(f.unplaced[layer], f.experts.counts)
+		for layer, counts := range f.experts.draw(pool.layers(f.view.epoch, phase*blends), f.totals, tokens) {
+			metrics.AddCounts(f.unplaced[layer], counts)
 		}
 	}
 	f.undrawn = [2]int64{}

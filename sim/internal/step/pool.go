@@ -1,6 +1,7 @@
 package step
 
 import (
+	"iter"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -22,9 +23,9 @@ type Pool struct {
 	seed       uint64
 
 	mu      sync.Mutex
-	drawers map[blendKey][]*gating.Drawer // for each layer
-	samples map[sampleKey][]uint16        // by layer, then expert
-	room    int                           // how many samples it keeps
+	drawers map[blendKey]gating.Layers
+	samples map[sampleKey][]uint16 // by layer, before they are dealt
+	room    int                    // how many samples it keeps
 }
 
 type blendKey struct{ epoch, blend int }
@@ -38,7 +39,7 @@ type sampleKey struct {
 func NewPool(popularity *gating.Popularity, shape gating.Shape, seed uint64, keepBytes int) *Pool {
 	return &Pool{
 		popularity: popularity, shape: shape, seed: seed, room: keepBytes / (2 * len(shape.Layers) * shape.Experts),
-		drawers: map[blendKey][]*gating.Drawer{}, samples: map[sampleKey][]uint16{},
+		drawers: map[blendKey]gating.Layers{}, samples: map[sampleKey][]uint16{},
 	}
 }
 
@@ -46,7 +47,7 @@ func NewPool(popularity *gating.Popularity, shape gating.Shape, seed uint64, kee
 func (p *Pool) Popularity() *gating.Popularity { return p.popularity }
 
 // layers returns a drawer for each layer.
-func (p *Pool) layers(epoch, blend int) []*gating.Drawer {
+func (p *Pool) layers(epoch, blend int) gating.Layers {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := blendKey{epoch, blend}
@@ -54,44 +55,57 @@ func (p *Pool) layers(epoch, blend int) []*gating.Drawer {
 		if len(p.drawers) > 2*blends { // earlier epochs do not come back
 			clear(p.drawers)
 		}
-		for _, shares := range p.popularity.Shares(epoch, float64(blend)/blends) {
-			p.drawers[key] = append(p.drawers[key], gating.NewDrawer(shares, p.shape.TopK))
-		}
+		p.drawers[key] = p.popularity.Layers(epoch, float64(blend)/blends)
 	}
 	return p.drawers[key]
 }
 
-// sample fills counts, by layer and expert. It keeps them in 16 bits, if they
-// fit and there is room.
-func (p *Pool) sample(key sampleKey, counts [][]int64) {
-	tokens, experts := int64(gridTokens(key.point)), p.shape.Experts
+// sample yields each layer's counts, by expert. It keeps them in 16 bits, if they fit and there is room.
+func (p *Pool) sample(key sampleKey, scratch *drawScratch) iter.Seq2[int, []int64] {
+	layers := p.layers(key.epoch, key.blend)
+	if !p.popularity.Mixes(float64(key.blend) / blends) { // epochs take turns with the same few samples
+		key.epoch, key.number = 0, (key.number+key.epoch)%maxSamples
+	}
+	tokens, rng := int64(gridTokens(key.point)), p.stream(key.epoch, key.blend, key.point, key.number)
 	p.mu.Lock()
 	kept, keep := p.samples[key], len(p.samples) < p.room && tokens <= math.MaxUint16
 	p.mu.Unlock()
-	if kept != nil {
-		for layer, row := range counts {
-			convert(row, kept[layer*experts:])
-		}
-		return
+	if kept == nil && !keep {
+		return scratch.draw(layers, rng, tokens)
 	}
-	rng := p.stream(key.epoch, key.blend, key.point, key.number)
-	for layer, drawer := range p.layers(key.epoch, key.blend) {
-		drawer.Draw(rng, tokens, counts[layer])
-	}
-	if keep {
-		kept = make([]uint16, len(counts)*experts)
-		for layer, row := range counts {
-			convert(kept[layer*experts:][:experts], row)
+	if kept == nil {
+		kept = make([]uint16, 0, len(layers)*p.shape.Experts)
+		for _, drawn := range layers.Draws(rng, tokens, scratch.drawn) {
+			for _, n := range drawn {
+				kept = append(kept, uint16(n))
+			}
 		}
 		p.mu.Lock()
 		p.samples[key] = kept
 		p.mu.Unlock()
 	}
+	return func(yield func(int, []int64) bool) {
+		for layer, l := range layers {
+			gating.Deal(l, kept[layer*p.shape.Experts:], scratch.counts)
+			if !yield(layer, scratch.counts) {
+				return
+			}
+		}
+	}
 }
 
-func convert[To, From int64 | uint16](to []To, from []From) {
-	for i, n := range from[:len(to)] {
-		to[i] = To(n)
+// drawScratch holds one layer's counts, as they are drawn and by expert.
+type drawScratch struct{ drawn, counts []int64 }
+
+// draw yields each layer's counts for a new batch, by expert.
+func (s *drawScratch) draw(layers gating.Layers, rng *rand.Rand, tokens int64) iter.Seq2[int, []int64] {
+	return func(yield func(int, []int64) bool) {
+		for layer, drawn := range layers.Draws(rng, tokens, s.drawn) {
+			gating.Deal(layers[layer], drawn, s.counts)
+			if !yield(layer, s.counts) {
+				return
+			}
+		}
 	}
 }
 

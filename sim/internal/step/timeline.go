@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"moesim/internal/block"
+	"moesim/internal/gating"
 	"moesim/units"
 )
 
@@ -112,7 +113,9 @@ func (t *timeline) routedPart(part, n int) Layer {
 		copy(e.counts, e.exact.stepCounts[t.moe])
 	} else {
 		rng := e.pool.stream(int(t.step.Start), t.moe+part*e.layers)
-		e.pool.layers(t.view.epoch, blends*s.promptTokens/s.tokens)[t.moe].Draw(rng, tokens, e.counts)
+		l := e.pool.layers(t.view.epoch, blends*s.promptTokens/s.tokens)[t.moe]
+		l.Draw(rng, tokens, e.drawn)
+		gating.Deal(l, e.drawn, e.counts)
 	}
 	e.scratch.load(t.view.placement, t.moe, tokens, e.counts)
 	e.scratch.send(s.mode, t.view.placement, tokens, false)

@@ -107,13 +107,14 @@ func (v *view) sample(m mode, blend, at, number int) (p *pass) {
 func (v *view) cost(key passKey) *pass {
 	p, m := newPass(v.timer, v.layers), key.mode
 	p.tokens = int64(gridTokens(key.point))
-	v.pool.sample(key.sampleKey, v.drawn)
-	for stage, s := range v.timer.plan.Stages {
-		for layer := s.FirstMoE; layer < s.FirstMoE+s.MoE; layer++ {
-			v.scratch.load(v.placement, layer, p.tokens, v.drawn[layer])
-			v.scratch.send(m, v.placement, p.tokens, false)
-			p.add(v.scratch, stage, layer, v.slowdown)
+	stage, stages := 0, v.timer.plan.Stages
+	for layer, counts := range v.pool.sample(key.sampleKey, &v.drawScratch) {
+		for layer >= stages[stage].FirstMoE+stages[stage].MoE {
+			stage++
 		}
+		v.scratch.load(v.placement, layer, p.tokens, counts)
+		v.scratch.send(m, v.placement, p.tokens, false)
+		p.add(v.scratch, stage, layer, v.slowdown)
 	}
 	v.chargeSkew(p, m)
 	return p
