@@ -5,6 +5,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"math"
 
 	"moesim/input"
 	"moesim/internal/collective"
@@ -102,6 +103,12 @@ type Profile struct {
 	AsyncScheduling    bool      `toml:"async_scheduling" help:"Compose the next step while this one runs"`
 	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,dp-balancer,prefix-aware,session" help:"How requests are spread over replicas and DP ranks"`
 	FirstToken         string    `toml:"first_token" choices:"prefill,decode" help:"Which side of a disaggregated deployment samples the first token"`
+
+	SchedulingPolicy   SchedulingPolicy `toml:"scheduling_policy" choices:"fcfs,priority" help:"The order of the queue and of preemption; priority by default if requests differ in it"`
+	PriorityFirst      string           `toml:"priority_first" choices:"low,high" help:"Which values of priority lead; low by default, for every engine"`
+	PriorityPreemption bool             `toml:"priority_preemption" help:"Let a waiting request displace running ones of a later priority, as SGLang does"`
+	PriorityMargin     int              `toml:"priority_margin" help:"It displaces only those whose priority differs by more than this"`
+	LongPrefillTokens  int              `toml:"long_prefill_tokens" help:"The most prompt tokens of one request in a step, which leaves budget for others; 0 is no limit"`
 
 	MemoryAccounting Accounting  `toml:"memory_accounting" choices:"total,static,free" help:"What memory_fraction is a fraction of"`
 	MemoryFraction   float64     `toml:"memory_fraction" help:"The engine's share of HBM, in that engine's meaning; 0 takes its default"`
@@ -234,6 +241,8 @@ func (p Profile) Validate() error {
 	refuse(p.LowLatencyTokens < 16, "low_latency_tokens", "%d is below the least of 16", p.LowLatencyTokens)
 	refuse(p.MaxBatchedTokens > 0 && p.MaxBatchedTokens < p.DecodeTokens(), "max_batched_tokens",
 		"%d is less than the %d tokens that the running requests decode in a step; raise it or lower max_running_requests", p.MaxBatchedTokens, p.DecodeTokens())
+	refuse(p.PriorityMargin > math.MaxInt32, "priority_margin", "%d is above the limit of %d", p.PriorityMargin, math.MaxInt32)
+	refuse(p.LongPrefillTokens > 0 && !p.ChunkedPrefill, "long_prefill_tokens", "it cuts prompts into chunks, and so needs chunked_prefill")
 	refuse(p.KVBytes > 0 && p.KVTokens > 0, "kv_bytes", "kv_tokens already fixes the KV cache; remove one of them")
 	refuse(p.MemoryFraction > 1, "memory_fraction", "%g is above 1; write 90%% as 0.9", p.MemoryFraction)
 	refuse(p.Graphs == NoGraphs && p.MaxGraphTokens > 0, "max_graph_tokens", "it has no effect with graphs off; remove it")

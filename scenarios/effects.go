@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/collective"
 	"moesim/internal/layout"
@@ -51,6 +52,8 @@ func (r *Resolved) softConditions() []condition {
 	}
 	prompts := c.Measure.Phase != sim.DecodeOnly
 	mixed := prompts && c.Measure.Phase != sim.PrefillOnly && c.Prefill == nil
+	byPriority := c.Serve.Engine.SchedulingPolicy == engine.ByPriority
+	const needsPriority = `engine.scheduling_policy = "priority"`
 	const needsPrompts, needsBoth = "prompts to compute, which a decode-only run has only after a preemption", "prompts and decodes on the same GPUs"
 	return []condition{
 		{"engine.request_router", targets(&c.Serve) > 1 || c.Prefill != nil && targets(c.Prefill) > 1, "several replicas or DP ranks"},
@@ -65,6 +68,10 @@ func (r *Resolved) softConditions() []condition {
 		{"engine.order", mixed, needsBoth},
 		{"engine.admit_interval", mixed, needsBoth},
 		{"engine.dp_prefill_wait", mixed, needsBoth},
+		{"engine.priority_first", byPriority, needsPriority},
+		{"engine.priority_preemption", byPriority, needsPriority},
+		{"engine.priority_margin", byPriority && c.Serve.Engine.PriorityPreemption, needsPriority + " and engine.priority_preemption"},
+		{"engine.long_prefill_tokens", prompts, needsPrompts},
 		{"engine.front_ends", prompts, needsPrompts},
 		{"workload.prefix_tokens", prompts, needsPrompts},
 		{"skew.prefill_file", prompts, needsPrompts},

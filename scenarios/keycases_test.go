@@ -29,6 +29,9 @@ const (
 	periodic   = "balance.eplb=periodic balance.interval=20 balance.window=10"
 	slowed     = "faults.0.rank=1 faults.0.slowdown=3"
 	crowded    = "engine.kv_tokens=2048"
+	ranked     = twoClasses + " workload.classes.1.priority=20 engine.max_running_requests=1"
+	scaled     = open + " autoscale.max_replicas=4 autoscale.startup=2ms autoscale.interval=2ms autoscale.target=800"
+	timetabled = "autoscale.startup=1ms autoscale.schedule.0.at=5ms autoscale.schedule.0.replicas=2"
 	lowLag     = "layout.all2all=deepep-ll"
 )
 
@@ -103,6 +106,10 @@ func keyCases() []keyCase {
 		{"workload.classes.0.name", "c", classes}, {"workload.classes.0.share", "5", classes + " workload.classes.0.share=1 workload.classes.1.share=1"}, {"workload.classes.0.prefix_tokens", "128", classes},
 		{"workload.classes.0.prefixes", "7", classes + " workload.classes.0.prefix_tokens=128"},
 
+		{"workload.classes.0.priority", "30", ranked}, {"engine.scheduling_policy", "fcfs", ranked}, {"engine.priority_first", "high", ranked},
+		{"engine.priority_preemption", "true", ranked}, {"engine.priority_margin", "20", ranked + " engine.priority_preemption=true"},
+		{"engine.long_prefill_tokens", "64", ""},
+
 		{"skew.kind", "zipf", ""}, {"skew.sigma", "0.2", ""}, {"skew.alpha", "0.5", "skew.kind=dirichlet"}, {"skew.exponent", "0.2", "skew.kind=zipf"},
 		{"skew.cluster", "0.9", ""}, {"skew.loads", ramp(","), ""}, {"skew.file", "counts.json", ""}, {"skew.prefill_file", "counts.json", ""},
 		{"skew.strength", "0.5", ""}, {"skew.phase_shift", "1", ""}, {"skew.drift", "20ms", ""}, {"skew.shift_at", "20ms", ""},
@@ -112,13 +119,20 @@ func keyCases() []keyCase {
 		{"balance.policy", "global", latent + " " + twoNodes + " " + static}, {"balance.redundant_experts", "16", static}, {"balance.counts", "counts.json", static},
 		{"balance.interval", "12", periodic}, {"balance.window", "2", periodic}, {"balance.blocking", "true", periodic}, {"balance.capacity_factor", "1", ""},
 
+		{"autoscale.min_replicas", "2", scaled}, {"autoscale.max_replicas", "2", scaled}, {"autoscale.target", "5000", scaled}, {"autoscale.metric", "requests", scaled},
+		{"autoscale.startup", "5ms", scaled}, {"autoscale.interval", "4ms", scaled}, {"autoscale.cooldown", "1ms", scaled},
+		{"autoscale.prefill.min_replicas", "2", split + " " + scaled + " autoscale.prefill.target=800"},
+		{"autoscale.prefill.max_replicas", "2", split + " " + scaled + " autoscale.prefill.target=800"},
+		{"autoscale.prefill.target", "5000", split + " " + scaled + " autoscale.prefill.target=800"},
+		{"autoscale.schedule.0.at", "20ms", timetabled}, {"autoscale.schedule.0.replicas", "3", timetabled}, {"autoscale.schedule.0.prefill_replicas", "2", split + " " + timetabled},
+
 		{"measure.phase", "decode", ""}, {"measure.steady", "false", "workload.requests=200"}, {"measure.from", "50ms", ""}, {"measure.until", "50ms", ""},
 
 		{"faults.0.rank", "0", slowed}, {"faults.0.at", "30ms", slowed}, {"faults.0.slowdown", "9", slowed}, {"faults.0.link_slowdown", "9", slowed},
 		{"faults.0.for", "30ms", slowed}, {"faults.0.down_for", "2s", "faults.0.at=20ms faults.0.down_for=1s"}, {"faults.0.retry", "true", "faults.0.at=20ms faults.0.down_for=1s"},
 	}
 	for limit := range strings.FieldsSeq("ttft_p50 ttft_p90 ttft_p99 tpot_p50 tpot_p90 tpot_p99 itl_p99 e2e_p99") {
-		cases = append(cases, keyCase{"slo." + limit, "1ms", ""})
+		cases = append(cases, keyCase{"slo." + limit, "1ms", ""}, keyCase{"workload.classes.0.slo." + limit, "1ms", twoClasses})
 	}
 	for _, table := range []string{"layout", "prefill"} {
 		cases = append(cases, layoutCases(table)...)

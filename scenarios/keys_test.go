@@ -79,7 +79,7 @@ var (
 		cluster.scale_up_bandwidth cluster.domain_size cluster.gpus_per_node cluster.nic_bandwidth cluster.gpus_per_rack cluster.host_bandwidth`)
 	// Rules are in force, and only a run tells whether the traffic meets them.
 	rules = strings.Fields(`measure.steady engine.chunked_prefill engine.prefix_caching engine.admission engine.async_scheduling engine.request_router
-		engine.double_limits engine.tuning`)
+		engine.double_limits engine.tuning engine.scheduling_policy`)
 )
 
 func alreadySet(plain string, c keyCase) bool {

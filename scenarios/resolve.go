@@ -47,7 +47,7 @@ func (s Scenario) Resolve() (*Resolved, error) {
 	readable, broken, unreadable := s.readable()
 	r := &Resolved{Scenario: readable, Notes: slices.Clone(s.notes)}
 	var err error
-	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.Config.Validate, r.readFiles, r.chooseLayouts, r.tune, r.checkEffects} {
+	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.Config.Validate, r.readFiles, r.findClasses, r.chooseLayouts, r.boundReplicas, r.tune, r.checkEffects} {
 		err = step()
 		if err != nil {
 			break
@@ -149,6 +149,7 @@ func (r *Resolved) configure() (err error) {
 		Serve:    sim.Side{GPU: spec.Cluster, Layout: spec.Layout, Engine: spec.Engine, Balance: spec.Balance},
 		Workload: spec.Workload, Skew: spec.Skew, SLO: spec.SLO, Measure: spec.Measure, Faults: spec.Faults,
 	}
+	r.defaultAutoscale()
 	if spec.Calibration != "" {
 		r.Config.Calibration, err = calibration.Read(spec.Calibration)
 		if err != nil {

@@ -31,18 +31,19 @@ type Spec struct {
 	Fidelity      sim.Fidelity `toml:"fidelity" choices:"pooled,exact" help:"Reuse routed samples, or route every token"`
 	Calibration   string       `toml:"calibration" path:"true" help:"A file from moesim calibrate, in place of the shipped coefficients"`
 
-	Model    ModelSpec       `toml:"model" help:"A preset or a config.json, and overrides of any size"`
-	Cluster  topology.GPU    `toml:"cluster" help:"A GPU preset, and overrides of any figure"`
-	Layout   layout.Layout   `toml:"layout" help:"How the model is spread over GPUs; with [prefill], the decode side"`
-	Prefill  PrefillSpec     `toml:"prefill" help:"The prefill side of a disaggregated deployment"`
-	Engine   engine.Profile  `toml:"engine" help:"The scheduler and its memory; limits are for one DP rank"`
-	Workload workload.Config `toml:"workload" help:"Arrivals and lengths"`
-	Skew     skew.Config     `toml:"skew" help:"Which experts tokens choose"`
-	Balance  sim.Balance     `toml:"balance" help:"Where experts live, and what fights skew"`
-	SLO      sim.SLO         `toml:"slo" help:"Limits on latency, for goodput and for plan"`
-	Measure  sim.Measure     `toml:"measure" help:"What a run covers"`
-	Faults   []sim.Fault     `toml:"faults" help:"Slow or failed ranks"`
-	Compare  CompareSpec     `toml:"compare" help:"What compare runs when its flags do not say"`
+	Model     ModelSpec       `toml:"model" help:"A preset or a config.json, and overrides of any size"`
+	Cluster   topology.GPU    `toml:"cluster" help:"A GPU preset, and overrides of any figure"`
+	Layout    layout.Layout   `toml:"layout" help:"How the model is spread over GPUs; with [prefill], the decode side"`
+	Prefill   PrefillSpec     `toml:"prefill" help:"The prefill side of a disaggregated deployment"`
+	Engine    engine.Profile  `toml:"engine" help:"The scheduler and its memory; limits are for one DP rank"`
+	Workload  workload.Config `toml:"workload" help:"Arrivals and lengths"`
+	Skew      skew.Config     `toml:"skew" help:"Which experts tokens choose"`
+	Balance   sim.Balance     `toml:"balance" help:"Where experts live, and what fights skew"`
+	SLO       sim.SLO         `toml:"slo" help:"Limits on latency, for goodput and for plan"`
+	Measure   sim.Measure     `toml:"measure" help:"What a run covers"`
+	Faults    []sim.Fault     `toml:"faults" help:"Slow or failed ranks"`
+	Autoscale sim.Autoscale   `toml:"autoscale" help:"Replicas that follow the load or a schedule"`
+	Compare   CompareSpec     `toml:"compare" help:"What compare runs when its flags do not say"`
 }
 
 // ModelSpec is the [model] table.

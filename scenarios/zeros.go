@@ -23,8 +23,10 @@ func (r *Resolved) checkZeros() error {
 	for _, table := range []string{"layout", "prefill"} {
 		refuse("1 means none of this kind", append(degreeKeys(table), table+".micro_batches")...)
 	}
+	refuse("a role keeps at least one replica", "autoscale.min_replicas", "autoscale.prefill.min_replicas", "autoscale.prefill.max_replicas")
 	refuse(uniform, "skew.sigma", "skew.exponent", "skew.strength")
 	refuse("remove it for the default", strings.Fields(`skew.alpha skew.overloaded_above workload.burstiness workload.speedup balance.interval balance.window
+		autoscale.interval autoscale.target autoscale.prefill.target
 		cluster.sms cluster.gpus_per_node cluster.scale_up_bandwidth cluster.nic_bandwidth cluster.host_bandwidth`)...)
 	if r.Spec.Workload.Schedule == nil && r.Spec.Workload.Concurrency == 0 && r.Spec.Workload.Trace == "" {
 		refuse("give requests a second, or a concurrency", "workload.rate")

@@ -80,7 +80,7 @@ func (s *simulation) closeAccounts() {
 			book.add(r, lived)
 			b.ranks = append(b.ranks, ranksOf(r, lived)...)
 		}
-		if span := s.now() - b.opened; span > 0 && s.Policies.Scaler != nil {
+		if span := s.now() - b.opened; span > 0 && s.scales() {
 			book.replicas = float64(book.replicaTime / units.ToMicros(span))
 		}
 		b.sides = append(b.sides, book)

@@ -76,9 +76,10 @@ func (s *simulation) capacityAfterRun(ctx context.Context) (float64, error) {
 func (d *deployment) probeConfig() (c Config, copies int) {
 	c = *d.Config
 	c.OnRequest, c.OnProgress, c.TimelineSteps, c.script = nil, nil, nil, nil
+	c.Autoscale = nil
 	c.SLO, c.Measure = SLO{}, Measure{Phase: c.Measure.Phase, Steady: true}
 	w := &c.Workload
-	w.Requests, w.Rate, w.Burstiness, w.Schedule = 0, 0, 0, nil
+	w.Requests, w.Rate, w.Burstiness, w.Schedule, w.Speedup = 0, 0, 0, nil, 0
 
 	c.Faults = slices.DeleteFunc(slices.Clone(c.Faults), func(f Fault) bool { return !f.lasting() })
 	for i := range c.Faults {

@@ -19,6 +19,7 @@ type deployment struct {
 	pool       *step.Pool         // nil for a dense model
 	popularity *gating.Popularity // likewise
 	lengths    workload.Lengths   // without requests that the model's context rules out
+	goals      []policy.Goal      // for each side, if a metric decides its replicas
 }
 
 // A side is a role's layout, and the costs that its replicas share.
@@ -106,7 +107,7 @@ func (d *deployment) roles() (roles []cluster.RoleSpec) {
 			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Timer: s.timer,
 			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches, StepByStep: d.Fidelity == Exact || d.stepByStep,
 			Router: made(d.Policies.Router, s.router()),
-			Order:  made[policy.QueueOrder](d.Policies.QueueOrder, policy.FirstComeFirstServed{}),
+			Order:  made(d.Policies.QueueOrder, queueOrder(&s.Profile)),
 		}
 		if b := &s.Balance; b.EPLB == PeriodicEPLB {
 			spec.Rebalancing = &cluster.Rebalancing{

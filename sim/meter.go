@@ -24,19 +24,36 @@ type meter struct {
 	from, until    time.Duration
 	firstID, endID int64
 	tally
-
-	slo struct{ ttft, tpot, e2e time.Duration } // what one request may take
 }
 
 // A tally is what was measured within the window.
 type tally struct {
-	all     latencies
-	classes []latencies
-	itl     *metrics.Histogram
+	classTally // of all requests
+	classes    []classTally
+	itl        *metrics.Histogram
 
-	ended, completed, good int64
-	input, cached, output  int64
-	queuedMS               float64 // summed over requests
+	input, cached, output int64
+}
+
+// A classTally is what became of the requests of one class, or of all.
+type classTally struct {
+	latencies
+	ended, completed, good, preemptions int64
+	queuedMS                            float64 // summed over requests
+}
+
+func (t *classTally) count(r *Record, slo *SLO) {
+	t.ended++
+	if r.Fate != Completed {
+		return
+	}
+	t.completed++
+	t.preemptions += int64(r.Preemptions)
+	t.queuedMS += metrics.Milliseconds(r.Queue)
+	t.add(r)
+	if r.keptWithin(slo) {
+		t.good++
+	}
 }
 
 type latencies struct {
@@ -56,7 +73,7 @@ func (l *latencies) add(r *Record) {
 }
 
 func (l *latencies) named(name string) ClassResult {
-	return ClassResult{name, l.ttft.Distribution(), l.tpot.Distribution(), l.e2e.Distribution()}
+	return ClassResult{Name: name, TTFT: l.ttft.Distribution(), TPOT: l.tpot.Distribution(), E2E: l.e2e.Distribution()}
 }
 
 func newMeter(c *Config) *meter {
@@ -65,18 +82,15 @@ func newMeter(c *Config) *meter {
 	if c.Measure.Until > 0 {
 		m.until = c.Measure.Until.Std()
 	}
-	m.slo.ttft = max(c.SLO.TTFTP50, c.SLO.TTFTP90, c.SLO.TTFTP99).Std()
-	m.slo.tpot = max(c.SLO.TPOTP50, c.SLO.TPOTP90, c.SLO.TPOTP99).Std()
-	m.slo.e2e = c.SLO.E2EP99.Std()
 	return m
 }
 
 // restart forgets what was measured, and measures from a time and from the next request.
 func (m *meter) restart(from time.Duration) {
 	m.from, m.firstID = from, m.requests.Offered
-	m.tally = tally{all: newLatencies(), itl: metrics.NewHistogram()}
+	m.tally = tally{classTally: classTally{latencies: newLatencies()}, itl: metrics.NewHistogram()}
 	for range m.config.Workload.Classes {
-		m.classes = append(m.classes, newLatencies())
+		m.classes = append(m.classes, classTally{latencies: newLatencies()})
 	}
 }
 
@@ -93,6 +107,7 @@ func (m *meter) takes(now time.Duration, r *Record) bool {
 // offered counts a request that is sent.
 func (m *meter) offered(now time.Duration) {
 	m.requests.Offered++
+	m.series.Sample(metrics.Arrivals, now, 1, 1)
 	m.lastArrival, m.completedByLastArrival = now, m.requests.Completed
 }
 
@@ -136,19 +151,12 @@ func (m *meter) record(now time.Duration, r *Record) {
 	if !m.takes(now, r) {
 		return
 	}
-	m.ended++
-	if r.Fate != Completed {
-		return
-	}
-	m.completed++
-	m.input, m.cached = m.input+int64(r.Input), m.cached+int64(r.Cached)
-	m.queuedMS += metrics.Milliseconds(r.Queue)
-	m.all.add(r)
+	slo := m.config.sloOf(r.Class)
+	m.count(r, slo)
 	if m.classes != nil {
-		m.classes[r.Class].add(r)
+		m.classes[r.Class].count(r, slo)
 	}
-	within := func(t, limit time.Duration) bool { return limit == 0 || t <= limit }
-	if within(r.TTFT, m.slo.ttft) && within(r.TPOT, m.slo.tpot) && within(r.E2E, m.slo.e2e) {
-		m.good++
+	if r.Fate == Completed {
+		m.input, m.cached = m.input+int64(r.Input), m.cached+int64(r.Cached)
 	}
 }

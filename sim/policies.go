@@ -41,6 +41,14 @@ func (s *side) router() policy.Router {
 	return policy.LeastLoaded{By: policy.Requests}
 }
 
+// queueOrder returns the built-in order that an engine's settings name.
+func queueOrder(p *engine.Profile) policy.QueueOrder {
+	if p.SchedulingPolicy == engine.ByPriority {
+		return policy.ByPriority{HighFirst: p.PriorityFirst == engine.HighFirst}
+	}
+	return policy.FirstComeFirstServed{}
+}
+
 // custom reports whether any policy is the caller's own, and so cannot be told from another by its value.
 func (p *Policies) custom() bool {
 	return p.Router != nil || p.QueueOrder != nil || p.Balancer != nil || p.Scaler != nil

@@ -81,6 +81,11 @@ func (s *Side) features(m *model.Model, role Role) features {
 	f.add(b.CapacityFactor > 0, "capacity-factor")
 	f.add(e.DraftTokens > 0, "speculation")
 	f.add(e.AsyncScheduling, "async-scheduling")
+	byPriority := e.SchedulingPolicy == engine.ByPriority
+	f.add(byPriority, "priority")
+	f.add(byPriority && e.PriorityPreemption, "priority-preemption")
+	f.add(byPriority, "priority_first="+e.PriorityFirst)
+	f.add(e.LongPrefillTokens > 0, "long-prefill")
 	f.add(e.Reserve > 0, "reserve")
 	f.add(e.LowLatencyTokens != e.Defaults().LowLatencyTokens, "low_latency_tokens="+strconv.Itoa(e.LowLatencyTokens))
 	return f

@@ -1,5 +1,7 @@
 package sim
 
+import "moesim/sim/policy"
+
 // A script is the course that a steady run took, counted in requests.
 type script struct {
 	staggered        int64
@@ -7,6 +9,7 @@ type script struct {
 	offered          int64
 	why              Unsteady
 	effort, turnover int64
+	goals            []policy.Goal
 	brief            bool // the run ends with its window, even if the workload has more
 }
 

@@ -55,6 +55,7 @@ type Result struct {
 
 	SLO     *Attainment   `json:"slo,omitempty"`
 	Classes []ClassResult `json:"classes,omitempty"`
+	Scaling []Scaling     `json:"autoscale,omitempty"` // for each of the Sides
 	Limit   Limit         `json:"limit"`
 	Trust   Trust         `json:"trust"`
 	Sides   []SideResult  `json:"sides"`
@@ -132,9 +133,13 @@ type Attainment struct {
 	// Margin is the greatest ratio of a percentile to its limit, and Binding names that limit.
 	Margin  float64 `json:"margin"`
 	Binding string  `json:"binding"`
+	// Class is the one whose limit that is, where classes have SLOs of their own.
+	Class string `json:"class,omitempty"`
 	// GoodputPerS counts the requests that kept within every limit.
 	GoodputPerS  *float64 `json:"goodput_per_s"`
 	GoodFraction *float64 `json:"good_fraction"`
+
+	lost float64 // the share of the requests
 }
 
 // A Miss is a reason why an SLO is not met.
@@ -154,6 +159,18 @@ type ClassResult struct {
 	TTFT Distribution `json:"ttft_ms"`
 	TPOT Distribution `json:"tpot_ms"`
 	E2E  Distribution `json:"e2e_ms"`
+	// SLO is nil if the class is held to none.
+	SLO        *Attainment `json:"slo,omitempty"`
+	*ClassLoad             // nil for [Result.Startup]
+}
+
+// ClassLoad is what became of one class's requests within the window.
+type ClassLoad struct {
+	Priority     int      `json:"priority"`
+	RequestsPerS *float64 `json:"requests_per_s"`
+	MeanQueueMS  *float64 `json:"mean_queue_ms"`
+	Preemptions  int64    `json:"preemptions"`
+	Lost         int64    `json:"lost"` // rejected or failed
 }
 
 // Role is the part of each request that a side serves.

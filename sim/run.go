@@ -43,8 +43,8 @@ type simulation struct {
 // Run simulates a workload to its end. An error is a fault in the configuration,
 // which [input.Problems] lists, a mistake of one of its [Policies], or the context's.
 func Run(ctx context.Context, c Config) (*Result, error) {
-	probes := !c.SkipCapacity && c.Policies.Scaler == nil && (c.Workload.Rate > 0 || c.Workload.Schedule != nil)
-	if probes && c.Workload.Endless() && c.Pools == nil { // the two runs share their routed samples
+	probes := !c.SkipCapacity && !c.scales() && (c.Workload.Rate > 0 || c.Workload.Schedule != nil)
+	if (probes && c.Workload.Endless() || c.Autoscale != nil) && c.Pools == nil { // the runs share their routed samples
 		c.Pools = new(Pools)
 	}
 	d, err := deploy(&c)
@@ -52,6 +52,9 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 		return nil, err
 	}
 	if err := d.checkRoom(); err != nil {
+		return nil, err
+	}
+	if err := d.findGoals(ctx); err != nil {
 		return nil, err
 	}
 	var capacity float64
@@ -87,8 +90,8 @@ func newSimulation(d *deployment, capacity float64) (*simulation, error) {
 	s.cluster = cluster.New(d.roles(), d.Seed, s)
 	scheduleFaults(s.cluster, d.Faults)
 	s.scheduleWindow()
-	if d.Policies.Scaler != nil {
-		s.cluster.Scale(d.Policies.Scaler(), d.Policies.Startup)
+	if d.scales() {
+		s.cluster.Scale(d.scaler())
 	}
 	return s, nil
 }

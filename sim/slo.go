@@ -1,37 +1,83 @@
 package sim
 
 import (
+	"slices"
+	"time"
+
 	"moesim/internal/metrics"
 	"moesim/units"
+	"moesim/workload"
 )
 
 // SLO holds limits on latency. Zero means no limit.
-type SLO struct {
-	TTFTP50 units.Duration `toml:"ttft_p50" help:"Limit on the median time to first token"`
-	TTFTP90 units.Duration `toml:"ttft_p90" help:"Limit on its 90th percentile"`
-	TTFTP99 units.Duration `toml:"ttft_p99" help:"Limit on its 99th percentile"`
-	TPOTP50 units.Duration `toml:"tpot_p50" help:"Limit on the median time per output token"`
-	TPOTP90 units.Duration `toml:"tpot_p90" help:"Limit on its 90th percentile"`
-	TPOTP99 units.Duration `toml:"tpot_p99" help:"Limit on its 99th percentile"`
-	ITLP99  units.Duration `toml:"itl_p99" help:"Limit on the 99th percentile of gaps between tokens"`
-	E2EP99  units.Duration `toml:"e2e_p99" help:"Limit on the 99th percentile of a request's whole time"`
+type SLO = workload.SLO
+
+// sloOf returns the limits that a class of requests is held to.
+func (c *Config) sloOf(class int) *SLO {
+	if classes := c.Workload.Classes; classes != nil && classes[class].SLO != (SLO{}) {
+		return &classes[class].SLO
+	}
+	return &c.SLO
 }
 
-// attainment holds a result against the SLO, if there is one.
-func (s *simulation) attainment(r *Result) *Attainment {
-	if s.SLO == (SLO{}) {
-		return nil
-	}
+// judgedByClass reports whether some class has an SLO of its own.
+func (c *Config) judgedByClass() bool {
+	return slices.ContainsFunc(c.Workload.Classes, func(k workload.Class) bool { return k.SLO != SLO{} })
+}
+
+// keptWithin reports whether one request kept within the loosest limit on each latency.
+func (r *Record) keptWithin(slo *SLO) bool {
+	within := func(t time.Duration, limit units.Duration) bool { return limit == 0 || t <= limit.Std() }
+	return within(r.TTFT, max(slo.TTFTP50, slo.TTFTP90, slo.TTFTP99)) &&
+		within(r.TPOT, max(slo.TPOTP50, slo.TPOTP90, slo.TPOTP99)) && within(r.E2E, slo.E2EP99)
+}
+
+// addClasses adds each class's figures, and holds the run against its SLOs. Where
+// classes have their own, each is judged apart, and the run meets its SLO if all do.
+func (s *simulation) addClasses(r *Result) {
 	m := s.meter
-	a := &Attainment{GoodputPerS: ratio(m.good, r.DurationS), GoodFraction: ratio(m.good, m.ended), Misses: []Miss{}}
+	for i := range m.classes {
+		t := &m.classes[i]
+		class := t.named(s.Workload.Classes[i].Name)
+		class.ClassLoad = &ClassLoad{
+			Priority: s.Workload.Classes[i].Priority, RequestsPerS: ratio(t.completed, r.DurationS),
+			MeanQueueMS: ratio(t.queuedMS, t.completed), Preemptions: t.preemptions, Lost: t.ended - t.completed,
+		}
+		if slo := s.sloOf(i); *slo != (SLO{}) && (t.ended > 0 || s.Workload.Trace == "") {
+			class.SLO = t.attainment(r, float64(class.Lost)/float64(max(t.ended, 1)), slo, &class)
+			// A class that goes first can keep its latency while the others' backlog grows.
+			class.SLO.settle(r, t.ended, r.Overloaded && s.Serve.Engine.Rank(1) == 0)
+		}
+		r.Classes = append(r.Classes, class)
+	}
+	switch {
+	case s.judgedByClass():
+		r.SLO = m.attainment(r, r.Requests.Lost(), &SLO{}, &ClassResult{})
+		for _, class := range r.Classes {
+			if a := class.SLO; a != nil && a.Margin > r.SLO.Margin {
+				r.SLO.Margin, r.SLO.Binding, r.SLO.Class = a.Margin, a.Binding, class.Name
+			}
+		}
+	case s.SLO != SLO{}:
+		r.SLO = m.attainment(r, r.Requests.Lost(), &s.SLO, &ClassResult{TTFT: r.TTFT, TPOT: r.TPOT, E2E: r.E2E})
+	default:
+		return
+	}
+	r.SLO.settle(r, m.ended, r.Overloaded)
+}
+
+// attainment holds some requests' latencies against an SLO. Gaps between tokens are
+// those of all requests, since a batch shares them. lost is the share that were rejected or failed.
+func (t *classTally) attainment(r *Result, lost float64, slo *SLO, of *ClassResult) *Attainment {
+	a := &Attainment{GoodputPerS: ratio(t.good, r.DurationS), GoodFraction: ratio(t.good, t.ended), lost: lost}
 	for _, c := range []struct {
 		key   string
 		limit units.Duration
 		value *float64
 	}{
-		{"ttft_p50", s.SLO.TTFTP50, r.TTFT.P50}, {"ttft_p90", s.SLO.TTFTP90, r.TTFT.P90}, {"ttft_p99", s.SLO.TTFTP99, r.TTFT.P99},
-		{"tpot_p50", s.SLO.TPOTP50, r.TPOT.P50}, {"tpot_p90", s.SLO.TPOTP90, r.TPOT.P90}, {"tpot_p99", s.SLO.TPOTP99, r.TPOT.P99},
-		{"itl_p99", s.SLO.ITLP99, r.ITL.P99}, {"e2e_p99", s.SLO.E2EP99, r.E2E.P99},
+		{"ttft_p50", slo.TTFTP50, of.TTFT.P50}, {"ttft_p90", slo.TTFTP90, of.TTFT.P90}, {"ttft_p99", slo.TTFTP99, of.TTFT.P99},
+		{"tpot_p50", slo.TPOTP50, of.TPOT.P50}, {"tpot_p90", slo.TPOTP90, of.TPOT.P90}, {"tpot_p99", slo.TPOTP99, of.TPOT.P99},
+		{"itl_p99", slo.ITLP99, r.ITL.P99}, {"e2e_p99", slo.E2EP99, of.E2E.P99},
 	} {
 		if c.limit == 0 || c.value == nil {
 			continue
@@ -40,15 +86,20 @@ func (s *simulation) attainment(r *Result) *Attainment {
 			a.Margin, a.Binding = margin, c.key
 		}
 	}
+	return a
+}
+
+// settle gives the verdict on so many requests.
+func (a *Attainment) settle(r *Result, ended int64, overloaded bool) {
+	a.Misses = []Miss{}
 	miss := func(when bool, reason Miss) {
 		if when {
 			a.Misses = append(a.Misses, reason)
 		}
 	}
-	miss(r.Overloaded, MissedOverloaded)
-	miss(r.Requests.Lost() > TailShare, MissedLost) // such a request has no latency, and misses every limit
+	miss(overloaded, MissedOverloaded)
+	miss(a.lost > TailShare, MissedLost) // such a request has no latency, and misses every limit
 	miss(a.Margin > 1, MissedLatency)
-	miss(r.Window.Unsteady == TooFewRequests || m.ended == 0, MissedTooShort)
+	miss(r.Window.Unsteady == TooFewRequests || ended == 0, MissedTooShort)
 	a.Met = len(a.Misses) == 0
-	return a
 }

@@ -105,7 +105,7 @@ func newSteadyState(s *simulation) *steadyState {
 }
 
 // lastChange returns when the last change comes that has a set time: a fault, a new
-// rate or a shift of popularity. A scaler's are taken to come at once. It is 0 if there are none.
+// rate or a shift of popularity, and the replicas' answer to it. It is 0 if there are none.
 func (c *Config) lastChange() time.Duration {
 	last := c.Skew.ShiftAt
 	for _, f := range c.Faults {
@@ -114,7 +114,10 @@ func (c *Config) lastChange() time.Duration {
 	for _, step := range c.Workload.Schedule {
 		last = max(last, step.At)
 	}
-	if c.Policies.Scaler != nil {
+	if c.Autoscale != nil {
+		last = c.Autoscale.settled(last)
+	}
+	if c.scales() {
 		last = max(last, 1)
 	}
 	return last.Std()
@@ -302,7 +305,7 @@ func (st *steadyState) describe(r *Result) {
 		w.Converged = w.Precision.Within(st.goal)
 	}
 	m := st.meter
-	r.script = &script{staggered: st.staggered, offered: m.requests.Offered, why: w.Unsteady, effort: st.effort(), turnover: st.turnover}
+	r.script = &script{staggered: st.staggered, offered: m.requests.Offered, why: w.Unsteady, effort: st.effort(), turnover: st.turnover, goals: st.goals}
 	if st.batches != nil {
 		r.Startup = new(st.startup.named("startup"))
 		r.script.first, r.script.end = m.firstID, m.endID

@@ -26,11 +26,8 @@ func (s *simulation) result() *Result {
 		Window: Window{FromS: m.from.Seconds(), UntilS: until.Seconds()}, LongestQueueS: m.longestQueue.Seconds(),
 		InputTokens: m.input, OutputTokens: m.output, PrefixHitRate: ratio(m.cached, m.input),
 		RequestsPerS: ratio(m.completed, seconds), OutputTokensPerS: ratio(m.output, seconds),
-		TTFT: m.all.ttft.Distribution(), TPOT: m.all.tpot.Distribution(), ITL: m.itl.Distribution(), E2E: m.all.e2e.Distribution(),
+		TTFT: m.ttft.Distribution(), TPOT: m.tpot.Distribution(), ITL: m.itl.Distribution(), E2E: m.e2e.Distribution(),
 		Ranks: s.books.ranks, Skew: s.books.skew, Series: m.series.Points(), Timeline: s.timeline,
-	}
-	for i, class := range m.classes {
-		r.Classes = append(r.Classes, class.named(s.Workload.Classes[i].Name))
 	}
 	s.addLoad(r)
 	var limits []Limit
@@ -43,8 +40,10 @@ func (s *simulation) result() *Result {
 		}
 	}
 	s.addCost(r)
+	r.Scaling = s.scaling()
 	r.Limit = s.limit(r, limits)
-	r.SLO, r.Trust = s.attainment(r), s.trust(r)
+	s.addClasses(r)
+	r.Trust = s.trust(r)
 	r.Warnings = s.warnings(r)
 	return r
 }
@@ -111,7 +110,7 @@ func (s *simulation) addCost(r *Result) {
 }
 
 func (s *simulation) warnings(r *Result) []string {
-	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes())
+	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes(), s.scalingWarnings(r))
 	warn := func(when bool, format string, args ...any) {
 		if when {
 			warnings = append(warnings, fmt.Sprintf(format, args...))

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"moesim/engine"
 	"moesim/internal/calibration"
 	"moesim/model"
 	"moesim/topology"
@@ -111,6 +112,9 @@ func (d *deployment) rareFeatures() (features []string) {
 	add("zero-compute experts", func(*side) bool { return d.Model.ZeroExperts > 0 })
 	add("a residual of several streams", func(*side) bool { return d.Model.ResidualStreams+d.Model.ResidualEvery > 0 })
 	add("windowed layers with their own heads", func(*side) bool { return d.Model.WindowHeads+d.Model.WindowKVHeads > 0 })
+	add("priority scheduling", func(s *side) bool { return s.Profile.SchedulingPolicy == engine.ByPriority })
+	add("a long-prefill threshold", func(s *side) bool { return s.Profile.LongPrefillTokens > 0 })
+	add("autoscaling", func(*side) bool { return d.scales() })
 	add("faults", func(*side) bool { return len(d.Faults) > 0 })
 	add("one phase alone", func(s *side) bool { return d.Prefill == nil && s.role != Aggregated })
 	return features

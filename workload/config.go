@@ -28,7 +28,7 @@ type Config struct {
 	PrefixTokens int     `toml:"prefix_tokens" help:"Leading tokens that a prompt shares with others"`
 	Prefixes     int     `toml:"prefixes" help:"Number of distinct shared prefixes, all equally popular"`
 	Prompts      Prompts `toml:"prompts" choices:"text,random" help:"Real text, or a benchmark's random token ids, under which a model's own skew is wider; text by default"`
-	Classes      []Class `toml:"classes" help:"Kinds of request to mix"`
+	Classes      []Class `toml:"classes" help:"Kinds of request to mix, or those that a trace names"`
 }
 
 // Prompts says what prompts are made of. The zero value is [Text].
@@ -54,6 +54,8 @@ type Class struct {
 	Output       Length  `toml:"output_tokens" help:"Output length"`
 	PrefixTokens int     `toml:"prefix_tokens" help:"Leading tokens that a prompt shares with others of its class"`
 	Prefixes     int     `toml:"prefixes" help:"Number of distinct shared prefixes, all equally popular"`
+	Priority     int     `toml:"priority" signed:"true" help:"Its place in the queue, where lower goes first; a trace's own column overrides it"`
+	SLO          SLO     `toml:"slo" help:"Limits on its latency, in place of [slo]"`
 }
 
 // Closed reports whether a fixed number of clients send the requests.

@@ -27,6 +27,7 @@ type generator struct {
 
 type classGenerator struct {
 	input, output sampler
+	priority      int
 	prefixes      *prefixPool // nil if there are none
 	rng           *rand.Rand  // picks the prefix
 }
@@ -41,6 +42,7 @@ func newGenerator(c Config, seed uint64) *generator {
 			input:    k.Input.sampler(randomStream(seed, name+"/input")),
 			output:   k.Output.sampler(randomStream(seed, name+"/output")),
 			prefixes: common,
+			priority: k.Priority,
 			rng:      rand.New(randomStream(seed, name+"/prefix")),
 		}
 		if k.PrefixTokens > 0 {
@@ -61,6 +63,7 @@ func (g *generator) next(r *Request) {
 	}
 	class := &g.classes[r.Class]
 	r.Input, r.Output = class.input.draw(), class.output.draw()
+	r.Priority = class.priority
 	if pool := class.prefixes; pool != nil {
 		r.Prefix = pool.prefix(class.rng.IntN(pool.count), r.Input)
 	}

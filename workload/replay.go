@@ -13,6 +13,8 @@ type replay struct {
 	*trace.Reader
 	start, end time.Duration // end is 0 for none
 	speedup    float64
+	classes    []Class
+	label      trace.Label   // of the last request
 	at         time.Duration // the trace's time of the last request read
 	found      bool          // a request lay in the window
 	err        error
@@ -35,7 +37,7 @@ func openReplay(c Config) (*replay, error) {
 			return nil, join(p)
 		}
 	}
-	return &replay{Reader: reader, start: c.TraceStart.Std(), end: c.TraceEnd.Std(), speedup: cmp.Or(c.Speedup, 1)}, nil
+	return &replay{Reader: reader, start: c.TraceStart.Std(), end: c.TraceEnd.Std(), speedup: cmp.Or(c.Speedup, 1), classes: c.Classes}, nil
 }
 
 func (p *replay) next(r *Request) bool {
@@ -57,7 +59,8 @@ func (p *replay) next(r *Request) bool {
 		if rec.Hashes != nil {
 			r.Prefix = evenSpans(rec.Hashes, p.BlockTokens()).upTo(rec.Input)
 		}
-		p.found = true
+		p.found, p.label = true, rec.Label
+		classify(r, p.classes, rec.Label)
 		return true
 	}
 	p.err = cmp.Or(p.err, p.Err())

@@ -60,7 +60,7 @@ func join(lists ...problems) error {
 
 // Validate reports the settings that are out of range or cannot apply. It does not read the trace.
 func (c Config) Validate() error {
-	return join(c.checkArrivals(), c.checkTrace(), c.checkContent())
+	return join(c.checkArrivals(), c.checkTrace(), c.checkContent(), c.checkLabels())
 }
 
 func (c Config) checkArrivals() (p problems) {
@@ -116,7 +116,7 @@ func (c Config) checkTrace() (p problems) {
 	}
 	p.refuse("cannot be combined with a trace, which gives each request's content",
 		setting{"input_tokens", c.Input != Length{}}, setting{"output_tokens", c.Output != Length{}},
-		setting{"prefix_tokens", c.PrefixTokens != 0}, setting{"prefixes", c.Prefixes != 0}, setting{"classes", len(c.Classes) > 0})
+		setting{"prefix_tokens", c.PrefixTokens != 0}, setting{"prefixes", c.Prefixes != 0})
 	return p
 }
 

@@ -13,6 +13,7 @@ const (
 	LatencyTail       = "latency-tail"
 	RankTime          = "rank-time"
 	OverTime          = "over-time"
+	Replicas          = "replicas"
 	ExpertLoad        = "expert-load"
 	ExpertHeatMap     = "expert-heat-map"
 	LayerTimeline     = "layer-timeline"
@@ -23,7 +24,7 @@ const (
 // Run returns the figures of a run, without those for which it has no data.
 func Run(r *sim.Result) []Figure {
 	set := latenciesOf(r)
-	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r), overTime(r.Series)}
+	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r), overTime(r.Series), replicasOverTime(r)}
 	if s := r.Skew; s != nil {
 		if s.HottestLayer < min(len(s.ExpertLoads), len(s.Layers)) {
 			figures = append(figures, expertLoad(s.Layers[s.HottestLayer].Layer, s.ExpertLoads[s.HottestLayer], s.OverloadedAbove))
@@ -49,7 +50,7 @@ func withData(figures ...Figure) []Figure {
 // RunNames returns the name of every figure that [Run] can give.
 func RunNames() []string {
 	return []string{
-		LatencyHistogram, LatencyCDF, LatencyTail, RankTime, OverTime, ExpertLoad, ExpertHeatMap, LayerTimeline, ImbalanceOverTime, RankLoadsEPLB,
+		LatencyHistogram, LatencyCDF, LatencyTail, RankTime, OverTime, Replicas, ExpertLoad, ExpertHeatMap, LayerTimeline, ImbalanceOverTime, RankLoadsEPLB,
 	}
 }
 

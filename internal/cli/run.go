@@ -105,6 +105,10 @@ func (c *runCommand) simulate(ctx context.Context, resolved *scenarios.Resolved)
 		return nil, err
 	}
 	doc := report.NewRun(resolved, result)
+	doc.FixedFleets, err = sim.FixedFleets(ctx, resolved.Config, result)
+	if err != nil {
+		return nil, err
+	}
 	if c.skewCost {
 		doc.SkewCost, err = sim.CostOfSkew(ctx, resolved.Config, result)
 		if err != nil {

@@ -34,7 +34,7 @@ func Compare(doc *report.Compare) *Report {
 	for _, p := range last {
 		r.configs = append(r.configs, namedConfig{doc.Where(p.Setting, -1), &p.Resolved.Config})
 	}
-	side := section{Title: "Side by side", Tables: pointTables(doc), Figures: figures(relabelled(doc, c.withoutFolders()).Figures()...)}
+	side := section{Title: "Side by side", Tables: append(pointTables(doc), newTables(doc.ServiceTables())...), Figures: figures(relabelled(doc, c.withoutFolders()).Figures()...)}
 	ranks := ranksSection(doc, last)
 	if len(doc.Cells) == 1 { // one setting's figures are seen together
 		side.Figures = append(side.Figures, ranks.Figures...)

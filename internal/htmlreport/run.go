@@ -62,10 +62,12 @@ func runSections(doc *report.Run) []section {
 	glance := take(chart.LatencyHistogram, chart.RankTime, chart.ExpertLoad)
 	latency := take(chart.LatencyCDF, chart.LatencyTail)
 	overTime := take(chart.OverTime, chart.ImbalanceOverTime)
+	replicas := take(chart.Replicas)
 	latencyHeader, latencyRows := doc.LatencyTable()
 	rankHeader, rankRows := doc.RankTable()
 	return []section{
 		{Title: "At a glance", Figures: glance, Featured: len(glance) == 3},
+		{Title: "Classes and fleets", Tables: newTables(doc.ServiceTables()), Figures: replicas},
 		{Title: "Latency", Tables: []table{newTable("Percentiles", latencyHeader, latencyRows)}, Figures: latency},
 		{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)},
 		{Title: "Over time", Figures: overTime},

@@ -4,6 +4,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"moesim/internal/report"
+
+	"moesim/internal/report"
 )
 
 type table struct {
@@ -42,4 +46,11 @@ func newTable(caption string, header []string, rows [][]string) table {
 		t.Rows = append(t.Rows, cells(row))
 	}
 	return t
+}
+
+func newTables(all []report.Table) (tables []table) {
+	for _, t := range all {
+		tables = append(tables, newTable(t.Title, t.Header, t.Rows))
+	}
+	return tables
 }

@@ -19,6 +19,7 @@ const (
 	TTFT                    // ms
 	ITL                     // ms
 	Tokens                  // emitted
+	Arrivals                // requests
 	signals
 )
 
@@ -89,6 +90,7 @@ type Point struct {
 	Running          float64  `json:"running"`
 	KVUse            float64  `json:"kv_use"`
 	OutputTokensPerS float64  `json:"output_tokens_per_s"`
+	ArrivalsPerS     float64  `json:"arrivals_per_s"`
 	TTFT             *float64 `json:"ttft_ms"`
 	ITL              *float64 `json:"itl_ms"`
 	Imbalance        *float64 `json:"step_rank_max_over_mean"`
@@ -113,6 +115,7 @@ func (s *Series) Points() []Point {
 			Seconds: (time.Duration(i)<<s.shift + length/2).Seconds(),
 			Queued:  *mean(Queued), Running: *mean(Running), KVUse: *mean(KVUse),
 			OutputTokensPerS: b[Tokens].sum / length.Seconds(),
+			ArrivalsPerS:     b[Arrivals].sum / length.Seconds(),
 			TTFT:             mean(TTFT), ITL: mean(ITL), Imbalance: mean(Imbalance),
 		})
 	}

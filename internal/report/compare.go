@@ -56,6 +56,7 @@ func (c *Compare) Summary() string {
 		header, rows := c.PointTable()
 		t.Table(strings.Repeat("l", len(header)-len(compare.Metrics())-1)+"rrrrrl", header, rows)
 	}
+	t.Tables(c.ServiceTables())
 	for _, line := range slices.Concat(c.Failures(), c.Losses()) {
 		t.Line("%s", line)
 	}

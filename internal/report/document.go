@@ -43,6 +43,8 @@ type Run struct {
 	*sim.Result
 	SkewCost *sim.Effect `json:"skew_cost,omitempty"`
 	Capacity *sim.Effect `json:"capacity_effect,omitempty"`
+	// FixedFleets are those that an autoscaled run is set beside.
+	FixedFleets []sim.Fleet `json:"fixed_fleets,omitempty"`
 
 	Sensitivity []study.Sensitivity `json:"sensitivity,omitempty"`
 

@@ -38,6 +38,7 @@ func (e *Explain) Summary() string {
 	lines(e.Totals()...)
 	t.Gap()
 	lines(e.Verdict())
+	t.Tables((&Run{Result: e.Result, Resolved: e.Resolved}).ServiceTables())
 	t.Gap()
 	header, rows := e.CauseTable()
 	t.Table("lr", header, rows)
@@ -173,6 +174,7 @@ func RemedyNote(r *explain.Remedy, before *sim.Result) string {
 	}
 	add(&sentences, before.Overloaded && !r.Overloaded, "It ends the overload.")
 	add(&sentences, r.Overloaded, "It is still overloaded.")
+	add(&sentences, r.GPUHoursRatio > 0, "GPU-hours change by "+Change(&r.GPUHoursRatio)+".")
 	add(&sentences, r.SLOMet != nil && *r.SLOMet, "It meets the SLO.")
 	add(&sentences, r.SLOMet != nil && !*r.SLOMet && !r.Overloaded, "It still misses the SLO.")
 	add(&sentences, r.Requests.Lost() > 0, "It has "+Losses(r.Requests)+".")

@@ -27,6 +27,7 @@ func (r *Run) Summary() string {
 	t.Gap()
 	header, rows := r.LatencyTable()
 	t.Table("lr", header, rows)
+	t.Tables(r.ServiceTables())
 	t.Gap()
 	header, rows = r.RankTable()
 	t.Table("lr", header, rows)
@@ -76,7 +77,7 @@ func (r *Run) Totals() []string {
 	if r.SLO != nil {
 		lines = append(lines, attainment(r.Result))
 	}
-	return append(lines, r.startup()...)
+	return slices.Concat(lines, r.scalingLines(), r.startup())
 }
 
 // throughput is of outputs, unless the run has only a prefill side.
@@ -100,7 +101,11 @@ func (r *Run) LatencyTable() (header []string, rows [][]string) {
 	add("TPOT", &r.TPOT)
 	add("ITL", &r.ITL)
 	add("End to end", &r.E2E)
-	for _, class := range r.Classes[:min(len(r.Classes), 3)] {
+	classes := r.Classes[:min(len(r.Classes), 3)]
+	if classRows(&r.Resolved.Config, r.Result) != nil { // they have a table of their own
+		classes = nil
+	}
+	for _, class := range classes {
 		add("TTFT, "+class.Name, &class.TTFT)
 		add("TPOT, "+class.Name, &class.TPOT)
 	}

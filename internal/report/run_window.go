@@ -52,7 +52,7 @@ func (r *Run) startup() []string {
 
 // attainment says whether the SLO is met, and gives every reason why not.
 func attainment(r *sim.Result) string {
-	a, verdict := r.SLO, "met"
+	a := r.SLO
 	var reasons []string
 	for _, miss := range a.Misses {
 		switch miss {
@@ -61,18 +61,18 @@ func attainment(r *sim.Result) string {
 		case sim.MissedTooShort:
 			reasons = append(reasons, "too few requests to tell")
 		}
-		verdict = "missed"
-	}
-	if len(a.Misses) == 1 && a.Misses[0] == sim.MissedTooShort {
-		verdict = "undecided"
 	}
 	if lost := Losses(r.Requests); lost != "" {
 		reasons = append(reasons, lost)
 	}
 	if a.Binding != "" && (a.Met || a.Margin > 1) {
-		reasons = append(reasons, fmt.Sprintf("%s is %s its limit", limitName(a.Binding), partOf(a.Margin)))
+		limit := limitName(a.Binding)
+		if a.Class != "" {
+			limit += " of " + a.Class
+		}
+		reasons = append(reasons, fmt.Sprintf("%s is %s its limit", limit, partOf(a.Margin)))
 	}
-	line := "SLO " + verdict
+	line := "SLO " + sloVerdict(a)
 	if reasons != nil {
 		line += " (" + strings.Join(reasons, "; ") + ")"
 	}

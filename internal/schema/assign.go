@@ -145,7 +145,7 @@ func assignScalar(v reflect.Value, k *Key, value any) error {
 	case v.Kind() == reflect.Struct:
 		return fmt.Errorf("it is a table; set one of its keys, like %s", cmp.Or(k.child("name"), k.child("tp"), &k.Keys[0]).Name)
 	default:
-		return assignNumber(v, given)
+		return assignNumber(v, given, k.Signed)
 	}
 	return nil
 }
@@ -168,7 +168,7 @@ func assignString(v reflect.Value, k *Key, text string) error {
 	return nil
 }
 
-func assignNumber(v, given reflect.Value) error {
+func assignNumber(v, given reflect.Value, signed bool) error {
 	var number float64
 	switch {
 	case given.CanInt():
@@ -179,9 +179,9 @@ func assignNumber(v, given reflect.Value) error {
 		return fmt.Errorf("%s is not a number; write digits without quotes, units or separators", literal(given.Interface()))
 	}
 	switch {
-	case math.IsNaN(number) || number > maxNumber:
+	case math.IsNaN(number) || number > maxNumber || signed && number < -maxNumber:
 		return errors.New("it must be a finite number below 2^53")
-	case number < 0:
+	case number < 0 && !signed:
 		return fmt.Errorf("%g is negative", number)
 	case v.CanFloat():
 		v.SetFloat(number)

@@ -17,6 +17,7 @@ type Key struct {
 	Help    string
 	Choices []string
 	Path    bool         // its value names a file
+	Signed  bool         // its number may be negative
 	Type    reflect.Type // of its Go field
 	Keys    []Key        // those inside a table, or inside each table of a list
 
@@ -90,6 +91,7 @@ func keysOf(t reflect.Type, prefix string) []Key {
 			continue
 		}
 		k := Key{Name: prefix + name, Help: f.Tag.Get("help"), Path: f.Tag.Get("path") != "", Type: f.Type, index: f.Index}
+		k.Signed = f.Tag.Get("signed") != ""
 		if choices := f.Tag.Get("choices"); choices != "" {
 			k.Choices = strings.Split(choices, ",")
 		}

@@ -165,7 +165,12 @@ func (q *question) answer(ctx context.Context, pools *sim.Pools) (r *htmlreport.
 	if err != nil {
 		return nil, false, err
 	}
-	return htmlreport.Run(report.NewRun(q.Resolved, result)), true, nil
+	doc := report.NewRun(q.Resolved, result)
+	doc.FixedFleets, err = sim.FixedFleets(ctx, q.Config, result)
+	if err != nil {
+		return nil, false, err
+	}
+	return htmlreport.Run(doc), true, nil
 }
 
 // fitting offers TP, TP+EP and DP+EP layouts that are legal and fit, on the

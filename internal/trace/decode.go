@@ -15,6 +15,7 @@ type decoder struct {
 	// Columns, or -1.
 	input, output, time, id, failure int
 	prefix                           prefixColumns
+	label                            labelColumns
 
 	clock   *clock // nil if the trace has no times
 	started bool
@@ -30,6 +31,7 @@ func newDecoder(path string, rows *textfile.Table) (*decoder, error) {
 		id:      find(header, "id"),
 		failure: find(header, "failed"),
 		prefix:  findPrefixColumns(header),
+		label:   findLabelColumns(header),
 	}
 	d.time, _ = findTime(header)
 	for _, col := range []int{d.input, d.output, d.time} {
@@ -65,6 +67,10 @@ func (d *decoder) next(e *entry) (ok bool, err error) {
 			continue
 		}
 		e.line = d.rows.Line()
+		e.label, err = d.readLabel()
+		if err != nil {
+			return false, err
+		}
 		err = d.arrival(e)
 		if err == nil && (d.prefix.hashIDs >= 0 || d.prefix.group >= 0) {
 			err = d.readPrefix(e)
@@ -120,7 +126,7 @@ func (d *decoder) arrival(e *entry) (err error) {
 // notes name the totals left out, and the columns that have had no effect so far.
 func (d *decoder) notes() []string {
 	p := &d.prefix
-	used := []int{d.input, d.output, d.time, d.failure, p.hashIDs, p.blockSize, p.group, p.length}
+	used := []int{d.input, d.output, d.time, d.failure, p.hashIDs, p.blockSize, p.group, p.length, d.label.class, d.label.priority}
 	used = append(used, d.rows.Column(bailianName)) // it settles the units
 	if d.clock != nil {
 		used = append(used, d.id)

@@ -28,6 +28,7 @@ type Record struct {
 	Input, Output int
 	// Hashes[i] identifies the prompt up to the end of block i. Later calls of Next leave it alone.
 	Hashes []uint64
+	Label  Label
 }
 
 // A Reader yields a trace's requests, earliest first, in bounded memory.
@@ -64,7 +65,7 @@ func Open(path string) (*Reader, error) {
 
 // start reads up to the first request, which settles the format.
 func (r *Reader) start() error {
-	rows, err := textfile.NewRecords(r.lines, namesLengths, "hash_ids", "block_size", "failed")
+	rows, err := textfile.NewRecords(r.lines, namesLengths, "hash_ids", "block_size", "failed", "class", "priority")
 	if errors.Is(err, textfile.ErrNoHeader) {
 		problem, _ := errors.AsType[*input.Problem](err)
 		return problem.Try(columnsHint)
@@ -118,7 +119,7 @@ func (r *Reader) Next(rec *Record) bool {
 	}
 	r.last, r.block = e.micros, int(e.blockTokens)
 	r.yielded++
-	*rec = Record{time.Duration(e.micros-r.first) * time.Microsecond, int(e.input), int(e.output), e.hashes}
+	*rec = Record{time.Duration(e.micros-r.first) * time.Microsecond, int(e.input), int(e.output), e.hashes, e.label}
 	return true
 }
 

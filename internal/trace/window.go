@@ -17,6 +17,7 @@ type entry struct {
 	input, output int32
 	blockTokens   int32 // for which each hash stands
 	hashes        []uint64
+	label         Label
 }
 
 func (e *entry) before(other *entry) bool {

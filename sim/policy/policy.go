@@ -19,10 +19,11 @@ type Request struct {
 	OutputTokens int
 	Class        int   // its place among the workload's classes
 	Session      int64 // the conversation that it belongs to, or 0 for none
+	Priority     int
 }
 
-// A QueueOrder decides which of a DP rank's waiting requests starts next. A
-// request that was preempted always comes first, and equals keep their order.
+// A QueueOrder decides which of a DP rank's waiting requests starts next. A request that
+// was preempted comes first unless the engine schedules by priority, and equals keep their order.
 type QueueOrder interface {
 	// Less reports whether a starts before b. Its answer must not change while they wait.
 	Less(a, b Request) bool
@@ -33,3 +34,16 @@ type FirstComeFirstServed struct{}
 
 // Less implements [QueueOrder].
 func (FirstComeFirstServed) Less(a, b Request) bool { return a.Queued < b.Queued }
+
+// ByPriority starts the request with the lowest value of priority, and among equals the one that came first.
+type ByPriority struct {
+	HighFirst bool // higher values lead instead
+}
+
+// Less implements [QueueOrder].
+func (p ByPriority) Less(a, b Request) bool {
+	if a.Priority == b.Priority {
+		return a.Queued < b.Queued
+	}
+	return a.Priority < b.Priority != p.HighFirst
+}

@@ -39,7 +39,7 @@ func candidates(base *scenarios.Resolved, r *sim.Result) []*Remedy {
 	if f, err := p.Serve.Fit(&p.Model); err == nil {
 		p.profile = f.Profile
 	}
-	for _, propose := range []func(){p.router, p.memory, p.host, p.batching, p.speculation, p.backends, p.eplb, p.layouts} {
+	for _, propose := range []func(){p.router, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.layouts} {
 		propose()
 	}
 	return p.remedies

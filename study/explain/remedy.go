@@ -24,11 +24,15 @@ type Remedy struct {
 
 	Figures sim.Headline `json:"figures"`
 	// KVRatio is its KV capacity over that of the run that is explained.
-	KVRatio    float64      `json:"kv_tokens_ratio"`
-	Requests   sim.Requests `json:"requests"`
-	Overloaded bool         `json:"overloaded"`
-	SLOMet     *bool        `json:"slo_met,omitempty"`
-	Validated  bool         `json:"validated"`
+	KVRatio float64 `json:"kv_tokens_ratio"`
+	// GPUHoursRatio is set only under autoscaling, where a change can alter what is paid for.
+	GPUHoursRatio float64 `json:"gpu_hours_ratio,omitempty"`
+	// Classes has the figures of each class of requests.
+	Classes    []sim.ClassResult `json:"classes,omitempty"`
+	Requests   sim.Requests      `json:"requests"`
+	Overloaded bool              `json:"overloaded"`
+	SLOMet     *bool             `json:"slo_met,omitempty"`
+	Validated  bool              `json:"validated"`
 
 	kind   string // remedies of one kind are alternatives
 	config *sim.Config
@@ -69,6 +73,10 @@ func (r *Remedy) judge(base *scenarios.Resolved, before *sim.Result) {
 	r.Ratios, r.Figures, r.cures = ratiosOf(after, before), after.Headline(), cures(before, after)
 	r.Requests, r.Overloaded, r.Validated = after.Requests, after.Overloaded, after.Trust.Validated
 	r.KVRatio = kvTokens(r.config, after) / max(kvTokens(&base.Config, before), 1)
+	r.Classes = after.Classes
+	if before.Scaling != nil && before.GPUHours > 0 {
+		r.GPUHoursRatio = after.GPUHours / before.GPUHours
+	}
 	if after.SLO != nil {
 		r.SLOMet = &after.SLO.Met
 	}

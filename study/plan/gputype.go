@@ -21,7 +21,7 @@ const (
 
 // unusedKeys describe one deployment or one kind of run, and so cannot carry over to the candidates.
 var unusedKeys = []string{"engine.tuning",
-	"prefill", "faults", "measure", "fidelity", "engine.kv_tokens", "engine.first_token",
+	"prefill", "autoscale", "faults", "measure", "fidelity", "engine.kv_tokens", "engine.first_token",
 	"engine.low_latency_tokens", "engine.overlap_tokens", "balance.map",
 }
 
@@ -82,6 +82,11 @@ func (p *planner) addGPUType(s scenarios.Scenario) error {
 	if err != nil {
 		return err
 	}
+	base, err = p.withoutClassSLOs(base)
+	if err != nil {
+		return err
+	}
+	s = base.Scenario
 	if base.Config.Model.CountsOnly() {
 		return s.Locate(input.Problemf("model", "parameter counts give no kernels to time").Try("use place, or give the model's sizes"))
 	}
@@ -122,4 +127,19 @@ func (p *planner) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(p.notes, text) {
 		p.notes = append(p.notes, text)
 	}
+}
+
+// withoutClassSLOs drops the classes' own limits, since the search's bounds hold for one SLO.
+func (p *planner) withoutClassSLOs(base *scenarios.Resolved) (*scenarios.Resolved, error) {
+	var cleared []scenarios.Setting
+	for i, class := range base.Spec.Workload.Classes {
+		if class.SLO != (sim.SLO{}) {
+			cleared = append(cleared, scenarios.Setting{Key: fmt.Sprintf("workload.classes.%d.slo", i), Value: "{}"})
+		}
+	}
+	if cleared == nil {
+		return base, nil
+	}
+	p.note("plan holds all requests to one SLO, and does not use those of the classes")
+	return base.Scenario.With(origin, cleared...).Resolve()
 }

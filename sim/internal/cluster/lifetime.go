@@ -15,6 +15,12 @@ const (
 	draining // it finishes its requests, and takes no more
 )
 
+// A Census counts a role's replicas from a time on.
+type Census struct {
+	At                          time.Duration
+	Starting, Serving, Draining int
+}
+
 type lifetime struct {
 	state   state
 	changed time.Duration // when it entered that state
@@ -30,9 +36,22 @@ func (r *Replica) Lifetime() time.Duration {
 }
 
 func (r *Replica) setState(to state) {
+	census := Census{}
+	if n := len(r.role.History); n > 0 {
+		census = r.role.History[n-1]
+		if census.At == r.cluster.Now {
+			r.role.History = r.role.History[:n-1]
+		}
+	}
 	count := func(sign int) {
-		if r.state == serving {
+		switch r.state {
+		case starting:
+			census.Starting += sign
+		case serving:
+			census.Serving += sign
 			r.role.up += sign
+		case draining:
+			census.Draining += sign
 		}
 		if r.state == serving || r.state == draining {
 			r.cluster.AllBlocks += sign * r.allBlocks()
@@ -41,6 +60,8 @@ func (r *Replica) setState(to state) {
 	count(-1)
 	r.lifetime = lifetime{state: to, changed: r.cluster.Now, paid: r.Lifetime()}
 	count(+1)
+	census.At = r.cluster.Now
+	r.role.History = append(r.role.History, census)
 }
 
 // takesRequests reports whether a router may choose the replica.

@@ -36,6 +36,7 @@ type Role struct {
 	RoleSpec
 	// Replicas are all that have ever started. One that has stopped may start again.
 	Replicas []*Replica
+	History  []Census // from time 0, at each change
 
 	cluster *Cluster
 	router  *router

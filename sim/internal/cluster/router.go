@@ -48,7 +48,10 @@ func (r *router) add(replicas []*Replica) {
 func (r *router) refresh() { r.tournaments = r.tournaments[:0] }
 
 func viewOf(r *scheduler.Request) policy.Request {
-	return policy.Request{ID: r.ID, Arrival: r.Arrival, Queued: r.Ready, PromptTokens: r.Input, OutputTokens: r.Output, Class: r.Class, Session: r.Session}
+	return policy.Request{
+		ID: r.ID, Arrival: r.Arrival, Queued: r.Ready, PromptTokens: r.Input, OutputTokens: r.Output,
+		Class: r.Class, Session: r.Session, Priority: r.Priority,
+	}
 }
 
 // assign chooses a target for a request and counts the request there.

@@ -48,7 +48,7 @@ func (s *Scheduler) hasRoom(r *Request, paid int) bool {
 	need := s.blocksFor(r, r.known())
 	if s.profile.Admission == engine.AdmitExpected && s.memory.used > 0 && !s.PrefillOnly && !s.memory.Windowed {
 		running := min(s.decoders.remaining(), int64(s.decoders.len)*clipMaxNewTokens)
-		starting := (1 + len(s.chunks) + s.inFlight.len + s.arrived.len) * min(r.Output-r.generated, clipMaxNewTokens)
+		starting := (1 + len(s.prompts) + s.inFlight.len + s.arrived.len) * min(r.Output-r.generated, clipMaxNewTokens)
 		need += (int(s.newTokenRatio*float64(running)) + starting) / s.memory.BlockTokens
 	}
 	if need-paid > s.memory.free() {
@@ -68,7 +68,7 @@ func (s *Scheduler) hasBudget(room bool, b *block.Batch) bool {
 }
 
 func (s *Scheduler) hasSlot() bool {
-	if s.decoders.len+len(s.chunks)+s.inFlight.len+s.arrived.len >= s.profile.MaxRunningRequests {
+	if s.Running()+s.inFlight.len+s.arrived.len >= s.profile.MaxRunningRequests {
 		s.Stall = StalledOnSlots
 		return false
 	}
@@ -83,7 +83,15 @@ const fullBatchTokens = 2048
 func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch) {
 	s.waiting.see(cutoff)
 	for r := s.waiting.first(); r != nil; r = s.waiting.first() {
-		if !s.hasBudget(budget > 0 && s.partial == nil, b) || !s.hasSlot() {
+		if !s.hasBudget(budget > 0, b) {
+			return
+		}
+		before := s.Preemptions
+		s.displaceFor(r, b)
+		if s.Preemptions > before { // they have joined the queue
+			continue
+		}
+		if !s.hasSlot() {
 			return
 		}
 		found, paid := s.memory.find(&r.Request)
@@ -93,13 +101,15 @@ func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch)
 		if !s.hasBudget(tokens <= budget || mayChunk, b) || !s.hasRoom(r, paid) {
 			return
 		}
-		tokens = min(tokens, budget)
+		tokens = s.chunkTokens(tokens, budget)
 		s.waiting.take(r)
 		s.memory.admit(r, s.blocksFor(r, cached+tokens), max(found, cached+tokens))
 		r.computed = cached
 		if !r.started {
 			r.started, r.Started, r.Cached = true, now, cached
 		}
+		s.countAdmission(r)
+		s.prompts = append(s.prompts, r)
 		s.addChunk(r, tokens, b)
 		budget -= tokens
 	}
@@ -112,7 +122,7 @@ func (s *Scheduler) Expect(r *Request) { s.incoming.pushBack(r) }
 // its transfer can start. It returns nil if none can have them yet.
 func (s *Scheduler) Reserve() *Request {
 	r := s.incoming.oldest
-	if r == nil || !s.waiting.empty() || s.partial != nil || !s.hasSlot() || !s.hasRoom(r, 0) {
+	if r == nil || !s.waiting.empty() || len(s.prompts) > 0 || !s.hasSlot() || !s.hasRoom(r, 0) {
 		return nil
 	}
 	s.incoming.remove(r)
@@ -150,6 +160,7 @@ func (s *Scheduler) startArrived(now time.Duration, out *Outcome) {
 			r.computed++
 			s.emit(r, now, out)
 		}
+		s.countAdmission(r)
 		s.startDecoding(r)
 	}
 }

@@ -33,8 +33,11 @@ func (s *Scheduler) Complete(now time.Duration, gained int, out *Outcome) {
 	for _, c := range s.chunks {
 		r := c.r
 		r.computed += c.tokens
+		if r.computed < r.known() {
+			continue
+		}
+		s.prompts = remove(s.prompts, r)
 		switch {
-		case r.computed < r.known():
 		case s.PrefillOnly && r.Output > 1:
 			out.Prefilled = append(out.Prefilled, r)
 		default:

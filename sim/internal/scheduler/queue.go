@@ -8,7 +8,7 @@ import (
 // A queue holds the requests that wait for a DP rank, and have no blocks.
 type queue struct {
 	coming    list // still in the front end, by when they are ready
-	preempted list // these start first
+	preempted list // these start first, unless the engine schedules by priority
 	// The rest are in the policy's order. Most orders seldom put a new request
 	// before the last one, so only those that it does go through a heap.
 	inOrder list
@@ -61,6 +61,9 @@ func (q *queue) see(cutoff time.Duration) {
 		}
 	}
 }
+
+// rejoin puts a request that has been seen back in the policy's order.
+func (q *queue) rejoin(r *Request) { heap.Push(&q.jumped, r) }
 
 // first returns the request that is to start next, or nil if none has been seen.
 func (q *queue) first() *Request {

@@ -14,7 +14,7 @@ import (
 func (s *Scheduler) Quiet() int {
 	d := &s.decoders
 	switch queued := s.waiting.first() != nil || s.incoming.len > 0; {
-	case len(s.chunks) > 0, s.partial != nil, s.preempting, queued && !s.stallLasts():
+	case len(s.prompts) > 0, s.preempting, queued && !s.stallLasts():
 		return 1
 	case d.len == 0:
 		return math.MaxInt

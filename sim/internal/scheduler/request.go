@@ -26,6 +26,7 @@ type Request struct {
 	// entries that it left in the decoders' queues.
 	ticket    uint32
 	started   bool
+	admitted  int64         // its place among its scheduler's admissions
 	generated int           // tokens emitted, as of when it last began or stopped decoding
 	computed  int           // tokens in its KV cache, likewise
 	offset    int64         // while decoding, computed is the decoders' clock plus this

@@ -41,7 +41,7 @@ type Scheduler struct {
 	memory  *Memory
 
 	waiting  queue
-	partial  *Request // the one prompt that is under way, which is the newest admitted
+	prompts  []*Request // running requests that have yet to finish their prompts, in order of admission
 	decoders decoders
 	incoming list // prompts computed elsewhere, waiting for blocks
 	inFlight list // those being transferred
@@ -53,6 +53,10 @@ type Scheduler struct {
 	fresh         []ticket // decoders yet to make their first step
 	lastToken     time.Duration
 	newTokenRatio float64 // see AdmitExpected
+
+	listed     []*Request // see running
+	admissions int64      // so far
+	lastRank   int        // no running request has a greater [engine.Profile.Rank]
 }
 
 type chunk struct {
@@ -63,7 +67,7 @@ type chunk struct {
 // NewScheduler returns an idle scheduler. Those of a pipeline's micro-batches
 // share one memory.
 func NewScheduler(p *engine.Profile, memory *Memory, spans []block.Span, startsBefore func(a, b *Request) bool) *Scheduler {
-	s := &Scheduler{profile: p, memory: memory, newTokenRatio: initialNewTokenRatio}
+	s := &Scheduler{profile: p, memory: memory, newTokenRatio: initialNewTokenRatio, lastRank: math.MinInt}
 	s.decoders.spans, s.waiting.jumped.before = spans, startsBefore
 	if p.Admission != engine.AdmitFull && !memory.Windowed {
 		s.decoders.phases = make([]int, memory.BlockTokens)
@@ -75,13 +79,7 @@ func NewScheduler(p *engine.Profile, memory *Memory, spans []block.Span, startsB
 func (s *Scheduler) Memory() *Memory { return s.memory }
 
 // Running returns the requests that have started and not finished.
-func (s *Scheduler) Running() int {
-	n := len(s.chunks)
-	if s.partial != nil && (n == 0 || s.chunks[n-1].r != s.partial) {
-		n++
-	}
-	return s.decoders.len + n
-}
+func (s *Scheduler) Running() int { return s.decoders.len + len(s.prompts) }
 
 // Add queues a request, which it can see from its Ready time on.
 func (s *Scheduler) Add(r *Request) { s.waiting.add(r) }
@@ -106,7 +104,7 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 		s.scheduleDecodes(b)
 		budget -= b.Tokens()
 	}
-	budget = s.continuePrompt(budget, b)
+	budget = s.continuePrompts(budget, b)
 	if s.Preemptions == before && !s.waiting.empty() {
 		s.admit(now, cutoff, budget, b)
 	}
@@ -116,8 +114,8 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 	s.preempting = s.Preemptions > before
 }
 
-// scheduleDecodes finds blocks for every decoder's next tokens, preempting the
-// most recently admitted requests until the rest fit.
+// scheduleDecodes finds blocks for every decoder's next tokens, preempting
+// requests until the rest fit.
 func (s *Scheduler) scheduleDecodes(b *block.Batch) {
 	d := &s.decoders
 	for target := d.clock + int64(b.Width); d.len > 0; {
@@ -127,7 +125,7 @@ func (s *Scheduler) scheduleDecodes(b *block.Batch) {
 			s.decoding = true
 			return
 		}
-		s.preemptNewest()
+		s.preemptForBlocks(b)
 	}
 }
 
@@ -140,52 +138,46 @@ func (s *Scheduler) growDecoders(target int64, blocks, steps int) {
 	}
 }
 
-func (s *Scheduler) continuePrompt(budget int, b *block.Batch) int {
-	r := s.partial
-	if r == nil || budget <= 0 {
-		return budget
+// continuePrompts gives each prompt that is under way its next chunk, and returns the budget that is left.
+func (s *Scheduler) continuePrompts(budget int, b *block.Batch) int {
+	for !s.growPrompts(budget) {
+		s.preemptForBlocks(b)
 	}
-	tokens := min(r.known()-r.computed, budget)
-	blocks := s.blocksFor(r, r.computed+tokens)
-	if blocks-r.held > s.memory.free() {
-		s.preemptNewest()
-		return budget
+	for _, r := range s.prompts {
+		if tokens := s.chunkTokens(r.known()-r.computed, budget); tokens > 0 {
+			s.addChunk(r, tokens, b)
+			budget -= tokens
+		}
 	}
-	s.memory.resize(r, blocks)
-	s.addChunk(r, tokens, b)
-	return budget - tokens
+	return budget
+}
+
+// growPrompts takes the blocks for the next chunks, and reports whether there were enough.
+func (s *Scheduler) growPrompts(budget int) bool {
+	for _, r := range s.prompts {
+		tokens := s.chunkTokens(r.known()-r.computed, budget)
+		if tokens <= 0 {
+			break
+		}
+		blocks := s.blocksFor(r, r.computed+tokens)
+		if blocks-r.held > s.memory.free() {
+			return false
+		}
+		s.memory.resize(r, blocks)
+		budget -= tokens
+	}
+	return true
+}
+
+// chunkTokens returns how many of a prompt's remaining tokens one step computes.
+func (s *Scheduler) chunkTokens(remaining, budget int) int {
+	return min(remaining, budget, cmp.Or(s.profile.LongPrefillTokens, budget))
 }
 
 func (s *Scheduler) addChunk(r *Request, tokens int, b *block.Batch) {
 	b.AddChunk(s.decoders.spans, r.computed, tokens)
 	s.chunks = append(s.chunks, chunk{r, tokens})
 	s.memory.share(r, r.computed+tokens)
-	s.partial = nil
-	if r.computed+tokens < r.known() {
-		s.partial = r
-	}
-}
-
-// preemptNewest takes all blocks from the most recently admitted request. It
-// will compute its prompt and its output so far again.
-func (s *Scheduler) preemptNewest() {
-	r := s.takeNewest()
-	s.memory.Release(r)
-	r.computed = 0
-	r.Preempted++
-	s.waiting.preempted.pushFront(r)
-	s.Preemptions++
-	s.Stall, s.newTokenRatio = StalledOnKV, initialNewTokenRatio
-}
-
-func (s *Scheduler) takeNewest() *Request {
-	r := s.partial
-	s.partial = nil
-	if r == nil {
-		r = s.decoders.newest
-		s.stopDecoding(r)
-	}
-	return r
 }
 
 func (s *Scheduler) startDecoding(r *Request) {
@@ -234,14 +226,11 @@ func (s *Scheduler) Runs() iter.Seq[gating.Run] {
 // Abandon removes every request, as a crash does, and appends them to lost.
 func (s *Scheduler) Abandon(lost []*Request) []*Request {
 	first := len(lost)
-	for _, c := range s.chunks {
-		if c.r != s.partial {
-			lost = append(lost, c.r)
-		}
-	}
+	lost, s.prompts = append(lost, s.prompts...), s.prompts[:0]
 	s.chunks, s.decoding, s.fresh = s.chunks[:0], false, s.fresh[:0]
-	for s.Running() > 0 {
-		lost = append(lost, s.takeNewest())
+	for r := s.decoders.newest; r != nil; r = s.decoders.newest {
+		s.stopDecoding(r)
+		lost = append(lost, r)
 	}
 	for _, l := range []*list{&s.arrived, &s.inFlight, &s.incoming} {
 		for r := l.oldest; r != nil; r = l.oldest {

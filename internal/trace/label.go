@@ -1,0 +1,46 @@
+package trace
+
+import (
+	"cmp"
+	"math"
+	"strings"
+)
+
+// A Label is what a trace says of a request's importance.
+type Label struct {
+	Class       string // empty if it has none
+	Priority    int32
+	HasPriority bool
+}
+
+// labelColumns are those of a [Label], or -1.
+type labelColumns struct{ class, priority int }
+
+func findLabelColumns(header []string) labelColumns {
+	return labelColumns{find(header, "class", "requestclass", "sloclass", "priorityclass"), find(header, "priority")}
+}
+
+// readLabel reads the present row's label. A priority that is a word, such as "high", names a class.
+func (d *decoder) readLabel() (l Label, err error) {
+	col := d.label.priority
+	l.Class = strings.Clone(d.rows.Text(d.label.class))
+	text := d.rows.Text(col)
+	if text == "" {
+		return l, nil
+	}
+	priority, err := d.rows.Int(col)
+	switch {
+	case err != nil && !strings.ContainsAny(text[:1], "+-.0123456789"):
+		l.Class = cmp.Or(l.Class, strings.Clone(text))
+	case err != nil:
+		return l, err
+	case priority < -math.MaxInt32 || priority > math.MaxInt32:
+		return l, d.rows.BadCell(col, "does not fit in 32 bits")
+	default:
+		l.Priority, l.HasPriority = int32(priority), true
+	}
+	return l, nil
+}
+
+// Labelled reports whether the trace has a column of classes or of priorities.
+func (r *Reader) Labelled() bool { return r.decoder.label != labelColumns{-1, -1} }

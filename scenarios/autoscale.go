@@ -1,0 +1,36 @@
+package scenarios
+
+import "moesim/sim"
+
+// defaultAutoscale gives the configuration an [autoscale] table, if the scenario has one. A time may be set to 0.
+func (r *Resolved) defaultAutoscale() {
+	if !r.Scenario.Has("autoscale") {
+		return
+	}
+	a := r.Spec.Autoscale
+	if !r.Scenario.Has("autoscale.startup") {
+		a.Startup = sim.DefaultStartup
+	}
+	if !r.Scenario.Has("autoscale.cooldown") && a.Schedule == nil {
+		a.Cooldown = sim.DefaultCooldown
+	}
+	r.Config.Autoscale = &a
+}
+
+// boundReplicas starts each side with a number of replicas that the scaler allows.
+func (r *Resolved) boundReplicas() error {
+	a, i := r.Config.Autoscale, 0
+	if a == nil {
+		return nil
+	}
+	for _, side := range r.Config.Sides() {
+		bounds, key := a.Of(i), []string{"layout.replicas", "prefill.replicas"}[i]
+		bounded := min(max(side.Layout.Replicas, bounds.MinReplicas), bounds.MaxReplicas)
+		if bounded != side.Layout.Replicas && r.Scenario.Has(key) {
+			r.note("%s is outside the bounds of [autoscale]: starting with %d", key, bounded)
+		}
+		side.Layout.Replicas = bounded
+		i++
+	}
+	return nil
+}
