@@ -89,7 +89,7 @@ var formats = []struct{ text, warning string }{
 }
 
 func TestFormatsReadAlike(t *testing.T) {
-	want := []Record{{0, 10, 1, nil}, {1500 * time.Millisecond, 20, 2, nil}}
+	want := []Record{{0, 10, 1, nil, Label{}}, {1500 * time.Millisecond, 20, 2, nil, Label{}}}
 	for _, f := range formats {
 		got, warnings, err := readAll(write(t, f.text))
 		if err != nil || !reflect.DeepEqual(got, want) {
