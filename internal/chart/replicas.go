@@ -16,8 +16,8 @@ func replicasOverTime(r *sim.Result) Figure {
 	keys := []key{{"Arrivals", solid(green)}, {"Replicas serving", solid(blue)}, {"Paid for", solid(orange)}}
 	var fleets []chart
 	for _, role := range r.Scaling {
-		times, paid := staircase(role.Changes, x.max, sim.FleetChange.Paid)
-		_, serving := staircase(role.Changes, x.max, func(c sim.FleetChange) int { return c.Serving })
+		times, paid := fleetLine(role.Changes, x.max, sim.FleetChange.Paid)
+		_, serving := fleetLine(role.Changes, x.max, func(c sim.FleetChange) int { return c.Serving })
 		fleets = append(fleets, chart{
 			heading: "Replicas, " + string(role.Role), x: x, y: zeroAxis("Replicas", paid),
 			marks: []mark{curve(solid(orange), times, paid), curve(solid(blue), times, serving)},
@@ -39,8 +39,8 @@ func replicasOverTime(r *sim.Result) Figure {
 	}
 }
 
-// staircase returns the corners of a line that holds each change's level until the next.
-func staircase(changes []sim.FleetChange, end float64, level func(sim.FleetChange) int) (times, levels []float64) {
+// fleetLine returns the corners of a line that holds each change's level until the next.
+func fleetLine(changes []sim.FleetChange, end float64, level func(sim.FleetChange) int) (times, levels []float64) {
 	for i, c := range changes {
 		until := end
 		if i+1 < len(changes) {

@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"moesim/internal/report"
-
-	"moesim/internal/report"
 )
 
 type table struct {
