@@ -43,6 +43,7 @@ func linkShare(r *sim.Result) float64  { return r.Ranks[0].Time.Communication }
 // Each built-in is set against itself without the thing that it shows. A bound
 // above 1 is the least ratio of the two, and one below 1 the greatest.
 func TestBuiltinsShowTheirEffects(t *testing.T) {
+	const undivided = "layout=dp64+ep layout.all2all=deepep-ll layout.overlap=true balance.redundant_experts=0"
 	for _, c := range []struct {
 		name, with, without string
 		metric              metric
@@ -71,6 +72,12 @@ func TestBuiltinsShowTheirEffects(t *testing.T) {
 		{"sliding-window", "", "model.window=0 model.full_attention_every=0", kvTokens, 1.9},
 		{"sparse-attention", "", "model.name=deepseek-v3", meanTPOT, 0.95},
 		{"linear-attention", "", "model.name=qwen3-30b-a3b", kvTokens, 1.3},
+		{"dwdp", "", "layout=dp4+ep", promptRate, 1.05},
+		{"dwdp", "engine.max_batched_tokens=4096", "layout=dp4+ep", promptRate, 0.9},
+		{"prefill-cp", "workload.requests=20", "layout=tp8", meanTTFT, 0.7},
+		{"prefill-cp", "workload.requests=20", "layout=tp8", meanTPOT, 1.1},
+		{"attention-ffn", "", undivided, throughput, 1.05},
+		{"attention-ffn", "layout=dp56+ffn8", undivided, throughput, 0.8},
 		{"burst", "", "-workload.schedule", meanTTFT, 3},
 	} {
 		t.Run(c.name, func(t *testing.T) {

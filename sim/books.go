@@ -123,7 +123,7 @@ func ranksOf(r *cluster.Replica, lived units.Micros) []Rank {
 	for i, gpu := range r.Forward.GPUs {
 		shares := gpu.Time.Shares(r.Forward.Busy[role.Plan.Seat(i).Stage], lived)
 		ranks[i] = Rank{
-			Rank: r.FirstGPU + i, Replica: r.Index, Role: Role(role.Name), Assignments: gpu.Assignments,
+			Rank: r.FirstGPU + i, Replica: r.Index, Role: Role(role.Name), FFN: isFFN(role.Plan.Layout, i), Assignments: gpu.Assignments,
 			IdleFraction: shares.Wait + shares.NoWork, StragglerShare: gpu.Last / max(layerSteps, 1), Time: shares,
 		}
 	}

@@ -111,7 +111,7 @@ func (m *Measure) timed() bool { return m.From+m.Until > 0 }
 // Validate reports the settings that are wrong in themselves or cannot apply
 // together. Whether the layout is legal and fits is found when it is used.
 func (c *Config) Validate() error {
-	problems := []error{c.Model.Validate(), c.Workload.Validate(), c.Skew.Validate(), c.Policies.validate(c), c.Autoscale.validate(c)}
+	problems := []error{c.Model.Validate(), c.Workload.Validate(), c.Skew.Validate(), c.Policies.validate(c), c.Autoscale.validate(c), c.checkDWDP()}
 	for _, s := range c.Sides() {
 		problems = append(problems, c.onSide(s, s.validate(&c.Model)))
 	}

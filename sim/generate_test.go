@@ -15,6 +15,7 @@ type generator struct {
 	settings       []string
 	dense, prefill bool
 	sides          []layout.Layout
+	designs        []string // if set, the layouts to choose from, each with its further keys
 }
 
 func pick[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
@@ -32,8 +33,8 @@ func (g *generator) sometimes(n int, format string, args ...any) bool {
 	return chosen
 }
 
-func generate(t *testing.T, seed int) string {
-	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 2))}
+func generate(t *testing.T, seed int, designs ...string) string {
+	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 2)), designs: designs}
 	g.set("seed=%d cluster.gpu=%s", seed, pick(g, "h100", "h200", "b200", "gb200", "mi300x"))
 	g.model()
 	g.layout(t, "layout")
@@ -70,14 +71,20 @@ func (g *generator) layout(t *testing.T, table string) {
 			names = append(names, "tp4xdcp2", "tp2xdp2xdcp2+ep", "dp16+ep")
 		}
 	}
-	name := pick(g, "", "", "2x", "3x") + pick(g, names...)
+	if !g.dense && g.designs != nil {
+		names = g.designs
+	}
+	name, keys, _ := strings.Cut(pick(g, "", "", "2x", "3x")+pick(g, names...), " ")
 	l, err := layout.Parse(name)
 	if err != nil {
 		t.Fatal(err)
 	}
 	g.set("%s=%s", table, name)
+	for key := range strings.FieldsSeq(keys) {
+		g.set("%s.%s", table, key)
+	}
 	g.sides = append(g.sides, l)
-	if l.WholeExperts() && l.EP != 3 && g.IntN(4) > 0 {
+	if keys == "" && l.WholeExperts() && l.EP != 3 && g.IntN(4) > 0 {
 		g.set("%s.all2all=%s", table, pick(g, "deepep", "deepep-ll", "deepep-ht", "nvl-one-sided"))
 		g.sometimes(2, "%s.overlap=true engine.overlap_tokens=%d", table, pick(g, 0, 1, 4))
 	}

@@ -196,7 +196,8 @@ type SideResult struct {
 	KVTokensPerDPRank      int      `json:"kv_tokens_per_dp_rank"`
 	PeakKVUse              float64  `json:"peak_kv_use"` // on the fullest DP rank
 
-	StepShares map[Resource]float64 `json:"step_shares"` // as in [Limit]
+	StepShares map[Resource]float64 `json:"step_shares"`       // as in [Limit]
+	Bubbles    *Bubbles             `json:"bubbles,omitempty"` // nil without FFN GPUs
 }
 
 // Rank is one GPU within the measuring window.
@@ -204,7 +205,8 @@ type Rank struct {
 	Rank           int     `json:"rank"`
 	Replica        int     `json:"replica"`
 	Role           Role    `json:"role"`
-	Assignments    int64   `json:"assignments"` // token-expert pairs routed to it; a slice counts all of its expert's
+	FFN            bool    `json:"ffn,omitempty"` // it holds experts, and runs no attention
+	Assignments    int64   `json:"assignments"`   // token-expert pairs routed to it; a slice counts all of its expert's
 	IdleFraction   float64 `json:"idle_fraction"`
 	StragglerShare float64 `json:"straggler_share"`
 	Time           Shares  `json:"time"`

@@ -77,6 +77,7 @@ func (s *simulation) addSide(r *Result, b *sideBook) Limit {
 		MeanStepMS: ratio(b.path.Total()/1000, b.Steps), MeanStepTokens: ratio(b.Tokens, b.Steps),
 		KVTokensPerDPRank: b.KVTokens(s.lengths.Longest), PeakKVUse: float64(b.PeakBlocks) / float64(max(b.run.Replicas[0].Memories[0].Blocks, 1)),
 	}
+	summary.Bubbles = b.bubbles(r.Ranks)
 	if b.role != Decode {
 		summary.InputTokensPerSPerGPU = ratio(r.InputTokens, gpuSeconds)
 	}

@@ -63,7 +63,11 @@ func layerTimeline(l *sim.LayerResult) Figure {
 	if len(marks) == 0 {
 		return Figure{}
 	}
-	c := chart{x: zeroAxis("Time (µs)", append(ends, l.BalancedLayerUS)), y: cellAxis("Rank", len(l.Ranks)).downward(), marks: marks}
+	rows := "Rank"
+	if first := l.Ranks[0].Rank; first > 0 { // FFN GPUs come after those of attention
+		rows = fmt.Sprintf("Rank, counted from %d", first)
+	}
+	c := chart{x: zeroAxis("Time (µs)", append(ends, l.BalancedLayerUS)), y: cellAxis(rows, len(l.Ranks)).downward(), marks: marks}
 	c.note = fmt.Sprintf("%s µs", digits(l.LayerUS, 3))
 	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
 		c.note = fmt.Sprintf("rank %d is the straggler; %s", l.StragglerRank, c.note)

@@ -57,20 +57,34 @@ func deployments(configs []namedConfig) (all []deployment, err error) {
 		}
 		d := deployment{Name: h.name}
 		if p.Prefill == nil {
-			d.Sides = []diagram{newDiagram("", h.config.Serve.Layout, p, 0)}
+			d.Sides = diagrams("", h.config.Serve.Layout, p, 0)
 		} else {
-			d.Sides = []diagram{
-				newDiagram("Prefill", h.config.Prefill.Layout, p.Prefill, p.GPUs),
-				newDiagram("Decode", h.config.Serve.Layout, p, 0),
-			}
+			d.Sides = append(diagrams("Prefill", h.config.Prefill.Layout, p.Prefill, p.GPUs), diagrams("Decode", h.config.Serve.Layout, p, 0)...)
 		}
 		all = append(all, d)
 	}
 	return all, nil
 }
 
+// diagrams draws a side, with its FFN GPUs on their own.
+func diagrams(role string, l layout.Layout, p *sim.Placement, first int) []diagram {
+	if p.FFN == nil {
+		return []diagram{newDiagram(role, levels(l, p.ExpertsPerRank > 0), p, first)}
+	}
+	attention := *p
+	attention.GPUs, attention.ExpertsPerRank = p.GPUs-p.FFN.GPUs, 0
+	ffn := sim.Placement{
+		Layout: p.Layout, GPU: p.FFN.GPU, GPUs: p.FFN.GPUs, ExpertsPerRank: p.ExpertsPerRank,
+		WeightsGiB: p.FFN.WeightsGiB, RuntimeGiB: p.FFN.RuntimeGiB, HBMGiB: p.FFN.HBMGiB,
+	}
+	return []diagram{
+		newDiagram(strings.TrimSpace(role+" Attention"), levels(l, false), &attention, first),
+		newDiagram(strings.TrimSpace(role+" FFN"), expertLevels(l.Replicas, l.ReplicaGPUs(), l.FFN), &ffn, first+l.AttentionRanks()),
+	}
+}
+
 // newDiagram draws a side whose GPUs are numbered from first, as in [sim.Result.Ranks].
-func newDiagram(role string, l layout.Layout, p *sim.Placement, first int) diagram {
+func newDiagram(role string, nesting []level, p *sim.Placement, first int) diagram {
 	d := &diagram{Role: role, Title: fmt.Sprintf("%s × %s as %s", report.Count(p.GPUs), p.GPU, p.Layout), HBMGiB: p.HBMGiB, Memory: memory(p)}
 	switch {
 	case p.ExpertSlices > 1 && p.ExpertsPerRank > 0:
@@ -78,7 +92,7 @@ func newDiagram(role string, l layout.Layout, p *sim.Placement, first int) diagr
 	case p.ExpertsPerRank > 0:
 		d.Experts = plural(p.ExpertsPerRank, "expert")
 	}
-	d.Groups = d.draw(levels(l, p.ExpertsPerRank > 0), first)
+	d.Groups = d.draw(nesting, first)
 	return *d
 }
 
@@ -112,9 +126,11 @@ type level struct {
 	count, gpus, drawn int
 }
 
-// levels returns a layout's nesting, outermost first. Inner groups have first
-// call on the room, so that one group is seen whole before others repeat it.
+// levels returns a layout's nesting, outermost first.
 func levels(l layout.Layout, moe bool) []level {
+	if l.DWDP > 1 {
+		return expertLevels(l.Replicas/l.DWDP, l.DWDP, l.DWDP)
+	}
 	stage := "expert group"
 	if l.PP > 1 {
 		stage = "pipeline stage"
@@ -125,11 +141,7 @@ func levels(l layout.Layout, moe bool) []level {
 		{kind: "attention", noun: "attention group", count: l.DP, gpus: l.TP},
 		{kind: "gpu", noun: "GPU", count: l.TP, gpus: 1},
 	}
-	room := drawnGPUs
-	for i := range slices.Backward(all) {
-		all[i].drawn = min(all[i].count, room)
-		room /= all[i].drawn
-	}
+	shareRoom(all)
 	if !moe && l.PP == 1 {
 		all = slices.Delete(all, 1, 2)
 	}
@@ -137,6 +149,23 @@ func levels(l layout.Layout, moe bool) []level {
 		all = all[1:]
 	}
 	return all
+}
+
+// expertLevels returns the nesting of expert groups that have no attention groups within them, and start stride GPUs apart.
+func expertLevels(groups, stride, gpus int) []level {
+	all := []level{{kind: "experts", noun: "expert group", count: groups, gpus: stride}, {kind: "gpu", noun: "GPU", count: gpus, gpus: 1}}
+	shareRoom(all)
+	return all
+}
+
+// shareRoom decides how many of each level are drawn. Inner groups have first
+// call on the room, so that one group is seen whole before others repeat it.
+func shareRoom(all []level) {
+	room := drawnGPUs
+	for i := range slices.Backward(all) {
+		all[i].drawn = min(all[i].count, room)
+		room /= all[i].drawn
+	}
 }
 
 // draw returns the groups of the outermost level, from a first GPU. Where some

@@ -84,7 +84,12 @@ func Parse(name string) (Layout, error) {
 		}
 		*degrees[g[1]] = n
 	}
-	l.Replicas *= max(l.DWDP, 1) // a name counts DWDP groups
+	l.Replicas *= max(l.DWDP, 1)                     // a name counts DWDP groups
+	for _, degree := range []*int{&l.PCP, &l.DWDP} { // for these, none is 0
+		if *degree == 1 {
+			*degree = 0
+		}
+	}
 	l = l.WithDefaults()
 	if m[3] != "" && m[4] == "" {
 		l.EP = l.Ranks()

@@ -13,13 +13,14 @@ func TestParse(t *testing.T) {
 		"tp8": {8, 1, 1, 1, 1, 1}, "tp8+ep": {8, 1, 8, 1, 1, 1}, "dp8+ep": {1, 8, 8, 1, 1, 1}, "tp2xdp4+ep": {2, 4, 8, 1, 1, 1},
 		"tp8+ep4": {8, 1, 4, 1, 1, 1}, "tp8xpp2": {8, 1, 1, 2, 1, 1}, "4xtp2": {2, 1, 1, 1, 1, 4}, "tp8xdcp4": {8, 1, 1, 1, 4, 1},
 		"3xtp2xdp4xpp2+ep": {2, 4, 8, 2, 1, 3}, "TP2 × DP4 + EP": {2, 4, 8, 1, 1, 1}, "dp4tp2": {2, 4, 1, 1, 1, 1},
+		"tp8xpcp4": {8, 1, 1, 1, 1, 1}, "dwdp4": {1, 1, 1, 1, 1, 4}, "3xdwdp4": {1, 1, 1, 1, 1, 12}, "2xtp2xdp6+ffn4": {2, 6, 4, 1, 1, 2},
 	} {
 		l, err := layout.Parse(name)
 		if got := [6]int{l.TP, l.DP, l.EP, l.PP, l.DCP, l.Replicas}; got != want || err != nil {
 			t.Errorf("%q gives %v, %v; want %v", name, got, err, want)
 		}
 	}
-	for _, name := range []string{"", "8", "tp", "ep8", "4x", "tp0", "0xtp2", "tp8+ep0", "tp-1", "tp2xtp4", "tp8+", "tp1.5", "tp99999999999999999999"} {
+	for _, name := range []string{"", "8", "tp", "ep8", "4x", "tp0", "0xtp2", "tp8+ep0", "tp-1", "tp2xtp4", "tp8+", "tp1.5", "ffn4", "dp4+ffn", "dp4+ffn0", "dp4+ep+ffn2", "tp99999999999999999999"} {
 		if l, err := layout.Parse(name); !input.IsProblem(err) {
 			t.Errorf("%q gives %v, %v; want a problem", name, l, err)
 		}
@@ -27,7 +28,7 @@ func TestParse(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, name := range []string{"tp8", "tp1+ep", "4xtp2xdp4xpp2xdcp2+ep4", "dp8 + EP", "tp131072xdp131072+ep", "tp0"} {
+	for _, name := range []string{"tp8", "tp1+ep", "4xtp2xdp4xpp2xdcp2+ep4", "dp8 + EP", "tp131072xdp131072+ep", "tp0", "3xdwdp4", "dwdp1", "tp8xpcp1", "tp8xpcp4+ep", "tp1+ffn1"} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {

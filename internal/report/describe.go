@@ -11,7 +11,7 @@ import (
 // Deployment describes what a configuration runs, and on what.
 func Deployment(c *sim.Config) string {
 	side := func(s *sim.Side) string {
-		return fmt.Sprintf("%s x %s as %s", Count(s.Layout.GPUs()), gpuName(&s.GPU), s.Layout)
+		return fmt.Sprintf("%s as %s", hardware(s), s.Layout)
 	}
 	where := side(&c.Serve)
 	if c.Prefill != nil {
@@ -45,8 +45,10 @@ func Conditions(c *sim.Config) string {
 	}
 	serve, balance := &c.Serve, &c.Serve.Balance
 	add(c.Measure.Phase == sim.DecodeOnly || c.Measure.Phase == sim.PrefillOnly, "%s only", c.Measure.Phase)
-	add(serve.Layout.DP > 1, "%s backend", serve.Layout.AllToAll)
+	add(serve.Layout.DP > 1 && serve.Layout.FFN == 0, "%s backend", serve.Layout.AllToAll)
 	add(serve.Layout.Overlap, "micro-batch overlap")
+	add(serve.Layout.SingleBatchOverlap, "single-batch overlap")
+	add(serve.Layout.FFN > 0 && serve.Layout.FFNMicroBatches() > 1, "%d micro-batches", serve.Layout.FFNMicroBatches())
 	if p := c.Prefill; p != nil {
 		add(p.Layout.DP > 1, "%s backend for prefill", p.Layout.AllToAll)
 		if serve.Layout.EP == 1 {

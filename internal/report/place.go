@@ -36,11 +36,15 @@ func holdings(p *sim.Placement) [][]string {
 	rows := [][]string{{"Weights", fmt.Sprintf("%.2f GiB (idealised: %.2f)", p.WeightsGiB, p.IdealWeightsGiB)}}
 	if p.ExpertsPerRank > 0 {
 		how := "whole"
+		if p.FFN != nil {
+			how = "whole, on each FFN GPU"
+		}
 		if p.ExpertSlices > 1 {
 			how = fmt.Sprintf("each a 1/%d slice", p.ExpertSlices)
 		}
 		rows = append(rows, []string{"Experts", fmt.Sprintf("%d in each layer, %s", p.ExpertsPerRank, how)})
 	}
+	rows = append(rows, designHoldings(p)...)
 	if p.KVBytesPerToken != nil {
 		rows = append(rows, []string{"KV cache", fmt.Sprintf("%s bytes a token; room for %s tokens on a DP rank",
 			Count(cmp.Or(p.GrowingBytes, *p.KVBytesPerToken)), Count(*p.KVTokensPerDPRank))})
@@ -57,6 +61,9 @@ func holdings(p *sim.Placement) [][]string {
 }
 
 func side(t *Text, title string, p *sim.Placement) {
+	if p.FFN != nil {
+		title = strings.TrimSuffix(title, "GPU") + "attention GPU"
+	}
 	t.Gap()
 	t.Table("l", []string{title, ""}, holdings(p))
 	t.Gap()

@@ -123,6 +123,9 @@ func (r *Run) RankTable() (header []string, rows [][]string) {
 			if len(r.Sides) > 1 {
 				row[0] += " " + string(rank.Role)
 			}
+			if rank.FFN {
+				row[0] += " FFN"
+			}
 			for _, share := range append(rank.Time.List(), rank.IdleFraction, rank.StragglerShare) {
 				row = append(row, Percent(share))
 			}
@@ -152,6 +155,8 @@ func (r *Run) Idleness() string {
 	idle, layout := "Ranks idle "+Percent(wait+noWork)+" of the time, mostly ", c.Serve.Layout
 	last, regular := straggler(r.Result)
 	switch {
+	case r.Sides[0].Bubbles != nil && wait > noWork:
+		return bubbles(&r.Sides[0])
 	case wait+noWork < 0.02:
 		return "No rank idles much."
 	case noWork > wait && layout.PP > 1:

@@ -123,6 +123,11 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 		if ranks := faultyRanks(c, sim.Links); ranks != "" {
 			return "communication takes" + share + ", as the links of " + ranks + " are slow"
 		}
+		for role, side := range c.Sides() {
+			if role == l.Side && side.Layout.DWDP > 1 {
+				return "waiting for fetched experts takes" + share + "; larger steps would hide it"
+			}
+		}
 		return "communication takes" + share
 	case sim.Skew:
 		return "waiting for the busiest experts takes" + share + stragglerClause(c, r)

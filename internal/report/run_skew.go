@@ -59,6 +59,8 @@ func overloaded(r *sim.Result, side *sim.Side) string {
 		which = fmt.Sprintf("expert %d, at %.2fx, in %d of %d layers", top.Expert, top.LoadOverMean, len(all), len(s.ExpertLoads))
 	}
 	switch {
+	case side.Layout.DWDP > 1:
+		return opening + which + ". That costs nothing, as every GPU runs every expert"
 	case side.Layout.EP == 1:
 		return opening + which + ". That costs nothing, as every GPU holds a slice of every expert"
 	case cost < negligibleShare && side.Balance.EPLB != "" && side.Balance.EPLB != sim.NoEPLB:

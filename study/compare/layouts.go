@@ -37,6 +37,11 @@ func (c *Comparison) chooseLayouts(base *scenarios.Resolved) error {
 		return err
 	}
 	gpus := own.Config.Serve.Layout.GPUs()
+	if own.Config.Serve.Layout.FFN > 0 {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("no layouts given: comparing ratios of attention to FFN GPUs on %d GPUs; choose others with --layouts", gpus))
+		c.Layouts, err = trials.Ratios(&own.Config)
+		return err
+	}
 	if gpus == 1 { // one GPU has one layout
 		gpus = own.Config.Serve.GPU.GPUsPerNode
 	}

@@ -39,7 +39,7 @@ func candidates(base *scenarios.Resolved, r *sim.Result) []*Remedy {
 	if f, err := p.Serve.Fit(&p.Model); err == nil {
 		p.profile = f.Profile
 	}
-	for _, propose := range []func(){p.router, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.layouts} {
+	for _, propose := range []func(){p.router, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.layouts, p.designs} {
 		propose()
 	}
 	return p.remedies
@@ -206,18 +206,22 @@ func (p *proposer) layouts() {
 		return
 	}
 	names, _ := trials.UsualLayouts(p.Config, p.GPUs()) // the run has already read the workload
+	for _, name := range names {
+		p.layout(name, "")
+	}
+}
+
+func (p *proposer) layout(name, cost string) {
 	off := map[string]string{
 		"layout.all2all": "allgather", "layout.overlap": "false", "balance.eplb": "off", "balance.redundant_experts": "0",
-		"balance.placement": "linear", "engine.dp_prefill_wait": "0",
+		"balance.placement": "linear", "engine.dp_prefill_wait": "0", "layout.single_batch_overlap": "false",
 	}
-	for _, name := range names {
-		set := []string{"layout=" + name}
-		_, useless, _ := p.scenario.ForLayout("", name) // trying the remedy finds any problem again
-		for _, key := range useless {
-			if value, ok := off[key]; ok {
-				set = append(set, setting(key, value))
-			}
+	set := []string{"layout=" + name}
+	_, useless, _ := p.scenario.ForLayout("", name) // trying the remedy finds any problem again
+	for _, key := range useless {
+		if value, ok := off[key]; ok {
+			set = append(set, setting(key, value))
 		}
-		p.add(name != p.LayoutName(), layoutKind, "the layout "+name, "", set...)
 	}
+	p.add(name != p.LayoutName(), layoutKind, "the layout "+name, cost, set...)
 }

@@ -13,31 +13,31 @@ type pingPong struct{ parts int }
 
 func (s pingPong) microBatches(bool) int { return s.parts }
 
-// expose follows the critical path through equal layers. The first micro-batch makes one round trip, and the rest
-// follow it through the busiest station. Each further layer takes a round trip, or else
-// all micro-batches' turns at that station if those are longer.
+// expose charges the two sides with the time that they would take if transfers took none, and the links with the rest.
 func (pingPong) expose(p *stageParts) exposure {
 	m, layers := units.Micros(p.microBatches), units.Micros(max(p.layers, 1))
 	ffn := p.experts + p.padding
+	trip, extra := criticalPath(p.own+ffn, max(p.own, ffn), m, layers)
+	e := exposure{own: trip + extra, experts: trip}
+	if ffn > p.own {
+		e.own, e.experts = e.experts, e.own
+	}
 	out, back := p.exchange.directions(p.inFlight()) // latency does not occupy a link
-	wire := max(out, back)
-	busiest := max(p.own, ffn, wire)
+	all, busiest := p.own+ffn+p.links, max(p.own, ffn, out, back)
+	trip, extra = criticalPath(all, busiest, m, layers)
+	e.links = max(trip*all+extra*busiest-e.own*p.own-e.experts*ffn, 0) / p.links
+	return e
+}
 
+// criticalPath returns the time of m micro-batches in equal layers, as a share of the work of all stations and
+// a further share of the busiest's. The first micro-batch makes one round trip, and the rest follow it through that
+// station. Each further layer takes a round trip, or all micro-batches' turns at that station if those are longer.
+func criticalPath(all, busiest, m, layers units.Micros) (ofAll, ofBusiest units.Micros) {
 	trips, turns := layers, m-1
-	if m*busiest > p.own+ffn+p.links {
+	if m*busiest > all {
 		trips, turns = 1, layers*m-1
 	}
-	share, extra := trips/(layers*m), turns/(layers*m)
-	e := exposure{own: share, experts: share, links: share}
-	switch busiest {
-	case p.own:
-		e.own += extra
-	case ffn:
-		e.experts += extra
-	default:
-		e.links += extra * wire / p.links
-	}
-	return e
+	return trips / (layers * m), turns / (layers * m)
 }
 
 // layOut shows what a GPU idles for: a micro-batch's transfer, or else the other side.
@@ -53,8 +53,9 @@ func (pingPong) layOut(t *timeline) {
 		}
 		t.attendPart(m)
 		l, sent := t.routedPart(part, m), slices.Max(t.clocks[:first])
-		last := l.Ranks[l.Straggler]
+		last, free := l.Ranks[l.Straggler], slices.Max(t.clocks[first:])
 		for i, r := range l.Ranks {
+			t.spend(first+i, Wait, free-t.clocks[first+i])
 			t.await(first+i, Dispatch, trip{sent, sent + slow*last.Dispatch})
 			t.spend(first+i, GEMMs, r.Experts)
 		}
