@@ -86,7 +86,7 @@ func (s *simulation) closeAccounts() {
 		b.sides = append(b.sides, book)
 	}
 	slices.SortFunc(b.ranks, func(a, b Rank) int { return a.Rank - b.Rank })
-	if s.popularity != nil {
+	if s.popularity != nil && !s.SkipSkew {
 		path := &b.sides[0].path
 		b.skew = s.skewResult(float64(max(path.Skew, 0) / max(path.Total(), 1e-9)))
 	}

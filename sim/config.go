@@ -63,6 +63,8 @@ type Config struct {
 	// SkipCapacity saves the further run that finds an open loop's capacity.
 	// Overload is then judged by the backlog alone, which a short run can hide.
 	SkipCapacity bool
+	// SkipSkew leaves out [Result.Skew], which is a tenth of the work of a short run.
+	SkipSkew bool
 	// KnownCapacity, if set, is the [Result.CapacityPerS] of a like run, and saves that further run too.
 	KnownCapacity float64
 	// TimelineSteps, counted from 1, are laid out in [Result.Timeline].

@@ -69,7 +69,7 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 	return pool, nil
 }
 
-// A keptSide is what a side's runs have in common, whatever their load, replicas and batch limits.
+// A keptSide is what the runs of sides with the same experts, kernels and all-to-all have in common.
 type keptSide struct {
 	key    string
 	under  Config // keeps alive whatever has its address in the key
@@ -82,19 +82,16 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 		s.placement, err = d.firstPlacement(s, promptShare)
 		return err
 	}
-	l, profile := s.Plan.Layout, s.Profile
-	l.Replicas, profile.MaxBatchedTokens, profile.MaxRunningRequests = 0, 0, 0
-	key := fmt.Sprintf("%#v %#v %#v %#v %#v %s", l, s.GPU, profile, s.Balance, d.Model, poolKey(d.Config))
-	cal := d.calibration()
-	key += fmt.Sprintf(" %p %p %v", cal.Kernels, cal.Collectives, s.timer.Terms().ForExperts())
 	if !d.popularity.Phased() && s.Balance.Counts == "" {
 		promptShare = 0 // it makes no difference
 	}
-	key += fmt.Sprint(" ", promptShare)
-	s.placement, err = p.placement(d, s, promptShare)
+	groups, nodes := s.Balance.hierarchy(s.Plan)
+	key := fmt.Sprintf("%s %#v %v %v", poolKey(d.Config), s.Balance, promptShare, []int{s.Plan.Slots, s.Plan.EP, groups, nodes})
+	s.placement, err = p.placement(key, func() (*skew.Placement, error) { return d.firstPlacement(s, promptShare) })
 	if err != nil {
 		return err
 	}
+	key += s.timer.PassKey()
 	kept := p.takeSide(key)
 	if kept == nil {
 		kept = &keptSide{key: key, under: *d.Config}
@@ -107,16 +104,14 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 }
 
 // placement returns a side's first placement, which is worked out once for all sides that are alike.
-func (p *Pools) placement(d *deployment, s *side, promptShare float64) (_ *skew.Placement, err error) {
-	groups, nodes := s.Balance.hierarchy(s.Plan)
-	key := fmt.Sprintf("%s %#v %v %v", poolKey(d.Config), s.Balance, promptShare, []int{s.Plan.Slots, s.Plan.EP, groups, nodes})
+func (p *Pools) placement(key string, place func() (*skew.Placement, error)) (_ *skew.Placement, err error) {
 	p.mu.Lock()
 	placement := p.placements[key]
 	p.mu.Unlock()
 	if placement != nil {
 		return placement, nil
 	}
-	placement, err = d.firstPlacement(s, promptShare)
+	placement, err = place()
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ func TestSharedPoolsLeaveResultsAlone(t *testing.T) {
 	for _, change := range []string{
 		"", "workload.concurrency=7", "layout.replicas=2", "engine.max_batched_tokens=1024", "seed=2", "skew.kind=zipf",
 		"cluster.hbm_bandwidth=1TB/s", "layout.all2all=deepep", "balance.redundant_experts=4", "balance.capacity_factor=1.1", "model.expert_width=1024",
+		"layout=tp2xdp2+ep", "layout=tp4+ep", "layout=dp4xpp2+ep", "engine.name=sglang", "engine.moe_kernel=cutlass", "cluster.gpu=b200 layout.all2all=deepep",
 	} {
 		var s scenarios.Scenario
 		for assignment := range strings.FieldsSeq(base + change) {

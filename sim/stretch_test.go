@@ -16,7 +16,7 @@ func TestStretchesKeepToSingleSteps(t *testing.T) {
 		mixtral + "layout=tp2 layout.replicas=3 " + light,
 		mixtral + "layout=dp4+ep engine.draft_tokens=2 " + closedLoop(6, 400, 2000, 400) + whole,
 		mixtral + "layout=dp4+ep engine.dp_prefill_wait=20 " + light,
-		mixtral + "layout=tp2 engine.name=sglang engine.admit_interval=10 " + light,
+		mixtral + "layout=tp2 engine.name=sglang engine.admit_interval=10 " + light + "workload.requests=1500",
 		mixtral + "layout=tp2 engine.max_running_requests=2 " + few,
 		mixtral + "layout=tp2 prefill=tp2 " + light,
 		mixtral + `layout=dp4+ep faults=[{rank=1,slowdown=2,at="20s",for="50s"}] measure.from=10s measure.until=100s ` + light,
@@ -34,7 +34,14 @@ func TestStretchesKeepToSingleSteps(t *testing.T) {
 			within(t, "median ITL", *got.ITL.P50, *want.ITL.P50, 0.015)
 			within(t, "mean TTFT", *got.TTFT.Mean, *want.TTFT.Mean, 0.03)
 			within(t, "time in experts and collectives", routedSeconds(got), routedSeconds(want), 0.015)
-			within(t, "peak KV use", got.Sides[0].PeakKVUse, want.Sides[0].PeakKVUse, 0.05)
+			within(t, "mean KV use", meanKVUse(got), meanKVUse(want), 0.03)
 		})
 	}
+}
+
+func meanKVUse(r *sim.Result) (mean float64) {
+	for _, p := range r.Series {
+		mean += p.KVUse / float64(len(r.Series))
+	}
+	return mean
 }

@@ -34,7 +34,7 @@ func (s *simulation) result() *Result {
 	for i := range s.books.sides {
 		limits = append(limits, s.addSide(r, &s.books.sides[i]))
 	}
-	if b := s.first().Rebalancer; b != nil {
+	if b := s.first().Rebalancer; b != nil && r.Skew != nil {
 		for _, move := range b.Moves {
 			r.Skew.Rebalances = append(r.Skew.Rebalances, Rebalance{move.Start.Seconds(), move.Done.Seconds(), move.Bytes.GiB()})
 		}

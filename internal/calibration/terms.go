@@ -116,17 +116,6 @@ func (t *Terms) Age(years float64) {
 	}
 }
 
-// ForExperts returns the terms without those that are known not to touch routed
-// experts or their all-to-all. Cached timings of experts are keyed by it, so a new
-// term counts as touching them until it is listed here.
-func (t Terms) ForExperts() Terms {
-	t.RemoveHost()
-	t.LaunchExposed, t.KVTransfer, t.BenchmarkSkew = 0, 0, 0
-	t.KernelFloor, t.SmallKernels, t.SmallTraffic = 0, 0, 0
-	t.DenseMemory, t.DenseCompute, t.DecodeAttention, t.PrefillAttention = 0, 0, 0, 0
-	return t
-}
-
 // FrontWork returns how long a front end takes to take in and tokenise a prompt.
 func (t *Terms) FrontWork(promptTokens int) units.Micros {
 	return t.FrontRequest + units.Micros(promptTokens)*t.FrontToken

@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"fmt"
 	"math"
 
 	"moesim/internal/fitted"
@@ -133,3 +134,8 @@ func (e Exchange) Latency() units.Micros { return e.Dispatch(Traffic{}) + e.Comb
 
 // CopyBytes returns the size of one copy of a token in each direction.
 func (e Exchange) CopyBytes() (dispatch, combine float64) { return e.dispatch.bytes, e.combine.bytes }
+
+// Identity is the same for exchanges that are not [AllGather] only if they take the same times.
+func (e Exchange) Identity() string {
+	return fmt.Sprint(e.Traits, e.group, e.backend, e.dispatch, e.combine, e.fabric.scale)
+}

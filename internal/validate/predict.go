@@ -136,7 +136,7 @@ func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
 		return Prediction{Err: err}
 	}
 	config := job.Config
-	config.Calibration, config.Pools = job.Under, &p.pools
+	config.Calibration, config.Pools, config.SkipSkew = job.Under, &p.pools, true
 	result, err := sim.Run(ctx, config)
 	switch {
 	case err != nil:

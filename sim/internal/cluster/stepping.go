@@ -212,7 +212,7 @@ func (r *Replica) gained() int {
 // alert makes sure that a rank looks for work when a request that it has been given is ready.
 func (t *target) alert(at time.Duration) {
 	if t.microBatch.busy {
-		t.replica.cutStretch(at)
+		t.replica.cutStretch(t.microBatch.seenFrom(t.replica.role, at))
 	} else {
 		t.replica.wake(max(at, 1))
 	}

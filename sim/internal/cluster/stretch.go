@@ -58,7 +58,7 @@ func (r *Replica) quietSteps(b *microBatch, composed bool) int {
 // after a wait. Their length is not known yet, so [Replica.cutStretch] has the last word.
 func (b *microBatch) stepsToSee(role *Role, wait time.Duration) int {
 	if wait > 0 {
-		return int(wait/max(b.ended-b.started, 1)) + 1
+		return int(wait/max(b.ended-b.started, 1)) + 2
 	}
 	return max(role.Profile.AdmitInterval-b.unpolled+1, 1)
 }
@@ -78,9 +78,18 @@ func (r *Replica) limitStretch(b *microBatch) {
 	b.keepBefore(r.Forward.SameRoutingUntil(now))
 	for _, s := range b.schedulers {
 		if ready, ok := s.NextComing(); ok && ready > now {
-			b.keepBefore(ready)
+			b.keepBefore(b.seenFrom(r.role, ready))
 		}
 	}
+}
+
+// seenFrom returns the earliest start of a step of a stretch that could take in a request that is ready at
+// some time. A step that is composed during the one before sees only what was ready when that began.
+func (b *microBatch) seenFrom(role *Role, ready time.Duration) time.Duration {
+	if role.Prefills && role.Profile.AsyncScheduling && role.Profile.DPPrefillWait == 0 {
+		return ready + b.ended - b.started
+	}
+	return ready
 }
 
 // keepBefore drops the steps of a stretch that would start at or after a time, and reports whether there were any.

@@ -1,6 +1,9 @@
 package step
 
-import "sync"
+import (
+	"fmt"
+	"sync"
+)
 
 // Passes keeps the samples of one pool as one layout has costed them, for runs
 // that differ only in their load. The zero value is ready, and is safe for concurrent use.
@@ -18,4 +21,18 @@ func (p *Passes) get(key passKey, build func() *pass) *pass {
 		known, _ = p.known.LoadOrStore(key, build())
 	}
 	return new(*known.(*pass))
+}
+
+// PassKey is the same for layouts whose passes are, given the same pool, placement and balancing.
+// It is made of resolved kernels, so it follows every setting and term that acts on them, and no other.
+func (t *Timer) PassKey() string {
+	key := fmt.Sprint(t.expertKernel, t.device.FusedShared, t.plan.EP, t.plan.Slots)
+	for _, s := range t.plan.Stages {
+		key += fmt.Sprint(" ", s.MoE)
+	}
+	for i := 0; i < len(t.exchanges) && t.allToAll(); i++ {
+		x := &t.exchanges[i]
+		key += fmt.Sprint(" ", x.Identity(), " ", x.remote, t.plan.AttentionRanks(), t.profile.ExpertCopy)
+	}
+	return key
 }
