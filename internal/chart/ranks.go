@@ -65,7 +65,7 @@ func layerTimeline(l *sim.LayerResult) Figure {
 	}
 	rows := "Rank"
 	if first := l.Ranks[0].Rank; first > 0 { // FFN GPUs come after those of attention
-		rows = fmt.Sprintf("Rank, counted from %d", first)
+		rows = fmt.Sprintf("Rank − %d", first)
 	}
 	c := chart{x: zeroAxis("Time (µs)", append(ends, l.BalancedLayerUS)), y: cellAxis(rows, len(l.Ranks)).downward(), marks: marks}
 	c.note = fmt.Sprintf("%s µs", digits(l.LayerUS, 3))

@@ -9,6 +9,7 @@ import (
 	"moesim/internal/schema"
 	"moesim/scenarios"
 	"moesim/sim"
+	"moesim/topology"
 )
 
 // trust is how far the results can be relied on.
@@ -68,7 +69,10 @@ func newAssumptions(title string, r *scenarios.Resolved, others ...*scenarios.Re
 		}
 		a.Sources = appendNew(a.Sources, source{"Model", c.Model.Name, c.Model.Source, c.Model.Checked, c.Model.Unverified})
 		for _, side := range []*sim.Side{cmp.Or(c.Prefill, &c.Serve), &c.Serve} {
-			a.Sources = appendNew(a.Sources, source{"GPU", side.GPU.Name, side.GPU.Source, side.GPU.Checked, side.GPU.Unverified})
+			experts, _ := side.Layout.ExpertsOn(side.GPU) // it has run, so it is known
+			for _, gpu := range []*topology.GPU{&side.GPU, &experts} {
+				a.Sources = appendNew(a.Sources, source{"GPU", gpu.Name, gpu.Source, gpu.Checked, gpu.Unverified})
+			}
 		}
 		a.Sources = appendNew(a.Sources, source{Kind: "Engine", Name: c.Serve.Engine.Name, Source: c.Serve.Engine.Source})
 	}
