@@ -75,6 +75,7 @@ func (p *Profile) Traits() Traits {
 type release struct {
 	Profile
 	expertRules
+	cacheRules
 	Traits
 	Title            string         `toml:"title"`    // the engine's name in a sentence
 	Versions         []string       `toml:"versions"` // all that are known, oldest first

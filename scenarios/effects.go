@@ -57,7 +57,7 @@ func (r *Resolved) softConditions() []condition {
 	const needsPrompts, needsBoth = "prompts to compute, which a decode-only run has only after a preemption", "prompts and decodes on the same GPUs"
 	return []condition{
 		{"engine.request_router", targets(&c.Serve) > 1 || c.Prefill != nil && targets(c.Prefill) > 1, "several replicas or DP ranks"},
-		{"engine.prefix_caching", !c.Serve.Engine.PrefixCaching || w.Trace != "" || w.PrefixTokens > 0 || w.Classes != nil, "prompts that share a prefix; see workload.prefix_tokens"},
+		{"engine.prefix_caching", !c.Serve.Engine.PrefixCaching || SharesPrefixes(w), "prompts that share a prefix; see workload.prefix_tokens"},
 		{"engine.draft_method", c.Serve.Engine.DraftTokens > 0, "draft tokens"},
 		{"model.draft_config", c.Serve.Engine.DraftTokens > 0 && c.Model.Draft(c.Serve.Engine.DraftMethod).Source == c.Model.Draft("").Source,
 			"draft tokens by its own method"},
@@ -121,7 +121,7 @@ func (r *Resolved) checkEffects() error {
 	if spec := &r.Spec.Compare; spec.Concurrency != nil && spec.Rate != nil {
 		problems = append(problems, input.Problemf("compare.rate", "compare takes closed loops or rates, not both").Try("remove one"))
 	}
-	for _, c := range r.softConditions() {
+	for _, c := range slices.Concat(r.softConditions(), r.cacheConditions()) {
 		if !c.holds && r.Scenario.Has(c.key) {
 			r.note("%s has no effect without %s", c.key, c.needs)
 		}

@@ -32,6 +32,9 @@ const (
 	ranked     = twoClasses + " workload.classes.1.priority=20 engine.max_running_requests=1"
 	scaled     = open + " autoscale.max_replicas=4 autoscale.startup=2ms autoscale.interval=2ms autoscale.target=800"
 	timetabled = "autoscale.startup=1ms autoscale.schedule.0.at=5ms autoscale.schedule.0.replicas=2"
+	evicting   = crowded + " workload.requests=120 workload.concurrency=4 workload.input_tokens=900 workload.prefix_tokens=800 workload.prefixes=16"
+	offloaded  = evicting + " cache.host=1GiB"
+	kvAware    = evicting + " engine.request_router=kv-aware"
 	lowLag     = "layout.all2all=deepep-ll"
 )
 
@@ -98,6 +101,12 @@ func keyCases() []keyCase {
 		{"engine.overlap_order", "staged", lowLag + " layout.overlap=true engine.overlap_tokens=1 cluster.scale_up_bandwidth=1GB/s"},
 		{"engine.draft_tokens", "2", latent}, {"engine.draft_method", "dflash", "engine.draft_tokens=2"},
 		{"engine.acceptance", "0.1", latent + " engine.draft_tokens=1"},
+
+		{"cache.host", "1GiB", evicting}, {"cache.host_ratio", "8", evicting}, {"cache.disk", "1GiB", evicting}, {"cache.shared", "true", offloaded},
+		{"cache.disk_bandwidth", "1GB/s", evicting + " cache.disk=1GiB"}, {"cache.connector", "lmcache", offloaded},
+		{"cache.write", "selective", offloaded}, {"cache.load", "blocking", offloaded}, {"cache.decode_prefixes", "false", split + " " + prefixed},
+		{"cache.state_interval", "64", linear + " workload.prefix_tokens=800"}, {"cache.report_delay", "10s", kvAware},
+		{"cache.prefill_weight", "0.1", kvAware + " workload.concurrency=12 workload.input_tokens=810..1200"}, {"cluster.host_memory", "512MiB", offloaded},
 
 		{"workload.requests", "30", ""}, {"workload.concurrency", "5", ""}, {"workload.rate", "50", ""}, {"workload.burstiness", "0.2", open},
 		{"workload.schedule.0.at", "1ms", scheduled}, {"workload.schedule.0.rate", "500", scheduled},

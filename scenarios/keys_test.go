@@ -76,7 +76,7 @@ func TestEveryKeyChangesAResult(t *testing.T) {
 var (
 	// Facts describe a model or hardware truly, whether or not a deployment leans on them.
 	facts = strings.Fields(`calibration model.draft_layers model.gate model.joint_qk_norm cluster.fp8_flops cluster.fp4_flops cluster.scale_up
-		cluster.scale_up_bandwidth cluster.domain_size cluster.gpus_per_node cluster.nic_bandwidth cluster.gpus_per_rack cluster.host_bandwidth`)
+		cluster.scale_up_bandwidth cluster.domain_size cluster.gpus_per_node cluster.nic_bandwidth cluster.gpus_per_rack cluster.host_bandwidth cluster.host_memory`)
 	// Rules are in force, and only a run tells whether the traffic meets them.
 	rules = strings.Fields(`measure.steady engine.chunked_prefill engine.prefix_caching engine.admission engine.async_scheduling engine.request_router
 		engine.double_limits engine.tuning engine.scheduling_policy`)

@@ -37,6 +37,7 @@ func (r *Resolved) loadPresets() error {
 		return err
 	}
 	r.Spec = Spec{FormatVersion: formatVersion, Seed: 1, Fidelity: sim.Pooled, Model: ModelSpec{Model: m}, Cluster: gpu, Engine: profile}
+	r.Spec.Cache = profile.UsualCache()
 	if err := r.Scenario.apply(&r.Spec); err != nil {
 		return err
 	}

@@ -146,8 +146,8 @@ func (r *Resolved) configure() (err error) {
 	r.defaultDraftTokens()
 	r.Config = sim.Config{
 		Seed: uint64(spec.Seed), Fidelity: spec.Fidelity, Model: spec.Model.Model,
-		Serve:    sim.Side{GPU: spec.Cluster, Layout: spec.Layout, Engine: spec.Engine, Balance: spec.Balance},
-		Workload: spec.Workload, Skew: spec.Skew, SLO: spec.SLO, Measure: spec.Measure, Faults: spec.Faults,
+		Serve: sim.Side{GPU: spec.Cluster, Layout: spec.Layout, Engine: spec.Engine, Balance: spec.Balance},
+		Cache: spec.Cache, Workload: spec.Workload, Skew: spec.Skew, SLO: spec.SLO, Measure: spec.Measure, Faults: spec.Faults,
 	}
 	r.defaultAutoscale()
 	if spec.Calibration != "" {

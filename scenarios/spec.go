@@ -36,6 +36,7 @@ type Spec struct {
 	Layout    layout.Layout   `toml:"layout" help:"How the model is spread over GPUs; with [prefill], the decode side"`
 	Prefill   PrefillSpec     `toml:"prefill" help:"The prefill side of a disaggregated deployment"`
 	Engine    engine.Profile  `toml:"engine" help:"The scheduler and its memory; limits are for one DP rank"`
+	Cache     engine.Cache    `toml:"cache" help:"KV cache below the GPU, and what routers know of the caches"`
 	Workload  workload.Config `toml:"workload" help:"Arrivals and lengths"`
 	Skew      skew.Config     `toml:"skew" help:"Which experts tokens choose"`
 	Balance   sim.Balance     `toml:"balance" help:"Where experts live, and what fights skew"`

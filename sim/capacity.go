@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"moesim/engine"
 	"moesim/internal/metrics"
 	"moesim/workload"
 )
@@ -88,7 +87,7 @@ func (d *deployment) probeConfig() (c Config, copies int) {
 	for _, s := range d.sides {
 		copies = gcd(copies, s.Plan.Replicas)
 	}
-	routesByCache := d.Policies.Router != nil || d.Serve.Engine.RequestRouter == engine.PrefixAware
+	routesByCache := d.Policies.Router != nil || d.Serve.Engine.RequestRouter.ReadsCaches() || d.Cache.Shared
 	if copies <= maxProbedReplicas && (len(c.Faults) > 0 || routesByCache) {
 		return c, 1
 	}

@@ -43,6 +43,7 @@ type Config struct {
 	Model    model.Model
 	Serve    Side  // the aggregated side, or the decode side if there is a Prefill
 	Prefill  *Side // nil unless disaggregated
+	Cache    engine.Cache
 	Workload workload.Config
 	Skew     skew.Config
 	SLO      SLO
@@ -114,6 +115,7 @@ func (m *Measure) timed() bool { return m.From+m.Until > 0 }
 // together. Whether the layout is legal and fits is found when it is used.
 func (c *Config) Validate() error {
 	problems := []error{c.Model.Validate(), c.Workload.Validate(), c.Skew.Validate(), c.Policies.validate(c), c.Autoscale.validate(c), c.checkDWDP()}
+	problems = append(problems, c.Cache.Validate(&c.Serve.Engine))
 	for _, s := range c.Sides() {
 		problems = append(problems, c.onSide(s, s.validate(&c.Model)))
 	}

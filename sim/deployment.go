@@ -104,9 +104,9 @@ func (d *deployment) roles() (roles []cluster.RoleSpec) {
 	for _, s := range d.sides {
 		spec := cluster.RoleSpec{
 			Name: string(s.role), Prefills: s.role != Decode, Finishes: s == d.serving(),
-			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Timer: s.timer,
+			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Caching: d.caching(s), Timer: s.timer,
 			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches, StepByStep: d.Fidelity == Exact || d.stepByStep,
-			Router: made(d.Policies.Router, s.router()),
+			Router: made(d.Policies.Router, d.router(s)),
 			Order:  made(d.Policies.QueueOrder, queueOrder(&s.Profile)),
 		}
 		if b := &s.Balance; b.EPLB == PeriodicEPLB {
@@ -153,5 +153,5 @@ func (d *deployment) checkRoom() error {
 			return d.onSide(s.Side, err)
 		}
 	}
-	return nil
+	return d.checkTiers()
 }

@@ -40,6 +40,7 @@ type classTally struct {
 	latencies
 	ended, completed, good, preemptions int64
 	queuedMS                            float64 // summed over requests
+	caches                              cacheTally
 }
 
 func (t *classTally) count(r *Record, slo *SLO) {
@@ -157,6 +158,7 @@ func (m *meter) record(now time.Duration, r *Record) {
 		m.classes[r.Class].count(r, slo)
 	}
 	if r.Fate == Completed {
+		m.caches.add(r)
 		m.input, m.cached = m.input+int64(r.Input), m.cached+int64(r.Cached)
 	}
 }

@@ -23,7 +23,7 @@ type Policies struct {
 }
 
 // router returns a new one of the built-in router that a side's scenario names.
-func (s *side) router() policy.Router {
+func (c *Config) router(s *side) policy.Router {
 	switch s.Profile.RequestRouter {
 	case engine.RoundRobin:
 		return policy.LeastLoaded{By: policy.NoLoad}
@@ -31,6 +31,8 @@ func (s *side) router() policy.Router {
 		return policy.LeastLoaded{By: policy.PromptTokens}
 	case engine.PrefixAware:
 		return policy.PrefixAware{}
+	case engine.KVAware:
+		return policy.KVAware{PrefillWeight: c.Cache.PrefillWeight}
 	case engine.Session:
 		return new(policy.SessionAffinity)
 	case engine.DPBalancer:

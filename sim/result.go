@@ -3,7 +3,9 @@ package sim
 import (
 	"time"
 
+	"moesim/engine"
 	"moesim/internal/metrics"
+	"moesim/sim/internal/kv"
 	"moesim/skew"
 	"moesim/workload"
 )
@@ -41,6 +43,8 @@ type Result struct {
 	OutputTokensPerS       *float64 `json:"output_tokens_per_s"`
 	OutputTokensPerSPerGPU *float64 `json:"output_tokens_per_s_per_gpu"`
 	PrefixHitRate          *float64 `json:"prefix_hit_rate"`
+
+	Cache *CacheResult `json:"cache"`
 
 	GPUHours float64 `json:"gpu_hours"` // that were paid for within the window
 	// Nil where the GPU's price or power is unknown. Energy is at board power.
@@ -185,16 +189,17 @@ const (
 
 // SideResult describes the replicas of one role.
 type SideResult struct {
-	Role                   Role     `json:"role"`
-	GPU                    string   `json:"gpu"`
-	Layout                 string   `json:"layout"`
-	GPUs                   int      `json:"gpus"`
-	InputTokensPerSPerGPU  *float64 `json:"input_tokens_per_s_per_gpu"`  // nil on the decode side
-	OutputTokensPerSPerGPU *float64 `json:"output_tokens_per_s_per_gpu"` // nil on the prefill side
-	MeanStepMS             *float64 `json:"mean_step_ms"`
-	MeanStepTokens         *float64 `json:"mean_step_tokens"` // over a replica's DP ranks
-	KVTokensPerDPRank      int      `json:"kv_tokens_per_dp_rank"`
-	PeakKVUse              float64  `json:"peak_kv_use"` // on the fullest DP rank
+	Role                   Role          `json:"role"`
+	GPU                    string        `json:"gpu"`
+	Layout                 string        `json:"layout"`
+	GPUs                   int           `json:"gpus"`
+	RequestRouter          engine.Router `json:"request_router,omitempty"`    // empty for a policy of the caller's
+	InputTokensPerSPerGPU  *float64      `json:"input_tokens_per_s_per_gpu"`  // nil on the decode side
+	OutputTokensPerSPerGPU *float64      `json:"output_tokens_per_s_per_gpu"` // nil on the prefill side
+	MeanStepMS             *float64      `json:"mean_step_ms"`
+	MeanStepTokens         *float64      `json:"mean_step_tokens"` // over a replica's DP ranks
+	KVTokensPerDPRank      int           `json:"kv_tokens_per_dp_rank"`
+	PeakKVUse              float64       `json:"peak_kv_use"` // on the fullest DP rank
 
 	StepShares map[Resource]float64 `json:"step_shares"`       // as in [Limit]
 	Bubbles    *Bubbles             `json:"bubbles,omitempty"` // nil without FFN GPUs
@@ -316,6 +321,9 @@ type Record struct {
 	Queue, TTFT, TPOT, E2E time.Duration // TPOT is 0 for a single token
 	Preemptions, Retries   int
 	Prefix                 workload.Prefix
+
+	cachedIn          kv.ByTier
+	ideal, recomputed int // as in [CacheResult]
 }
 
 type (
@@ -325,7 +333,7 @@ type (
 	// Shares divide a rank's time among Attention, Experts, Communication, Wait, Padding, Host and NoWork.
 	Shares = metrics.Shares
 	// A Point has the means over a stretch of a run: Seconds, Queued, Running,
-	// KVUse, OutputTokensPerS and, where it has samples, TTFT, ITL and Imbalance.
+	// KVUse, OutputTokensPerS and, where it has samples, TTFT, ITL, Imbalance and Cache.
 	Point = metrics.Point
 	// Precision has the half-widths of 95% intervals, as fractions: Throughput, TPOTP50, TPOTP99 and TTFTP99.
 	Precision = metrics.Precision

@@ -8,6 +8,7 @@ import (
 	"moesim/input"
 	"moesim/internal/metrics"
 	"moesim/sim/internal/cluster"
+	"moesim/sim/internal/kv"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/internal/step"
 	"moesim/units"
@@ -25,6 +26,7 @@ type simulation struct {
 	meter   *meter
 	steady  *steadyState // nil unless the steady state is measured
 	books   books
+	caches  cacheMeter
 
 	inFlight int
 	room     int           // the most requests in flight; later arrivals wait outside, and keep their times
@@ -87,6 +89,7 @@ func newSimulation(d *deployment, capacity float64) (*simulation, error) {
 		return nil, err
 	}
 	s := &simulation{deployment: d, clients: clients, meter: newMeter(d.Config), room: workload.MaxInFlight, capacity: capacity}
+	s.caches.ideal = kv.NewIdeal()
 	s.cluster = cluster.New(d.roles(), d.Seed, s)
 	scheduleFaults(s.cluster, d.Faults)
 	s.scheduleWindow()
@@ -180,6 +183,7 @@ func (s *simulation) send(sent workload.Request) {
 		s.steady.sent(req, accepted)
 	}
 	if accepted {
+		req.Ideal = s.idealHit(&req.Request)
 		s.cluster.Submit(req)
 	} else {
 		s.end(req, Rejected, -1, -1)
@@ -198,6 +202,8 @@ func (s *simulation) end(req *scheduler.Request, fate Fate, replica, dpRank int)
 		if req.Output > 1 {
 			record.TPOT = (now - req.FirstToken) / time.Duration(req.Output-1)
 		}
+		record.cachedIn, record.ideal = req.CachedIn, req.Ideal
+		s.followCaches(&record)
 	}
 	s.meter.record(now, &record)
 	if s.steady != nil {

@@ -29,6 +29,7 @@ func (s *simulation) result() *Result {
 		TTFT: m.ttft.Distribution(), TPOT: m.tpot.Distribution(), ITL: m.itl.Distribution(), E2E: m.e2e.Distribution(),
 		Ranks: s.books.ranks, Skew: s.books.skew, Series: m.series.Points(), Timeline: s.timeline,
 	}
+	r.Cache = s.cacheResult()
 	s.addLoad(r)
 	var limits []Limit
 	for i := range s.books.sides {
@@ -78,6 +79,9 @@ func (s *simulation) addSide(r *Result, b *sideBook) Limit {
 		KVTokensPerDPRank: b.KVTokens(s.lengths.Longest), PeakKVUse: float64(b.PeakBlocks) / float64(max(b.run.Replicas[0].Memories[0].Blocks, 1)),
 	}
 	summary.Bubbles = b.bubbles(r.Ranks)
+	if s.Policies.Router == nil {
+		summary.RequestRouter = b.Profile.RequestRouter
+	}
 	if b.role != Decode {
 		summary.InputTokensPerSPerGPU = ratio(r.InputTokens, gpuSeconds)
 	}
@@ -111,7 +115,7 @@ func (s *simulation) addCost(r *Result) {
 }
 
 func (s *simulation) warnings(r *Result) []string {
-	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes(), s.scalingWarnings(r))
+	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes(), s.cacheWarnings(), s.scalingWarnings(r))
 	warn := func(when bool, format string, args ...any) {
 		if when {
 			warnings = append(warnings, fmt.Sprintf(format, args...))

@@ -36,7 +36,8 @@ type GPU struct {
 	NICBandwidth     units.Bandwidth `toml:"nic_bandwidth" help:"Network bandwidth for one GPU"`
 	GPUsPerRack      int             `toml:"gpus_per_rack" help:"GPUs under one leaf switch; 0 means a flat network"`
 	RackBandwidth    units.Bandwidth `toml:"rack_bandwidth" help:"One GPU's share of the links between racks"`
-	HostBandwidth    units.Bandwidth `toml:"host_bandwidth" help:"Link to host memory, for offloaded weights"`
+	HostBandwidth    units.Bandwidth `toml:"host_bandwidth" help:"Link to host memory, for offloaded weights and KV"`
+	HostMemory       units.Bytes     `toml:"host_memory" help:"One GPU's share of its usual host's memory; 0 is unknown"`
 
 	PowerW       float64 `toml:"power_w" help:"Board power in watts"`
 	PricePerHour float64 `toml:"price_per_hour" help:"US dollars for one GPU; a preset's is a cost model's, and 0 is unknown"`

@@ -66,6 +66,7 @@ func (g GPU) Validate() error {
 		required("scale_up_bandwidth", g.ScaleUpBandwidth, minLinkRate, maxBandwidth),
 		required("nic_bandwidth", g.NICBandwidth, minLinkRate, maxBandwidth),
 		required("host_bandwidth", g.HostBandwidth, minLinkRate, maxBandwidth),
+		optional("host_memory", g.HostMemory, minHBM, maxHBM),
 		optional("rack_bandwidth", g.RackBandwidth, minLinkRate, maxBandwidth),
 		required("gpus_per_node", g.GPUsPerNode, 1, maxCount),
 		optional("domain_size", g.DomainSize, 1, maxCount),

@@ -217,6 +217,20 @@ func (b *Budget) Space(p *engine.Profile) Space {
 	}
 	if b.LocalBytes+b.StateBytes > 0 {
 		s.Bounded = func(tokens int) int { return int(units.CeilDiv(b.boundedBytes(tokens), blockBytes)) }
+		s.Saved = func(tokens int) int { return int(units.CeilDiv(b.boundedBytes(tokens)-b.DraftBytes, blockBytes)) }
+		s.Recurrent = b.StateBytes > 0
 	}
 	return s
+}
+
+// Copies returns how many of a DP rank's GPUs hold each part of its KV cache, as all do with latent attention.
+func Copies(plan *layout.Plan) float64 {
+	var held, distinct float64
+	for _, s := range plan.Stages {
+		for _, g := range s.Blocks {
+			held += float64(g.Count*plan.TP) * g.Footprint(plan.Split()).TokenBytes
+			distinct += float64(g.Count) * g.Footprint(block.Whole).TokenBytes
+		}
+	}
+	return held / distinct
 }

@@ -11,6 +11,10 @@ type Space struct {
 	Bounded func(tokens int) int
 	// Windowed means that no layer keeps every token, so Bounded is all.
 	Windowed bool
+	// Saved, if set, returns the blocks that keep a request's windows and state after some tokens, for another to go on from.
+	Saved func(tokens int) int
+	// Recurrent means that there is a state, so that a prefix is of use only as far as one was saved.
+	Recurrent bool
 }
 
 // BlocksFor returns the blocks that hold the first tokens of a request of the given length.

@@ -20,6 +20,13 @@ const (
 	ITL                     // ms
 	Tokens                  // emitted
 	Arrivals                // requests
+	GPUHits                 // the share of a prompt that each tier served, and that an unlimited cache would have
+	HostHits
+	DiskHits
+	IdealHits
+	GPUFilled // the share of each tier that is not empty
+	HostFilled
+	DiskFilled
 	signals
 )
 
@@ -85,15 +92,27 @@ func (s *Series) Hold(from, to time.Duration, queued, running, kvUse float64) {
 
 // A Point is the means over a stretch of a run. Those without samples are nil.
 type Point struct {
-	Seconds          float64  `json:"t_s"` // the middle of the stretch
-	Queued           float64  `json:"queued"`
-	Running          float64  `json:"running"`
-	KVUse            float64  `json:"kv_use"`
-	OutputTokensPerS float64  `json:"output_tokens_per_s"`
-	ArrivalsPerS     float64  `json:"arrivals_per_s"`
-	TTFT             *float64 `json:"ttft_ms"`
-	ITL              *float64 `json:"itl_ms"`
-	Imbalance        *float64 `json:"step_rank_max_over_mean"`
+	Seconds          float64     `json:"t_s"` // the middle of the stretch
+	Queued           float64     `json:"queued"`
+	Running          float64     `json:"running"`
+	KVUse            float64     `json:"kv_use"`
+	OutputTokensPerS float64     `json:"output_tokens_per_s"`
+	ArrivalsPerS     float64     `json:"arrivals_per_s"`
+	TTFT             *float64    `json:"ttft_ms"`
+	ITL              *float64    `json:"itl_ms"`
+	Imbalance        *float64    `json:"step_rank_max_over_mean"`
+	Cache            *CachePoint `json:"cache,omitempty"`
+}
+
+// A CachePoint has the hit rates of the requests that started in a stretch, and how full each tier was.
+type CachePoint struct {
+	GPUHitRate   float64  `json:"gpu_hit_rate"`
+	HostHitRate  float64  `json:"host_hit_rate"`
+	DiskHitRate  float64  `json:"disk_hit_rate"`
+	IdealHitRate float64  `json:"ideal_hit_rate"`
+	GPUFilled    *float64 `json:"gpu_filled"`
+	HostFilled   *float64 `json:"host_filled"`
+	DiskFilled   *float64 `json:"disk_filled"`
 }
 
 // Points returns the series, in even stretches but for the last.
@@ -118,6 +137,11 @@ func (s *Series) Points() []Point {
 			ArrivalsPerS:     b[Arrivals].sum / length.Seconds(),
 			TTFT:             mean(TTFT), ITL: mean(ITL), Imbalance: mean(Imbalance),
 		})
+		if b[IdealHits].weight > 0 {
+			points[i].Cache = &CachePoint{
+				*mean(GPUHits), *mean(HostHits), *mean(DiskHits), *mean(IdealHits), mean(GPUFilled), mean(HostFilled), mean(DiskFilled),
+			}
+		}
 	}
 	return points
 }

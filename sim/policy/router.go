@@ -13,13 +13,26 @@ type Router interface {
 type Ranks interface {
 	Len() int
 	At(i int) Rank
-	// CachedTokens returns how much of the prompt that is being routed a rank's prefix cache holds.
+	// CachedTokens returns how much of the prompt that is being routed a rank's prefix cache
+	// held cache.report_delay ago, and CachedByTier the same by the nearest tier that held each part.
 	CachedTokens(i int) int
+	CachedByTier(i int) Cached
+	// Work returns the router's own books on a rank, which it keeps from the first call on.
+	Work(i int) Work
 	// Least returns the rank that is up and has the least of a load, or among
 	// equals the one that was chosen longest ago. It takes logarithmic time.
 	Least(Load) int
 	// Reported returns a rank's counts as it last published them, which it does every 100 ms.
 	Reported(i int) Report
+}
+
+// Cached counts prompt tokens by tier.
+type Cached struct{ GPU, Host, Disk int }
+
+// Work is what the unfinished requests that were sent to a rank ask of it.
+type Work struct {
+	PrefillTokens int // of those whose prompts are not done, less what its GPUs seemed to have
+	KVTokens      int // of their prompts and the one that is being routed; what they share counts once
 }
 
 // A Report is the requests that a rank had at some time.

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"moesim/engine"
@@ -12,7 +11,6 @@ import (
 	"moesim/scenarios"
 	"moesim/sim"
 	"moesim/units"
-	"moesim/workload"
 )
 
 const (
@@ -168,7 +166,7 @@ func (p *proposer) batching() {
 func (p *proposer) router() {
 	const kind = "router"
 	l, w, e := p.Serve.Layout, &p.Workload, &p.profile
-	shares := w.Trace != "" || w.PrefixTokens > 0 || slices.ContainsFunc(w.Classes, func(c workload.Class) bool { return c.PrefixTokens > 0 })
+	shares := scenarios.SharesPrefixes(w)
 	p.add(shares && !e.PrefixCaching, "caching", "prefix caching", "", "engine.prefix_caching=true")
 	if l.Replicas*l.DP == 1 && p.Prefill == nil {
 		return

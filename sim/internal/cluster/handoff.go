@@ -33,9 +33,9 @@ func (h *handoff) begin(req *scheduler.Request) {
 	c.mover.expect(req, &move{
 		from: replica,
 		route: func(to *Replica, toRank int) ([]leg, time.Duration) {
-			// Each decode GPU receives all that it will hold, which for latent
+			// Each decode GPU receives all that it lacks, which for latent
 			// attention is a whole copy. The prefill GPUs share the sending.
-			receiving := h.bandwidth.Transfer(h.to.Budget.RequestBytes(tokens) - h.to.Budget.DraftBytes)
+			receiving := h.bandwidth.Transfer(h.to.missingBytes(tokens, req.Resident))
 			sending := receiving * units.Micros(h.to.Plan.TP*h.to.Plan.PP) / units.Micros(h.from.Plan.TP*h.from.Plan.PP)
 			return []leg{h.leg(to, toRank, receiving), h.leg(replica, dpRank, sending)}, h.to.Timer.Terms().Handoff.Duration()
 		},
@@ -50,7 +50,7 @@ func (h *handoff) begin(req *scheduler.Request) {
 }
 
 func (h *handoff) leg(r *Replica, dpRank int, healthy units.Micros) leg {
-	l := leg{port: &r.ports[dpRank], time: healthy * units.Micros(r.linkSlowdown)}
+	l := leg{port: &r.ports[dpRank].network, time: healthy * units.Micros(r.linkSlowdown)}
 	if h.network == (r.role.Plan.ExpertGroup.Domains > 1) {
 		l.competes = r
 	}

@@ -32,7 +32,7 @@ func (r *Replica) crash(retry bool) {
 	}
 	for i := range r.microBatches {
 		b := &r.microBatches[i]
-		b.busy, b.ended = false, -1
+		b.busy, b.ended, b.loaded = false, -1, 0
 		b.number++
 		clear(b.batches)
 		for _, s := range b.schedulers {
@@ -57,8 +57,8 @@ func (r *Role) fail(req *scheduler.Request, retry bool) {
 		return
 	}
 	r.router.count(req, -1)
-	retries := req.Retries + 1
+	retries, ideal := req.Retries+1, req.Ideal
 	req.Reset(req.ID, req.Request)
-	req.Retries = retries
+	req.Retries, req.Ideal = retries, ideal
 	c.Submit(req)
 }

@@ -17,7 +17,7 @@ type mover struct {
 
 // A move is a cache that waits at its source, or is on its way.
 type move struct {
-	// from is the replica whose loss would lose the cache.
+	// from is the replica whose loss would lose the cache, if it is not the receiver.
 	from *Replica
 	// route returns the links that it takes to a DP rank, and what follows them.
 	route   func(to *Replica, dpRank int) (legs []leg, latency time.Duration)
@@ -53,14 +53,24 @@ func (r *Replica) pull(dpRank int, s *scheduler.Scheduler) {
 			continue
 		}
 		legs, latency := m.route(r, dpRank)
-		c.At(carry(c.Now, legs)+latency, func() {
-			if c.mover.pending[req] == m { // or an outage has called it off
-				c.mover.finish(req)
-				s.Arrive(req)
-				r.launch()
-			}
-		})
+		r.relay(req, m, [][]leg{legs}, latency, s.Arrive)
 	}
+}
+
+// relay carries a request's cache to the replica, one hop after another, unless an outage calls the move off.
+func (r *Replica) relay(req *scheduler.Request, m *move, hops [][]leg, latency time.Duration, arrive func(*scheduler.Request)) {
+	c := r.cluster
+	c.At(min(carry(c.Now, hops[0])+latency, 2*Horizon), func() {
+		switch {
+		case c.mover.pending[req] != m:
+		case len(hops) > 1:
+			r.relay(req, m, hops[1:], latency, arrive)
+		default:
+			c.mover.finish(req)
+			arrive(req)
+			r.launch()
+		}
+	})
 }
 
 // carry books some legs from when all their ports are free, and returns when the last ends.

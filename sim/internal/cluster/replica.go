@@ -26,7 +26,7 @@ type Replica struct {
 	microBatches []microBatch
 	stageFree    []time.Duration // when each pipeline stage ends its last step
 	frontEnds    frontEnds
-	ports        []port        // for each DP rank's KV transfers
+	ports        []rankPorts   // for each DP rank
 	wakeAt       time.Duration // of the earliest wake-up that is pending, or 0
 
 	down         bool
@@ -60,6 +60,7 @@ type microBatch struct {
 	busy           bool
 	number         uint32 // of the step in flight; an event with another is void
 	started, ended time.Duration
+	loaded         time.Duration // when the last KV that a step reads from host memory has come
 	cutoff         time.Duration // requests that were ready by then are visible
 	unpolled       int           // decode steps since the cutoff moved
 	stretch
@@ -70,7 +71,7 @@ func (role *Role) addReplica() *Replica {
 	c, plan := role.cluster, role.Plan
 	r := &Replica{
 		Index: len(c.replicas), cluster: c, role: role, linkSlowdown: 1,
-		microBatches: make([]microBatch, plan.PP), stageFree: make([]time.Duration, plan.PP), ports: make([]port, plan.DP),
+		microBatches: make([]microBatch, plan.PP), stageFree: make([]time.Duration, plan.PP), ports: make([]rankPorts, plan.DP),
 	}
 	if r.Index > 0 {
 		last := c.replicas[r.Index-1]
@@ -79,9 +80,8 @@ func (role *Role) addReplica() *Replica {
 	r.frontEnds = frontEnds{count: role.Profile.FrontEnds, busy: &r.Usage.FrontEnd}
 	r.Forward = step.NewForward(role.Timer, role.Experts, r.Index)
 	r.Forward.EvenBatches = role.EvenBatches
-	space := role.Budget.Space(role.Profile)
-	for range plan.DP {
-		r.Memories = append(r.Memories, scheduler.NewMemory(space, role.Profile.PrefixCaching))
+	for dp := range plan.DP {
+		r.Memories = append(r.Memories, r.newMemory(dp))
 	}
 	for i := range r.microBatches {
 		r.microBatches[i] = r.newMicroBatch(i)

@@ -6,6 +6,7 @@ import (
 	"moesim/engine"
 	"moesim/internal/layout"
 	"moesim/internal/memory"
+	"moesim/sim/internal/kv"
 	"moesim/sim/internal/step"
 	"moesim/sim/policy"
 )
@@ -19,6 +20,7 @@ type RoleSpec struct {
 	Plan    *layout.Plan
 	Profile *engine.Profile
 	Budget  *memory.Budget
+	Caching Caching
 	Timer   *step.Timer
 	Experts *step.Experts // nil for a dense model
 	// EvenBatches is [step.Forward.EvenBatches].
@@ -40,8 +42,9 @@ type Role struct {
 
 	cluster *Cluster
 	router  *router
-	next    *handoff // nil if requests end here
-	up      int      // replicas that are serving
+	pool    *kv.Store // the tier that its replicas share, if any
+	next    *handoff  // nil if requests end here
+	up      int       // replicas that are serving
 }
 
 func newRole(c *Cluster, spec RoleSpec) *Role {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"moesim/sim/internal/kv"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/policy"
 )
@@ -15,6 +16,9 @@ type target struct {
 	requests, tokens int64 // unfinished, and their prompts' length
 	lastChosen       int64
 	reported         policy.Report
+
+	active  kv.Active // with prefill, the sum of its bookings
+	prefill int
 }
 
 // A router asks a role's policy where each request goes. It is that policy's [policy.Ranks].
@@ -26,6 +30,7 @@ type router struct {
 
 	choices, routed int64
 	routing         *scheduler.Request
+	bookings        map[*scheduler.Request]booking
 	readsReports    bool // the policy has asked for one
 }
 
@@ -36,7 +41,9 @@ func (r *router) add(replicas []*Replica) {
 			for _, replica := range replicas {
 				b := &replica.microBatches[i]
 				replica.targets, replica.lastChosen = append(replica.targets, int32(len(r.targets))), r.choices
-				r.targets = append(r.targets, target{replica: replica, microBatch: b, dpRank: dp, scheduler: b.schedulers[dp], lastChosen: r.choices})
+				r.targets = append(r.targets, target{
+					replica: replica, microBatch: b, dpRank: dp, scheduler: b.schedulers[dp], lastChosen: r.choices, active: kv.NewActive(),
+				})
 				r.choices++
 			}
 		}
@@ -72,6 +79,7 @@ func (r *router) assign(req *scheduler.Request) *target {
 	r.choices++
 	r.routed++
 	r.count(req, +1)
+	r.book(req)
 	return t
 }
 
@@ -79,6 +87,9 @@ func (r *router) assign(req *scheduler.Request) *target {
 func (r *router) count(req *scheduler.Request, sign int64) {
 	t := &r.targets[req.Target]
 	t.replica.report()
+	if sign < 0 {
+		r.unbook(req)
+	}
 	t.requests += sign
 	t.replica.requests += sign
 	t.tokens += sign * int64(req.Input)
@@ -96,10 +107,6 @@ func (r *router) At(i int) policy.Rank {
 		Replica: t.replica.Index, DPRank: t.dpRank, Up: t.replica.takesRequests(), Requests: t.requests, PromptTokens: t.tokens,
 		LastChosen: t.lastChosen, KVUse: float64(memory.Used()) / float64(max(memory.Blocks, 1)),
 	}
-}
-
-func (r *router) CachedTokens(i int) int {
-	return r.targets[i].scheduler.Memory().Match(&r.routing.Request)
 }
 
 func (r *router) Least(load policy.Load) int {

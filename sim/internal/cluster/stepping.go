@@ -130,6 +130,10 @@ func (r *Replica) schedule(b *microBatch) (tokens, prompts int) {
 		}
 		batch := &b.batches[dp]
 		s.Schedule(c.Now, b.cutoff, batch, &c.outcome)
+		for _, l := range c.outcome.Loads {
+			r.load(b, dp, l)
+		}
+		c.outcome.Loads = c.outcome.Loads[:0]
 		tokens, prompts = tokens+batch.Tokens(), prompts+batch.Chunks
 	}
 	if c.outcome.Tokens > 0 {
@@ -159,7 +163,7 @@ func (r *Replica) runStep(b *microBatch, composed bool) time.Duration {
 	times, end := r.Forward.Run(work), c.Now
 	for stage, t := range times {
 		end = max(end, r.stageFree[stage]) + min(t, units.ToMicros(Horizon)).Duration()
-		end = min(end, 2*Horizon)
+		end = min(max(end, b.loaded), 2*Horizon)
 		r.stageFree[stage] = end
 	}
 	b.times = times
@@ -182,6 +186,9 @@ func (r *Replica) endStep(b *microBatch) {
 	}
 	if out.Tokens > 0 {
 		c.observer.Emitted(out)
+	}
+	for _, req := range out.Prompted {
+		r.role.router.prompted(req)
 	}
 	for _, req := range out.Finished {
 		r.role.leave(req, true)

@@ -5,6 +5,7 @@ import (
 
 	"moesim/engine"
 	"moesim/internal/block"
+	"moesim/sim/internal/kv"
 )
 
 // SGLang expects running requests to use only a share of their remaining output, its
@@ -46,12 +47,12 @@ func (s *Scheduler) blocksFor(r *Request, tokens int) int {
 // already held by others.
 func (s *Scheduler) hasRoom(r *Request, paid int) bool {
 	need := s.blocksFor(r, r.known())
-	if s.profile.Admission == engine.AdmitExpected && s.memory.used > 0 && !s.PrefillOnly && !s.memory.Windowed {
+	if s.profile.Admission == engine.AdmitExpected && s.memory.Used() > 0 && !s.PrefillOnly && !s.memory.Windowed {
 		running := min(s.decoders.remaining(), int64(s.decoders.len)*clipMaxNewTokens)
 		starting := (1 + len(s.prompts) + s.inFlight.len + s.arrived.len) * min(r.Output-r.generated, clipMaxNewTokens)
 		need += (int(s.newTokenRatio*float64(running)) + starting) / s.memory.BlockTokens
 	}
-	if need-paid > s.memory.free() {
+	if need-paid > s.memory.Free() {
 		s.Stall = StalledOnKV
 		return false
 	}
@@ -80,7 +81,7 @@ func (s *Scheduler) hasSlot() bool {
 const fullBatchTokens = 2048
 
 // admit starts waiting requests in order. One that cannot start holds back the rest.
-func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch) {
+func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch, out *Outcome) {
 	s.waiting.see(cutoff)
 	for r := s.waiting.first(); r != nil; r = s.waiting.first() {
 		if !s.hasBudget(budget > 0, b) {
@@ -94,25 +95,31 @@ func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch)
 		if !s.hasSlot() {
 			return
 		}
-		found, paid := s.memory.find(&r.Request)
-		cached := s.memory.reusable(&r.Request, found)
-		tokens := r.known() - cached
-		mayChunk := s.profile.ChunkedPrefill || r.Preempted > 0
-		if !s.hasBudget(tokens <= budget || mayChunk, b) || !s.hasRoom(r, paid) {
+		hit := s.memory.find(r)
+		cached := hit.From.Sum()
+		if !s.hasBudget(s.fitsBudget(r, cached, budget), b) || !s.hasRoom(r, hit.Paid) {
 			return
 		}
-		tokens = s.chunkTokens(tokens, budget)
-		s.waiting.take(r)
-		s.memory.admit(r, s.blocksFor(r, cached+tokens), max(found, cached+tokens))
-		r.computed = cached
-		if !r.started {
-			r.started, r.Started, r.Cached = true, now, cached
+		joins := s.start(r, hit, s.chunkTokens(r.known()-cached, budget), now, out)
+		if joins {
+			budget -= s.beginPrompt(r, budget, b)
 		}
-		s.countAdmission(r)
-		s.prompts = append(s.prompts, r)
-		s.addChunk(r, tokens, b)
-		budget -= tokens
 	}
+}
+
+// fitsBudget reports whether a request that has some tokens cached can start within a token budget.
+func (s *Scheduler) fitsBudget(r *Request, cached, budget int) bool {
+	mayChunk := s.profile.ChunkedPrefill || r.Preempted > 0
+	return r.known()-cached <= budget || mayChunk && budget > 0
+}
+
+// beginPrompt adds the first chunk of a request that has blocks for it, and returns its tokens.
+func (s *Scheduler) beginPrompt(r *Request, budget int, b *block.Batch) int {
+	tokens := s.chunkTokens(r.known()-r.computed, budget)
+	s.countAdmission(r)
+	s.prompts = append(s.prompts, r)
+	s.addChunk(r, tokens, b)
+	return tokens
 }
 
 // Expect queues a request whose prompt was computed elsewhere.
@@ -122,12 +129,17 @@ func (s *Scheduler) Expect(r *Request) { s.incoming.pushBack(r) }
 // its transfer can start. It returns nil if none can have them yet.
 func (s *Scheduler) Reserve() *Request {
 	r := s.incoming.oldest
-	if r == nil || !s.waiting.empty() || len(s.prompts) > 0 || !s.hasSlot() || !s.hasRoom(r, 0) {
+	if r == nil || !s.waiting.empty() || len(s.prompts) > 0 || !s.hasSlot() {
 		return nil
 	}
+	hit := s.memory.find(r)
+	if !s.hasRoom(r, hit.Paid) {
+		return nil
+	}
+	r.Resident = hit.Tokens
 	s.incoming.remove(r)
 	s.inFlight.pushBack(r)
-	s.memory.admit(r, s.blocksFor(r, r.Input), 0)
+	s.memory.admit(r, s.blocksFor(r, r.Input), hit.Tokens)
 	return r
 }
 
@@ -154,6 +166,10 @@ func (s *Scheduler) startArrived(now time.Duration, out *Outcome) {
 		s.arrived.remove(r)
 		if !r.started {
 			r.started, r.Started = true, now
+		}
+		s.memory.receive(r)
+		if r.claim != (kv.Claim{}) { // what it now shares may let the queue move
+			s.Stall = NoStall
 		}
 		r.computed = r.Input - 1
 		if s.profile.FirstToken == "prefill" && r.Output > 1 {

@@ -7,6 +7,7 @@ import (
 	"moesim/engine"
 	"moesim/internal/block"
 	"moesim/internal/memory"
+	"moesim/internal/splitmix"
 	"moesim/workload"
 )
 
@@ -20,8 +21,8 @@ type oracle struct {
 
 	waiting, running            []*plain // running is in order of admission
 	incoming, inFlight, arrived []*plain
-	prefilled                   []*plain    // holding blocks until their transfers end
-	idle                        []segmentOf // cached and not held, least recently used first
+	prefilled                   []*plain // holding blocks until their transfers end
+	idle                        []uint64 // blocks that are cached and not held, least recently used first; 0 is one of no use
 
 	slack         int // draft slots that the last decode step left unused
 	newTokenRatio float64
@@ -37,14 +38,10 @@ type plain struct {
 	cached, preempted           int
 	begun, decoding             bool
 
-	room     int // tokens that it holds blocks for
-	segments int // leading prefix segments that it holds in common
-	turn     int // tokens that it computes in this step
-}
-
-type segmentOf struct {
-	hash   uint64
-	blocks int
+	room   int      // tokens that it holds blocks for
+	keys   []uint64 // of the whole blocks that its prefix names
+	shared int      // how many of those it holds in common
+	turn   int      // tokens that it computes in this step
 }
 
 // A report is what one step produced.
@@ -54,17 +51,18 @@ type report struct {
 	finished, prefilled []*plain
 }
 
-func (o *oracle) segment(r *plain, i int) segmentOf {
-	size, block := r.Prefix[0].End, o.space.BlockTokens
-	return segmentOf{r.Prefix[i].ID, (i+1)*size/block - i*size/block}
-}
-
-// shareable counts the segments that lie within a prompt's first tokens.
-func (o *oracle) shareable(r *plain, tokens int) (n int) {
-	for o.PrefixCaching && !o.space.Windowed && n < len(r.Prefix) && r.Prefix[n].End <= min(tokens, r.Input) {
-		n++
+// hashBlocks names each whole block of a prefix by all the tokens up to its end, as an engine does.
+func (o *oracle) hashBlocks(p workload.Prefix) (keys []uint64) {
+	hash, position := uint64(1), 0
+	for _, span := range p {
+		for ; position < span.End && o.PrefixCaching && !o.space.Windowed; position++ {
+			hash = splitmix.Next(&hash) + span.ID
+			if (position+1)%o.space.BlockTokens == 0 {
+				keys = append(keys, hash)
+			}
+		}
 	}
-	return n
+	return keys
 }
 
 func (o *oracle) blocks(r *plain, tokens int) int {
@@ -76,21 +74,18 @@ func (o *oracle) blocks(r *plain, tokens int) int {
 	return o.space.BlocksFor(tokens, r.Input+r.Output)
 }
 
-// held returns the segments that requests hold, and all blocks in use.
-func (o *oracle) held() (segments []segmentOf, used int) {
+// held returns the blocks that requests hold in common, and all blocks in use.
+func (o *oracle) held() (shared map[uint64]bool, used int) {
+	shared = map[uint64]bool{}
 	for _, list := range [][]*plain{o.running, o.inFlight, o.arrived, o.prefilled} {
 		for _, r := range list {
-			used += o.blocks(r, r.room)
-			for i := range r.segments {
-				if s := o.segment(r, i); slices.Contains(segments, s) {
-					used -= s.blocks
-				} else {
-					segments = append(segments, s)
-				}
+			used += o.blocks(r, r.room) - r.shared
+			for _, key := range r.keys[:r.shared] {
+				shared[key] = true
 			}
 		}
 	}
-	return segments, used
+	return shared, used + len(shared)
 }
 
 func (o *oracle) free() int {
@@ -99,31 +94,47 @@ func (o *oracle) free() int {
 }
 
 func (o *oracle) evict() {
-	excess := -o.free()
-	for _, s := range o.idle {
-		excess += s.blocks
-	}
-	for ; excess > 0 && len(o.idle) > 0; o.idle = o.idle[1:] {
-		excess -= o.idle[0].blocks
-		o.evictions++
+	excess := min(max(len(o.idle)-o.free(), 0), len(o.idle))
+	o.idle, o.evictions = o.idle[excess:], o.evictions+excess
+}
+
+func (o *oracle) share(r *plain, tokens int) {
+	for ; r.shared < min(tokens/o.space.BlockTokens, len(r.keys)); r.shared++ {
+		o.idle = without(o.idle, r.keys[r.shared])
 	}
 }
 
-func (o *oracle) share(r *plain, segments int) {
-	for ; r.segments < segments; r.segments++ {
-		o.idle = without(o.idle, o.segment(r, r.segments))
+// find returns the leading tokens of a prompt that the cache has, and how many of their blocks are held.
+func (o *oracle) find(r *plain) (tokens, paid int) {
+	held, _ := o.held()
+	for _, key := range r.keys[:min((r.Input-1)/o.space.BlockTokens, len(r.keys))] {
+		if held[key] {
+			paid++
+		} else if !slices.Contains(o.idle, key) {
+			break
+		}
+		tokens += o.space.BlockTokens
 	}
+	return tokens, paid
 }
 
-// release takes a request off a list, and leaves in the cache what only it held.
+// release takes a request off a list, and leaves in the cache what only it held, last block first.
 func (o *oracle) release(list *[]*plain, r *plain) {
 	*list = without(*list, r)
 	held, _ := o.held()
-	for ; r.segments > 0; r.segments-- {
-		if s := o.segment(r, r.segments-1); !slices.Contains(held, s) {
-			o.idle = append(o.idle, s)
+	for n := min(r.computed/o.space.BlockTokens, o.blocks(r, r.room)); n > r.shared && len(o.idle) > 0; n-- {
+		o.idle = append(o.idle, 0)
+	}
+	for ; r.shared > 0; r.shared-- {
+		if key := r.keys[r.shared-1]; !held[key] {
+			o.idle = append(o.idle, key)
 		}
 	}
+}
+
+func (o *oracle) finish(r *plain) {
+	o.share(r, min(r.computed, r.Input+r.Output-1))
+	o.release(&o.running, r)
 }
 
 func without[T comparable](list []T, x T) []T {
@@ -166,10 +177,15 @@ func (o *oracle) admissible(r *plain, paid int) bool {
 }
 
 func (o *oracle) reserve() *plain {
-	if len(o.incoming) == 0 || len(o.waiting) > 0 || !o.admissible(o.incoming[0], 0) {
+	if len(o.incoming) == 0 || len(o.waiting) > 0 {
 		return nil
 	}
 	r := o.incoming[0]
+	resident, paid := o.find(r)
+	if !o.admissible(r, paid) {
+		return nil
+	}
+	o.share(r, resident)
 	o.incoming, o.inFlight, r.room = o.incoming[1:], append(o.inFlight, r), r.Input+o.DraftTokens
 	o.evict()
 	return r
@@ -184,6 +200,7 @@ func (o *oracle) startDecoding(r *plain) {
 
 func (o *oracle) schedule(now, cutoff time.Duration, out *report) block.Batch {
 	for _, r := range o.arrived {
+		o.share(r, r.Input)
 		r.begun, r.started, r.computed = true, now, r.Input-1
 		if o.FirstToken == "prefill" && r.Output > 1 {
 			r.computed++
@@ -238,24 +255,12 @@ func (o *oracle) continuePrompt(budget int) int {
 		return 0
 	}
 	o.evict()
-	o.share(r, o.shareable(r, r.computed+r.turn))
+	o.share(r, r.computed+r.turn)
 	return r.turn
 }
 
 func (o *oracle) admit(r *plain, now time.Duration, budget *int) bool {
-	held, _ := o.held()
-	hits, paid := 0, 0
-	for ; hits < o.shareable(r, r.Input); hits++ {
-		if s := o.segment(r, hits); slices.Contains(held, s) {
-			paid += s.blocks
-		} else if !slices.Contains(o.idle, s) {
-			break
-		}
-	}
-	cached := 0
-	if hits > 0 {
-		cached = min(r.Prefix[hits-1].End, r.Input-1) / o.space.BlockTokens * o.space.BlockTokens
-	}
+	cached, paid := o.find(r)
 	left := r.Input + r.generated - cached
 	if left > *budget && !o.ChunkedPrefill && r.preempted == 0 || !o.admissible(r, paid) {
 		return false
@@ -263,7 +268,7 @@ func (o *oracle) admit(r *plain, now time.Duration, budget *int) bool {
 	r.computed, r.turn = cached, min(left, *budget)
 	r.room, *budget = cached+r.turn+o.DraftTokens, *budget-r.turn
 	o.running = append(o.running, r)
-	o.share(r, max(hits, o.shareable(r, cached+r.turn)))
+	o.share(r, cached+r.turn)
 	if o.evict(); !r.begun {
 		r.begun, r.started, r.cached = true, now, cached
 	}
@@ -327,7 +332,7 @@ func (o *oracle) complete(now time.Duration, gained int, out *report) {
 	// Those that needed fewer of the step's tokens finish first.
 	slices.SortStableFunc(out.finished, func(a, b *plain) int { return (b.computed - b.Input - b.Output) - (a.computed - a.Input - a.Output) })
 	for _, r := range out.finished {
-		o.release(&o.running, r)
+		o.finish(r)
 	}
 	for _, r := range slices.Clone(o.running) {
 		if r.computed, r.turn = r.computed+r.turn, 0; r.decoding || r.computed < r.Input+r.generated {
@@ -338,7 +343,7 @@ func (o *oracle) complete(now time.Duration, gained int, out *report) {
 		} else if r.emit(now, 1, out); r.generated < r.Output {
 			o.startDecoding(r)
 		} else {
-			o.release(&o.running, r)
+			o.finish(r)
 			out.finished = append(out.finished, r)
 		}
 	}

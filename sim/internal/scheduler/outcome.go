@@ -1,10 +1,6 @@
 package scheduler
 
-import (
-	"time"
-
-	"moesim/workload"
-)
+import "time"
 
 // An Outcome collects what steps produce, until the caller takes it.
 type Outcome struct {
@@ -12,6 +8,8 @@ type Outcome struct {
 	Gaps      []Gap      // between a request's streamed chunks
 	Finished  []*Request // they hold no blocks
 	Prefilled []*Request // left by a prefill-only scheduler, still holding their blocks
+	Prompted  []*Request // their prompts are done
+	Loads     []Load     // to be started
 }
 
 // A Gap is a wait between two chunks that Count requests saw.
@@ -23,6 +21,7 @@ type Gap struct {
 // Reset empties the outcome and keeps its storage.
 func (o *Outcome) Reset() {
 	o.Tokens, o.Gaps, o.Finished, o.Prefilled = 0, o.Gaps[:0], o.Finished[:0], o.Prefilled[:0]
+	o.Prompted, o.Loads = o.Prompted[:0], o.Loads[:0]
 }
 
 // Complete ends the current step, in which each decoder gained the given tokens.
@@ -36,7 +35,7 @@ func (s *Scheduler) Complete(now time.Duration, gained int, out *Outcome) {
 		if r.computed < r.known() {
 			continue
 		}
-		s.prompts = remove(s.prompts, r)
+		s.prompts, out.Prompted = remove(s.prompts, r), append(out.Prompted, r)
 		switch {
 		case s.PrefillOnly && r.Output > 1:
 			out.Prefilled = append(out.Prefilled, r)
@@ -92,24 +91,6 @@ func (s *Scheduler) emit(r *Request, now time.Duration, out *Outcome) {
 }
 
 func (s *Scheduler) finish(r *Request, out *Outcome) {
-	s.memory.Release(r)
+	s.memory.finish(r)
 	out.Finished = append(out.Finished, r)
 }
-
-// A Hold is the blocks that a prefilled request left behind, until its transfer ends.
-type Hold struct {
-	memory *Memory
-	own    int             // blocks that it held alone
-	shared workload.Prefix // the segments that it held with others
-}
-
-// Detach separates a prefilled request from its blocks, so that another
-// scheduler can take it.
-func (m *Memory) Detach(r *Request) Hold {
-	h := Hold{m, r.held - r.sharedBlocks, r.Prefix[:r.sharedSegments]}
-	r.held, r.sharedSegments, r.sharedBlocks, r.computed = 0, 0, 0, 0
-	return h
-}
-
-// Release frees the blocks.
-func (h Hold) Release() { h.memory.release(h.own, h.shared) }

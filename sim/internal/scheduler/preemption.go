@@ -98,7 +98,7 @@ func (s *Scheduler) displaceFor(r *Request, b *block.Batch) {
 	yielding := slices.DeleteFunc(running[len(s.prompts):], func(other *Request) bool { return s.rank(other) <= safe })
 	freed := 0
 	for _, other := range yielding {
-		freed += s.decoderBlocks(other) - other.sharedBlocks
+		freed += s.decoderBlocks(other) - other.claim.Blocks(s.memory.Store)
 	}
 	if !s.couldStart(r, freed) {
 		return
@@ -111,6 +111,6 @@ func (s *Scheduler) displaceFor(r *Request, b *block.Batch) {
 
 // couldStart reports whether a request would have a slot and blocks, once requests that hold some blocks had gone.
 func (s *Scheduler) couldStart(r *Request, freed int) bool {
-	_, paid := s.memory.find(&r.Request)
+	paid := s.memory.find(r).Paid
 	return (freed > 0 || s.hasSlot()) && s.hasRoom(r, paid+freed)
 }

@@ -13,7 +13,7 @@ import (
 // none finishes before the last of them ends. It does not allow for [Scheduler.NextComing].
 func (s *Scheduler) Quiet() int {
 	d := &s.decoders
-	switch queued := s.waiting.first() != nil || s.incoming.len > 0; {
+	switch queued := s.waiting.first() != nil || s.incoming.len+s.loaded.len > 0; {
 	case len(s.prompts) > 0, s.preempting, queued && !s.stallLasts():
 		return 1
 	case d.len == 0:
@@ -22,7 +22,7 @@ func (s *Scheduler) Quiet() int {
 	width := 1 + s.profile.DraftTokens
 	further := int(d.finishes.NextTime()-d.clock) - 1 // tokens
 	if d.phases != nil {
-		further = min(further, s.memory.free()/d.len*s.memory.BlockTokens)
+		further = min(further, s.memory.Free()/d.len*s.memory.BlockTokens)
 	}
 	return 1 + max(further, 0)/width
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"moesim/internal/block"
+	"moesim/sim/internal/kv"
 	"moesim/workload"
 )
 
@@ -15,12 +16,15 @@ type Request struct {
 	Ready      time.Duration // when the scheduler can first see it
 	Started    time.Duration // when it was first scheduled
 	FirstToken time.Duration
-	Cached     int // prompt tokens that the prefix cache served
-	Preempted  int // times that it lost its blocks
+	Cached     int       // prompt tokens that the prefix cache served
+	CachedIn   kv.ByTier // the same, by tier
+	Resident   int       // prompt tokens that a decode side had already, and did not pull
+	Preempted  int       // times that it lost its blocks
 
-	// Where the caller sent it. The scheduler does not read these.
+	// The caller's notes. The scheduler does not read these.
 	Target  int32
 	Retries int32
+	Ideal   int // prompt tokens that an unlimited cache would serve
 
 	// ticket changes whenever the request stops decoding, which voids the
 	// entries that it left in the decoders' queues.
@@ -35,9 +39,9 @@ type Request struct {
 	spanStart [block.MaxSpans]int64 // the clock at which each span was empty, while it grows
 	spanFull  [block.MaxSpans]bool
 
-	held           int // blocks, shared ones included
-	sharedSegments int // leading prefix segments that it holds in the cache
-	sharedBlocks   int
+	held          int      // blocks, shared ones included
+	claim         kv.Claim // those of them that it holds in common
+	fork, resumed int      // see [kv.Chunk]
 
 	older, newer *Request // neighbours in the one list that holds it
 }

@@ -46,6 +46,8 @@ type Scheduler struct {
 	incoming list // prompts computed elsewhere, waiting for blocks
 	inFlight list // those being transferred
 	arrived  list // those that can start decoding
+	loading  list // parked, while their cached tokens come from lower tiers
+	loaded   list // those that can go on with their prompts
 
 	chunks        []chunk  // the prompts in the current step
 	decoding      bool     // whether the decoders are in it
@@ -105,8 +107,9 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 		budget -= b.Tokens()
 	}
 	budget = s.continuePrompts(budget, b)
+	budget = s.resumeLoaded(budget, b)
 	if s.Preemptions == before && !s.waiting.empty() {
-		s.admit(now, cutoff, budget, b)
+		s.admit(now, cutoff, budget, b, out)
 	}
 	if s.profile.Order == engine.PrefillFirst && b.Chunks == 0 {
 		s.scheduleDecodes(b)
@@ -119,7 +122,7 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 func (s *Scheduler) scheduleDecodes(b *block.Batch) {
 	d := &s.decoders
 	for target := d.clock + int64(b.Width); d.len > 0; {
-		if growth := d.growth(target); growth <= s.memory.free() {
+		if growth := d.growth(target); growth <= s.memory.Free() {
 			s.growDecoders(target, growth, 1)
 			d.describe(b)
 			s.decoding = true
@@ -131,7 +134,7 @@ func (s *Scheduler) scheduleDecodes(b *block.Batch) {
 
 // growDecoders takes the blocks with which some steps bring every decoder to the given clock.
 func (s *Scheduler) growDecoders(target int64, blocks, steps int) {
-	s.memory.take(blocks)
+	s.memory.Take(blocks)
 	s.decoders.allocated = target
 	for ; steps > 0 && s.newTokenRatio > minNewTokenRatio; steps-- {
 		s.newTokenRatio = max(s.newTokenRatio-newTokenRatioDecay, minNewTokenRatio)
@@ -160,7 +163,7 @@ func (s *Scheduler) growPrompts(budget int) bool {
 			break
 		}
 		blocks := s.blocksFor(r, r.computed+tokens)
-		if blocks-r.held > s.memory.free() {
+		if blocks-r.held > s.memory.Free() {
 			return false
 		}
 		s.memory.resize(r, blocks)
@@ -232,7 +235,7 @@ func (s *Scheduler) Abandon(lost []*Request) []*Request {
 		s.stopDecoding(r)
 		lost = append(lost, r)
 	}
-	for _, l := range []*list{&s.arrived, &s.inFlight, &s.incoming} {
+	for _, l := range []*list{&s.arrived, &s.inFlight, &s.incoming, &s.loaded, &s.loading} {
 		for r := l.oldest; r != nil; r = l.oldest {
 			l.remove(r)
 			lost = append(lost, r)

@@ -11,6 +11,7 @@ import (
 	"moesim/engine"
 	"moesim/internal/block"
 	"moesim/internal/memory"
+	"moesim/sim/internal/kv"
 	"moesim/workload"
 )
 
@@ -35,6 +36,10 @@ type duel struct {
 	cached, coasted int
 }
 
+func newMemory(space memory.Space, prefixCaching bool) *Memory {
+	return NewMemory(kv.NewCache(kv.NewStore(space), kv.Rules{}), prefixCaching)
+}
+
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
 func newDuel(t *testing.T, seed int) *duel {
@@ -57,7 +62,7 @@ func newDuel(t *testing.T, seed int) *duel {
 	role := pick(rng, "both", "both", "prefill", "decode")
 	d := &duel{
 		T: t, seed: seed, rng: rng, transfers: role == "decode", segmentTokens: pick(rng, 1, 5, 16, 32), live: map[int64]*Request{},
-		fast:   NewScheduler(&p, NewMemory(space, p.PrefixCaching), spans, inOrder),
+		fast:   NewScheduler(&p, newMemory(space, p.PrefixCaching), spans, inOrder),
 		oracle: &oracle{Profile: p, space: space, spans: spans, prefillOnly: role == "prefill", newTokenRatio: initialNewTokenRatio},
 	}
 	d.fast.PrefillOnly = d.oracle.prefillOnly
@@ -73,9 +78,9 @@ func agree[T comparable](d *duel, what string, fast, plain T) {
 // send offers a request whose prefix is a path through a small tree.
 func (d *duel) send() {
 	w := workload.Request{Input: pick(d.rng, 1, 32, 1+d.rng.IntN(40), 1+d.rng.IntN(90)), Output: 1 + d.rng.IntN(pick(d.rng, 3, 60))}
-	for hash, n := uint64(1), d.rng.IntN(5); n > 0; n-- {
-		hash = 2*hash + d.rng.Uint64N(2)
-		w.Prefix = append(w.Prefix, workload.Span{ID: hash, End: (len(w.Prefix) + 1) * d.segmentTokens})
+	for end, n := 0, d.rng.IntN(5); n > 0; n-- {
+		end += d.segmentTokens * pick(d.rng, 1, 1, 2)
+		w.Prefix = append(w.Prefix, workload.Span{ID: d.rng.Uint64N(2), End: end})
 	}
 	r := new(Request)
 	if len(d.spare) > 0 { // a request that is used again must not answer to its old tickets
@@ -83,7 +88,7 @@ func (d *duel) send() {
 	}
 	r.Reset(d.sent, w)
 	r.Ready = d.now + 3
-	twin := &plain{Request: w, id: r.ID, ready: r.Ready}
+	twin := &plain{Request: w, id: r.ID, ready: r.Ready, keys: d.oracle.hashBlocks(w.Prefix)}
 	switch d.sent++; {
 	case !d.fast.Accepts(r, d.transfers):
 		return
@@ -257,7 +262,7 @@ func TestSchedulerAgreesWithOracle(t *testing.T) {
 // may not reach its end. Its blocks are shared all the same.
 func TestHeldPrefixIsSharedWhateverTheBudget(t *testing.T) {
 	p := engine.Profile{Order: engine.Mixed, ChunkedPrefill: true, MaxBatchedTokens: 104, MaxRunningRequests: 2, BlockTokens: 16}
-	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 8, BlockTokens: 16}, true), nil, inOrder)
+	s := NewScheduler(&p, newMemory(memory.Space{Blocks: 8, BlockTokens: 16}, true), nil, inOrder)
 	for id := range int64(2) {
 		r := new(Request)
 		r.Reset(id, workload.Request{Input: 102, Output: 2, Prefix: workload.Prefix{{ID: 7, End: 100}}})
@@ -273,7 +278,7 @@ func TestHeldPrefixIsSharedWhateverTheBudget(t *testing.T) {
 // decoding returns a function that runs one step of a batch that never finishes.
 func decoding(requests, drafts int, spans []block.Span) func() {
 	p := engine.Profile{Order: engine.Mixed, ChunkedPrefill: true, MaxBatchedTokens: engine.MaxBatchTokens, MaxRunningRequests: requests, BlockTokens: 16, DraftTokens: drafts}
-	s := NewScheduler(&p, NewMemory(memory.Space{Blocks: 1 << 50, BlockTokens: 16}, true), spans, inOrder)
+	s := NewScheduler(&p, newMemory(memory.Space{Blocks: 1 << 50, BlockTokens: 16}, true), spans, inOrder)
 	for i := range requests {
 		r := new(Request)
 		r.Reset(int64(i), workload.Request{Input: 100 + i%97, Output: 1 << 40})

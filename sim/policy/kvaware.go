@@ -1,0 +1,39 @@
+package policy
+
+import (
+	"cmp"
+	"math"
+)
+
+// KVAware sends each request to the rank where it costs least, as Dynamo's router does
+// (docs/components/router/router-concepts.md). The cost is the prompt tokens that the rank
+// would have to compute, less a credit for those it has cached, plus the KV that it would have in use.
+type KVAware struct {
+	// PrefillWeight multiplies the tokens to compute. 0 stands for 1.
+	PrefillWeight float64
+}
+
+// Dynamo's credit for a cached token below the GPU.
+const (
+	hostCredit = 0.75
+	diskCredit = 0.25
+)
+
+// Route implements [Router].
+func (k KVAware) Route(r Request, ranks Ranks) int {
+	choice, least, weight := ranks.Least(NoLoad), math.Inf(1), cmp.Or(k.PrefillWeight, 1)
+	best := ranks.At(choice)
+	for i := range ranks.Len() {
+		rank := ranks.At(i)
+		if !rank.Up {
+			continue
+		}
+		cached, work := ranks.CachedByTier(i), ranks.Work(i)
+		credit := float64(cached.GPU) + hostCredit*float64(cached.Host) + diskCredit*float64(cached.Disk)
+		cost := weight*(float64(work.PrefillTokens+r.PromptTokens)-credit) + float64(work.KVTokens)
+		if cost < least || cost == least && rank.LastChosen < best.LastChosen {
+			choice, least, best = i, cost, rank
+		}
+	}
+	return choice
+}
