@@ -24,6 +24,15 @@ func (o *Outcome) Reset() {
 	o.Prompted, o.Loads = o.Prompted[:0], o.Loads[:0]
 }
 
+// addGap joins equal gaps, as DP ranks that step together mostly have.
+func (o *Outcome) addGap(length time.Duration, count int) {
+	if last := len(o.Gaps) - 1; last >= 0 && o.Gaps[last].Length == length {
+		o.Gaps[last].Count += count
+		return
+	}
+	o.Gaps = append(o.Gaps, Gap{length, count})
+}
+
 // Complete ends the current step, in which each decoder gained the given tokens.
 func (s *Scheduler) Complete(now time.Duration, gained int, out *Outcome) {
 	if s.decoding {
@@ -66,7 +75,7 @@ func (s *Scheduler) completeDecodes(now time.Duration, gained int, out *Outcome)
 		}
 	}
 	if steady > 0 {
-		out.Gaps = append(out.Gaps, Gap{now - s.lastToken, steady})
+		out.addGap(now-s.lastToken, steady)
 	}
 	s.fresh, s.lastToken = s.fresh[:0], now
 	out.Tokens += int64(d.len * gained)

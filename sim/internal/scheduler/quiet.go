@@ -59,7 +59,7 @@ func (s *Scheduler) Coast(start, length time.Duration, steps, gained int, out *O
 	d := &s.decoders
 	s.completeDecodes(start+length, gained, out)
 	if steps > 1 {
-		out.Gaps = append(out.Gaps, Gap{length, (steps - 1) * d.len})
+		out.addGap(length, (steps-1)*d.len)
 		s.lastToken = start + time.Duration(steps)*length
 	}
 	target := d.clock + int64(1+s.profile.DraftTokens)

@@ -105,11 +105,14 @@ func (e *expertLayer) send(m mode, placement *skew.Placement, tokens int64, coun
 		e.sent.Copies += in.Copies / senders
 		e.sent.Remote += in.Remote / senders
 	}
+	dispatch, combine := x.Dispatch(e.sent), x.Combine(e.sent)
 	for rank := range e.ranks {
 		w := &e.ranks[rank]
-		in := e.inbound(x, rank)
-		busier := collective.Traffic{Copies: max(in.Copies, e.sent.Copies), Remote: max(in.Remote, e.sent.Remote)}
-		w.dispatch, w.combine = x.Dispatch(busier), x.Combine(busier)
+		w.dispatch, w.combine = dispatch, combine
+		if in := e.inbound(x, rank); in.Copies > e.sent.Copies || in.Remote > e.sent.Remote {
+			busier := collective.Traffic{Copies: max(in.Copies, e.sent.Copies), Remote: max(in.Remote, e.sent.Remote)}
+			w.dispatch, w.combine = x.Dispatch(busier), x.Combine(busier)
+		}
 	}
 	if x.Fused {
 		e.fuseTransfers(x)
