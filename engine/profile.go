@@ -162,6 +162,9 @@ func (p Profile) For(plan *layout.Plan) Profile {
 		frontEnds = max(min(plan.DP, plan.ReplicaGPUs()/plan.GPU.GPUsPerNode), 1)
 	}
 	p.FrontEnds = cmp.Or(p.FrontEnds, frontEnds)
+	if rules.PipelineStopsAsync && plan.PP > 1 {
+		p.AsyncScheduling = false
+	}
 	if rules.DPDividesBudget {
 		const leastBudget = 256 // so that very wide DP still makes headway on a prompt
 		budget = max(budget/plan.DP, leastBudget)

@@ -1,10 +1,15 @@
 package engine
 
 import (
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
+
+// MaxLowLatencyTokens is the highest [Profile.LowLatencyTokens] that SGLang takes, in its layers/moe/token_dispatcher/deepep.py.
+const MaxLowLatencyTokens = 1024
 
 // A Refusal is something in a deployment that its engine does not allow.
 type Refusal struct {
@@ -29,6 +34,8 @@ type rule struct {
 	span
 	When   []string `toml:"when"`   // it applies if the deployment has all of these,
 	Unless []string `toml:"unless"` // and none of these
+	// Lacks, in place of a reason, are keys of [engine] that the engine has no flag for. Each applies if it is changed.
+	Lacks []string `toml:"lacks"`
 	Refusal
 }
 
@@ -41,12 +48,34 @@ func (p Profile) Refusals(features []string) (refusals []Refusal) {
 	lacks := func(pattern string) bool { return !has(pattern) }
 	r, _ := p.release() // CheckVersion reports it
 	for _, rule := range r.Rules {
-		if !slices.ContainsFunc(rule.When, lacks) && !slices.ContainsFunc(rule.Unless, has) {
-			rule.engine = r.Title + " " + r.Version
+		if slices.ContainsFunc(rule.When, lacks) || slices.ContainsFunc(rule.Unless, has) {
+			continue
+		}
+		if rule.Lacks == nil {
 			refusals = append(refusals, rule.Refusal)
 		}
+		for _, key := range rule.Lacks {
+			if value := p.field(key); !value.Equal(r.field(key)) && value.String() != "auto" {
+				refusals = append(refusals, Refusal{Reason: "it has no flag for engine." + key, Starts: true})
+			}
+		}
+	}
+	for i := range refusals {
+		refusals[i].engine = r.Title + " " + r.Version
 	}
 	return refusals
+}
+
+var fieldIndexes = sync.OnceValue(func() map[string][]int {
+	indexes := map[string][]int{}
+	for f := range reflect.TypeFor[Profile]().Fields() {
+		indexes[f.Tag.Get("toml")] = f.Index
+	}
+	return indexes
+})
+
+func (p *Profile) field(key string) reflect.Value {
+	return reflect.ValueOf(p).Elem().FieldByIndex(fieldIndexes()[key])
 }
 
 // matches reports whether a feature is the pattern itself, begins as "backend=deepep*" does, or is above "ep>160".

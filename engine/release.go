@@ -61,6 +61,10 @@ type Traits struct {
 	RoutesPadding bool `toml:"routes_padding"`
 	// ChecksContext says that it refuses to start unless its cache holds one request of the model's whole context.
 	ChecksContext bool `toml:"checks_context"`
+	// FailsAboveCap says that a batch above the cap of low-latency DeepEP is a fault, and is not sent in slices.
+	FailsAboveCap bool `toml:"fails_above_cap"`
+	// PipelineStopsAsync says that it schedules nothing ahead when it has pipeline stages.
+	PipelineStopsAsync bool `toml:"pipeline_stops_async"`
 	// YearsOld is how long it came out before the last version that has a date.
 	YearsOld float64 `toml:"-"`
 }

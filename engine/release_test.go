@@ -52,7 +52,7 @@ func TestProfileFilesAreWellFormed(t *testing.T) {
 		}
 		for _, r := range file.Rules {
 			spans = append(spans, r.span)
-			if r.When == nil || r.Reason == "" {
+			if r.Lacks == nil && (r.When == nil && r.Unless == nil || r.Reason == "") {
 				t.Errorf("%s: the rule %+v is incomplete", name, r)
 			}
 		}

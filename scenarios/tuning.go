@@ -31,14 +31,14 @@ func (r *Resolved) tune() error {
 		return err
 	}
 	prompt := max(c.Workload.Input.Greatest(), int(lengths.MeanInput))
-	r.tuneSide("layout", "balance", &c.Serve, prompt)
+	r.tuneSide("layout", "balance", &c.Serve, prompt, c.Prefill != nil || c.Measure.Phase == sim.DecodeOnly)
 	r.tuneLimits(&c.Serve)
 	e := &c.Serve.Engine
 	if c.Prefill == nil {
 		fill(r, "engine.dp_prefill_wait", e.Name == "trtllm" && c.Serve.Layout.DP > 1, &e.DPPrefillWait, engine.UsualPrefillWait)
 		return nil
 	}
-	r.tuneSide("prefill", "prefill", c.Prefill, prompt)
+	r.tuneSide("prefill", "prefill", c.Prefill, prompt, false)
 	p := &c.Prefill.Engine
 	fill(r, "engine.memory_fraction", true, &e.MemoryFraction, tunedFraction)
 	fill(r, "prefill.memory_fraction", true, &p.MemoryFraction, tunedFraction)
@@ -55,11 +55,11 @@ func fill[T any](r *Resolved, key string, applies bool, field *T, value T) {
 }
 
 // tuneSide sets what both sides have alike. The tables are those that hold its all-to-all and its spare slots.
-func (r *Resolved) tuneSide(layoutTable, balanceTable string, side *sim.Side, prompt int) {
+func (r *Resolved) tuneSide(layoutTable, balanceTable string, side *sim.Side, prompt int, decodes bool) {
 	e, l := &side.Engine, &side.Layout
 	fill(r, "engine.async_scheduling", true, &e.AsyncScheduling, true)
 	fill(r, "engine.chunked_prefill", e.MaxBatchedTokens < prompt, &e.ChunkedPrefill, true)
-	backend := tunedBackend(side)
+	backend := tunedBackend(side, decodes)
 	fill(r, layoutTable+".all2all", backend != "", &l.AllToAll, backend)
 	// An all-to-all needs as many slots on every rank.
 	fill(r, balanceTable+".redundant_experts", backend != "" && l.AllToAll == backend, &side.Balance.RedundantExperts, layout.SpareSlots(r.Config.Model, l.EP, 0))
@@ -74,6 +74,9 @@ func (r *Resolved) tuneLimits(side *sim.Side) {
 		if e.MaxBatchedTokens > 0 && e.Order == engine.Mixed {
 			captured = max(min(captured, e.MaxBatchedTokens/width), 1)
 		}
+		if e.Traits().FailsAboveCap && side.Layout.AllToAll == layout.DeepEP {
+			captured = min(captured, engine.MaxLowLatencyTokens*side.Layout.TP/width)
+		}
 		fill(r, "engine.max_running_requests", true, &e.MaxRunningRequests, captured)
 	}
 	if e.MaxRunningRequests > 0 {
@@ -83,13 +86,18 @@ func (r *Resolved) tuneLimits(side *sim.Side) {
 }
 
 // tunedBackend returns the all-to-all of the engine's recipes, or "" if they leave it to the engine.
-func tunedBackend(side *sim.Side) collective.Backend {
+// Only SGLang picks DeepEP's mode for each step. The others keep the low-latency one on a side that only decodes.
+func tunedBackend(side *sim.Side, decodes bool) collective.Backend {
 	l, gpu := side.Layout, &side.GPU
 	switch {
 	case !l.WholeExperts() || gpu.ScaleUp != topology.Switched:
 		return ""
-	case l.Ranks() > gpu.Domain():
+	case l.Ranks() > gpu.Domain() && side.Engine.Name == "sglang":
 		return layout.DeepEP
+	case l.Ranks() > gpu.Domain() && decodes:
+		return collective.DeepEPLL
+	case l.Ranks() > gpu.Domain():
+		return collective.DeepEPHT
 	case l.Ranks() <= gpu.GPUsPerNode: // within a host, gathering is as fast
 		return ""
 	case side.Engine.Name == "trtllm":

@@ -25,11 +25,11 @@ const (
 // DefaultInterval is the steps between rebalances, as in vLLM.
 const DefaultInterval = 3000
 
-// vLLM's default window, in steps, and a bound on how many windows can be open at once.
-const (
-	defaultWindow  = 1000
-	maxOpenWindows = 1000
-)
+// DefaultWindow is the past steps whose counts a rebalance uses, as in vLLM.
+const DefaultWindow = 1000
+
+// maxOpenWindows bounds how many windows can be open at once.
+const maxOpenWindows = 1000
 
 // Balance is where experts live and what fights skew. Its keys are those of a
 // scenario's [balance] table.
@@ -53,7 +53,7 @@ type Balance struct {
 func (b *Balance) on() bool { return b.EPLB == StaticEPLB || b.EPLB == PeriodicEPLB }
 
 func (b *Balance) interval() int64 { return int64(cmp.Or(b.Interval, DefaultInterval)) }
-func (b *Balance) window() int64   { return int64(cmp.Or(b.Window, defaultWindow)) }
+func (b *Balance) window() int64   { return int64(cmp.Or(b.Window, DefaultWindow)) }
 
 // NeedsEP names a key that acts only when experts are spread over ranks, if one is set.
 func (b *Balance) NeedsEP() (key string, found bool) {

@@ -30,8 +30,6 @@ type side struct {
 	timer     *step.Timer
 	placement *skew.Placement // at the start; nil for a dense model
 	passes    *step.Passes    // likewise, and if no other run can use them
-
-	roomWarning string // see [Side.withRoom]
 }
 
 func deploy(c *Config) (*deployment, error) {
@@ -70,11 +68,11 @@ func deploy(c *Config) (*deployment, error) {
 }
 
 func (d *deployment) newSide(config *Side, role Role) (*side, error) {
-	f, warning, err := config.withRoom(&d.Model)
+	f, err := config.FitLaunched(&d.Model, role)
 	if err != nil {
 		return nil, err
 	}
-	s := &side{Side: config, Fitting: f, roomWarning: warning, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
+	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
 	if d.popularity != nil {
 		l := &d.lengths
 		promptShare := map[Role]float64{Aggregated: l.MeanInput / (l.MeanInput + l.MeanOutput), Prefill: 1}[role]

@@ -17,6 +17,8 @@ type Fitting struct {
 	Plan    *layout.Plan
 	Profile engine.Profile // with the engine's defaults filled in
 	Budget  memory.Budget
+	// Changes say which open settings [Side.FitLaunched] gave other values than the engine's defaults, and why.
+	Changes []string
 
 	given *skew.Placement // read from a file
 }

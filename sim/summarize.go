@@ -122,7 +122,9 @@ func (s *simulation) warnings(r *Result) []string {
 		}
 	}
 	for _, side := range s.sides {
-		warn(side.roomWarning != "", "%s", side.roomWarning)
+		for _, change := range side.Changes {
+			warn(true, "%s", change)
+		}
 	}
 	unchunked := ""
 	if entry := s.entry(); !entry.Profile.ChunkedPrefill {

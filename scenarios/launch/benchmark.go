@@ -1,28 +1,41 @@
 package launch
 
 import (
+	"cmp"
 	"math"
+	"strings"
 
 	"moesim/sim"
+	"moesim/units"
 	"moesim/workload"
 )
 
 // A workload without a number of requests is benchmarked with enough to outlast the ramp-up.
-const usualPrompts, promptsPerClient = 2000, 10
+const usualPrompts, promptsPerClient, usualSeconds = 2000, 10, 120
+
+const (
+	// warmUpsPerClient is what InferenceX's benchmarks send first, so that kernels are compiled and tuned.
+	warmUpsPerClient = 2
+	// warmClientsPerRank keeps every DP rank busy while an open loop warms up.
+	warmClientsPerRank = 8
+	// moveSteps allows for experts that move in the background, a layer in every few steps.
+	moveSteps = 250
+)
 
 // Benchmark returns the `vllm bench serve` command that offers a configuration's
-// workload, and saves every request's times in resultFile. Comments say where
+// workload, and saves every request's times in resultFile. Under EPLB, others
+// come before it to warm up. Comments say where
 // the benchmark can only come near the workload. The text has no final newline.
 func Benchmark(c *sim.Config, resultFile string) string {
 	var s shell
 	w := &c.Workload
-	s.line("vllm", "bench", "serve", "--model", checkpoint(&c.Model))
-	s.line("--port", dialectOf(c).port)
+	startBenchmark(&s, c)
 	writeLengths(&s, w)
 	prompts := w.Requests
 	if w.Endless() {
-		prompts = max(usualPrompts, promptsPerClient*w.Concurrency)
+		prompts = max(usualPrompts, promptsPerClient*w.Concurrency, int(usualSeconds*w.Rate))
 	}
+	s.line("--num-warmups", warmUpsPerClient*warmClients(c))
 	s.number("--num-prompts", prompts)
 	s.number("--max-concurrency", w.Concurrency)
 	rate := w.Rate
@@ -34,10 +47,61 @@ func Benchmark(c *sim.Config, resultFile string) string {
 	}
 	s.number("--request-rate", rate)
 	s.number("--burstiness", w.Burstiness)
-	s.line("--ignore-eos", "--seed", c.Seed)
+	s.line("--ignore-eos", "--temperature", 0, "--seed", c.Seed)
+	warmUps := rebalancingRuns(c)
+	s.lineIf(warmUps != nil, "--metadata", RebalancedKey+"=true")
 	s.line("--percentile-metrics", "ttft,tpot,itl,e2el", "--metric-percentiles", "50,90,99")
 	s.line("--save-result", "--save-detailed", "--result-filename", notAFlag(resultFile))
-	return s.String()
+	return strings.Join(append(warmUps, s.String()), "\n")
+}
+
+// RebalancedKey marks, in a benchmark's result, that EPLB had placed the experts before it began.
+const RebalancedKey = "rebalanced"
+
+func startBenchmark(s *shell, c *sim.Config) {
+	s.line("vllm", "bench", "serve", "--model", checkpoint(&c.Model))
+	s.lineIf(needsRemoteCode(&c.Model), "--trust-remote-code")
+	port := dialectOf(c).port
+	if needsRouter(c) {
+		port = routerPort
+	}
+	s.line("--port", port)
+}
+
+func warmClients(c *sim.Config) int {
+	l := c.Serve.Layout.WithDefaults()
+	return cmp.Or(c.Workload.Concurrency, warmClientsPerRank*l.DP*l.Replicas)
+}
+
+// rebalancingRuns returns the benchmarks that take each side past its first rebalance. The client's own
+// warm-up cannot, since it repeats one prompt. They are closed loops, whose steps can be counted.
+func rebalancingRuns(c *sim.Config) (runs []string) {
+	lengths, _ := c.Workload.Lengths() // the measured run says so if they are unknown
+	input, output := max(int(lengths.MeanInput), 1), max(int(lengths.MeanOutput), 2)
+	for role, side := range c.Sides() {
+		f, err := side.FitLaunched(&c.Model, role)
+		if err != nil || !rebalances(side) {
+			continue
+		}
+		steps := moveSteps + int(f.Profile.FirstRebalance(int64(cmp.Or(side.Balance.Interval, sim.DefaultInterval))))
+		clients, each, tokens := warmClients(c), float64(output-1)/f.Profile.TokensPerStep(), output
+		if role == sim.Prefill { // one prompt at a time on each replica
+			clients, each, tokens = f.Plan.Replicas, float64(units.CeilDiv(input, f.Profile.MaxBatchedTokens)), 1
+		}
+		var s shell
+		s.comment("Warm up: EPLB needs about %d steps to place the %s experts.", steps, role)
+		startBenchmark(&s, c)
+		s.line("--dataset-name", "random", "--random-input-len", input, "--random-output-len", tokens)
+		s.line("--num-prompts", clients*int(math.Ceil(float64(steps)/each)), "--max-concurrency", clients)
+		s.line("--ignore-eos", "--temperature", 0, "--seed", c.Seed+uint64(len(runs))+1)
+		runs = append(runs, s.String())
+	}
+	return runs
+}
+
+// rebalances reports whether a side's command has periodic EPLB, which is the only kind that vLLM has.
+func rebalances(side *sim.Side) bool {
+	return side.Balance.EPLB == sim.PeriodicEPLB || side.Balance.EPLB == sim.StaticEPLB && side.Engine.Name == vllm.engine
 }
 
 func writeLengths(s *shell, w *workload.Config) {

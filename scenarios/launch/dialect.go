@@ -56,7 +56,8 @@ var kvFormats = map[string]string{
 
 // moeKernels has the names that vLLM and SGLang share.
 var moeKernels = map[string]string{
-	"triton": "triton", "cutlass": "cutlass", "flashinfer_cutlass": "cutlass", "flashinfer_trtllm": "trtllm", "deep_gemm": "deepgemm", "marlin": "marlin",
+	"triton": "triton", "cutlass": "cutlass", "flashinfer_cutlass": "cutlass", "flashinfer_trtllm": "trtllm",
+	"flashinfer_trtllm_routed": "trtllm", "deep_gemm": "deepgemm", "marlin": "marlin",
 }
 
 func (s *server) spreadsExperts() bool { return s.layout.EP > 1 }

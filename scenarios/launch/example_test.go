@@ -30,9 +30,10 @@ func Example() {
 	//   --port 30000 \
 	//   --dataset-name random --random-input-len 1024 --random-output-len 256 \
 	//   --random-range-ratio 0.5 \
+	//   --num-warmups 128 \
 	//   --num-prompts 2000 \
 	//   --max-concurrency 64 \
-	//   --ignore-eos --seed 1 \
+	//   --ignore-eos --temperature 0 --seed 1 \
 	//   --percentile-metrics ttft,tpot,itl,e2el --metric-percentiles 50,90,99 \
 	//   --save-result --save-detailed --result-filename result.json
 }

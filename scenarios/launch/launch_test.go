@@ -1,13 +1,17 @@
 package launch_test
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
-	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
@@ -35,72 +39,96 @@ func paste(text string, sets ...string) (*scenarios.Resolved, error) {
 	return resolve(s, sets...)
 }
 
-// deployed describes what a command must carry of a side.
-func deployed(c *sim.Config, side *sim.Side) (string, error) {
-	if side == nil {
-		return "", nil
+// generated returns the settings of a deployment on any engine, version and vendor, under a short load.
+func generated(random *rand.Rand) []string {
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	side := func(table string) []string {
+		name := pick("tp8", "tp8+ep", "dp8+ep", "dp8+ep", "dp16+ep", "dp16+ep", "tp2xdp4+ep", "tp8+ep4", "tp8xpp2", "tp16", "tp4", "dp4+ep", "tp8xdcp2")
+		sets := []string{table + "=" + pick("", "", "3x") + name}
+		if l, _ := layout.Parse(name); l.WholeExperts() && random.IntN(4) > 0 {
+			sets = append(sets, table+".all2all="+pick("allgather", "deepep-ll", "deepep-ht", "deepep", "nvl-one-sided", "mori", "deepep-v2", "mega-moe"))
+			sets = append(sets, strings.Fields(pick("", "", table+".overlap=true"))...)
+		}
+		return sets
 	}
-	f, err := side.Fit(&c.Model)
-	if err != nil {
-		return "", err
+	sets := append(strings.Fields(pick(
+		"engine.name=vllm", "engine.name=vllm", "engine.name=vllm engine.version=0.11", "engine.name=vllm engine.version=0.19",
+		"engine.name=sglang", "engine.name=sglang", "engine.name=sglang engine.version=0.5.6", "engine.name=trtllm", "engine.name=trtllm",
+	)), "model.name="+pick("deepseek-v3", "qwen3-235b-a22b", "qwen3-30b-a3b", "gpt-oss-120b", "kimi-k2.5-nvfp4"))
+	sets = append(sets, side("layout")...)
+	if random.IntN(3) == 0 {
+		sets = append(sets, side("prefill")...)
 	}
-	if side == c.Prefill { // a scenario has one kernel for both sides
-		f.Profile.MoEKernel = ""
+	for range random.IntN(5) {
+		sets = append(sets, strings.Fields(pick(
+			"engine.max_batched_tokens=4096", "engine.max_running_requests=6", "engine.max_running_requests=200", "engine.memory_fraction=0.83",
+			"engine.block_tokens=64", "engine.prefix_caching=false", "engine.async_scheduling=false", "engine.graphs=off", "engine.graphs=decode",
+			"engine.draft_tokens=2", "engine.draft_method=eagle3", "engine.draft_method=dflash", "engine.chunked_prefill=false",
+			"engine.moe_kernel=deepgemm", "engine.moe_kernel=cutlass", "engine.moe_kernel=trtllm", "model.kv=fp8", "model.kv=bf16", "model.weights=fp8",
+			"layout.offload=4GiB", "engine.tuning=recipe", "engine.tuning=recipe", "engine.dp_prefill_wait=10", "engine.admit_interval=4",
+			"engine.request_router=round-robin", "engine.request_router=least-loaded", "engine.request_router=prefix-aware",
+			"engine.request_router=least-tokens", "engine.request_router=session", "engine.request_router=dp-balancer",
+			"engine.front_ends=2", "engine.order=mixed", "engine.admission=prompt", "engine.dp_padding=false",
+			"engine.max_graph_tokens=12", "engine.expert_copy=even", "balance.eplb=static", "balance.placement=round-robin",
+			"balance.eplb=periodic balance.redundant_experts=16", "balance.eplb=periodic balance.interval=16 balance.window=8 balance.blocking=true",
+		))...)
 	}
-	b := side.Balance
-	if side.Layout.AllToAll != collective.DeepEPLL { // only the other side has a use for it
-		f.Profile.LowLatencyTokens = 0
-	}
-	return fmt.Sprintf("%s %s/%d %#v %+v %s %d %t", c.Model.Name, c.Model.Weights, c.Model.KV.Bits(), side.Layout, f.Profile, b.EPLB, b.RedundantExperts, b.Blocking), nil
+	return sets
 }
 
-func TestCommandPastedBackIsTheSameDeployment(t *testing.T) {
-	checked := 0
-	rapid.Check(t, func(t *rapid.T) {
-		pick := func(name string, from ...string) string { return rapid.SampledFrom(from).Draw(t, name) }
-		drawLayout := func(name string) string {
-			return pick(name+" replicas", "", "3x") + pick(name, "tp8", "tp8+ep", "dp8+ep", "dp16+ep", "tp2xdp4+ep", "tp8+ep4", "tp8xpp2", "dp8", "tp8xdcp2")
-		}
-		sets := []string{"cluster.gpu=b200", "model.name=" + pick("model", "deepseek-v3", "qwen3-235b-a22b"),
-			"engine.name=" + pick("engine", "vllm", "sglang", "trtllm"), "layout=" + drawLayout("layout")}
-		if rapid.Bool().Draw(t, "disaggregated") {
-			sets = append(sets, "prefill="+drawLayout("prefill"), "prefill.max_batched_tokens="+pick("prefill budget", "0", "32768"))
-		}
-		if l, _ := layout.Parse(strings.TrimPrefix(sets[3], "layout=")); l.WholeExperts() {
-			sets = append(sets, strings.Fields(pick("experts", "", "layout.all2all=deepep-ll engine.low_latency_tokens=64", "layout.all2all=deepep-ht layout.overlap=true",
-				"layout.all2all=allgather", "layout.all2all=deepep-v2", "layout.all2all=mega-moe",
-				"balance.eplb=periodic balance.redundant_experts=16", "balance.eplb=static"))...)
-		}
-		sets = append(sets, rapid.SliceOfNDistinct(rapid.SampledFrom([]string{
-			"engine.max_batched_tokens=4096", "engine.max_running_requests=96", "engine.memory_fraction=0.83", "engine.block_tokens=64",
-			"engine.prefix_caching=false", "engine.async_scheduling=false", "engine.graphs=off", "engine.draft_tokens=2", "engine.chunked_prefill=false",
-			"engine.draft_method=eagle3", "engine.draft_method=dspark", "engine.draft_method=dflash", "engine.draft_method=mtp",
-			"engine.moe_kernel=deepgemm", "model.kv=fp8", "model.weights=fp8", "layout.offload=4GiB",
-		}), 0, 5, rapid.ID).Draw(t, "options")...)
-		r, err := resolve(scenarios.Scenario{}, sets...)
-		if err != nil {
-			t.Fatal(err)
+// A command does not say what its GPUs or its load are, so those are given beside it.
+func TestWhatCanBeLaunchedPastesBackToTheSameFigures(t *testing.T) {
+	const load = "workload.concurrency=48 workload.requests=96 workload.input_tokens=300..900 workload.output_tokens=8..24 measure.steady=false"
+	wanted, covered := 40, map[string]int{}
+	if os.Getenv("MOESIM_THOROUGH") != "" {
+		wanted = 1000
+	}
+	for seed, checked := uint64(0), 0; checked < wanted; seed++ {
+		random := rand.New(rand.NewPCG(seed, 0))
+		beside := append(strings.Fields(load), "cluster.gpu="+[]string{"h200", "b200", "gb200", "mi355x", "mi300x"}[random.IntN(5)])
+		sets := generated(random)
+		r, err := resolve(scenarios.Scenario{}, slices.Concat(beside, sets)...)
+		if err != nil || r.Config.Launchable() != nil {
+			continue
 		}
 		command := launch.Command(&r.Config)
-		if len(r.Config.Refusals()) > 0 || strings.Contains(command, "Name a checkpoint") {
-			return
-		}
-		back, err := paste(command, "cluster.gpu=b200")
-		if err != nil {
-			t.Fatalf("%v\n%s", err, command)
-		}
-		for _, pair := range [][2]*sim.Side{{&r.Config.Serve, &back.Config.Serve}, {r.Config.Prefill, back.Config.Prefill}} {
-			want, illegal := deployed(&r.Config, pair[0])
-			if got, err := deployed(&back.Config, pair[1]); illegal == nil && got != want {
-				t.Fatalf("%s\n got %s %v\nwant %s", command, got, err, want)
-			}
-		}
-		if notes := strings.Join(back.Notes, "\n"); strings.Contains(notes, "not used") && !strings.HasSuffix(notes, " (prefill)") {
-			t.Fatalf("%s\n%s", command, notes)
+		if strings.Contains(command, "Name a checkpoint") {
+			continue
 		}
 		checked++
-	})
-	if checked < 20 {
-		t.Errorf("only %d commands could be compared", checked)
+		covered[fmt.Sprint(r.Config.Serve.Engine.Name, r.Config.Serve.GPU.AMD())]++
+		if fault := pasteBack(t, r, command, beside); fault != nil {
+			t.Errorf("%v\n%v\n%s", fault, slices.Concat(beside[len(beside)-1:], sets), command)
+		}
 	}
+	if len(covered) != 5 { // TensorRT-LLM has one vendor
+		t.Errorf("only these engines and vendors were drawn: %v", covered)
+	}
+}
+
+// addressFlags are written to connect the servers, and say nothing of speed.
+var addressFlags = regexp.MustCompile(`^not used from the command: (\S*(?i:host|port|addr|address|executor-backend|parallel-backend)(, |$))+$`)
+
+func pasteBack(t *testing.T, r *scenarios.Resolved, command string, beside []string) error {
+	back, err := paste(command, beside...)
+	if err != nil {
+		return err
+	}
+	for _, note := range back.Notes {
+		if strings.HasPrefix(note, "not used") && !addressFlags.MatchString(regexp.MustCompile(`\S+ \(prefill\)`).ReplaceAllString(note, "port")) {
+			return errors.New(note)
+		}
+	}
+	want, err := r.Run(t.Context())
+	got, backErr := back.Run(t.Context())
+	if err := cmp.Or(err, backErr, back.Config.Launchable()); err != nil {
+		return err
+	}
+	figures := func(r *sim.Result) []float64 {
+		return []float64{float64(r.GPUs), *r.OutputTokensPerS, *r.TTFT.Mean, *r.TTFT.P99, *r.TPOT.Mean, *r.TPOT.P99}
+	}
+	if !slices.EqualFunc(figures(got), figures(want), func(a, b float64) bool { return math.Abs(a/b-1) < 0.01 }) {
+		return fmt.Errorf("got %.5g, want %.5g", figures(got), figures(want))
+	}
+	return nil
 }

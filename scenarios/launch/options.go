@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"os"
 	"regexp"
 	"slices"
@@ -25,7 +26,7 @@ type options []*option
 var (
 	flagStart   = regexp.MustCompile(`^--?[A-Za-z]`)
 	switchName  = regexp.MustCompile(`^(?:(?:enable|disable|no|enforce|trust)-[^.]*|async-scheduling|headless|ep)$`)
-	engineEnv   = regexp.MustCompile(`^(?:--env=)?((?:VLLM|SGL|SGLANG|TRTLLM|TLLM)_\w+)=(.*)$`)
+	engineEnv   = regexp.MustCompile(`^((?:VLLM|SGL|SGLANG|TRTLLM|TLLM)_\w+)=(.*)$`)
 	sizesName   = regexp.MustCompile(`^cuda-?graph-(?:bs|bs-decode|sizes|capture-sizes)$`) // flags that take several numbers
 	configFlags = []string{"config", "extra-llm-api-options"}
 )
@@ -36,39 +37,39 @@ func normalName(spelled string) string {
 
 // options returns a call's options, with those that take precedence last.
 // A leading word that is no flag's value is the model.
-func (s *script) options(c call) (all options, err error) {
-	for _, word := range c.env {
+func (s *sandbox) options(d *dialect, args, env []string) (all options, err error) {
+	for _, word := range env {
 		if m := engineEnv.FindStringSubmatch(word); m != nil {
 			all = append(all, &option{name: normalName(m[1]), spelled: m[1], value: m[2]})
 		}
 	}
 	var files options
-	for i, words := 0, 0; i < len(c.args); i++ {
-		spelled, value, hasValue := strings.Cut(c.args[i], "=")
-		name := s.inFull(c.dialect, spelled)
+	for i, words := 0, 0; i < len(args); i++ {
+		spelled, value, hasValue := strings.Cut(args[i], "=")
+		name := s.inFull(d, spelled)
 		switch {
 		case !flagStart.MatchString(spelled):
-			name, spelled, value = "", c.args[i], c.args[i]
-			if words == 0 && !all.has("model model-path") && (i == 0 || !all.takesList()) {
+			name, spelled, value = "", args[i], args[i]
+			if words == 0 && d != &router && !all.has("model model-path") && (i == 0 || !all.takesList()) {
 				name = "model"
 			}
 			words++
 		case hasValue:
-		case i+1 < len(c.args) && !flagStart.MatchString(c.args[i+1]) && (!switchName.MatchString(name) || isSwitchValue(name, c.args[i+1])):
+		case i+1 < len(args) && !flagStart.MatchString(args[i+1]) && (!switchName.MatchString(name) || isSwitchValue(name, args[i+1])):
 			i++
-			value = c.args[i]
+			value = args[i]
 		default:
 			value = "true"
 		}
-		for sizesName.MatchString(name) && i+1 < len(c.args) && humanCount.MatchString(c.args[i+1]) {
+		for sizesName.MatchString(name) && i+1 < len(args) && humanCount.MatchString(args[i+1]) {
 			i++
-			value = larger(value, c.args[i])
+			value = larger(value, args[i])
 		}
 		if path, leaf, found := strings.Cut(value, "="); found && name == "set" { // TensorRT-LLM's override of its YAML
 			name, spelled, value = normalName(path), path, leaf
 		}
 		switch {
-		case slices.Contains(configFlags, name):
+		case slices.Contains(configFlags, name) || d == &router && (name == "c" || name == "config-file"):
 			err = s.addFile(&files, spelled, value)
 		case strings.HasPrefix(value, "{"):
 			first := len(all)
@@ -110,7 +111,7 @@ func (s *script) inFull(d *dialect, spelled string) string {
 	if len(meant) != 1 {
 		return name
 	}
-	s.notes = append(s.notes, spelled+" is read as --"+meant[0])
+	s.note(spelled + " is read as --" + meant[0])
 	return meant[0]
 }
 
@@ -124,7 +125,7 @@ func larger(a, b string) string {
 
 // isSwitchValue tells `--enable-x false` and SGLang's `--ep 8` from a switch before the model.
 func isSwitchValue(name, next string) bool {
-	return same[strings.ToLower(next)] != "" || name == "ep" && strings.Trim(next, "0123456789") == "" || strings.HasPrefix(next, "$")
+	return same[strings.ToLower(next)] != "" || name == "ep" && strings.Trim(next, "0123456789") == "" || name == "ep" && isUnknown(next)
 }
 
 // takesList reports whether the last flag may go on taking values, as --served-model-name does.
@@ -133,14 +134,13 @@ func (all options) takesList() bool {
 }
 
 // addFile reads a YAML file that the script writes, or that is on disk.
-func (s *script) addFile(to *options, spelled, path string) error {
-	text, written := s.files[path]
-	if !written && !exists(path) {
-		s.notes = append(s.notes, spelled+" "+path+" was not read, since there is no such file here; its settings are missing")
-		return nil // it is often on another machine, and the user is told
+func (s *sandbox) addFile(to *options, spelled, path string) error {
+	if text := s.content(path); !strings.HasPrefix(text, unknownOutput) {
+		return cmp.Or(s.spend(len(text)), to.addYAML(path, "", []byte(text)))
 	}
-	if written {
-		return to.addYAML(path, "", []byte(text))
+	if !exists(path) {
+		s.note(spelled + " " + path + " was not read, since there is no such file here; its settings are missing")
+		return nil // it is often on another machine, and the user is told
 	}
 	saved, err := textfile.ReadFile(path, maxCommandBytes)
 	if err != nil {

@@ -2,13 +2,13 @@ package launch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"moesim/engine"
 	"moesim/input"
 	"moesim/model"
 	"moesim/scenarios"
@@ -27,12 +27,20 @@ type Pasted struct {
 }
 
 // Parse reads a `vllm serve`, SGLang or `trtllm-serve` command, or a short
-// script or a container's manifest that has one. It reads the YAML files that the command names.
+// script or a container's manifest that has one. A script is followed as a shell would, but no program is run
+// and no file is touched, except that the YAML files that the command names are read.
 func Parse(text string) (*Pasted, error) {
-	if err := checkExpansion(len(text), nil); err != nil {
-		return nil, located(err)
+	if len(text) > maxCommandBytes {
+		return nil, located(tooLong())
 	}
-	s, err := readScript(fromManifest(text))
+	shell, notYAML := fromManifest(text)
+	if len(shell) > 2*maxCommandBytes {
+		return nil, located(tooLong())
+	}
+	s, err := readScript(shell)
+	if notYAML != nil && (err != nil || len(s.calls) == 0 || len(s.calls[0].options) == 0) {
+		err = notYAML
+	}
 	if err != nil {
 		return nil, located(err)
 	}
@@ -40,12 +48,7 @@ func Parse(text string) (*Pasted, error) {
 		return nil, located(input.Problemf("", "it starts no engine").Try("paste a whole vllm serve, sglang.launch_server or trtllm-serve command, in quotes"))
 	}
 	p := &Pasted{script: s}
-	for i := range s.calls {
-		c := &s.calls[i]
-		c.options, err = s.options(*c)
-		if err != nil {
-			return nil, located(err)
-		}
+	for _, c := range s.calls {
 		p.Model = cmp.Or(p.Model, c.options.take("model model-path"))
 	}
 	return p, nil
@@ -68,6 +71,10 @@ func (o *option) origin() string {
 // Apply lays the command's settings over a scenario, in place of its layout.
 // The flags that were not used are among the result's notes.
 func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
+	if isUnknown(p.Model) && !exists(p.Model) {
+		return s, input.Problemf("", "the model %.60q is not known here", p.Model).
+			Try("set its variable on a line above, or name it with --model").At(commandOrigin, 0)
+	}
 	s, m := p.applyModel(s)
 	servers, err := p.servers(m)
 	if err != nil {
@@ -75,7 +82,11 @@ func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
 	}
 	serve, prefill, notes := sides(servers)
 	s = s.Without("layout.all2all", "layout.overlap", "layout.offload").With(commandOrigin, scenarios.Setting{Key: "engine.name", Value: serve.dialect.engine})
+	if version := serve.release.Version; version != "" && !s.Has("engine.version") {
+		s = s.With(commandOrigin, scenarios.Setting{Key: "engine.version", Value: version})
+	}
 	s = serve.applyTo(s, "layout", serve.settings)
+	s, routerNotes := p.applyRouter(s, serve, prefill != nil || serve.hasDP() || serve.layout.Replicas > 1)
 	switch {
 	case prefill != nil:
 		s = prefill.applyTo(s.Without("prefill"), "prefill", prefillSettings(prefill, serve))
@@ -96,7 +107,7 @@ func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
 			}
 		}
 	}
-	notes = append(notes, p.script.notes...)
+	notes = slices.Concat(notes, routerNotes, p.script.notes)
 	if unused != nil {
 		notes = append(notes, "not used from the command: "+strings.Join(unused, ", "))
 	}
@@ -126,46 +137,24 @@ func (p *Pasted) applyModel(s scenarios.Scenario) (scenarios.Scenario, *model.Mo
 	return s, nil // resolving the scenario reports why
 }
 
-func (p *Pasted) servers(m *model.Model) ([]*server, error) {
-	var servers []*server
-	var problems []error
-	for _, c := range p.script.calls {
-		s := &server{dialect: c.dialect, model: m}
-		for _, o := range c.options {
-			s.options = append(s.options, new(*o))
-		}
-		s.take("model model-path")
-		s.read()
-		if c.replicas > 0 {
-			s.layout.Replicas = max(s.layout.Replicas, 1) * c.replicas
-		}
-		servers, problems = append(servers, s), append(problems, s.problems...)
+// applyRouter takes the way in which the script's router spreads requests, where it has a choice.
+func (p *Pasted) applyRouter(s scenarios.Scenario, serve *server, choice bool) (scenarios.Scenario, []string) {
+	if len(p.script.routers) == 0 || !choice {
+		return s, nil
 	}
-	return servers, errors.Join(problems...)
-}
-
-// sides picks the servers to simulate. The prefill side is nil unless there are two.
-func sides(servers []*server) (serve, prefill *server, notes []string) {
-	first := func(role sim.Role, except *server) *server {
-		for _, s := range servers {
-			if s.role == role && s != except {
-				return s
-			}
-		}
-		return nil
+	r := p.script.routers[0].server(nil)
+	for _, f := range router.flags {
+		r.readFlag(f)
 	}
-	prefill = cmp.Or(first(sim.Prefill, nil), first(eitherSide, nil))
-	serve = cmp.Or(first(sim.Decode, nil), first(eitherSide, prefill))
-	used := 2
-	if serve == nil || prefill == nil {
-		serve, prefill, used = servers[0], nil, 1
-	} else if prefill.role == eitherSide {
-		notes = append(notes, "the commands do not say which side is which, so the first is taken as prefill")
+	const key = "engine.request_router"
+	way := r.value(key)
+	if way == "" || way == string(engine.PrefixAware) && serve.value("engine.prefix_caching") == "false" {
+		return s, []string{"the router's policy is not known, so engine.request_router stands"}
 	}
-	if len(servers) > used {
-		notes = append(notes, fmt.Sprintf("%d further commands were left out; set layout.replicas if they start replicas", len(servers)-used))
+	if way == string(engine.LeastLoaded) && serve.dialect == &vllm && !r.has("intra-node-data-parallel-size") {
+		way = string(engine.DPBalancer) // the router picks a replica, and vLLM the rank
 	}
-	return serve, prefill, notes
+	return s.With(commandOrigin, scenarios.Setting{Key: key, Value: way}), r.notes
 }
 
 // applyTo gives a table the server's layout, and adds settings. A command
@@ -193,6 +182,8 @@ func prefillSettings(prefill, serve *server) []setting {
 		switch {
 		case scenarios.Schema().Lookup("prefill."+name) != nil:
 			one.key = "prefill." + name
+			settings = append(settings, one)
+		case name == "front_ends": // requests enter there
 			settings = append(settings, one)
 		case table == "balance" && !serve.spreadsExperts(), name == "low_latency_tokens" && !serve.lowLatency():
 			settings = append(settings, one)

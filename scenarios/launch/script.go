@@ -1,275 +1,174 @@
 package launch
 
 import (
-	"io"
-	"maps"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/interp"
 	"mvdan.cc/sh/v3/syntax"
 
 	"moesim/input"
 )
 
-// maxCommandBytes bounds a pasted command, each word that it expands to, and each file that it names.
-const maxCommandBytes = 64 << 10
-
-// A call is one command that starts an engine.
+// A call is one command that starts an engine or a router.
 type call struct {
 	dialect  *dialect
-	args     []string // after the launcher
-	env      []string // NAME=value
-	replicas int      // as its comment gives them, or 0
 	options  options
+	replicas int    // as its comment gives them, or 0
+	version  string // of the engine, from its comment or its image, or ""
 }
 
-// A script is pasted shell text, followed far enough to know its variables and
-// the files that it writes. Nothing in it is run.
+// A script is what pasted shell text would start.
 type script struct {
-	vars  map[string]expand.Variable
-	env   []string          // the assignments so far, in order
-	files map[string]string // here-documents, by the name that they are saved under
-	calls []call
-	notes []string
-	unset []string // variables that conditions test, and that the text does not set
+	calls   []call
+	routers []call
+	notes   []string
 
-	everyBranch bool // conditions are not evaluated
-
-	replicas int  // from the last comment that gave them
-	nested   bool // inside the text of sh -c, which is followed one level deep
+	unknown []string // variables that conditions test, and whose values the text does not give
+	version string   // of the last image that was named
+	heading string   // the last comment that says what the next command starts
 }
 
 var (
-	// Web pages and Windows change line ends and spaces, and leave spaces after a backslash.
-	pasteDamage     = strings.NewReplacer("\r\n", "\n", "\u00a0", " ", "\ufeff", "", "“", `"`, "”", `"`, "‘", "'", "’", "'", " —", " --", " –", " --")
-	continuation    = regexp.MustCompile("[\\\\^][ \t]*\n")
-	flagOnNewLine   = regexp.MustCompile(`(?:\\?[ \t]*(?:[ \t]#.*)?\n(?:#.*\n)*)+[ \t]*(--?[A-Za-z])`)
-	placeholder     = regexp.MustCompile(`([\s=:/"])<([A-Za-z][\w-]*)>`) // as in --port <port>, which a shell takes for redirections
-	replicasComment = regexp.MustCompile(`^ (?:\w+: )?(\d+) replicas? of `)
-	shellFlag       = regexp.MustCompile(`^-l?c$`)
+	headingComment = regexp.MustCompile(`^ (?:\w+: )?(\d+) replicas? of (?:.*, for \w+ ([\d.]+)\.$)?`)
+	imageTag       = regexp.MustCompile(`(?:vllm-openai|sglang|tensorrt-llm/release):v?(\d+\.\d+\.\d+)`)
+	shellName      = regexp.MustCompile(`(^|/)(ba|da|z)?sh$`)
+	shellFlag      = regexp.MustCompile(`^-[a-z]*c$`)
+	assignment     = regexp.MustCompile(`^(?:--env=)?([A-Za-z_]\w*=(?s:.*))$`)
 )
 
-// readScript follows the branches that a text would take. If none of them starts an engine, it reads them all.
+// remoteShells take a line of shell as their last argument.
+var remoteShells = []string{"ssh", "tmux", "screen", "su"}
+
+// readScript follows a text as a shell would. If that starts no engine, it takes every branch that may.
 func readScript(text string) (s *script, err error) {
+	defer func() {
+		if fault := recover(); fault != nil { // the interpreter panics on some forms that it does not have
+			err = input.Problemf("", "it has shell syntax that cannot be followed: %.80v", fault).Try("paste the engine's command alone")
+		}
+	}()
+	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, tooMuchWork())
+	defer cancel()
+	ctx, halt := context.WithCancelCause(ctx)
+	defer halt(nil)
 	for _, everyBranch := range []bool{false, true} {
-		s = &script{vars: map[string]expand.Variable{}, files: map[string]string{}, everyBranch: everyBranch}
-		err = s.read(text)
+		s = &script{}
+		b := &sandbox{
+			script: s, everyBranch: everyBranch, halt: halt,
+			files: map[string]*bytes.Buffer{}, functions: map[string]bool{}, evalBody: &syntax.Stmt{},
+		}
+		if everyBranch {
+			s.note("no branch that would run starts an engine, so all that could are read")
+		}
+		err = b.run(ctx, text, nil)
 		if err != nil || len(s.calls) > 0 {
 			break
 		}
 	}
-	if len(s.unset) > 0 {
-		slices.Sort(s.unset)
-		s.notes = append(s.notes, "the script tests "+strings.Join(s.unset, ", ")+" without setting it, so that is taken as empty; set it on a line above")
+	if len(s.unknown) > 0 {
+		slices.Sort(s.unknown)
+		s.note(fmt.Sprintf("the script tests %s without a value that is known here, so it may take another branch; set that on a line above",
+			strings.Join(s.unknown, ", ")))
 	}
 	return s, err
 }
 
-func (s *script) read(text string) error {
-	// No command begins with a flag, so such a line goes on from the last, across any comments.
-	text = flagOnNewLine.ReplaceAllString(pasteDamage.Replace(text), " $1")
-	text = placeholder.ReplaceAllString(continuation.ReplaceAllString(text, " "), "$1$$$2")
-	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
-	if err != nil {
-		return input.Problemf("", "it is not a shell command: %v", err).Try("check its quotes")
-	}
-	return s.follow(file)
-}
-
-func (s *script) follow(root syntax.Node) (err error) {
-	syntax.Walk(root, func(node syntax.Node) bool {
-		if err != nil {
-			return false
-		}
-		if !s.everyBranch {
-			if parts, decided := s.taken(node); decided {
-				err = s.follow(&syntax.File{Stmts: parts})
-				return false
-			}
-		}
-		switch n := node.(type) {
-		case *syntax.Comment:
-			if m := replicasComment.FindStringSubmatch(n.Text); m != nil {
-				s.replicas, _ = strconv.Atoi(m[1]) // too many is refused later
-			}
-		case *syntax.Stmt:
-			err = s.keepFile(n.Redirs)
-		case *syntax.DeclClause:
-			err = s.assign(n.Args)
-		case *syntax.CallExpr:
-			outer := len(s.env)
-			err = s.assign(n.Assigns)
-			if err == nil && len(n.Args) > 0 {
-				err = s.call(n.Args)
-				s.env = s.env[:outer] // a prefix holds for one command
-			}
-		}
-		return true
-	})
-	return err
-}
-
-// An environ is a script's variables. One that is not set stands for its own name, if it is among unknown.
-type environ struct {
-	vars    map[string]expand.Variable
-	unknown map[string]bool
-}
-
-func (e environ) Get(name string) expand.Variable {
-	v, set := e.vars[name]
-	if !set && e.unknown[name] {
-		return expand.Variable{Set: true, Kind: expand.String, Str: "$" + name}
-	}
-	return v
-}
-
-func (e environ) Each(visit func(string, expand.Variable) bool) { maps.All(e.vars)(visit) }
-
-// expansion sets up the expansion of a word. Unknown variables and commands'
-// output stay as text, so they matter only to a flag that is used.
-func (s *script) expansion(word *syntax.Word) *expand.Config {
-	unknown := map[string]bool{}
-	syntax.Walk(word, func(node syntax.Node) bool {
-		if p, ok := node.(*syntax.ParamExp); ok && p.Exp == nil && p.Param != nil {
-			unknown[p.Param.Value] = true
-		}
-		return true
-	})
-	return &expand.Config{
-		Env: environ{s.vars, unknown},
-		CmdSubst: func(w io.Writer, _ *syntax.CmdSubst) error {
-			_, err := io.WriteString(w, "$(...)")
-			return err
-		},
-		ProcSubst: func(*syntax.ProcSubst) (string, error) { return "<(...)", nil },
+func (s *script) note(text string) {
+	if !slices.Contains(s.notes, text) {
+		s.notes = append(s.notes, text)
 	}
 }
 
-func (s *script) expand(word *syntax.Word, how func(*expand.Config, *syntax.Word) (string, error)) (string, error) {
-	if word == nil {
-		return "", nil
+// start looks for an engine among a program's words, behind any wrapper such as docker, srun or sh -c.
+func (b *sandbox) start(ctx context.Context, args []string) error {
+	shell := interp.HandlerCtx(ctx)
+	if text, at := b.innerScript(shell, args); text != "" {
+		b.nested++
+		b.readImage(args[:at])
+		return b.run(ctx, text, environment(shell, args[:at]))
 	}
-	text, err := how(s.expansion(word), word)
-	return text, checkExpansion(len(text), err)
-}
-
-func checkExpansion(size int, err error) error {
-	switch {
-	case err != nil:
-		return input.Problemf("", "a word cannot be expanded: %v", err).Try("write its value out")
-	case size > maxCommandBytes:
-		return input.Problemf("", "it is longer than the limit of %d bytes", maxCommandBytes)
-	}
-	return nil
-}
-
-func (s *script) assign(assignments []*syntax.Assign) error {
-	for _, a := range assignments {
-		if a.Name == nil || a.Naked {
-			continue
-		}
-		var old expand.Variable
-		if a.Append {
-			old = s.vars[a.Name.Value]
-		}
-		v, err := s.assigned(a, old)
-		if err != nil {
-			return err
-		}
-		s.vars[a.Name.Value] = v
-		s.env = append(s.env, a.Name.Value+"="+v.Str)
-	}
-	return nil
-}
-
-// assigned returns a variable with an assignment's text or array added to it.
-func (s *script) assigned(a *syntax.Assign, old expand.Variable) (expand.Variable, error) {
-	if a.Array == nil {
-		value, err := s.expand(a.Value, expand.Literal)
-		if err == nil {
-			err = checkExpansion(len(old.Str)+len(value), nil)
-		}
-		return expand.Variable{Set: true, Kind: expand.String, Str: old.Str + value}, err
-	}
-	var words []*syntax.Word
-	for _, element := range a.Array.Elems {
-		if element.Value != nil {
-			words = append(words, element.Value)
-		}
-	}
-	list, err := s.appendFields(slices.Clone(old.List), words)
-	return expand.Variable{Set: true, Kind: expand.Indexed, List: list}, err
-}
-
-// appendFields adds what some words expand to.
-func (s *script) appendFields(fields []string, words []*syntax.Word) ([]string, error) {
-	size := len(strings.Join(fields, " "))
-	for _, word := range words {
-		for field, err := range expand.FieldsSeq(s.expansion(word), word) {
-			size += len(field) + 1
-			if err := checkExpansion(size, err); err != nil {
-				return nil, err
-			}
-			fields = append(fields, field)
-		}
-	}
-	return fields, nil
-}
-
-// keepFile remembers a here-document that is written to a file.
-func (s *script) keepFile(redirects []*syntax.Redirect) error {
-	var target, body *syntax.Word
-	for _, r := range redirects {
-		if r.Hdoc != nil {
-			body = r.Hdoc
-		} else if r.Op == syntax.RdrOut || r.Op == syntax.AppOut {
-			target = r.Word
-		}
-	}
-	if target == nil || body == nil {
+	found, at := findLauncher(args)
+	if found == nil || at == len(args) && args[0] != "vllm" { // pkill -f and docker pull only name one
 		return nil
 	}
-	name, err := s.expand(target, expand.Literal)
-	if err != nil {
+	if len(b.calls)+len(b.routers) == maxServers {
+		return input.Problemf("", "it starts more than %d servers", maxServers).Try("start one, and set layout.replicas")
+	}
+	options, err := b.options(found, args[at:], environment(shell, args[:at]))
+	if found == &router {
+		b.routers = append(b.routers, call{dialect: found, options: options})
 		return err
 	}
-	text, err := s.expand(body, expand.Document)
-	s.files[name] += text
+	b.readImage(args[:at])
+	c := call{dialect: found, options: options, version: b.version}
+	if m := headingComment.FindStringSubmatch(b.heading); m != nil {
+		c.replicas, _ = strconv.Atoi(m[1]) // too many is refused later
+		c.version = cmp.Or(m[2], c.version)
+	}
+	b.calls, b.heading, b.version = append(b.calls, c), "", ""
 	return err
 }
 
-// call looks for an engine among a command's words, behind any wrapper such as docker, srun or sh -c.
-func (s *script) call(words []*syntax.Word) error {
-	args, err := s.appendFields(nil, words)
-	if err != nil {
-		return err
+func (s *script) readImage(words []string) {
+	if m := imageTag.FindStringSubmatch(strings.Join(words, " ")); m != nil {
+		s.version = m[1]
 	}
-	for i := 2; i < len(args) && !s.nested; i++ {
-		if strings.HasSuffix(args[i-2], "sh") && shellFlag.MatchString(args[i-1]) {
-			s.env, s.nested = append(s.env, args[:i]...), true
-			err := s.read(args[i])
-			s.nested = false
-			return err
-		}
-	}
-	if found, at := findLauncher(args); found != nil {
-		s.calls = append(s.calls, call{dialect: found, args: args[at:], env: slices.Concat(s.env, args[:at]), replicas: s.replicas})
-		s.replicas = 0
-	}
-	return nil
 }
 
-// findLauncher returns the engine that a command starts, and where its arguments
+// innerScript returns the shell text that a program would run, if it has any, and how many words come before that.
+func (b *sandbox) innerScript(shell interp.HandlerContext, args []string) (text string, at int) {
+	first, last := slices.IndexFunc(args, shellName.MatchString), len(args)-1
+	if first >= 0 {
+		for i := first + 1; i < last; i++ {
+			if shellFlag.MatchString(args[i]) {
+				return args[i+1], i
+			}
+		}
+		if first == last {
+			return standardInput(shell), last
+		}
+	}
+	if written := b.files[args[last]]; written != nil && (first >= 0 || last == 0) {
+		return written.String(), last
+	}
+	if slices.Contains(remoteShells, path.Base(args[0])) && strings.Contains(args[last], " ") {
+		return args[last], last
+	}
+	return "", 0
+}
+
+// environment returns, as NAME=value, the exported variables and then those that a wrapper's words set.
+func environment(shell interp.HandlerContext, wrapper []string) (env []string) {
+	for name := range shell.Env.Each {
+		if v := shell.Env.Get(name); v.Exported && v.IsSet() {
+			env = append(env, name+"="+v.String())
+		}
+	}
+	slices.Sort(env)
+	env = slices.Compact(env)
+	for _, word := range wrapper {
+		if m := assignment.FindStringSubmatch(word); m != nil {
+			env = append(env, m[1])
+		}
+	}
+	return env
+}
+
+// findLauncher returns the engine or router that a command starts, and where its arguments
 // begin. The last launcher counts, since an image's name may come before it.
 func findLauncher(args []string) (found *dialect, at int) {
 	for i, arg := range args {
-		if arg == "serve" && i > 0 {
-			arg = args[i-1] + " serve"
+		if (arg == "serve" || arg == "disaggregated") && i > 0 {
+			arg = args[i-1] + " " + arg
 		}
-		for _, d := range dialects {
+		for _, d := range slices.Concat(dialects, []*dialect{&router}) {
 			if d.launcher.MatchString(arg) {
 				found, at = d, i+1
 			}

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"regexp"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/layout"
 	"moesim/model"
@@ -20,13 +22,18 @@ import (
 type server struct {
 	options
 	dialect *dialect
-	model   *model.Model // nil if it is not known yet
+	model   *model.Model   // nil if it is not known yet
+	release engine.Profile // with a version if the script gives one
 
 	role     sim.Role // empty unless the command says that it is one side of two
 	layout   layout.Layout
 	settings []setting
 	notes    []string
 	problems []error
+
+	sized bool     // it has a flag for some degree of parallelism
+	joins bool     // see [server.readNodes]
+	ports []string // of the replicas that it stands for
 }
 
 // A setting is a scenario's, with the flags that gave it.
@@ -49,6 +56,22 @@ func (s *server) read() {
 		s.readFlag(f)
 	}
 	s.dialect.readRest(s)
+	s.readNodes()
+	s.take("trust-remote-code") // the model's sizes come from its preset
+	if !s.sized {
+		s.notes = append(s.notes, s.whyOneGPU())
+	}
+}
+
+// whyOneGPU says that a command has no parallelism, and names what it may have been hidden in.
+func (s *server) whyOneGPU() string {
+	const note = "the command has no flag for parallelism, so its layout is tp1"
+	for _, o := range s.options {
+		if o.name == "" && isUnknown(o.value) {
+			return fmt.Sprintf("%s; if one is in %.40s, set that on a line above", note, o.value)
+		}
+	}
+	return note
 }
 
 func (s *server) readFlag(f flag) {
@@ -82,8 +105,12 @@ func (s *server) readFlag(f flag) {
 // set records a setting that the named flags gave.
 func (s *server) set(key, value, names string) {
 	s.take(names)
-	s.settings = slices.DeleteFunc(s.settings, func(old setting) bool { return old.key == key })
+	s.unset(key)
 	s.settings = append(s.settings, setting{key, value, s.find(names)})
+}
+
+func (s *server) unset(key string) {
+	s.settings = slices.DeleteFunc(s.settings, func(old setting) bool { return old.key == key })
 }
 
 // value returns what a key has been set to, or "".
@@ -117,6 +144,10 @@ func (s *server) count(names string) int {
 			return int(n)
 		}
 	}
+	if isUnknown(text) {
+		s.refuse(names, "%.40q is not a whole number that is known here; set its variable on a line above, or write its value out", text)
+		return 0
+	}
 	s.refuse(names, "%.40q is not a whole number below 2^31; write its value out", text)
 	return 0
 }
@@ -124,6 +155,7 @@ func (s *server) count(names string) int {
 // degree takes a degree of parallelism, which is 1 by default.
 func (s *server) degree(names string) int {
 	before := len(s.problems)
+	s.sized = s.sized || s.has(names)
 	n := s.count(names)
 	if s.has(names) && len(s.problems) == before && (n < 1 || n > layout.MaxReplicaGPUs) {
 		s.refuse(names, "%d is outside 1 to %d", n, layout.MaxReplicaGPUs)

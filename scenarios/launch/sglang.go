@@ -2,12 +2,15 @@ package launch
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strconv"
 
 	"moesim/engine"
 	"moesim/internal/collective"
+	"moesim/internal/gating"
 	"moesim/internal/layout"
+	"moesim/model"
 	"moesim/sim"
 )
 
@@ -19,6 +22,9 @@ const sglangPrefillTokens = 16384
 
 // sglangPrefillDelay is the most steps that SGLang's prefill delayer holds a prompt, unless it is told otherwise.
 const sglangPrefillDelay = 30
+
+// sglangRenames is the first known version with new names for attention DP and the limit on graphs.
+const sglangRenames = "0.5.22"
 
 // The spellings of SGLang's sizes.
 const (
@@ -33,7 +39,7 @@ const (
 // In SGLang tp is the whole group, which DP attention divides, and so are the limits.
 var sglang = dialect{
 	engine:   "sglang",
-	launcher: regexp.MustCompile(`^sglang\.launch_server$|(^|/)sglang serve$`),
+	launcher: regexp.MustCompile(`^sglang\.launch_server$|^dynamo\.sglang$|(^|/)sglang serve$`),
 	port:     30000,
 	flags: []flag{
 		{names: "context-length", key: "model.max_context"},
@@ -64,6 +70,7 @@ var sglang = dialect{
 		{names: "enable-two-batch-overlap", key: "layout.overlap", values: same, when: (*server).hasAllToAll},
 		{names: "enable-eplb", key: "balance.eplb", values: periodic, when: (*server).spreadsExperts},
 		{names: "eplb-rebalance-num-iterations", key: "balance.interval", when: (*server).rebalances},
+		{names: "expert-distribution-recorder-buffer-size", key: "balance.window", when: (*server).rebalances},
 		{names: "ep-dispatch-algorithm", key: "engine.expert_copy", values: map[string]string{"static": "nearest", "dynamic": "even"}, when: (*server).hasAllToAll},
 		{names: "ep-num-redundant-experts", key: "balance.redundant_experts", when: (*server).spreadsExperts},
 	},
@@ -108,49 +115,67 @@ func readSGLangRest(s *server) {
 	if s.hasDP() && s.on("enable-prefill-delayer") {
 		s.set("engine.dp_prefill_wait", strconv.Itoa(cmp.Or(s.count("prefill-delayer-max-delay-passes"), sglangPrefillDelay)), "enable-prefill-delayer")
 	}
-	const chunk, start = "chunked-prefill-size", "init-expert-location"
+	const chunk = "chunked-prefill-size"
 	if o := s.find(chunk); o != nil && o.value == "-1" {
 		s.set("engine.chunked_prefill", "false", chunk)
 		s.set("engine.max_batched_tokens", strconv.Itoa(cmp.Or(s.count("max-prefill-tokens"), sglangPrefillTokens)), chunk)
 	}
-	switch o := s.find(start); {
-	case s.rebalances() && s.value("balance.interval") == "":
+	readSGLangSchedule(s)
+	readSGLangStart(s)
+	s.role = map[string]sim.Role{"prefill": sim.Prefill, "decode": sim.Decode}[s.take("disaggregation-mode")]
+}
+
+// readSGLangSchedule gives periodic EPLB SGLang's defaults, which are not a scenario's.
+func readSGLangSchedule(s *server) {
+	if s.rebalances() && s.value("balance.interval") == "" {
 		s.set("balance.interval", sglangInterval, "enable-eplb")
-	case !s.rebalances() && o != nil && o.value != "trivial" && s.spreadsExperts():
-		s.set("balance.eplb", "static", start)
-		s.notes = append(s.notes, o.spelled+" is taken as balanced for the simulated skew; to use its file, set balance.counts")
+	}
+	if s.rebalances() && s.value("balance.window") == "" { // it keeps one interval's counts
+		s.set("balance.window", s.value("balance.interval"), "enable-eplb")
 	}
 	if s.rebalances() && s.take("eplb-rebalance-layers-per-chunk") == "" {
 		s.set("balance.blocking", "true", "enable-eplb")
 	}
-	s.role = map[string]sim.Role{"prefill": sim.Prefill, "decode": sim.Decode}[s.take("disaggregation-mode")]
+}
+
+// readSGLangStart takes the file that places the experts at the start, which is a map or recorded counts.
+func readSGLangStart(s *server) {
+	const name = "init-expert-location"
+	o := s.find(name)
+	if o == nil || o.value == "trivial" || !s.spreadsExperts() {
+		return
+	}
+	if s.model != nil && isExpertMap(o.value, s.model) {
+		s.set("balance.map", o.value, name)
+		s.unset("balance.redundant_experts") // the map has them
+	} else if !s.rebalances() {
+		s.set("balance.eplb", "static", name)
+		s.notes = append(s.notes, o.spelled+" is taken as balanced for the simulated skew; to use its file, set balance.counts")
+	}
+}
+
+func isExpertMap(path string, m *model.Model) bool {
+	_, err := gating.ReadMap(path, sim.SkewShape(m))
+	return err == nil
 }
 
 func writeSGLang(w *writer) {
-	if w.nodes > 1 {
-		w.comment("A replica spans %[1]d nodes. On each, add --nnodes %[1]d --node-rank I --dist-init-addr HEAD:5000.", w.nodes)
-	}
 	e, usual := &w.engine, w.engine.Defaults()
 	w.line("python3", "-m", "sglang.launch_server", "--model-path", checkpoint(w.model))
 	w.line("--tp-size", w.Ranks())
-	w.lineIf(w.DP > 1, "--dp-size", w.DP, "--enable-dp-attention")
+	w.lineIf(w.DP > 1 && e.Before(sglangRenames), "--dp-size", w.DP, "--enable-dp-attention")
+	w.lineIf(w.DP > 1 && !e.Before(sglangRenames), "--attn-dp-size", w.DP)
 	w.lineIf(w.PP > 1, "--pp-size", w.PP)
 	w.lineIf(w.EP > 1, "--ep-size", w.EP)
 	w.lineIf(w.DCP > 1, "--dcp-size", w.DCP)
-	switch w.AllToAll {
-	case collective.AllGather:
-	case collective.OneSided, collective.MoRI, collective.MegaMoE:
-		w.line("--moe-a2a-backend", w.word("layout.all2all", string(w.AllToAll)))
-	case collective.DeepEPV2: // a comment has said that there is none
-		w.line("--moe-a2a-backend", "deepep")
-	default:
-		w.line("--moe-a2a-backend", "deepep", "--deepep-mode", w.word("layout.all2all", string(w.AllToAll)))
-	}
+	writeSGLangBackend(w)
 	w.lineIf(w.DP > 1 && w.AllToAll != collective.AllGather, "--moe-dense-tp-size", 1, "--enable-dp-lm-head")
 	w.lineIf(w.Overlap, "--enable-two-batch-overlap")
 	w.exportIf(w.capsTokens(), "SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK", e.LowLatencyTokens)
 	w.lineIf(w.requantized(true), "--quantization", "fp8")
+	w.lineIf(needsRemoteCode(w.model), "--trust-remote-code")
 	w.lineIf(w.fp8KV(), "--kv-cache-dtype", "fp8_e4m3")
+	w.lineIf(w.widensKV(), "--kv-cache-dtype", "bf16")
 	w.number("--context-length", w.context)
 	if e.ChunkedPrefill {
 		w.number("--chunked-prefill-size", e.MaxBatchedTokens*w.DP)
@@ -161,39 +186,74 @@ func writeSGLang(w *writer) {
 	w.number("--max-running-requests", e.MaxRunningRequests*w.DP)
 	w.number("--mem-fraction-static", w.memoryFraction())
 	w.number("--max-total-tokens", e.MaxKVTokens)
-	w.number("--tokenizer-worker-num", w.side.Engine.FrontEnds)
+	w.number("--tokenizer-worker-num", w.frontEnds())
+	method := sglangBalancing[e.RequestRouter]
+	w.lineIf(w.DP > 1 && method != "", "--load-balance-method", method)
 	w.lineIf(w.DP > 1 && e.DPPrefillWait > 0, "--enable-prefill-delayer", "--prefill-delayer-max-delay-passes", e.DPPrefillWait)
-	w.number("--cpu-offload-gb", w.Offload.GiB())
+	w.number("--cpu-offload-gb", math.Ceil(w.Offload.GiB()))
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--page-size", e.BlockTokens)
 	w.lineIf(!e.PrefixCaching, "--disable-radix-cache")
-	w.lineIf(!e.AsyncScheduling, "--disable-overlap-schedule")
+	w.lineIf(!w.side.Engine.AsyncScheduling, "--disable-overlap-schedule")
 	w.lineIf(e.Order == engine.Mixed, "--enable-mixed-chunk")
 	w.number("--scheduler-recv-interval", e.AdmitInterval)
 	w.lineIf(e.Graphs == engine.NoGraphs, "--disable-cuda-graph")
 	graphs := "--cuda-graph-max-bs-decode"
-	if e.Before("0.5.22") {
+	if e.Before(sglangRenames) {
 		graphs = "--cuda-graph-max-bs"
 	}
-	w.number(graphs, w.side.Engine.MaxGraphTokens/(1+e.DraftTokens))
-	w.lineIf(w.kernel() != "", "--moe-runner-backend", w.kernel())
+	w.number(graphs, w.graphRequests())
 	w.lineIf(e.FuseSharedExperts == "off", "--disable-shared-experts-fusion")
 	writeSGLangSpeculation(w)
 	writeSGLangBalance(w)
 	w.lineIf(w.role != sim.Aggregated, "--disaggregation-mode", w.role)
+	writeSGLangNodes(w)
+}
+
+// sglangBalancing has the ways, beside its usual one, in which SGLang itself spreads requests over DP ranks.
+var sglangBalancing = map[engine.Router]string{engine.LeastLoaded: "total_requests", engine.LeastTokens: "total_tokens"}
+
+// flashInferRunners are the MoE kernels that take tokens from FlashInfer's all-to-all.
+var flashInferRunners = map[string]string{"cutlass": "flashinfer_cutlass", "trtllm": "flashinfer_trtllm_routed"}
+
+func writeSGLangBackend(w *writer) {
+	kernel := w.kernel()
+	switch word := w.word("layout.all2all", string(w.AllToAll)); w.AllToAll {
+	case collective.AllGather:
+	case collective.OneSided:
+		kernel = cmp.Or(flashInferRunners[w.engine.MoEKernel], kernel)
+		fallthrough
+	case collective.MoRI, collective.MegaMoE:
+		w.line("--moe-a2a-backend", word)
+	case collective.DeepEPV2: // a comment has said that there is none
+		w.line("--moe-a2a-backend", "deepep")
+	default:
+		w.line("--moe-a2a-backend", "deepep", "--deepep-mode", word)
+	}
+	w.lineIf(kernel != "", "--moe-runner-backend", kernel)
 }
 
 func writeSGLangBalance(w *writer) {
 	b := &w.side.Balance
-	w.number("--ep-num-redundant-experts", b.RedundantExperts)
+	spare := b.RedundantExperts
+	if b.Map != "" && w.fit != nil { // it must be told how many slots the map has
+		spare = w.fit.Plan.Slots - w.model.Experts
+	}
+	w.number("--ep-num-redundant-experts", spare)
 	w.lineIf(w.engine.ExpertCopy == "even" && w.AllToAll != collective.AllGather, "--ep-dispatch-algorithm", "dynamic")
 	start := cmp.Or(b.Map, b.Counts)
 	if b.EPLB == sim.StaticEPLB && start == "" {
-		start = "expert_counts.json"
-		w.comment("Record %s under your traffic first, with --expert-distribution-recorder-mode stat.", start)
+		w.comment("Record counts first: start it with --expert-distribution-recorder-mode stat in place of --init-expert-location,")
+		w.comment("POST /start_expert_distribution_record, send your traffic, and POST /dump_expert_distribution_record.")
+		w.comment("EXPERT_COUNTS is the file that this saves, expert_distribution_recorder_<time>.pt.")
+		w.line("--init-expert-location", code(`"$EXPERT_COUNTS"`))
+	} else if b.Counts != "" {
+		w.comment("SGLang reads the counts only under the key logical_count.")
 	}
 	w.lineIf(start != "", "--init-expert-location", start)
 	if b.EPLB == sim.PeriodicEPLB {
-		w.line("--enable-eplb", "--eplb-rebalance-num-iterations", cmp.Or(b.Interval, sim.DefaultInterval))
+		interval := cmp.Or(b.Interval, sim.DefaultInterval)
+		w.line("--enable-eplb", "--eplb-rebalance-num-iterations", interval)
+		w.line("--expert-distribution-recorder-buffer-size", min(cmp.Or(b.Window, sim.DefaultWindow), interval))
 		w.lineIf(!b.Blocking, "--eplb-rebalance-layers-per-chunk", 1)
 	}
 }

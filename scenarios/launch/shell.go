@@ -15,6 +15,9 @@ type shell struct {
 	lines  []string
 }
 
+// code is shell text of our own, such as a variable, which is written without further quotes.
+type code string
+
 func (s *shell) comment(format string, args ...any) {
 	s.before = append(s.before, "# "+strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
@@ -28,6 +31,10 @@ func (s *shell) comment(format string, args ...any) {
 func (s *shell) line(words ...any) {
 	quoted := make([]string, len(words))
 	for i, word := range words {
+		if text, ok := word.(code); ok {
+			quoted[i] = string(text)
+			continue
+		}
 		quoted[i], _ = syntax.Quote(strings.ReplaceAll(fmt.Sprint(word), "\x00", ""), syntax.LangBash) // only NUL cannot be quoted
 	}
 	s.lines = append(s.lines, strings.Join(quoted, " "))
@@ -46,7 +53,7 @@ func (s *shell) String() string {
 	return strings.Join(append(slices.Clone(s.before), strings.Join(s.lines, " \\\n  ")), "\n")
 }
 
-// exportIf sets an environment variable, to a number or a word of the engine's, for this command alone.
+// exportIf sets an environment variable, to a number or text of our own, for this command alone.
 func (s *shell) exportIf(wanted bool, name string, value any) {
 	if wanted {
 		s.lines = slices.Insert(s.lines, 0, fmt.Sprint(name, "=", value))

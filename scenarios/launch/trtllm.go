@@ -76,12 +76,10 @@ func readTRTLLMRest(s *server) {
 }
 
 func writeTRTLLM(w *writer) {
-	if w.nodes > 1 {
-		w.comment("A replica spans %d nodes. Start it with srun or mpirun, one task a GPU, through trtllm-llmapi-launch.", w.nodes)
-	}
 	w.requantized(false)
 	method := w.word("layout.all2all", string(w.AllToAll))
 	w.exportIf(w.WholeExperts() && method != "", "TRTLLM_FORCE_COMM_METHOD", strings.ToUpper(method))
+	writeTRTLLMNodes(w)
 	w.line("trtllm-serve", checkpoint(w.model))
 	w.line("--tp_size", w.Ranks())
 	w.lineIf(w.PP > 1, "--pp_size", w.PP)
@@ -89,7 +87,8 @@ func writeTRTLLM(w *writer) {
 	w.number("--max_seq_len", w.context)
 	w.number("--max_num_tokens", w.engine.MaxBatchedTokens)
 	w.number("--max_batch_size", w.engine.MaxRunningRequests)
-	w.number("--num_serve_frontends", w.side.Engine.FrontEnds)
+	w.number("--num_serve_frontends", w.frontEnds())
+	w.lineIf(needsRemoteCode(w.model), "--trust_remote_code")
 	w.lineIf(w.role != sim.Aggregated, "--server_role", map[sim.Role]string{sim.Prefill: "context", sim.Decode: "generation"}[w.role])
 	file := "trtllm-serve.yaml"
 	if w.role != sim.Aggregated {
@@ -98,6 +97,7 @@ func writeTRTLLM(w *writer) {
 	text, _ := yaml.Marshal(trtllmOptions(w)) // maps of numbers and words cannot fail
 	w.before = append(w.before, "cat > "+file+" <<'EOF'\n"+string(text)+"EOF")
 	w.line("--extra_llm_api_options", file)
+	w.listen()
 }
 
 // trtllmOptions returns the YAML file's tree. No text of the user's is in it.
@@ -130,14 +130,11 @@ func trtllmOptions(w *writer) map[string]any {
 	set(!e.PrefixCaching, "kv_cache_config.enable_block_reuse", false)
 	set(!graphs, "cuda_graph_config", nil)
 	set(graphs, "cuda_graph_config.enable_padding", true)
-	set(w.side.Engine.MaxGraphTokens > 0, "cuda_graph_config.max_batch_size", e.MaxGraphTokens/(1+e.DraftTokens))
+	set(graphs, "cuda_graph_config.max_batch_size", w.graphRequests())
 	set(w.kernel() != "", "moe_config.backend", strings.ToUpper(w.kernel()))
 	set(e.DraftTokens > 0, "speculative_config", trtllmSpeculation(w))
 	set(b.EPLB == sim.StaticEPLB || b.EPLB == sim.PeriodicEPLB, "moe_config.load_balancer.num_slots", w.model.Experts+b.RedundantExperts)
 	set(b.EPLB == sim.PeriodicEPLB, "moe_config.load_balancer.layer_updates_per_iter", 1)
-	if b.EPLB == sim.StaticEPLB {
-		w.comment("Add initial_global_assignments, made from your recorded counts, to the load balancer.")
-	}
 	set(w.role != sim.Aggregated, "cache_transceiver_config.backend", "DEFAULT")
 	return tree
 }

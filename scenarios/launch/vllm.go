@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -14,7 +15,7 @@ import (
 // In vLLM a replica has tp x dp x pp GPUs, EP is a switch, and limits are for one DP rank.
 var vllm = dialect{
 	engine:   "vllm",
-	launcher: regexp.MustCompile(`(^|/)vllm serve$|^vllm\.entrypoints\.(openai\.)?api_server$|(^|/)vllm-openai[\w-]*([:@]\S*)?$`),
+	launcher: regexp.MustCompile(`(^|/)vllm serve$|^dynamo\.vllm$|^vllm\.entrypoints\.(openai\.)?api_server$|(^|/)vllm-openai[\w-]*([:@]\S*)?$`),
 	port:     8000,
 	flags: []flag{
 		{names: "max-model-len", key: "model.max_context"},
@@ -78,16 +79,20 @@ func readVLLMLayout(s *server) {
 func readVLLMRest(s *server) {
 	s.readOffload()
 	s.readSpeculation(vllmDraft)
+	if s.rebalances() && s.release.Before("0.14") && s.value("balance.blocking") == "" {
+		s.set("balance.blocking", "true", "enable-eplb")
+	}
 	s.role = map[string]sim.Role{"kv_producer": sim.Prefill, "kv_consumer": sim.Decode, "kv_both": eitherSide}[s.take("kv-transfer-config.kv-role")]
 	if s.role != "" {
 		s.take("kv-transfer-config.kv-connector")
 	}
+	if s.on("is-prefill-worker") { // under Dynamo
+		s.role = sim.Prefill
+	}
+	s.role = cmp.Or(map[string]sim.Role{"prefill": sim.Prefill, "decode": sim.Decode}[s.take("disaggregation-mode")], s.role)
 }
 
 func writeVLLM(w *writer) {
-	if w.nodes > 1 {
-		w.comment("A replica spans %[1]d nodes. On each, add --nnodes %[1]d --node-rank I --master-addr HEAD, and --headless on all but the first.", w.nodes)
-	}
 	e, usual := &w.engine, w.engine.Defaults()
 	w.line("vllm", "serve", checkpoint(w.model))
 	w.line("--tensor-parallel-size", w.TP)
@@ -100,14 +105,15 @@ func writeVLLM(w *writer) {
 	w.lineIf(w.Overlap && e.OverlapTokens != usual.OverlapTokens, "--dbo-decode-token-threshold", e.OverlapTokens)
 	w.exportIf(w.capsTokens() && e.Before("0.31"), "VLLM_MOE_DP_CHUNK_SIZE", e.LowLatencyTokens)
 	w.lineIf(w.requantized(true), "--quantization", "fp8")
+	w.lineIf(needsRemoteCode(w.model), "--trust-remote-code")
 	w.lineIf(w.fp8KV(), "--kv-cache-dtype", "fp8")
+	w.lineIf(w.widensKV(), "--kv-cache-dtype", "bfloat16")
 	w.number("--max-model-len", w.context)
 	w.number("--max-num-batched-tokens", e.MaxBatchedTokens)
 	w.number("--max-num-seqs", e.MaxRunningRequests)
-	w.number("--api-server-count", w.side.Engine.FrontEnds)
 	w.number("--gpu-memory-utilization", w.memoryFraction())
 	w.lineIf(e.KVBytes > 0, "--kv-cache-memory-bytes", int(e.KVBytes))
-	w.lineIf(w.DP > 1 && e.AdmitInterval > 0, "--prefill-schedule-interval", e.AdmitInterval)
+	w.lineIf(w.DP > 1 && e.AdmitInterval > 0 && !e.Before("0.19"), "--prefill-schedule-interval", e.AdmitInterval)
 	w.number("--cpu-offload-gb", w.Offload.GiB())
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--block-size", e.BlockTokens)
 	w.lineIf(!e.PrefixCaching, "--no-enable-prefix-caching")
@@ -116,12 +122,24 @@ func writeVLLM(w *writer) {
 	w.lineIf(e.AsyncScheduling && !usual.AsyncScheduling, "--async-scheduling")
 	w.lineIf(e.Graphs == engine.NoGraphs, "--enforce-eager")
 	w.lineIf(e.Graphs == engine.DecodeGraphs, "--compilation-config", `{"cudagraph_mode":"FULL_DECODE_ONLY"}`)
-	w.number("--max-cudagraph-capture-size", w.side.Engine.MaxGraphTokens)
-	w.lineIf(w.kernel() != "" && w.AllToAll != collective.MegaMoE, "--moe-backend", w.kernel())
+	writeVLLMGraphLimit(w)
+	w.lineIf(w.kernel() != "" && !e.Before("0.19") && w.AllToAll != collective.MegaMoE, "--moe-backend", w.kernel())
 	writeVLLMSpeculation(w)
 	writeVLLMBalance(w)
 	role := map[sim.Role]string{sim.Prefill: "kv_producer", sim.Decode: "kv_consumer"}[w.role]
 	w.lineIf(role != "", "--kv-transfer-config", fmt.Sprintf(`{"kv_connector":"NixlConnector","kv_role":%q}`, role))
+	writeVLLMNodes(w)
+}
+
+// writeVLLMGraphLimit names the limit if it was given, or if drafts raise it, which vLLM does not do by itself.
+func writeVLLMGraphLimit(w *writer) {
+	name := "--max-cudagraph-capture-size"
+	if w.engine.Before("0.14") {
+		name = "--cuda-graph-sizes"
+	}
+	if w.side.Engine.MaxGraphTokens > 0 || w.engine.DraftTokens > 0 {
+		w.number(name, w.engine.MaxGraphTokens)
+	}
 }
 
 // writeVLLMBackend names the backend. vLLM keeps one of a library's two modes, so only a decode side has the low-latency one.
@@ -130,14 +148,18 @@ func writeVLLMBackend(w *writer) {
 	if w.role == sim.Decode {
 		mode = "low_latency"
 	}
+	name := func(backend string) {
+		w.exportIf(w.engine.Before("0.14"), "VLLM_ALL2ALL_BACKEND", backend)
+		w.lineIf(!w.engine.Before("0.14"), "--all2all-backend", backend)
+	}
 	switch word := w.word("layout.all2all", string(w.AllToAll)); w.AllToAll {
 	case collective.AllGather:
 	case collective.MegaMoE:
 		w.line("--moe-backend", word)
 	case layout.DeepEP, collective.MoRI:
-		w.line("--all2all-backend", string(w.AllToAll)+"_"+mode)
+		name(string(w.AllToAll) + "_" + mode)
 	default:
-		w.line("--all2all-backend", word)
+		name(word)
 	}
 }
 
@@ -147,12 +169,16 @@ func writeVLLMBalance(w *writer) {
 	if b.EPLB != sim.StaticEPLB && b.EPLB != sim.PeriodicEPLB {
 		return
 	}
+	async := new(!b.Blocking)
+	if w.engine.Before("0.14") { // it has no such key, and always stalls
+		async = nil
+	}
 	config, _ := json.Marshal(struct { // numbers cannot fail
-		Redundant int  `json:"num_redundant_experts"`
-		Interval  int  `json:"step_interval,omitempty"`
-		Window    int  `json:"window_size,omitempty"`
-		Async     bool `json:"use_async"`
-	}{b.RedundantExperts, b.Interval, b.Window, !b.Blocking})
+		Redundant int   `json:"num_redundant_experts"`
+		Interval  int   `json:"step_interval,omitempty"`
+		Window    int   `json:"window_size,omitempty"`
+		Async     *bool `json:"use_async,omitempty"`
+	}{b.RedundantExperts, b.Interval, b.Window, async})
 	w.line("--enable-eplb")
 	w.line("--eplb-config", string(config))
 }

@@ -198,9 +198,9 @@ func (gt *gpuType) allows(side sim.Side, role sim.Role) bool {
 
 // withinCap keeps the decodes of a step within one call of low-latency DeepEP, where the engine cannot slice them.
 func (gt *gpuType) withinCap(side sim.Side, role sim.Role) sim.Side {
-	lowLatency := side.Layout.AllToAll == collective.DeepEPLL || side.Layout.AllToAll == layout.DeepEP
-	if e := &side.Engine; lowLatency && !gt.fixes("engine.max_running_requests") && !gt.allows(side, role) {
-		e.MaxRunningRequests = e.LowLatencyTokens * side.Layout.TP / (1 + e.DraftTokens)
+	f, err := side.FitLaunched(&gt.base.Config.Model, role)
+	if err == nil && f.Changes != nil && f.Profile.Traits().FailsAboveCap {
+		side.Engine.MaxRunningRequests = f.Profile.MaxRunningRequests
 	}
 	return side
 }
