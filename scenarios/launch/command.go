@@ -24,11 +24,12 @@ const contextShare = 0.9
 // The text has no final newline.
 func Command(c *sim.Config) string {
 	var parts []string
+	servers := asServers(c)
 	for role, side := range c.Sides() {
-		parts = slices.Insert(parts, 0, sideCommand(c, side, role)) // in the order that a request passes them
+		parts = slices.Insert(parts, 0, sideCommand(c, servers, side, role)) // in the order that a request passes them
 	}
-	if needsRouter(c) {
-		parts = append(parts, routerCommand(c))
+	if needsRouter(servers) {
+		parts = append(parts, routerCommand(servers))
 	}
 	return strings.Join(parts, "\n\n")
 }
@@ -54,10 +55,15 @@ func dialectOf(c *sim.Config) *dialect {
 	return dialects[max(0, slices.IndexFunc(dialects, func(d *dialect) bool { return d.engine == c.Serve.Engine.Name }))]
 }
 
-func sideCommand(c *sim.Config, side *sim.Side, role sim.Role) string {
+// sideCommand starts one of c's sides. servers is c [asServers].
+func sideCommand(c, servers *sim.Config, side *sim.Side, role sim.Role) string {
+	server := &servers.Serve
+	if side == c.Prefill {
+		server = servers.Prefill
+	}
 	w := &writer{
-		Layout: side.Layout.WithDefaults(), dialect: dialectOf(c), config: c,
-		model: &c.Model, side: side, role: role, engine: side.Engine, context: c.Model.MaxContext,
+		Layout: server.Layout.WithDefaults(), dialect: dialectOf(c), config: servers,
+		model: &c.Model, side: server, role: role, engine: side.Engine, context: c.Model.MaxContext,
 	}
 	w.fit, _ = side.FitLaunched(&c.Model, role) // running the configuration reports why not
 	if w.fit != nil {
@@ -74,6 +80,7 @@ func sideCommand(c *sim.Config, side *sim.Side, role sim.Role) string {
 	for _, refusal := range side.Refusals(&c.Model, role) {
 		w.comment("%s.", refusal)
 	}
+	w.describeFFN(side.Layout)
 	w.dialect.write(w)
 	if w.followers != nil {
 		return w.shell.String() + "\n" + w.followers.String()

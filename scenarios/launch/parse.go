@@ -81,7 +81,7 @@ func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
 		return s, err
 	}
 	serve, prefill, notes := sides(servers)
-	s = s.Without("layout.all2all", "layout.overlap", "layout.offload").With(commandOrigin, scenarios.Setting{Key: "engine.name", Value: serve.dialect.engine})
+	s = s.Without("layout.all2all", "layout.overlap", "layout.single_batch_overlap", "layout.offload").With(commandOrigin, scenarios.Setting{Key: "engine.name", Value: serve.dialect.engine})
 	if version := serve.release.Version; version != "" && !s.Has("engine.version") {
 		s = s.With(commandOrigin, scenarios.Setting{Key: "engine.version", Value: version})
 	}
@@ -160,6 +160,7 @@ func (p *Pasted) applyRouter(s scenarios.Scenario, serve *server, choice bool) (
 // applyTo gives a table the server's layout, and adds settings. A command
 // knows of one replica, so the scenario's number stands unless it says otherwise.
 func (s *server) applyTo(scenario scenarios.Scenario, table string, settings []setting) scenarios.Scenario {
+	s.layout.Replicas = max(s.layout.Replicas, s.peers)
 	scenario = scenario.WithDegrees(commandOrigin, table, s.layout)
 	var all []scenarios.Setting
 	for _, one := range settings {

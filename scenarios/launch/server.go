@@ -27,6 +27,7 @@ type server struct {
 
 	role     sim.Role // empty unless the command says that it is one side of two
 	layout   layout.Layout
+	peers    int // the replicas that it needs, itself included, if it says
 	settings []setting
 	notes    []string
 	problems []error
@@ -93,7 +94,7 @@ func (s *server) readFlag(f flag) {
 	case k.Type.Kind() == reflect.Int:
 		n := s.count(f.names)
 		if f.shared {
-			n = max(n/s.layout.DP, 1)
+			n = max(n/max(s.layout.DP, s.layout.DWDP), 1)
 		}
 		value = strconv.Itoa(n)
 	}

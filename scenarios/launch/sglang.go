@@ -33,6 +33,8 @@ const (
 	sglangAttentionDP = "attn-dp-size attention-data-parallel-size"
 	sglangPP          = "pp-size pipeline-parallel-size pp"
 	sglangEP          = "ep-size expert-parallel-size ep"
+	sglangPCP         = "enable-prefill-cp"
+	sglangPCPSize     = "attn-cp-size"
 	sglangGraphs      = "cuda-graph-max-bs cuda-graph-max-bs-decode cuda-graph-bs cuda-graph-bs-decode"
 )
 
@@ -68,6 +70,8 @@ var sglang = dialect{
 			when: func(s *server) bool { return s.backend() == layout.DeepEP }},
 		{names: "sglang-deepep-num-max-dispatch-tokens-per-rank", key: "engine.low_latency_tokens", when: (*server).lowLatency},
 		{names: "enable-two-batch-overlap", key: "layout.overlap", values: same, when: (*server).hasAllToAll},
+		{names: "enable-single-batch-overlap", key: "layout.single_batch_overlap", values: same,
+			when: func(s *server) bool { return s.lowLatency() && s.value("layout.overlap") != "true" }},
 		{names: "enable-eplb", key: "balance.eplb", values: periodic, when: (*server).spreadsExperts},
 		{names: "eplb-rebalance-num-iterations", key: "balance.interval", when: (*server).rebalances},
 		{names: "expert-distribution-recorder-buffer-size", key: "balance.window", when: (*server).rebalances},
@@ -78,7 +82,7 @@ var sglang = dialect{
 		"model-path model", sglangTP, sglangDP, sglangAttentionDP, sglangPP, sglangEP, sglangGraphs, "dcp-size", "enable-dp-attention", "enable-ep-moe",
 		"quantization", "cpu-offload-gb", "max-prefill-tokens", "init-expert-location", "disaggregation-mode", "enable-prefill-delayer",
 		"speculative-algorithm", "speculative-num-steps", "speculative-num-draft-tokens", "speculative-eagle-topk", "speculative-draft-model-path",
-		"tokenizer-path",
+		"tokenizer-path", sglangPCP, sglangPCPSize, "cp-strategy", "dwdp-size",
 	},
 	readLayout: readSGLangLayout,
 	readRest:   readSGLangRest,
@@ -102,6 +106,7 @@ func readSGLangLayout(s *server) {
 	if backend := s.find("moe-a2a-backend"); s.on("enable-ep-moe") || s.has("enable-deepep-moe") || backend != nil && backend.value != "none" {
 		s.layout.EP = group
 	}
+	readSGLangDesigns(s)
 }
 
 func readSGLangRest(s *server) {
@@ -171,6 +176,7 @@ func writeSGLang(w *writer) {
 	writeSGLangBackend(w)
 	w.lineIf(w.DP > 1 && w.AllToAll != collective.AllGather, "--moe-dense-tp-size", 1, "--enable-dp-lm-head")
 	w.lineIf(w.Overlap, "--enable-two-batch-overlap")
+	writeSGLangDesigns(w)
 	w.exportIf(w.capsTokens(), "SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK", e.LowLatencyTokens)
 	w.lineIf(w.requantized(true), "--quantization", "fp8")
 	w.lineIf(needsRemoteCode(w.model), "--trust-remote-code")

@@ -51,6 +51,7 @@ func readTRTLLMLayout(s *server) {
 	if s.on("enable-attention-dp") {
 		s.layout.TP, s.layout.DP = 1, s.layout.TP
 	}
+	readTRTLLMDWDP(s)
 }
 
 func readTRTLLMRest(s *server) {
@@ -119,6 +120,8 @@ func trtllmOptions(w *writer) map[string]any {
 	}
 	fraction, graphs := w.memoryFraction(), e.Graphs != engine.NoGraphs
 	set(w.DP > 1, "enable_attention_dp", true)
+	dwdp := trtllmDWDP(w)
+	set(dwdp != nil, "dwdp_config", dwdp)
 	set(e.DPPrefillWait > 0, "attention_dp_config.enable_balance", true)
 	set(e.DPPrefillWait > 0, "attention_dp_config.timeout_iters", e.DPPrefillWait)
 	set(e.ChunkedPrefill, "enable_chunked_prefill", true)

@@ -12,6 +12,8 @@ import (
 	"moesim/sim"
 )
 
+const vllmPCP = "prefill-context-parallel-size pcp"
+
 // In vLLM a replica has tp x dp x pp GPUs, EP is a switch, and limits are for one DP rank.
 var vllm = dialect{
 	engine:   "vllm",
@@ -59,7 +61,7 @@ var vllm = dialect{
 	},
 	others: []string{
 		"model", "tensor-parallel-size tp", "data-parallel-size dp", "pipeline-parallel-size pp", "decode-context-parallel-size dcp",
-		"enable-expert-parallel ep", "quantization", "cpu-offload-gb", "speculative-config", "compilation-config", "eplb-config", "kv-transfer-config",
+		vllmPCP, "enable-expert-parallel ep", "quantization", "cpu-offload-gb", "speculative-config", "compilation-config", "eplb-config", "kv-transfer-config",
 	},
 	readLayout: readVLLMLayout,
 	readRest:   readVLLMRest,
@@ -71,6 +73,7 @@ func readVLLMLayout(s *server) {
 		TP: s.degree("tensor-parallel-size tp"), DP: s.degree("data-parallel-size dp"),
 		PP: s.degree("pipeline-parallel-size pp"), DCP: s.degree("decode-context-parallel-size dcp"),
 	}
+	readVLLMPCP(s)
 	if s.hasExperts() && s.on("enable-expert-parallel ep") {
 		s.layout.EP = s.layout.Ranks()
 	}
@@ -95,7 +98,8 @@ func readVLLMRest(s *server) {
 func writeVLLM(w *writer) {
 	e, usual := &w.engine, w.engine.Defaults()
 	w.line("vllm", "serve", checkpoint(w.model))
-	w.line("--tensor-parallel-size", w.TP)
+	w.line("--tensor-parallel-size", w.TP/max(w.PCP, 1))
+	w.lineIf(w.PCP > 1, "--prefill-context-parallel-size", w.PCP)
 	w.lineIf(w.DP > 1, "--data-parallel-size", w.DP)
 	w.lineIf(w.PP > 1, "--pipeline-parallel-size", w.PP)
 	w.lineIf(w.DCP > 1, "--decode-context-parallel-size", w.DCP)
