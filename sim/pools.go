@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -13,10 +14,10 @@ import (
 	"moesim/units"
 )
 
-// A [Pools] keeps this many pools, each of at most this size.
+// A [Pools] usually keeps this many pools, each of at most this size.
 const (
-	maxPools  = 6
-	poolBytes = 32 * units.MiB
+	usualPools = 6
+	poolBytes  = 32 * units.MiB
 	// It also keeps the placements and costed samples of this many sides.
 	maxSides = 64
 )
@@ -25,6 +26,9 @@ const (
 // makes them faster and leaves their results as they are. The zero value is
 // ready, and is safe for concurrent use.
 type Pools struct {
+	// Keep is how many models, skews or seeds it keeps samples for, at up to 32 MiB each. 0 is six.
+	Keep int
+
 	mu     sync.Mutex
 	recent []keyedPool // oldest first
 	sides  []*keptSide // least recently used first
@@ -65,7 +69,7 @@ func (p *Pools) pool(c *Config) (*step.Pool, error) {
 		return nil, err
 	}
 	pool := step.NewPool(popularity, shape, c.Seed, keep)
-	p.recent = append(p.recent[max(0, len(p.recent)+1-maxPools):], keyedPool{key, pool})
+	p.recent = append(p.recent[max(0, len(p.recent)+1-cmp.Or(p.Keep, usualPools)):], keyedPool{key, pool})
 	return pool, nil
 }
 

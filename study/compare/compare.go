@@ -29,6 +29,10 @@ const (
 	maxSeeds  = 100
 )
 
+// In a comparison of over detailedPoints, only the results of the last setting are kept
+// whole. The others name briefExperts overloaded experts, and have no series, layers or expert loads.
+const detailedPoints, briefExperts = 100, 10
+
 // A Request says what to compare.
 type Request struct {
 	// Scenario's [compare] table gives the layouts and loads. Without layouts,
@@ -115,11 +119,15 @@ func Run(ctx context.Context, r Request) (*Comparison, error) {
 func (c *Comparison) simulate(ctx context.Context, r Request) error {
 	pools, total := r.Pools, c.Seeds*len(c.Points)
 	if pools == nil {
-		pools = new(sim.Pools)
+		pools = &sim.Pools{Keep: 2} // the one in use, and the next
 	}
 	var done atomic.Int64
 	return trials.Each(ctx, total, func(ctx context.Context, i int) error {
-		err := c.Points[i%len(c.Points)].simulate(ctx, i/len(c.Points), pools)
+		p, repeat := c.Points[i%len(c.Points)], i/len(c.Points)
+		err := p.simulate(ctx, repeat, pools)
+		if repeat == 0 && p.Result != nil && len(c.Points) > detailedPoints && !slices.Contains(c.Cells[len(c.Cells)-1].Points, p) {
+			abridge(p.Result)
+		}
 		if r.OnProgress != nil {
 			r.OnProgress(float64(done.Add(1)) / float64(total))
 		}
@@ -133,7 +141,7 @@ func (p *Point) simulate(ctx context.Context, repeat int, pools *sim.Pools) erro
 	}
 	seeded := *p.Resolved
 	seeded.Config.Seed += uint64(repeat)
-	seeded.Config.Pools = pools
+	seeded.Config.Pools, seeded.Config.SkipSkew = pools, repeat > 0
 	result, err := seeded.Run(ctx)
 	if input.IsProblem(err) {
 		p.runs[repeat].err = err
@@ -146,6 +154,15 @@ func (p *Point) simulate(ctx context.Context, repeat int, pools *sim.Pools) erro
 	}
 	p.runs[repeat] = run{figures: figuresOf(result), requests: result.Requests, warnings: result.Warnings}
 	return nil
+}
+
+// abridge drops the bulk of a result.
+func abridge(r *sim.Result) {
+	r.Series = []sim.Point{}
+	if s := r.Skew; s != nil {
+		s.OverloadedExperts = slices.Clone(s.OverloadedExperts[:min(len(s.OverloadedExperts), briefExperts)])
+		s.Layers, s.ExpertLoads, s.Placement = []sim.LayerSkew{}, nil, nil
+	}
 }
 
 // settle turns the runs into estimates, or returns why there are none.

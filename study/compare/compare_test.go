@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -184,6 +185,24 @@ func TestALayoutThatRejectsRequestsCannotWin(t *testing.T) {
 	for m, v := range c.Cells[0].Verdicts {
 		if v.Winner() != "tp2" {
 			t.Errorf("%s goes to %v", m, v.Best)
+		}
+	}
+}
+
+func TestALargeComparisonKeepsOnlyItsLastResultsWhole(t *testing.T) {
+	loads := Axis{Key: "seed"}
+	for i := range detailedPoints/2 + 1 {
+		loads.Values = append(loads.Values, strconv.Itoa(1+i))
+	}
+	s := scenario(t, scenarios.Scenario{}, "model.name=deepseek-v2-lite model.layers=3 compare.layouts=tp2,dp2+ep workload.requests=8 workload.output_tokens=4")
+	c, err := Run(t.Context(), Request{Scenario: s, Sweeps: []Axis{loads}, Seeds: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, cell := range c.Cells {
+		r, last := cell.Points[1].Result, i == len(c.Cells)-1
+		if whole := len(r.Series) > 0 && r.Skew.ExpertLoads != nil; whole != last || r.TPOT.Mean == nil {
+			t.Errorf("setting %d of %d: kept whole is %v", i+1, len(c.Cells), whole)
 		}
 	}
 }
