@@ -1,6 +1,9 @@
 package scenarios
 
-import "moesim/sim"
+import (
+	"moesim/sim"
+	"moesim/sim/policy"
+)
 
 // defaultAutoscale gives the configuration an [autoscale] table, if the scenario has one. A time may be set to 0.
 func (r *Resolved) defaultAutoscale() {
@@ -22,6 +25,10 @@ func (r *Resolved) boundReplicas() error {
 	a, i := r.Config.Autoscale, 0
 	if a == nil {
 		return nil
+	}
+	if r.Config.Workload.HasSessions() && a.Metric == "" && a.Schedule == nil && a.Of(0).Target == 0 {
+		a.Metric = policy.KVUse
+		r.note("no autoscale.metric given: using %s, as the cache decides how many sessions fit", a.Metric)
 	}
 	for _, side := range r.Config.Sides() {
 		bounds, key := a.Of(i), []string{"layout.replicas", "prefill.replicas"}[i]

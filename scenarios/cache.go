@@ -10,7 +10,8 @@ import (
 
 // SharesPrefixes reports whether a workload's prompts can have anything in common.
 func SharesPrefixes(w *workload.Config) bool {
-	return w.Trace != "" || w.PrefixTokens > 0 || slices.ContainsFunc(w.Classes, func(c workload.Class) bool { return c.PrefixTokens > 0 })
+	return w.Trace != "" || w.HasSessions() || w.PrefixTokens > 0 ||
+		slices.ContainsFunc(w.Classes, func(c workload.Class) bool { return c.PrefixTokens > 0 })
 }
 
 // cacheConditions are soft conditions for the keys of [cache].

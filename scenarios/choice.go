@@ -12,7 +12,8 @@ type choice struct{ rivals, details []string }
 
 func choiceOf(key string) choice {
 	loads := keysIn("workload", "concurrency", "rate", "schedule", "trace")
-	replay := keysIn("workload", "trace_start", "trace_end", "speedup")
+	replay := keysIn("workload", "trace_start", "trace_end", "speedup", "independent")
+	content := keysIn("workload", "input_tokens", "output_tokens", "prefix_tokens", "prefixes", "classes")
 	shares := keysIn("skew", "kind", "loads", "file")
 	generated := keysIn("skew", "sigma", "alpha", "exponent", "cluster")
 	switch key {
@@ -32,7 +33,11 @@ func choiceOf(key string) choice {
 	case "workload.rate", "workload.schedule": // a schedule starts from the rate
 		return choice{keysIn("workload", "concurrency", "trace"), replay}
 	case "workload.trace":
-		return choice{loads, keysIn("workload", "burstiness", "requests", "input_tokens", "output_tokens", "prefix_tokens", "prefixes", "classes")}
+		return choice{append(loads, "workload.sessions"), append(content, keysIn("workload", "burstiness", "requests", "duration", "max_pause")...)}
+	case "workload.sessions":
+		return choice{[]string{"workload.trace"}, slices.Concat(content, replay)}
+	case "workload.requests", "workload.duration":
+		return choice{rivals: keysIn("workload", "requests", "duration")}
 	case "skew.kind", "skew.loads":
 		return choice{shares, append(generated, "skew.prefill_file")}
 	case "skew.file":

@@ -22,6 +22,8 @@ const (
 	open       = "workload.rate=2000"
 	traced     = "workload.trace=trace.csv"
 	prefixed   = "workload.prefix_tokens=192"
+	sessions   = "workload.sessions=agentic-coding -workload.input_tokens -workload.output_tokens workload.sessions.turns=4 " +
+		"workload.sessions.first_input_tokens=900 workload.sessions.system_tokens=256 workload.sessions.new_tokens=99 workload.sessions.output_tokens=20"
 	twoClasses = "workload.classes.0.name=a workload.classes.1.name=b"
 	classes    = twoClasses + " workload.classes.1.input_tokens=300"
 	scheduled  = open + " workload.schedule.0.at=5ms workload.schedule.0.rate=100"
@@ -146,6 +148,7 @@ func keyCases() []keyCase {
 	for _, table := range []string{"layout", "prefill"} {
 		cases = append(cases, layoutCases(table)...)
 	}
+	cases = append(cases, sessionCases()...)
 	for _, length := range []string{"input_tokens", "output_tokens"} {
 		cases = append(cases, lengthCases("workload."+length)...)
 		for _, c := range lengthCases("workload.classes.0." + length) {
@@ -153,6 +156,23 @@ func keyCases() []keyCase {
 		}
 	}
 	return cases
+}
+
+func sessionCases() []keyCase {
+	const key = "workload.sessions."
+	const compacts, forks = sessions + " " + key + "compact_at=1000", sessions + " " + key + "fork_share=0.5"
+	return []keyCase{
+		{"workload.sessions", "chat", sessions}, {key + "preset", "chat", sessions}, {"workload.max_pause", "1s", sessions},
+		{"workload.duration", "200ms", ""}, {"workload.independent", "true", "workload.trace=turns.csv"},
+		{key + "turns", "2", sessions}, {key + "first_input_tokens", "500", sessions}, {key + "new_tokens", "9", sessions},
+		{key + "output_tokens", "9", sessions}, {key + "system_tokens", "512", sessions + " " + key + "share_system=true"},
+		{key + "share_system", "true", sessions}, {key + "reuse_answers", "false", sessions}, {key + "prefix_loss", "0.5", sessions},
+		{key + "pause", "1s", sessions}, {key + "long_pause", "1s", sessions}, {key + "long_pause_share", "0.9", sessions},
+		{key + "pause.p10", "1s", sessions}, {key + "pause.p50", "5s", sessions}, {key + "pause.p90", "20s", sessions}, {key + "pause.p99", "90s", sessions},
+		{key + "compact_at", "1000", sessions}, {key + "compacted_tokens", "300", compacts}, {key + "max_context", "1000", sessions},
+		{key + "long_context_share", "1", compacts},
+		{key + "fork_share", "0.5", sessions}, {key + "fork_agents", "4", forks}, {key + "fork_turns", "1", forks},
+	}
 }
 
 func layoutCases(table string) []keyCase {
@@ -169,10 +189,12 @@ func layoutCases(table string) []keyCase {
 
 func lengthCases(key string) []keyCase {
 	normal := key + `={dist="normal",mean=30,sigma=9,min=2,max=90}`
+	measured := key + "={p50=20,p90=40}"
 	return []keyCase{
 		{key, "33", ""}, {key + ".value", "9", key + "=33"}, {key + ".dist", "lognormal", normal + " " + key + ".sigma=2"}, {key + ".mean", "40", normal},
 		{key + ".sigma", "2", normal}, {key + ".min", "28", normal}, {key + ".max", "32", normal},
 		{key + ".median", "40", key + `={dist="lognormal",median=20,sigma=0.5}`},
+		{key + ".p10", "2", measured}, {key + ".p50", "35", measured}, {key + ".p90", "90", measured}, {key + ".p99", "900", measured},
 	}
 }
 
@@ -190,6 +212,7 @@ func keyFiles() map[string]string {
 	layers := "[" + strings.Repeat("["+ramp(",")+"],", 3) + "[" + ramp(",") + "]]"
 	return map[string]string{
 		"trace.csv":        "arrival_s,input_tokens,output_tokens\n0,100,10\n0.5,200,10\n1.5,300,10\n2.5,400,10\n",
+		"turns.csv":        "session,arrival_s,input_tokens,output_tokens,delay\na,0,100,10,\na,1,200,10,900\n",
 		"draft.json":       `{"dflash_config": {}, "num_hidden_layers": 2, "num_attention_heads": 16, "intermediate_size": 4096}`,
 		"counts.json":      `{"logical_count": ` + layers + "}",
 		"map.json":         `{"physical_to_logical_map": ` + layers + "}",

@@ -27,12 +27,36 @@ func cached[T any](c *fileCache, key any, read func() (T, error)) (T, error) {
 	return value, err
 }
 
-// readFiles reads the recordings and the placement map, and says how to read a
-// trace, so that the simulator need open no file.
+// readTrace reads a trace's sessions, or says how to stream its requests. A trace that
+// is repeated for a duration, at times other than its own, is measured in its steady state.
+func (r *Resolved) readTrace() (err error) {
+	w, measure := &r.Config.Workload, &r.Config.Measure
+	if w.Trace == "" {
+		return nil
+	}
+	w.Reading = trace.File(w.Trace)
+	if !w.Independent {
+		w.Recorded, err = cached(r.Scenario.files, w.Trace, func() (*trace.Sessions, error) { return trace.ReadSessions(w.Trace) })
+	}
+	if err != nil {
+		return err
+	}
+	ownTimes := !w.Closed() && w.PeakRate() == 0
+	if ownTimes && w.Recorded != nil && !w.Recorded.Timed() { // they all start at once
+		w.Concurrency, ownTimes = len(w.Recorded.All), false
+	}
+	if w.Duration > 0 && !ownTimes && !r.Scenario.Has("measure.steady") && measure.From+measure.Until == 0 {
+		measure.Steady, r.Spec.Measure.Steady = true, true
+	}
+	return w.Validate()
+}
+
+// readFiles reads the trace, the recordings and the placement map,
+// so that the simulator need open no file.
 func (r *Resolved) readFiles() (err error) {
 	c, files := &r.Config, r.Scenario.files
-	if c.Workload.Trace != "" {
-		c.Workload.Reading = trace.File(c.Workload.Trace)
+	if err := r.readTrace(); err != nil {
+		return err
 	}
 	if c.Model.Experts == 0 || c.Model.CountsOnly() {
 		return nil

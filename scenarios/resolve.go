@@ -150,6 +150,7 @@ func (r *Resolved) configure() (err error) {
 		Cache: spec.Cache, Workload: spec.Workload, Skew: spec.Skew, SLO: spec.SLO, Measure: spec.Measure, Faults: spec.Faults,
 	}
 	r.defaultAutoscale()
+	r.fitSessions()
 	if spec.Calibration != "" {
 		r.Config.Calibration, err = calibration.Read(spec.Calibration)
 		if err != nil {
@@ -226,8 +227,11 @@ func (r *Resolved) defaultWorkload() {
 	if measure := &r.Spec.Measure; !r.Scenario.Has("measure.steady") {
 		measure.Steady = measure.From+measure.Until == 0
 	}
-	if !r.Scenario.Has("workload.requests") && !r.Spec.Measure.Steady {
+	if !r.Scenario.Has("workload.requests") && w.Duration == 0 && !r.Spec.Measure.Steady {
 		w.Requests = min(max(defaultRequests, requestsPerClient*w.Concurrency), workload.MaxRequests)
+	}
+	if w.HasSessions() {
+		return
 	}
 	var unset workload.Length
 	needInput, needOutput := w.Input == unset && len(w.Classes) == 0, w.Output == unset && len(w.Classes) == 0
@@ -249,6 +253,18 @@ func (r *Resolved) defaultWorkload() {
 		}
 		w.Input = varied(w.PrefixTokens, defaultInput, room)
 	}
+}
+
+// fitSessions keeps generated sessions within the model's context, as an agent would keep itself.
+func (r *Resolved) fitSessions() {
+	s, context := &r.Config.Workload.Sessions, r.Config.Model.MaxContext
+	if !r.Config.Workload.HasSessions() || context == 0 || s.MaxContext > 0 && s.MaxContext <= context {
+		return
+	}
+	if r.Config.Workload.Validate() == nil && max(s.CompactAt, s.FirstInput.Greatest()) > context {
+		r.note("sessions are compacted to fit the model's context of %d tokens; raise model.max_context if it is served with more", context)
+	}
+	s.MaxContext = context
 }
 
 // varied returns lengths around a mean after a fixed part, or shorter ones if there is little room.

@@ -81,7 +81,7 @@ func reference() string {
 		fmt.Fprintf(&b, "\n### %s\n\n%s.\n\n| Key | Value | Meaning |\n|---|---|---|\n", title, help)
 		var tables []schema.Key
 		for _, k := range keys {
-			if k.Keys != nil && !k.Textual() {
+			if k.Keys != nil && !k.Textual() || k.HasPreset() {
 				tables = append(tables, k)
 			} else {
 				fmt.Fprintf(&b, "| `%s` | %s | %s |\n", k.Short(), valueName(&k, k.Type), k.Help)
@@ -97,6 +97,7 @@ func reference() string {
 	}
 	section("Top level", "These come before the first table", scenarios.Schema().Keys)
 	section("Lengths", "A length that is written as a table has these keys", scenarios.Schema().Lookup("workload.input_tokens").Keys)
+	section("Pauses", `A pause is a fixed time such as "5s", or a table of these keys`, scenarios.Schema().Lookup("workload.sessions.pause").Keys)
 	return b.String()
 }
 

@@ -167,6 +167,10 @@ func (d *deployment) findGoals(ctx context.Context) (err error) {
 // profileRate finds the requests a second that one replica of a side should take, as
 // Dynamo's planner is told by a profiling run: a share of its capacity that meets the SLO.
 func (d *deployment) profileRate(ctx context.Context, s *side) (float64, error) {
+	if d.Workload.HasSessions() {
+		return 0, input.Problemf("autoscale.target", "sessions have no capacity in requests a second, as their cache decides it").
+			Try("give the turns a second that one replica should take, or another autoscale.metric")
+	}
 	c, _ := d.probeConfig()
 	c.Serve, c.Prefill, c.Faults = *s.Side, nil, nil
 	c.Serve.Layout.Replicas = 1

@@ -38,7 +38,7 @@ type sideBook struct {
 
 // scheduleWindow prepares for the kind of window that the run has.
 func (s *simulation) scheduleWindow() {
-	if s.Measure.Steady {
+	if s.Measure.Steady && s.sessionRun == nil {
 		s.steady = newSteadyState(s)
 	}
 	if from := s.Measure.From.Std(); from > 0 {

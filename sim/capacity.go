@@ -78,7 +78,7 @@ func (d *deployment) probeConfig() (c Config, copies int) {
 	c.Autoscale = nil
 	c.SLO, c.Measure = SLO{}, Measure{Phase: c.Measure.Phase, Steady: true}
 	w := &c.Workload
-	w.Requests, w.Rate, w.Burstiness, w.Schedule, w.Speedup = 0, 0, 0, nil, 0
+	w.Requests, w.Duration, w.Rate, w.Burstiness, w.Schedule, w.Speedup = 0, 0, 0, 0, nil, 0
 
 	c.Faults = slices.DeleteFunc(slices.Clone(c.Faults), func(f Fault) bool { return !f.lasting() })
 	for i := range c.Faults {

@@ -129,7 +129,7 @@ func (c *Config) Validate() error {
 	refuse(c.Model.Experts == 0 && c.Fidelity == Exact, "fidelity", "a dense model routes no tokens", "remove the key")
 	refuse(onePhase && c.Prefill != nil, "measure.phase", "one phase runs on one side", "remove [prefill] and give that side's layout in [layout]")
 	refuse(c.Measure.Until > 0 && c.Measure.Until <= c.Measure.From, "measure.until", "the window ends before it starts", "raise it above measure.from")
-	refuse(c.Workload.Endless() && !c.Measure.Steady, "workload.requests", "there are no requests", "give a number, or a trace")
+	refuse(c.Workload.Endless() && !c.Measure.Steady, "workload.requests", "there are no requests", "give a number, a duration or a trace")
 	refuse(c.Measure.Steady && c.Measure.timed(), "measure.steady", "it chooses the window itself", "remove it, or measure.from and measure.until")
 	refuse(c.Measure.Phase == PrefillOnly && c.Serve.Engine.DraftTokens > 0, "engine.draft_tokens", "a prefill-only run drafts nothing", "remove the key")
 	refuse(len(c.Faults) > MaxFaults, "faults", fmt.Sprintf("%d faults are over the limit of %d", len(c.Faults), MaxFaults), "list fewer")

@@ -58,6 +58,7 @@ type Result struct {
 	E2E  Distribution `json:"e2e_ms"`
 
 	SLO     *Attainment   `json:"slo,omitempty"`
+	Sessions *SessionResult `json:"sessions,omitempty"`
 	Classes []ClassResult `json:"classes,omitempty"`
 	Scaling []Scaling     `json:"autoscale,omitempty"` // for each of the Sides
 	Limit   Limit         `json:"limit"`
@@ -321,6 +322,8 @@ type Record struct {
 	Queue, TTFT, TPOT, E2E time.Duration // TPOT is 0 for a single token
 	Preemptions, Retries   int
 	Prefix                 workload.Prefix
+	Session                int64 // 0 for none; each sub-agent has its own
+	Turn                   int
 
 	cachedIn          kv.ByTier
 	ideal, recomputed int // as in [CacheResult]

@@ -22,11 +22,13 @@ const pollEvents = 256
 type simulation struct {
 	*deployment
 	cluster *cluster.Cluster
-	clients *workload.Clients
+	clients workload.Clients
 	meter   *meter
 	steady  *steadyState // nil unless the steady state is measured
 	books   books
 	caches  cacheMeter
+
+	sessionRun *sessionRun // nil unless the workload has sessions
 
 	inFlight int
 	room     int           // the most requests in flight; later arrivals wait outside, and keep their times
@@ -45,7 +47,7 @@ type simulation struct {
 // Run simulates a workload to its end. An error is a fault in the configuration,
 // which [input.Problems] lists, a mistake of one of its [Policies], or the context's.
 func Run(ctx context.Context, c Config) (*Result, error) {
-	probes := !c.SkipCapacity && !c.scales() && (c.Workload.Rate > 0 || c.Workload.Schedule != nil)
+	probes := !c.SkipCapacity && !c.scales() && !c.Workload.HasSessions() && (c.Workload.Rate > 0 || c.Workload.Schedule != nil)
 	if (probes && c.Workload.Endless() || c.Autoscale != nil) && c.Pools == nil { // the runs share their routed samples
 		c.Pools = new(Pools)
 	}
@@ -84,13 +86,12 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 
 // newSimulation starts a workload's clients. The caller must run it, which closes them.
 func newSimulation(d *deployment, capacity float64) (*simulation, error) {
-	clients, err := workload.Start(d.Workload, d.Seed)
-	if err != nil {
+	s := &simulation{deployment: d, meter: newMeter(d.Config), room: workload.MaxInFlight, capacity: capacity}
+	s.cluster = cluster.New(d.roles(), d.Seed, s)
+	if err := s.startClients(); err != nil {
 		return nil, err
 	}
-	s := &simulation{deployment: d, clients: clients, meter: newMeter(d.Config), room: workload.MaxInFlight, capacity: capacity}
 	s.caches.ideal = kv.NewIdeal()
-	s.cluster = cluster.New(d.roles(), d.Seed, s)
 	scheduleFaults(s.cluster, d.Faults)
 	s.scheduleWindow()
 	if d.scales() {
@@ -137,6 +138,8 @@ func (s *simulation) reportProgress() {
 	offered := s.meter.requests.Offered
 	switch {
 	case s.OnProgress == nil || offered == 0:
+	case s.Workload.Endless() && s.sessionRun != nil:
+		s.OnProgress(s.sessionRun.progress())
 	case s.Workload.Endless(): // its length is not known, but its effort seldom passes the limit by much
 		s.OnProgress(float64(s.effort()) / float64(s.effort()+maxEffort))
 	default:
@@ -181,6 +184,8 @@ func (s *simulation) send(sent workload.Request) {
 	accepted := req.Input+req.Output <= s.Model.MaxContext && s.cluster.Accepts(req)
 	if s.steady != nil {
 		s.steady.sent(req, accepted)
+	} else if s.sessionRun != nil {
+		s.sessionRun.sent()
 	}
 	if accepted {
 		req.Ideal = s.idealHit(&req.Request)
@@ -195,6 +200,7 @@ func (s *simulation) end(req *scheduler.Request, fate Fate, replica, dpRank int)
 	record := Record{
 		ID: req.ID, Fate: fate, Arrival: req.Arrival, Input: req.Input, Output: req.Output, Class: req.Class,
 		Replica: replica, DPRank: dpRank, Preemptions: req.Preempted, Retries: int(req.Retries), Prefix: req.Prefix,
+		Session: req.Session, Turn: req.Turn,
 	}
 	if fate == Completed {
 		record.Cached, record.Queue = req.Cached, req.Started-req.Arrival
@@ -213,7 +219,11 @@ func (s *simulation) end(req *scheduler.Request, fate Fate, replica, dpRank int)
 		s.OnRequest(record)
 	}
 	s.inFlight--
-	s.clients.Ended(now, &req.Request)
+	if s.sessionRun != nil {
+		s.sessionRun.ended(&req.Request, &record)
+	} else {
+		s.clients.Ended(now, &req.Request)
+	}
 	s.spare = append(s.spare, req)
 }
 

@@ -61,6 +61,8 @@ func (s *simulation) addLoad(r *Result) {
 	}
 	if s.steady != nil {
 		s.steady.describe(r)
+	} else if s.sessionRun != nil {
+		s.sessionRun.describe(r)
 	}
 	// With no capacity to go by, most requests must have ended while others still arrived.
 	shown := s.capacity > 0 || 2*s.meter.completedByLastArrival >= r.Requests.Completed
@@ -105,6 +107,9 @@ func (s *simulation) addCost(r *Result) {
 		priced, powered = priced && price > 0, powered && watts > 0
 	}
 	r.OutputTokensPerSPerGPU = ratio(r.OutputTokens, 3600*r.GPUHours)
+	if r.Sessions != nil {
+		r.Sessions.TotalTokensPerSPerGPU = ratio(r.InputTokens+r.OutputTokens, 3600*r.GPUHours)
+	}
 	millions := float64(r.OutputTokens) / 1e6
 	if priced {
 		r.USDPerMillionOutputTokens, r.PriceSource = ratio(usd, millions), s.PriceSource()

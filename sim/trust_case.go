@@ -20,7 +20,7 @@ func (c *Config) Kind() calibration.Kind {
 		gpu = gpuIdentity(c.Prefill.GPU) + LayoutSeparator + gpu
 	}
 	arrivals := "open-loop"
-	if c.Workload.Trace != "" {
+	if c.Workload.Trace != "" || c.Workload.HasSessions() {
 		arrivals = "trace"
 	} else if c.Workload.Closed() {
 		arrivals = "closed-loop"
@@ -76,7 +76,7 @@ func (d *deployment) trustCase(r *Result) calibration.Case {
 	if d.Workload.Requests > 0 {
 		inFlight = min(inFlight, float64(d.Workload.Requests))
 	}
-	if !d.Workload.Closed() && r.RequestsPerS != nil && r.E2E.Mean != nil { // Little's law
+	if (!d.Workload.Closed() || r.Sessions != nil) && r.RequestsPerS != nil && r.E2E.Mean != nil { // Little's law
 		inFlight = *r.RequestsPerS * *r.E2E.Mean / 1000
 	}
 	l := d.Serve.Layout.WithDefaults()

@@ -3,47 +3,83 @@ package workload
 import "time"
 
 // Clients send a workload's requests. They hear of each one's end, so that what
-// they send next may wait for it, as in a closed loop.
-type Clients struct {
-	*Stream
-	next Request
-	more bool // next has yet to be sent
-	idle int  // clients of a closed loop that have no request out
+// they send next may wait for it. Their caller keeps the clock, and so it is
+// the one to stop them when [Config.Duration] has passed.
+type Clients interface {
+	// Due returns when the next request is to be sent, which may have passed. It
+	// returns false if there is none, or if it waits for another to end.
+	Due() (time.Duration, bool)
+	// Send returns the request that is due.
+	Send(now time.Duration) Request
+	// Ended tells the clients that a request has been answered, rejected or lost.
+	Ended(now time.Duration, r *Request)
+	// Stop ends the workload early. Requests that have been sent are not affected.
+	Stop()
+	// Done reports whether every request has been sent.
+	Done() bool
+
+	// These are as for a [Stream].
+	Progress() float64
+	Warnings() []string
+	Err() error
+	Close() error
 }
 
-// Start checks a workload and returns its clients, which the caller closes.
-func Start(c Config, seed uint64) (*Clients, error) {
+// Start checks a workload and returns its clients, which the caller closes. Sessions start from their first turns.
+func Start(c Config, seed uint64) (Clients, error) {
+	if c.HasSessions() {
+		return StartSessions(c, seed, false)
+	}
 	stream, err := Open(c, seed)
 	if err != nil {
 		return nil, err
 	}
-	clients := &Clients{Stream: stream, idle: c.Concurrency}
+	clients := &streamClients{Stream: stream, idle: c.Concurrency}
 	clients.more = stream.Next(&clients.next)
 	return clients, nil
 }
 
-// Due returns when the next request is to be sent, which may have passed. It
-// returns false if there is none, or if it waits for another to end.
-func (c *Clients) Due() (time.Duration, bool) {
+// streamClients send independent requests.
+type streamClients struct {
+	*Stream
+	next  Request
+	more  bool // next has yet to be sent
+	idle  int  // clients of a closed loop that have no request out
+	stall stall
+}
+
+func (c *streamClients) Due() (time.Duration, bool) {
 	return c.next.Arrival, c.more && (c.idle > 0 || !c.config.Closed())
 }
 
-// Send returns the request that is due.
-func (c *Clients) Send(now time.Duration) Request {
+func (c *streamClients) Send(now time.Duration) Request {
 	r := c.next
 	if c.config.Closed() {
 		c.idle--
-		r.Arrival = now
+		r.Arrival, c.reached = now, now
 	}
-	c.more = c.Next(&c.next)
+	stalled := c.config.Duration > 0 && c.config.Closed() && c.stall.note(now, c.config.Concurrency)
+	c.more = !stalled && c.Next(&c.next)
 	return r
 }
 
-// Ended tells the clients that a request has been answered, rejected or lost.
-func (c *Clients) Ended(time.Duration, *Request) { c.idle++ }
+func (c *streamClients) Ended(time.Duration, *Request) { c.idle++ }
+func (c *streamClients) Stop()                         { c.more = false }
+func (c *streamClients) Done() bool                    { return !c.more }
 
-// Stop ends the workload early. Requests that have been sent are not affected.
-func (c *Clients) Stop() { c.more = false }
+// A stall counts the requests of one instant. If every request is rejected at once
+// and the next follows without a pause, a duration would never pass.
+type stall struct {
+	at   time.Duration
+	sent int
+}
 
-// Done reports whether every request has been sent.
-func (c *Clients) Done() bool { return !c.more }
+// note counts a request, and reports whether time stands still although only so many are out.
+func (s *stall) note(now time.Duration, out int) bool {
+	const patience = 100_000
+	if now != s.at {
+		*s = stall{at: now}
+	}
+	s.sent++
+	return s.sent > out+patience
+}

@@ -10,18 +10,25 @@ import (
 
 // Config is a scenario's [workload] table.
 type Config struct {
-	Requests    int        `toml:"requests" help:"Number of requests; by default a whole trace, or as many as a steady state needs"`
-	Concurrency int        `toml:"concurrency" help:"Clients in a closed loop, each sending a request when its last one ends"`
-	Rate        float64    `toml:"rate" help:"Requests a second, in an open loop"`
-	Burstiness  float64    `toml:"burstiness" help:"Gamma shape of the gaps between arrivals: 1 is Poisson, and less is burstier"`
-	Schedule    []RateStep `toml:"schedule" help:"Changes of the rate over time"`
+	Requests    int            `toml:"requests" help:"Number of requests; by default a whole trace, or as many as a steady state needs"`
+	Duration    units.Duration `toml:"duration" help:"Time for which requests are sent, in place of their number; a shorter trace is repeated"`
+	Concurrency int            `toml:"concurrency" help:"Clients in a closed loop, each sending a request when its last one ends; or live sessions"`
+	Rate        float64        `toml:"rate" help:"Requests a second, in an open loop; or new sessions"`
+	Burstiness  float64        `toml:"burstiness" help:"Gamma shape of the gaps between arrivals: 1 is Poisson, and less is burstier"`
+	Schedule    []RateStep     `toml:"schedule" help:"Changes of the rate over time"`
 
-	Trace      string         `toml:"trace" path:"true" help:"CSV or JSON Lines file of requests, which may be gzipped"`
+	Trace      string         `toml:"trace" path:"true" help:"File or folder of requests or sessions, in CSV or JSON, which may be gzipped"`
 	TraceStart units.Duration `toml:"trace_start" help:"Skip the trace up to this time after its first request"`
 	TraceEnd   units.Duration `toml:"trace_end" help:"Stop at this time after the trace's first request"`
 	Speedup    float64        `toml:"speedup" help:"Replay the trace this many times as fast"`
+	Independent bool `toml:"independent" help:"Replay a table's rows as they stand, without making a turn wait for the one before"`
 	// Reading starts each pass over the Trace, which may be too long to hold. Package scenarios sets it.
 	Reading interface{ Open() (*trace.Reader, error) } `toml:"-"`
+	// Recorded are the Trace's sessions, or nil if its requests are independent. Package scenarios sets it.
+	Recorded *trace.Sessions `toml:"-"`
+
+	Sessions Sessions       `toml:"sessions" help:"Generate conversations of many turns: agentic-coding, chat, or a table of these keys"`
+	MaxPause units.Duration `toml:"max_pause" help:"Longest pause between the turns of a session; longer ones are cut to it"`
 
 	Input        Length  `toml:"input_tokens" help:"Prompt length, any shared prefix included"`
 	Output       Length  `toml:"output_tokens" help:"Output length"`
@@ -62,7 +69,7 @@ type Class struct {
 func (c Config) Closed() bool { return c.Concurrency > 0 }
 
 // Endless reports whether requests are generated for as long as they are asked for.
-func (c Config) Endless() bool { return c.Requests == 0 && c.Trace == "" }
+func (c Config) Endless() bool { return c.Requests == 0 && c.Duration == 0 && c.Trace == "" }
 
 // RateAt returns the requests a second that arrive at a time, or 0 if they do not come at a rate.
 func (c Config) RateAt(t time.Duration) float64 {
@@ -110,14 +117,21 @@ type Lengths struct {
 	LongestOutput         int
 }
 
-// Lengths counts an unbounded distribution as its [Length.Greatest], and a
-// trace as the first 100,000 requests of its window.
+// Lengths counts an unbounded distribution as its [Length.Greatest], a trace as
+// the first 100,000 requests of its window, and generated sessions as a sample of them.
 func (c Config) Lengths() (l Lengths, err error) {
+	if err := join(c.checkContent(), c.checkSessions()); err != nil {
+		return l, err
+	}
+	if c.HasSessions() {
+		r, err := newRoster(c, 0)
+		if err != nil {
+			return l, err
+		}
+		return r.lengths(), nil
+	}
 	if c.Trace != "" {
 		return c.traceLengths()
-	}
-	if err := join(c.checkContent()); err != nil {
-		return l, err
 	}
 	for _, k := range c.classes() {
 		l.MeanInput += k.Share * k.Input.Average()
@@ -136,11 +150,22 @@ func (c Config) traceLengths() (l Lengths, err error) {
 	}
 	defer source.Close()
 	var r Request
-	var n, inputs, outputs int
-	for ; n < min(sample, cmp.Or(c.Requests, sample)) && source.next(&r); n++ {
-		inputs, outputs = inputs+r.Input, outputs+r.Output
-		l.Longest, l.LongestOutput = max(l.Longest, r.Input+r.Output), max(l.LongestOutput, r.Output)
+	var sum lengthSum
+	for sum.n < min(sample, cmp.Or(c.Requests, sample)) && source.next(&r) {
+		sum.add(r.Input, r.Output)
 	}
-	l.MeanInput, l.MeanOutput = float64(inputs)/float64(max(n, 1)), float64(outputs)/float64(max(n, 1))
-	return l, source.err
+	return sum.lengths(), source.err
+}
+
+// A lengthSum gathers the [Lengths] of requests.
+type lengthSum struct{ n, inputs, outputs, longest, longestOutput int }
+
+func (s *lengthSum) add(input, output int) {
+	s.n, s.inputs, s.outputs = s.n+1, s.inputs+input, s.outputs+output
+	s.longest, s.longestOutput = max(s.longest, input+output), max(s.longestOutput, output)
+}
+
+func (s *lengthSum) lengths() Lengths {
+	n := float64(max(s.n, 1))
+	return Lengths{float64(s.inputs) / n, float64(s.outputs) / n, s.longest, s.longestOutput}
 }

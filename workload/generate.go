@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
@@ -34,7 +33,7 @@ type classGenerator struct {
 
 func newGenerator(c Config, seed uint64) *generator {
 	g := &generator{rng: rand.New(randomStream(seed, "classes"))}
-	common := newPrefixPool("common", c.PrefixTokens, c.Prefixes)
+	common := newPrefixPool(0, c.PrefixTokens, c.Prefixes)
 	var share float64
 	for i, k := range c.classes() {
 		name := "class" + strconv.Itoa(i)
@@ -46,7 +45,7 @@ func newGenerator(c Config, seed uint64) *generator {
 			rng:      rand.New(randomStream(seed, name+"/prefix")),
 		}
 		if k.PrefixTokens > 0 {
-			class.prefixes = newPrefixPool(name, k.PrefixTokens, k.Prefixes)
+			class.prefixes = newPrefixPool(1+i, k.PrefixTokens, k.Prefixes)
 		}
 		if i > 0 {
 			g.cumulative = append(g.cumulative, share)
@@ -65,51 +64,29 @@ func (g *generator) next(r *Request) {
 	r.Input, r.Output = class.input.draw(), class.output.draw()
 	r.Priority = class.priority
 	if pool := class.prefixes; pool != nil {
-		r.Prefix = pool.prefix(class.rng.IntN(pool.count), r.Input)
+		r.Prefix = pool.draw(class.rng, r.Input)
 	}
 }
 
-// A prefixPool holds the hashes of shared prefixes of one length.
+// A prefixPool is a number of shared prefixes of one length.
 type prefixPool struct {
-	count         int
-	segments      int // in each prefix
-	segmentTokens int
-	hashes        []uint64
+	spans []Span // one for each
 }
 
-func newPrefixPool(name string, tokens, count int) *prefixPool {
+// newPrefixPool takes a number that tells it from other pools.
+func newPrefixPool(number, tokens, count int) *prefixPool {
 	if tokens == 0 {
 		return nil
 	}
-	p := &prefixPool{count: max(count, 1), segments: segmentsOf(tokens)}
-	p.segmentTokens = tokens / p.segments
-	p.hashes = make([]uint64, 0, p.count*p.segments)
-	for i := range p.count {
-		id := fmt.Sprintf("%s/%d", name, i)
-		chain := uint64(p.segmentTokens)
-		for range p.segments {
-			chain = trace.Chain(chain, id)
-			p.hashes = append(p.hashes, chain)
-		}
+	p := &prefixPool{make([]Span, max(count, 1))}
+	for i := range p.spans {
+		p.spans[i] = Span{ID: trace.Mix(uint64(number), uint64(i)), End: tokens}
 	}
 	return p
 }
 
-// segmentsOf cuts a prefix into enough segments for a cache to evict part of
-// it, and few enough to look up quickly. It picks the count that leaves the
-// fewest tokens over, which is at most 7.
-func segmentsOf(tokens int) int {
-	const fewest, most, blockTokens = 8, 32, 16
-	best := min(most, max(1, tokens/blockTokens))
-	for n, least := best-1, min(fewest, (best+1)/2); n >= least; n-- {
-		if tokens%n < tokens%best {
-			best = n
-		}
-	}
-	return best
-}
-
-// prefix returns as much of prefix i as a prompt holds.
-func (p *prefixPool) prefix(i, promptTokens int) Prefix {
-	return evenSpans(p.hashes[i*p.segments:][:p.segments], p.segmentTokens).upTo(promptTokens)
+// draw returns as much of one prefix as a prompt holds.
+func (p *prefixPool) draw(rng *rand.Rand, promptTokens int) Prefix {
+	i := rng.IntN(len(p.spans))
+	return trace.UpTo(p.spans[i:i+1:i+1], promptTokens)
 }

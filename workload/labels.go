@@ -61,23 +61,19 @@ func (c Config) Census() (Census, error) {
 		census.Prioritized = slices.ContainsFunc(c.Classes, func(k Class) bool { return k.Priority != c.Classes[0].Priority })
 		return census, nil
 	}
-	source, err := openReplay(c)
-	if err != nil {
-		return census, err
-	}
-	defer source.Close()
-	if !source.Labelled() && c.Classes != nil {
+	seen, first := map[int]bool{}, 0
+	labelled, err := c.eachLabel(func(l trace.Label) {
+		var r Request
+		classify(&r, c.Classes, l)
+		if len(seen) == 0 {
+			first = r.Priority
+		}
+		seen[census.place(l)] = true
+		census.Prioritized = census.Prioritized || r.Priority != first
+	})
+	if err == nil && !labelled && c.Classes != nil {
 		return census, fault("classes", "%s has no column that says which class a request is of", c.Trace).
 			Try("add a column named class or priority, or remove the classes")
-	}
-	seen := map[int]bool{}
-	var r, first Request
-	for n := 0; source.Labelled() && n < cmp.Or(c.Requests, MaxRequests) && source.next(&r); n++ {
-		seen[census.place(source.label)] = true
-		if n == 0 {
-			first = r
-		}
-		census.Prioritized = census.Prioritized || r.Priority != first.Priority
 	}
 	for i, k := range c.Classes {
 		if !seen[i] {
@@ -88,7 +84,32 @@ func (c Config) Census() (Census, error) {
 	if len(census.Classes) == 1 {
 		census.Classes = c.Classes
 	}
-	return census, source.err
+	return census, err
+}
+
+// eachLabel visits the label of each of a trace's requests, if it has labels.
+func (c Config) eachLabel(visit func(trace.Label)) (labelled bool, err error) {
+	if c.Recorded != nil {
+		labelled = slices.ContainsFunc(c.Recorded.All, func(s trace.Session) bool {
+			return slices.ContainsFunc(s.Turns, func(t trace.Turn) bool { return t.Label != trace.Label{} })
+		})
+		for i := 0; labelled && i < len(c.Recorded.All); i++ {
+			for _, turn := range c.Recorded.All[i].Turns {
+				visit(turn.Label)
+			}
+		}
+		return labelled, nil
+	}
+	source, err := openReplay(c)
+	if err != nil {
+		return false, err
+	}
+	defer source.Close()
+	var r Request
+	for n := 0; source.Labelled() && n < cmp.Or(c.Requests, MaxRequests) && source.next(&r); n++ {
+		visit(source.label)
+	}
+	return source.Labelled(), source.err
 }
 
 // place returns the class of a label, and adds one if need be.

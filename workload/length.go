@@ -18,13 +18,17 @@ import (
 // A Length is a distribution of token counts. The zero value is unset.
 // Draws are rounded, and those beyond Min or Max move to that bound.
 type Length struct {
-	Dist   string  `toml:"dist" choices:"fixed,uniform,lognormal,exponential,normal" help:"Shape of the distribution"`
+	Dist   string  `toml:"dist" choices:"fixed,uniform,lognormal,exponential,normal,quantiles" help:"Shape of the distribution"`
 	Value  int     `toml:"value" help:"The length, if it is fixed"`
 	Min    int     `toml:"min" help:"Least length"`
 	Max    int     `toml:"max" help:"Greatest length"`
 	Mean   float64 `toml:"mean" help:"Mean of a lognormal, exponential or normal, before min and max apply"`
 	Median float64 `toml:"median" help:"Median of a lognormal, in place of its mean"`
 	Sigma  float64 `toml:"sigma" help:"Standard deviation of a lognormal's logarithm, or of a normal in tokens"`
+	P10    int     `toml:"p10" help:"10th percentile of quantiles, between which the lengths are log-normal"`
+	P50    int     `toml:"p50" help:"Their median"`
+	P90    int     `toml:"p90" help:"Their 90th percentile"`
+	P99    int     `toml:"p99" help:"Their 99th percentile"`
 }
 
 const (
@@ -33,6 +37,7 @@ const (
 	lognormal   = "lognormal"
 	exponential = "exponential"
 	normal      = "normal"
+	quantiles   = "quantiles"
 )
 
 // Fixed returns the length that is always n.
@@ -75,15 +80,21 @@ func tokenCount(number, suffix string) int {
 	return int(x)
 }
 
-// dist returns Dist, which a lone value or pair of bounds implies.
+// dist returns Dist, which percentiles, a lone value or a pair of bounds imply.
 func (l Length) dist() string {
 	switch {
 	case l.Dist != "" || l.Mean != 0 || l.Median != 0 || l.Sigma != 0:
 		return l.Dist
+	case l.percentiles() != percentiles{}:
+		return quantiles
 	case l.Min != 0 || l.Max != 0:
 		return uniform
 	}
 	return fixed
+}
+
+func (l Length) percentiles() percentiles {
+	return percentiles{float64(l.P10), float64(l.P50), float64(l.P90), float64(l.P99)}
 }
 
 func (l Length) check(p *problems, key string) {
@@ -100,6 +111,11 @@ func (l Length) check(p *problems, key string) {
 		needs = "min max"
 	case exponential:
 		needs, allows = "mean", "min max"
+	case quantiles:
+		needs, allows = "p50 p90", "p10 p99 min max"
+		if l.P50 > 0 {
+			l.percentiles().check(p, key)
+		}
 	case normal:
 		needs, allows = "mean sigma", "min max"
 	case lognormal:
@@ -109,7 +125,7 @@ func (l Length) check(p *problems, key string) {
 		}
 	default:
 		p.add(fault(key+".dist", "%.40q is not a distribution", l.Dist).
-			Try("%s", spelling.Suggest(l.Dist, []string{fixed, uniform, lognormal, exponential, normal})))
+			Try("%s", spelling.Suggest(l.Dist, []string{fixed, uniform, lognormal, exponential, normal, quantiles})))
 		return
 	}
 	for _, f := range []struct {
@@ -118,6 +134,8 @@ func (l Length) check(p *problems, key string) {
 	}{
 		{"value", float64(l.Value), 1, MaxTokens}, {"min", float64(l.Min), 1, MaxTokens}, {"max", float64(l.Max), 1, MaxTokens},
 		{"mean", l.Mean, 1, MaxTokens}, {"median", l.Median, 1, MaxTokens}, {"sigma", l.Sigma, 0, sigmaLimit},
+		{"p10", float64(l.P10), 1, MaxTokens}, {"p50", float64(l.P50), 1, MaxTokens},
+		{"p90", float64(l.P90), 1, MaxTokens}, {"p99", float64(l.P99), 1, MaxTokens},
 	} {
 		switch needed := strings.Contains(needs, f.name); {
 		case needed && f.value == 0:
@@ -154,6 +172,8 @@ func (l Length) sampler(src rand.Source) sampler {
 		s.lo, s.hi = l.Value, l.Value
 	case exponential:
 		s.shape = distuv.Exponential{Rate: 1 / l.Mean, Src: src}
+	case quantiles:
+		s.shape = l.percentiles().shape(src)
 	case normal:
 		s.shape = distuv.Normal{Mu: l.Mean, Sigma: l.Sigma, Src: src}
 	case lognormal:
@@ -171,6 +191,14 @@ func (s *sampler) draw() int {
 		return s.lo
 	}
 	return s.lo + s.rng.IntN(s.hi-s.lo+1)
+}
+
+// at returns the length below which a share of the draws lie.
+func (s *sampler) at(share float64) int {
+	if s.shape != nil {
+		return s.round(s.shape.Quantile(share))
+	}
+	return min(s.lo+int(share*float64(s.hi-s.lo+1)), s.hi)
 }
 
 func (s *sampler) round(x float64) int {

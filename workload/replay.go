@@ -16,6 +16,7 @@ type replay struct {
 	classes    []Class
 	label      trace.Label   // of the last request
 	at         time.Duration // the trace's time of the last request read
+	salt       uint64        // keeps a later lap from finding an earlier one in a cache
 	found      bool          // a request lay in the window
 	err        error
 }
@@ -55,10 +56,7 @@ func (p *replay) next(r *Request) bool {
 			p.err = tooSlow("speedup")
 			break
 		}
-		*r = Request{Arrival: arrival, Input: rec.Input, Output: rec.Output}
-		if rec.Hashes != nil {
-			r.Prefix = evenSpans(rec.Hashes, p.BlockTokens()).upTo(rec.Input)
-		}
+		*r = Request{Arrival: arrival, Input: rec.Input, Output: rec.Output, Session: rec.Session, Prefix: trace.Salted(rec.Prefix, p.salt)}
 		p.found, p.label = true, rec.Label
 		classify(r, p.classes, rec.Label)
 		return true

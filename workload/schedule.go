@@ -6,12 +6,12 @@ import (
 )
 
 // unreachedSteps names the steps of the rate schedule that come after the last arrival so far.
-func (s *Stream) unreachedSteps() []string {
-	if s.pacer == nil || len(s.pacer.rates.later) == 0 {
+func (p *pacer) unreachedSteps() []string {
+	if p == nil || len(p.rates.later) == 0 {
 		return nil
 	}
 	const most = 8
-	later := s.pacer.rates.later
+	later := p.rates.later
 	var times []string
 	for _, step := range later[:min(len(later), most)] {
 		times = append(times, step.At.String())

@@ -38,12 +38,12 @@ func drain(t *testing.T, c Config, seed uint64) (requests []Request, warnings st
 		if r.Arrival < last.Arrival || r.Input < 1 || r.Output < 1 || len(r.Prefix) > 0 && r.Prefix[len(r.Prefix)-1].End > r.Input {
 			t.Fatalf("%+v follows %+v", r, last)
 		}
-		if p := s.Progress(); !(p > 0 && p <= 1) {
+		if p := s.Progress(); !((p > 0 || r.Arrival == 0 && c.Duration > 0) && p <= 1) {
 			t.Fatalf("progress is %v", p)
 		}
 		requests, last = append(requests, r), r
 	}
-	if s.Err() == nil && c.Trace == "" && len(requests) != c.Requests {
+	if s.Err() == nil && c.Trace == "" && c.Duration == 0 && len(requests) != c.Requests {
 		t.Fatalf("got %d requests of %d", len(requests), c.Requests)
 	}
 	return requests, strings.Join(s.Warnings(), "\n"), s.Err()
@@ -60,15 +60,15 @@ func collect(t *testing.T, c Config) []Request {
 
 // hitRate returns the share of input tokens that an unbounded prefix cache would serve.
 func hitRate(requests []Request) float64 {
-	seen := map[uint64]bool{}
+	seen := map[uint64]int{}
 	var hits, total int
 	for _, r := range requests {
 		cached := 0
 		for _, span := range r.Prefix {
-			if seen[span.ID] {
-				cached = span.End
+			if seen[span.ID] > 0 {
+				cached = min(span.End, seen[span.ID])
 			}
-			seen[span.ID] = true
+			seen[span.ID] = max(seen[span.ID], span.End)
 		}
 		hits, total = hits+min(cached, r.Input), total+r.Input
 	}
@@ -151,13 +151,7 @@ func TestClassesAndPrefixes(t *testing.T) {
 	}
 }
 
-func TestSegmentsCoverThePrefix(t *testing.T) {
-	for tokens := 1; tokens < 5000; tokens++ {
-		p := newPrefixPool("", tokens, 1).prefix(0, MaxTokens)
-		if over := tokens - p[len(p)-1].End; over < 0 || over > 7 {
-			t.Fatalf("%d tokens became %d segments of %d", tokens, len(p), p[0].End)
-		}
-	}
+func TestAPromptMayEndWithinItsPrefix(t *testing.T) {
 	c := poisson(1000, 1)
 	c.PrefixTokens = 1024 // longer than most prompts
 	if got := hitRate(collect(t, c)); got < 0.99 {

@@ -60,11 +60,15 @@ func join(lists ...problems) error {
 
 // Validate reports the settings that are out of range or cannot apply. It does not read the trace.
 func (c Config) Validate() error {
-	return join(c.checkArrivals(), c.checkTrace(), c.checkContent(), c.checkLabels())
+	return join(c.checkArrivals(), c.checkTrace(), c.checkContent(), c.checkLabels(), c.checkSessions())
 }
 
 func (c Config) checkArrivals() (p problems) {
 	p.within("requests", float64(c.Requests), 1, MaxRequests)
+	p.within("duration", c.Duration.Std().Seconds(), 0, maxSpan.Seconds())
+	if c.Requests > 0 && c.Duration > 0 {
+		p.add(fault("duration", "it stands in place of a number of requests").Try("remove it, or workload.requests"))
+	}
 	p.within("concurrency", float64(c.Concurrency), 1, MaxInFlight)
 	p.within("rate", c.Rate, 0, maxRate)
 	p.within("burstiness", c.Burstiness, minBurstiness, maxBurstiness)
@@ -87,6 +91,9 @@ func (c Config) checkArrivals() (p problems) {
 	case c.Closed() && c.paced():
 		p.add(fault("concurrency", "a closed loop has no rate or schedule").Try("give either a concurrency or a rate"))
 	case c.paced():
+		if c.PeakRate()*c.Duration.Std().Seconds() > MaxRequests {
+			p.add(fault("duration", "at this rate it is over the limit of %d requests", MaxRequests).Try("shorten it"))
+		}
 		if rates := newRateCurve(c); rates.seconds(float64(c.Requests)) > maxSpan.Seconds() {
 			p.add(tooSlow("rate"))
 		}
@@ -105,24 +112,32 @@ func tooSlow(key string) *input.Problem {
 func (c Config) checkTrace() (p problems) {
 	speedup := setting{"speedup", c.Speedup != 0}
 	if c.Trace == "" {
-		p.refuse("applies only to a trace", setting{"trace_start", c.TraceStart != 0}, setting{"trace_end", c.TraceEnd != 0}, speedup)
+		p.refuse("applies only to a trace", setting{"trace_start", c.TraceStart != 0}, setting{"trace_end", c.TraceEnd != 0}, speedup,
+			setting{"independent", c.Independent})
 		return p
 	}
-	if p.within("speedup", c.Speedup, minSpeedup, maxSpeedup) && (c.Closed() || c.paced()) {
+	if p.within("speedup", c.Speedup, minSpeedup, maxSpeedup) && (c.Closed() || c.paced()) && c.Recorded == nil {
 		p.refuse("has no effect when a concurrency or a rate replaces the trace's times", speedup)
 	}
 	if c.TraceStart < 0 || c.TraceEnd != 0 && c.TraceEnd <= c.TraceStart {
 		p.add(fault("trace_end", "the window from %v to %v is empty", c.TraceStart, c.TraceEnd).Try("count both from the trace's first request"))
 	}
 	p.refuse("cannot be combined with a trace, which gives each request's content",
-		setting{"input_tokens", c.Input != Length{}}, setting{"output_tokens", c.Output != Length{}},
-		setting{"prefix_tokens", c.PrefixTokens != 0}, setting{"prefixes", c.Prefixes != 0})
+		append(c.content(), setting{"sessions", c.generatesSessions()})...)
 	return p
+}
+
+// content lists the settings that say what independent requests hold.
+func (c Config) content() []setting {
+	return []setting{
+		{"input_tokens", c.Input != Length{}}, {"output_tokens", c.Output != Length{}},
+		{"prefix_tokens", c.PrefixTokens != 0}, {"prefixes", c.Prefixes != 0},
+	}
 }
 
 // checkContent checks the lengths, prefixes and classes of generated requests.
 func (c Config) checkContent() (p problems) {
-	if c.Trace != "" {
+	if c.Trace != "" || c.generatesSessions() {
 		return nil
 	}
 	if len(c.Classes) > maxClasses {

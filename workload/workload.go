@@ -4,6 +4,7 @@
 // a trace) and what they hold (lengths from distributions, in classes, with
 // shared prefixes, or as in a trace). [Open] turns it into a [Stream], which
 // yields requests one at a time in bounded memory, the same for the same seed.
+// The turns of [Sessions] wait for the answers before them, so only [Clients] can send those.
 package workload
 
 import (
@@ -43,27 +44,6 @@ type Request struct {
 // A Prefix may be kept but, as requests share it, not changed.
 type Prefix []Span
 
-// A Span is a stretch of tokens. It starts where the one before it ends, or at 0.
-type Span struct {
-	ID  uint64
-	End int // the position after its last token, counted from the start of the prompt
-}
-
-// evenSpans returns a span of the given tokens for each ID.
-func evenSpans(ids []uint64, tokens int) Prefix {
-	p := make(Prefix, len(ids))
-	for i, id := range ids {
-		p[i] = Span{ID: id, End: (i + 1) * tokens}
-	}
-	return p
-}
-
-// upTo returns the spans of a prompt's first tokens.
-func (p Prefix) upTo(tokens int) Prefix {
-	for i, span := range p {
-		if span.End >= tokens {
-			return append(p[:i:i], Span{ID: span.ID, End: tokens})
-		}
-	}
-	return p
-}
+// A Span is a stretch of tokens with an ID. It starts where the one before it ends, or at 0,
+// and its End is the position after its last token, counted from the start of the prompt.
+type Span = trace.Span

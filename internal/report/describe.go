@@ -23,6 +23,10 @@ func Deployment(c *sim.Config) string {
 // Load describes a configuration's arrivals.
 func Load(c *sim.Config) string {
 	switch w := &c.Workload; {
+	case w.HasSessions() && w.Closed():
+		return plural(w.Concurrency, "live "+sessionNoun(w))
+	case w.HasSessions() && w.Schedule == nil && w.Rate > 0:
+		return Number(w.Rate) + " new " + sessionNoun(w) + "s a second"
 	case w.Closed():
 		return "concurrency " + Count(w.Concurrency)
 	case w.Schedule != nil:

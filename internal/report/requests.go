@@ -38,7 +38,7 @@ type Requests struct {
 func NewRequests(w io.Writer, classes []workload.Class) *Requests {
 	r := &Requests{csv: csv.NewWriter(w), classes: classes, held: map[int64]sim.Record{}}
 	r.write("id", "arrival_s", "input_tokens", "output_tokens", "status", "class", "replica", "dp_rank",
-		"cached_tokens", "preemptions", "retries", "queue_ms", "ttft_ms", "tpot_ms", "e2e_ms", "block_size", "hash_ids")
+		"cached_tokens", "preemptions", "retries", "queue_ms", "ttft_ms", "tpot_ms", "e2e_ms", "block_size", "hash_ids", "session", "turn")
 	return r
 }
 
@@ -79,13 +79,12 @@ func (r *Requests) writeRecord(record sim.Record) {
 		}
 		return strconv.FormatFloat(metrics.Milliseconds(t), 'f', 3, 64)
 	}
-	var class, replica, dpRank, blockSize, hashIDs string
+	var class, replica, dpRank, blockSize, hashIDs, session, turn string
 	if prefix := record.Prefix; len(prefix) > 0 {
-		ids := make([]uint64, len(prefix))
-		for i, span := range prefix {
-			ids[i] = span.ID
-		}
-		blockSize, hashIDs = strconv.Itoa(prefix[0].End), trace.FormatIDs(ids, prefix[0].End)
+		blockSize, hashIDs = "1", trace.FormatIDs(prefix)
+	}
+	if record.Session != 0 {
+		session, turn = strconv.FormatInt(record.Session, 10), strconv.Itoa(record.Turn)
 	}
 	if r.classes != nil {
 		class = Cell(r.classes[record.Class].Name)
@@ -97,7 +96,7 @@ func (r *Requests) writeRecord(record sim.Record) {
 		strconv.Itoa(record.Input), strconv.Itoa(record.Output), string(record.Fate), class, replica, dpRank,
 		strconv.Itoa(record.Cached), strconv.Itoa(record.Preemptions), strconv.Itoa(record.Retries),
 		ms(record.Queue, true), ms(record.TTFT, true), ms(record.TPOT, record.Output > 1), ms(record.E2E, true),
-		blockSize, hashIDs)
+		blockSize, hashIDs, session, turn)
 }
 
 // Close flushes the rows, and returns the first error in writing any of them.

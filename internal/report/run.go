@@ -74,6 +74,7 @@ func (r *Run) Totals() []string {
 	if note := strings.Join(notes, "; "); note != "" {
 		lines = append(lines, strings.ToUpper(note[:1])+note[1:])
 	}
+	lines = append(lines, r.sessionLines()...)
 	if r.SLO != nil {
 		lines = append(lines, attainment(r.Result))
 	}
@@ -101,6 +102,10 @@ func (r *Run) LatencyTable() (header []string, rows [][]string) {
 	add("TPOT", &r.TPOT)
 	add("ITL", &r.ITL)
 	add("End to end", &r.E2E)
+	if s := r.Sessions; s != nil {
+		add("TTFT, first turns", &s.FirstTurnTTFT)
+		add("TTFT, later turns", &s.LaterTurnTTFT)
+	}
 	classes := r.Classes[:min(len(r.Classes), 3)]
 	if classRows(&r.Resolved.Config, r.Result) != nil { // they have a table of their own
 		classes = nil

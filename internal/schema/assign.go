@@ -45,6 +45,9 @@ func assignAt(v reflect.Value, k *Key, path []string, value any) error {
 	if child == nil {
 		return k.unknown(path[0])
 	}
+	if child.Preset && len(path) == 1 {
+		return assign(v, k, value)
+	}
 	return assignAt(v.FieldByIndex(child.index), child, path[1:], value)
 }
 
@@ -59,7 +62,11 @@ func assign(v reflect.Value, k *Key, value any) error {
 	if table, ok := value.(map[string]any); ok && v.Kind() == reflect.Struct {
 		v.SetZero()
 		var problems []error
-		for _, name := range slices.Sorted(maps.Keys(table)) {
+		names := slices.Sorted(maps.Keys(table))
+		if i := slices.IndexFunc(names, func(name string) bool { return k.HasPreset() && NormalKey(name) == k.Keys[0].Short() }); i > 0 {
+			names[0], names[i] = names[i], names[0] // the others change what it gives
+		}
+		for _, name := range names {
 			problems = append(problems, assignAt(v, k, []string{NormalKey(name)}, table[name]))
 		}
 		return errors.Join(problems...)

@@ -18,6 +18,7 @@ type Key struct {
 	Choices []string
 	Path    bool         // its value names a file
 	Signed  bool         // its number may be negative
+	Preset  bool         // setting it fills its whole table, as the table's short form does
 	Type    reflect.Type // of its Go field
 	Keys    []Key        // those inside a table, or inside each table of a list
 
@@ -92,6 +93,7 @@ func keysOf(t reflect.Type, prefix string) []Key {
 		}
 		k := Key{Name: prefix + name, Help: f.Tag.Get("help"), Path: f.Tag.Get("path") != "", Type: f.Type, index: f.Index}
 		k.Signed = f.Tag.Get("signed") != ""
+		k.Preset = f.Tag.Get("preset") != ""
 		if choices := f.Tag.Get("choices"); choices != "" {
 			k.Choices = strings.Split(choices, ",")
 		}
@@ -105,6 +107,9 @@ func keysOf(t reflect.Type, prefix string) []Key {
 func NormalKey(key string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
 }
+
+// HasPreset reports whether the key is a table that starts from a preset, which is its first key.
+func (k *Key) HasPreset() bool { return len(k.Keys) > 0 && k.Keys[0].Preset }
 
 func (k *Key) child(name string) *Key {
 	if i := slices.IndexFunc(k.Keys, func(c Key) bool { return c.Short() == name }); i >= 0 {

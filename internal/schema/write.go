@@ -13,7 +13,8 @@ import (
 	"github.com/BurntSushi/toml"
 )
 
-// Plain returns a value in the types that TOML and JSON have. Tables leave out their zeros.
+// Plain returns a value in the types that TOML and JSON have. Tables leave out
+// their zeros, unless those would take a preset's values.
 func (k *Key) Plain(v reflect.Value) any {
 	if m, ok := v.Interface().(encoding.TextMarshaler); ok {
 		text, _ := m.MarshalText() // units cannot fail
@@ -22,9 +23,10 @@ func (k *Key) Plain(v reflect.Value) any {
 	switch v.Kind() {
 	case reflect.Struct:
 		table := map[string]any{}
+		preset := k.HasPreset() && !v.FieldByIndex(k.Keys[0].index).IsZero()
 		for i := range k.Keys {
 			child := &k.Keys[i]
-			if field := v.FieldByIndex(child.index); !field.IsZero() {
+			if field := v.FieldByIndex(child.index); preset || !field.IsZero() {
 				table[child.Short()] = child.Plain(field)
 			}
 		}

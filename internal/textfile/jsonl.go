@@ -2,7 +2,9 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -31,16 +33,14 @@ func NewRecords(lines *Lines, isHeader func(cells []string) bool, optional ...st
 }
 
 // objects fills a table from JSON Lines.
-type objects struct {
-	*Table
-	fields map[string]json.RawMessage
-}
+type objects struct{ *Table }
 
 func (o *objects) start(first []byte, isHeader func([]string) bool, optional []string) error {
-	if err := o.parse(first); err != nil {
+	object, err := o.parse(first)
+	if err != nil {
 		return err
 	}
-	o.titles = slices.Sorted(maps.Keys(o.fields))
+	o.titles = slices.Sorted(maps.Keys(maps.Collect(object.Members())))
 	if !isHeader(normalized(o.titles)) {
 		return noHeader{o.problemf("the first object lacks the keys that are needed (it has %.30q)", o.titles[:min(len(o.titles), 12)])}
 	}
@@ -55,12 +55,14 @@ func (o *objects) start(first []byte, isHeader func([]string) bool, optional []s
 	return nil
 }
 
-func (o *objects) parse(line []byte) error {
-	clear(o.fields)
-	if err := json.Unmarshal(bytes.TrimSuffix(line, []byte{','}), &o.fields); err != nil {
-		return o.problemf("the line is not a JSON object: %v", err).Try("put one whole object on each line, as jq -c does")
+// parse returns a line's object.
+func (o *objects) parse(line []byte) (JSON, error) {
+	line = bytes.TrimSpace(bytes.TrimSuffix(line, []byte{','}))
+	if bytes.HasPrefix(line, []byte{'{'}) && json.Valid(line) {
+		return line, nil
 	}
-	return nil
+	err := cmp.Or(json.Unmarshal(line, new(map[string]any)), errors.New("it is null"))
+	return nil, o.problemf("the line is not a JSON object: %v", err).Try("put one whole object on each line, as jq -c does")
 }
 
 func (o *objects) next() bool {
@@ -71,24 +73,17 @@ func (o *objects) next() bool {
 		if isBlankOrComment(line) {
 			continue
 		}
-		o.err = o.parse(line)
-		for col, key := range o.titles {
-			o.cells[col] = cellOf(o.fields[key])
-			delete(o.fields, key)
-		}
-		for _, key := range slices.Sorted(maps.Keys(o.fields)) {
-			o.extra.Add(key)
+		var object JSON
+		object, o.err = o.parse(line)
+		clear(o.cells)
+		for key, value := range object.Members() {
+			if col := slices.Index(o.titles, key); col >= 0 {
+				o.cells[col] = strings.TrimSpace(value.Text())
+			} else {
+				o.extra.Add(key)
+			}
 		}
 		return o.err == nil
 	}
 	return false
-}
-
-// cellOf returns a value, without its quotes if it is a string. Null is empty.
-func cellOf(value json.RawMessage) string {
-	var text string
-	if len(value) > 0 && (value[0] == '"' || value[0] == 'n') && json.Unmarshal(value, &text) == nil {
-		return strings.TrimSpace(text)
-	}
-	return string(value)
 }

@@ -104,6 +104,9 @@ func (t *Table) Header() []string { return t.header }
 // Titles returns the names of the columns as they were written.
 func (t *Table) Titles() []string { return t.titles }
 
+// Given reports whether the file's header, or its first object, has a column.
+func (t *Table) Given(col int) bool { return !slices.Contains(t.unseen, t.titles[col]) }
+
 func (t *Table) unused(used ...int) (names Ignored) {
 	for col, title := range t.titles {
 		if !slices.Contains(used, col) && !slices.Contains(t.unseen, title) {

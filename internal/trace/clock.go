@@ -26,7 +26,7 @@ type clock struct {
 func newClock(rows *textfile.Table) (*clock, error) {
 	c := &clock{rows: rows}
 	header := rows.Header()
-	c.col, c.unit = findTime(header)
+	c.col, c.unit = findTime(header, timeNames...)
 	first, err := rows.Float(c.col)
 	if err != nil {
 		if !strings.Contains(rows.Text(c.col), ":") {

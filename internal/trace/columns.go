@@ -49,9 +49,9 @@ func find(header []string, names ...string) int {
 	return -1
 }
 
-// findTime returns the column of arrival times, or -1, and the unit that its name states, or 0.
-func findTime(header []string) (col int, unit time.Duration) {
-	for _, name := range timeNames {
+// findTime returns the column of times with one of the names, or -1, and the unit that its name states, or 0.
+func findTime(header []string, names ...string) (col int, unit time.Duration) {
+	for _, name := range names {
 		for col, title := range header {
 			suffix, named := strings.CutPrefix(title, name)
 			if unit, ok := timeUnits[suffix]; named && ok {

@@ -2,22 +2,16 @@ package trace
 
 import (
 	"fmt"
-	"slices"
 
 	"moesim/units"
-)
-
-// The tokens for which one id stands, in a trace that does not say.
-const (
-	mooncakeBlockTokens = 512
-	vllmBlockTokens     = 16 // as in Bailian's and Frontier's traces
 )
 
 // prefixColumns say what a request's prompt shares with others. Each is -1 if it is missing or has no use.
 type prefixColumns struct {
 	hashIDs, blockSize int
 	group, length      int // as BLIS has them
-	usualBlockTokens   int
+	// The tokens for which one id stands in traces of this kind, and in this one if that has been needed.
+	usualBlockTokens, foundBlockTokens int
 }
 
 func findPrefixColumns(header []string) prefixColumns {
@@ -40,7 +34,7 @@ func findPrefixColumns(header []string) prefixColumns {
 	return c
 }
 
-// readPrefix fills in e's hashes.
+// readPrefix fills in e's spans.
 func (d *decoder) readPrefix(e *entry) error {
 	if d.rows.Text(d.prefix.group) != "" {
 		return d.readGroup(e)
@@ -60,36 +54,45 @@ func (d *decoder) readGroup(e *entry) error {
 	if e.input+length > MaxTokens {
 		return d.rows.BadCell(d.prefix.length, fmt.Sprintf("takes the input over the limit of %d tokens", MaxTokens))
 	}
-	e.input, e.blockTokens = e.input+length, vllmBlockTokens
-	chain := uint64(vllmBlockTokens)
-	for range length / vllmBlockTokens {
-		chain = Chain(chain, d.rows.Text(d.prefix.group))
-		e.hashes = append(e.hashes, chain)
+	e.input += length
+	if length > 0 {
+		e.spans = []Span{{Mix(0, idNumber(d.rows.Text(d.prefix.group))), int(length)}}
 	}
 	return nil
 }
 
-// readHashIDs reads an id for each block. Where the size of a block is assumed,
-// the ids must cover the prompt, which checks the assumption.
-func (d *decoder) readHashIDs(e *entry) (err error) {
-	e.blockTokens = int32(d.prefix.usualBlockTokens)
-	stated := d.rows.Text(d.prefix.blockSize) != ""
-	if stated {
-		e.blockTokens, err = d.tokens(d.prefix.blockSize)
-		if err != nil {
-			return err
-		}
-		if e.blockTokens == 0 {
-			return d.rows.BadCell(d.prefix.blockSize, "is no size for a block").
-				Try("give the tokens for which one id stands")
-		}
+// readHashIDs reads an id for each block. Where the size of a block is not stated, the ids
+// must cover the prompt, which checks it. Where it is, they may stop short, or cover the answer too.
+func (d *decoder) readHashIDs(e *entry) error {
+	size, stated, err := d.blockTokens()
+	if err != nil {
+		return err
 	}
-	tokens, size := int(e.input), int(e.blockTokens)
-	hashes, ids := chainIDs(d.rows.Text(d.prefix.hashIDs), size, units.CeilDiv(tokens, size))
-	if ids > len(hashes) || !stated && ids > 0 && ids < tokens/size {
+	tokens := int(e.input)
+	spans, ids := spansOf(d.rows.Text(d.prefix.hashIDs), size)
+	if stated && ids > units.CeilDiv(tokens, size) && ids <= int(e.input+e.output)/size {
+		tokens += int(e.output)
+	}
+	if ids > units.CeilDiv(tokens, size) || !stated && ids > 0 && ids < tokens/size {
 		return d.rows.BadCell(d.prefix.hashIDs, fmt.Sprintf("has %d ids for %d input tokens", ids, tokens)).
 			Try("give one id for each %d tokens, or say in block_size how many one stands for", size)
 	}
-	e.hashes = slices.Clip(hashes)
+	e.spans = UpTo(spans, tokens)
 	return nil
+}
+
+// blockTokens returns the tokens for which each of the row's ids stands, and whether the row says so.
+func (d *decoder) blockTokens() (size int, stated bool, err error) {
+	p := &d.prefix
+	if d.rows.Text(p.blockSize) == "" {
+		if p.foundBlockTokens == 0 {
+			p.foundBlockTokens = surveyBlockTokens(d.path, p.usualBlockTokens)
+		}
+		return p.foundBlockTokens, false, nil
+	}
+	tokens, err := d.tokens(p.blockSize)
+	if err == nil && tokens == 0 {
+		err = d.rows.BadCell(p.blockSize, "is no size for a block").Try("give the tokens for which one id stands")
+	}
+	return int(tokens), true, err
 }

@@ -9,18 +9,36 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestIDsAreWrittenCompactlyAndReadBack(t *testing.T) {
-	hashes, _ := chainIDs("[0, 1, 2, 3, 9, 7, 7, 7, 8]", 512, 100)
-	if got := FormatIDs(hashes, 512); got != "0..3 9 7*3 8" {
-		t.Errorf("got %q", got)
+// Spans agree just as far as the ids do, also after they have been written and read back.
+func TestSpansMatchAsTheirIDsDo(t *testing.T) {
+	if spans, ids := spansOf("[0, 1, 2..5, 6, 9, 7*3, 7]", 512); len(spans) != 4 || ids != 12 || spans[0].End != 7*512 {
+		t.Errorf("got %v for %d ids", spans, ids)
 	}
+	list := rapid.SliceOf(rapid.SampledFrom([]string{"0", "1", "2", "3", "a", "18446744073709551615"}))
 	rapid.Check(t, func(t *rapid.T) {
-		ids := rapid.SliceOf(rapid.SampledFrom([]string{"0", "1", "2", "3", "a", "18446744073709551615"})).Draw(t, "ids")
-		want, _ := chainIDs(strings.Join(ids, ","), 16, len(ids))
-		if got, n := chainIDs(FormatIDs(want, 16), 16, len(ids)); !slices.Equal(got, want) || n != len(ids) {
-			t.Errorf("%q reads back as %d other ids", FormatIDs(want, 16), n)
+		opening := list.Draw(t, "opening")
+		a, b := slices.Concat(opening, list.Draw(t, "a")), slices.Concat(opening, list.Draw(t, "b"))
+		same := 0
+		for same < min(len(a), len(b)) && a[same] == b[same] {
+			same++
+		}
+		first, _ := spansOf(strings.Join(a, ","), 16)
+		second, _ := spansOf(strings.Join(b, " "), 16)
+		firstAgain, _ := spansOf(FormatIDs(first), 1)
+		secondAgain, _ := spansOf(FormatIDs(second), 1)
+		if got, again := Shared(first, second), Shared(firstAgain, secondAgain); got != 16*same || again != got {
+			t.Errorf("%d tokens are shared, and then %d, of %d", got, again, 16*same)
 		}
 	})
+}
+
+func TestTheSizeOfABlockIsFound(t *testing.T) {
+	for _, size := range []int{1, 16, 64, 100, 512, 4096} {
+		text := fmt.Sprintf("input,output,hash_ids\n%d,1,1\n%d,1,1..1000\n%d,1,1..3 0\n", size, 1000*size, 4*size)
+		if r := mustRead(t, write(t, text)); Shared(r[1].Prefix, r[2].Prefix) != 3*size {
+			t.Errorf("blocks of %d: got %v", size, r)
+		}
+	}
 }
 
 func TestPrefixColumns(t *testing.T) {
@@ -41,12 +59,7 @@ func TestPrefixColumns(t *testing.T) {
 		var first, second Record
 		r.Next(&first)
 		r.Next(&second)
-		shared := 0
-		for _, hash := range second.Hashes {
-			if slices.Contains(first.Hashes, hash) {
-				shared += r.BlockTokens()
-			}
-		}
+		shared := Shared(first.Prefix, second.Prefix)
 		if second.Input != c.input || shared != c.shared || r.Warnings() != nil {
 			t.Errorf("%s: %d of %d tokens are shared, with %q", c.text, shared, second.Input, r.Warnings())
 		}
@@ -61,7 +74,7 @@ func TestPrefixColumns(t *testing.T) {
 
 func TestIgnoredColumnsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"arrival_s,Session ID,input,output,prefix_length\n0,a,1,1,5\n":   `ignored the columns "Session ID", "prefix_length"`,
+		"arrival_s,User ID,input,output,prefix_length\n0,a,1,1,5\n":      `ignored the columns "User ID", "prefix_length"`,
 		"id,input,output\n1,1,1\n":                                       `ignored the column "id"`,
 		`{"input":1,"output":1}` + "\n" + `{"input":1,"output":1,"t":2}`: `ignored the key "t"`,
 	} {

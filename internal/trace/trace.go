@@ -1,17 +1,15 @@
-// Package trace streams request traces in order of arrival.
+// Package trace reads request traces.
 //
-// It reads the Azure, Mooncake, Bailian, BurstGPT and Vidur traces as
+// A [Reader] streams independent requests in order of arrival: the Azure, Mooncake, Bailian, BurstGPT and Vidur traces as
 // published, and any CSV or JSON Lines file with the usual names for arrival,
-// input and output. The content decides the format, not the file's name.
+// input and output. [ReadSessions] reads those whose turns wait for each other.
+// The content decides the format, not the file's name.
 package trace
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"moesim/input"
-	"moesim/internal/textfile"
 )
 
 const (
@@ -26,15 +24,13 @@ type Record struct {
 	// At counts from the earliest request, in whole microseconds. It is 0 in a trace without times.
 	At            time.Duration
 	Input, Output int
-	// Hashes[i] identifies the prompt up to the end of block i. Later calls of Next leave it alone.
-	Hashes []uint64
-	Label  Label
+	Session       int64  // 0 for none
+	Prefix        []Span // later calls of Next leave it alone
+	Label Label
 }
 
 // A Reader yields a trace's requests, earliest first, in bounded memory.
 type Reader struct {
-	path    string
-	lines   *textfile.Lines
 	decoder *decoder
 	window  window
 	drained bool // the file has no more rows
@@ -42,47 +38,32 @@ type Reader struct {
 	yielded int
 	first   int64 // the earliest time
 	last    int64 // the latest time yielded
-	block   int   // the tokens for each hash of the last request yielded
 	err     error
 }
 
 // Open opens a trace that has at least one request.
 func Open(path string) (*Reader, error) {
-	if err := textfile.CheckRereadable(path); err != nil {
-		return nil, err
-	}
-	lines, err := textfile.OpenLines(path)
+	d, err := openDecoder(path)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{path: path, lines: lines}
-	if err := r.start(); err != nil {
-		lines.Close()
-		return nil, err
+	r := &Reader{decoder: d}
+	r.readRow() // the first request settles the format
+	if r.err == nil && r.read == 0 {
+		r.err = noRequests(path)
+	}
+	if r.err != nil {
+		r.Close()
+		return nil, r.err
 	}
 	return r, nil
 }
 
-// start reads up to the first request, which settles the format.
-func (r *Reader) start() error {
-	rows, err := textfile.NewRecords(r.lines, namesLengths, "hash_ids", "block_size", "failed", "class", "priority")
-	if errors.Is(err, textfile.ErrNoHeader) {
-		problem, _ := errors.AsType[*input.Problem](err)
-		return problem.Try(columnsHint)
-	}
-	if err != nil {
-		return err
-	}
-	r.decoder, err = newDecoder(r.path, rows)
-	if err != nil {
-		return err
-	}
-	r.readRow()
-	if r.err == nil && r.read == 0 {
-		return input.Problemf("", "the trace has no request with both input and output tokens").At(r.path, 0)
-	}
-	return r.err
+func noRequests(path string) error {
+	return input.Problemf("", "the trace has no request with both input and output tokens").At(path, 0)
 }
+
+const sameUnitHint = "check that all times have the same unit and origin"
 
 // readRow moves one request from the file to the window.
 func (r *Reader) readRow() {
@@ -93,7 +74,7 @@ func (r *Reader) readRow() {
 	}
 	if r.yielded > 0 && e.micros < r.last {
 		r.err = input.Problemf("", "this request is too far out of time order, after %d later ones", r.window.len()).
-			Try("sort the file by time").At(r.path, e.line)
+			Try("sort the file by time").At(r.decoder.path, e.line)
 		return
 	}
 	r.window.push(&e)
@@ -114,45 +95,31 @@ func (r *Reader) Next(rec *Record) bool {
 	}
 	if e.micros-r.first > MaxSpan.Microseconds() {
 		r.err = input.Problemf("", "this request comes more than ten years after the first").
-			Try("check that all times have the same unit and origin").At(r.path, e.line)
+			Try(sameUnitHint).At(r.decoder.path, e.line)
 		return false
 	}
-	r.last, r.block = e.micros, int(e.blockTokens)
+	r.last = e.micros
 	r.yielded++
-	*rec = Record{time.Duration(e.micros-r.first) * time.Microsecond, int(e.input), int(e.output), e.hashes, e.label}
+	*rec = Record{time.Duration(e.micros-r.first) * time.Microsecond, int(e.input), int(e.output), e.session, e.spans, e.label}
 	return true
 }
 
 // Timed reports whether the trace has arrival times.
 func (r *Reader) Timed() bool { return r.decoder.clock != nil }
 
-// BlockTokens returns the number of tokens for which each hash of the last Record stands.
-func (r *Reader) BlockTokens() int { return r.block }
-
 // Progress returns the share of the trace that Next has yielded, from 0 to 1.
 func (r *Reader) Progress() float64 {
-	return r.lines.Progress() * float64(r.yielded) / float64(r.read)
+	return r.decoder.lines.Progress() * float64(r.yielded) / float64(r.read)
 }
 
 // Warnings describes what has been assumed or left out so far.
-func (r *Reader) Warnings() []string {
-	warnings := r.decoder.notes()
-	if c := r.decoder.clock; c != nil && c.assumed != "" {
-		warnings = append(warnings, fmt.Sprintf(
-			"%s: the times have no unit and were read as %s; name the column arrival_s or arrival_ms to say which", r.path, c.assumed))
-	}
-	if n := r.decoder.failed; n > 0 {
-		warnings = append(warnings, fmt.Sprintf(
-			"%s: left out %d of %d rows read, which failed or have no input or no output tokens", r.path, n, n+r.read))
-	}
-	return warnings
-}
+func (r *Reader) Warnings() []string { return r.decoder.notes() }
 
 // Err returns the Problem that stopped Next, if any.
 func (r *Reader) Err() error { return r.err }
 
 // Close closes the file.
-func (r *Reader) Close() error { return r.lines.Close() }
+func (r *Reader) Close() error { return r.decoder.lines.Close() }
 
 // A File is the path of a trace, as the means of opening it that a workload is handed.
 type File string

@@ -89,7 +89,7 @@ var formats = []struct{ text, warning string }{
 }
 
 func TestFormatsReadAlike(t *testing.T) {
-	want := []Record{{0, 10, 1, nil, Label{}}, {1500 * time.Millisecond, 20, 2, nil, Label{}}}
+	want := []Record{{Input: 10, Output: 1}, {At: 1500 * time.Millisecond, Input: 20, Output: 2}}
 	for _, f := range formats {
 		got, warnings, err := readAll(write(t, f.text))
 		if err != nil || !reflect.DeepEqual(got, want) {
@@ -121,7 +121,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		{`{"prompt":"hello"}`, "name the columns"},
 		{"{\"input\":1,\"output\":1}\n{\"input\":1}", `:2: key "output" is missing`},
 		{`{"input":1.5,"output":1}`, "not a whole number"},
-		{`{"input":64,"output":1,"hash_ids":[1,2,3,4]}`, "4 ids for 64 input tokens"},
+		{"input,output,hash_ids\n2048,1,1..4\n64,1,1..4", ":3: column \"hash_ids\": \"1..4\" has 4 ids for 64 input tokens"},
 	} {
 		if _, _, err := readAll(write(t, c.text)); !input.IsProblem(err) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: got %v, want a Problem with %q", c.text, err, c.want)
@@ -135,9 +135,7 @@ func TestOnlyLeadingBlocksMatch(t *testing.T) {
 		fmt.Fprintf(&text, `{"chat_id":1,"input_length":40,"output_length":1,"hash_ids":%s}`+"\n", ids)
 	}
 	r := mustRead(t, write(t, text.String()))
-	all := slices.Concat(r[0].Hashes, r[1].Hashes, r[2].Hashes)
-	slices.Sort(all)
-	if !slices.Equal(r[0].Hashes[:2], r[1].Hashes[:2]) || len(slices.Compact(all)) != 7 {
+	if Shared(r[0].Prefix, r[1].Prefix) != 32 || Shared(r[0].Prefix, r[2].Prefix) != 0 {
 		t.Errorf("got %v", r)
 	}
 }

@@ -6,8 +6,8 @@ import "container/heap"
 // follow fewer than this many later ones in the file.
 const ReorderRows = 1 << 17
 
-// maxHeldHashes shortens the window for traces of very long prompts, to bound its memory.
-const maxHeldHashes = 1 << 24
+// maxHeldSpans shortens the window for traces of very long prompts, to bound its memory.
+const maxHeldSpans = 1 << 23
 
 // An entry is a request as the file gives it.
 type entry struct {
@@ -15,9 +15,9 @@ type entry struct {
 	id            int64 // breaks ties in time, before line does
 	line          int
 	input, output int32
-	blockTokens   int32 // for which each hash stands
-	hashes        []uint64
-	label         Label
+	session       int64
+	spans         []Span
+	label Label
 }
 
 func (e *entry) before(other *entry) bool {
@@ -36,17 +36,17 @@ type window struct {
 	ring       []entry // its length is a power of two
 	head, tail int     // counts of entries that have left and entered the ring
 	late       entryHeap
-	hashes     int
+	spans      int
 }
 
 func (w *window) len() int { return w.tail - w.head + len(w.late) }
 
-func (w *window) full() bool { return w.len() >= ReorderRows || w.hashes > maxHeldHashes }
+func (w *window) full() bool { return w.len() >= ReorderRows || w.spans > maxHeldSpans }
 
 func (w *window) slot(i int) *entry { return &w.ring[i&(len(w.ring)-1)] }
 
 func (w *window) push(e *entry) {
-	w.hashes += len(e.hashes)
+	w.spans += len(e.spans)
 	if w.tail > w.head && e.before(w.slot(w.tail-1)) {
 		heap.Push(&w.late, *e)
 		return
@@ -70,7 +70,7 @@ func (w *window) pop() (e entry) {
 		e, *w.slot(w.head) = *w.slot(w.head), entry{}
 		w.head++
 	}
-	w.hashes -= len(e.hashes)
+	w.spans -= len(e.spans)
 	return e
 }
 

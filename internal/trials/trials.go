@@ -40,6 +40,9 @@ func AtLoad(r *scenarios.Resolved, load scenarios.Setting) scenarios.Scenario {
 		settings = append(settings, scenarios.Setting{Key: "workload.trace", Value: w.Trace})
 		for _, kept := range []scenarios.Setting{
 			{Key: "workload.requests", Value: w.Requests},
+			{Key: "workload.duration", Value: w.Duration},
+			{Key: "workload.max_pause", Value: w.MaxPause},
+			{Key: "workload.independent", Value: w.Independent},
 			{Key: "workload.burstiness", Value: w.Burstiness},
 			{Key: "workload.trace_start", Value: w.TraceStart},
 			{Key: "workload.trace_end", Value: w.TraceEnd},

@@ -32,7 +32,7 @@ func Benchmark(c *sim.Config, resultFile string) string {
 	startBenchmark(&s, c)
 	writeLengths(&s, w)
 	prompts := w.Requests
-	if w.Endless() {
+	if w.Endless() || w.Duration > 0 {
 		prompts = max(usualPrompts, promptsPerClient*w.Concurrency, int(usualSeconds*w.Rate))
 	}
 	s.line("--num-warmups", warmUpsPerClient*warmClients(c))
@@ -113,6 +113,8 @@ func writeLengths(s *shell, w *workload.Config) {
 	ratio := min(spread(w.Input), spread(w.Output))
 	exact := len(w.Classes) == 0 && ratio >= 0 && math.Abs(spread(w.Input)-spread(w.Output)) < 0.005
 	switch {
+	case w.HasSessions():
+		s.comment("The benchmark cannot send sessions, which AIPerf can. These are their mean lengths, with nothing cached.")
 	case w.Trace != "":
 		s.comment("The benchmark cannot replay the trace. These are its mean lengths; add its --request-rate.")
 	case !exact || w.Prefixes > 1 && ratio > 0:

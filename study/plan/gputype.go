@@ -79,6 +79,10 @@ func (p *planner) addGPUType(s scenarios.Scenario) error {
 		return err
 	}
 	base, err := s.Resolve()
+	if err == nil && base.Config.Workload.Recorded != nil && base.Config.Workload.Recorded.Flat {
+		p.note("plan takes the trace's turns as independent requests")
+		base, err = s.With(origin, scenarios.Setting{Key: "workload.independent", Value: true}).Resolve()
+	}
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,11 @@ type traffic struct {
 // describeTraffic reads a sample of the requests, and a trace to its end.
 func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
 	w := c.Workload
+	if w.HasSessions() {
+		return nil, input.Problemf("workload", "plan sizes for a rate of independent requests, and these are sessions").
+			Try("see how many fit with moesim compare and a list of live sessions, like --concurrency 16,64,256")
+	}
+	w.Duration = 0
 	t := &traffic{rate: w.Rate, most: workload.MaxRequests}
 	for _, step := range w.Schedule {
 		t.rate = max(t.rate, step.Rate)
@@ -45,7 +50,7 @@ func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
 	}
 	defer stream.Close()
 	var r workload.Request
-	n, seen := 0, map[uint64]bool{}
+	n, seen := 0, map[uint64]int{}
 	for ; ctx.Err() == nil && stream.Next(&r); n++ {
 		if r.Input+r.Output > c.Model.MaxContext { // rejected whatever the layout
 			continue
@@ -88,13 +93,13 @@ func (t *traffic) sortPrompts() {
 	}
 }
 
-func (t *traffic) add(r *workload.Request, seen map[uint64]bool, caches bool) {
+func (t *traffic) add(r *workload.Request, seen map[uint64]int, caches bool) {
 	cached := 0
 	for _, span := range r.Prefix {
-		if seen[span.ID] && caches {
-			cached = min(span.End, r.Input-1)
+		if seen[span.ID] > 0 && caches {
+			cached = min(span.End, seen[span.ID], r.Input-1)
 		}
-		seen[span.ID] = true
+		seen[span.ID] = max(seen[span.ID], span.End)
 	}
 	in, out := float64(r.Input), float64(r.Output)
 	t.input, t.cached, t.output = t.input+in, t.cached+float64(cached), t.output+out
@@ -134,6 +139,6 @@ func (t *traffic) classes(budget float64) (classes []promptClass) {
 // at returns a workload's requests at a steady rate.
 func (t *traffic) at(w workload.Config, rate float64, requests int) workload.Config {
 	w.Rate, w.Requests = rate, min(requests, t.most)
-	w.Concurrency, w.Schedule, w.Speedup = 0, nil, 0
+	w.Concurrency, w.Duration, w.Schedule, w.Speedup = 0, 0, nil, 0
 	return w
 }
