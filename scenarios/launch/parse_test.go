@@ -99,7 +99,7 @@ func TestPastedCommandsKeepTheirEnginesMeaning(t *testing.T) {
 	if err := os.WriteFile("saved.yaml", []byte(savedYAML), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range pastes {
+	for _, c := range slices.Concat(pastes, scripts) {
 		r, err := paste(c.command)
 		if err != nil {
 			t.Errorf("%s\n%v", c.command, err)
@@ -114,12 +114,15 @@ func TestPastedCommandsKeepTheirEnginesMeaning(t *testing.T) {
 }
 
 func TestBadCommandsNameTheirFault(t *testing.T) {
-	const serve = "vllm serve Qwen/Qwen3-30B-A3B "
 	for command, want := range map[string]string{
 		"ls -l":                                           "it starts no engine",
 		serve + "--seed 'x":                               "check its quotes",
 		serve + "-tp $TP":                                 `--command (-tp): "$TP" is not a whole number`,
 		serve + "-tp $(nvidia-smi -L)":                    `"$(...)" is not a whole number`,
+		serve + "-tp $((2 * N))":                          `"${N}0" is not a whole number that is known here`,
+		"N=$1; " + serve + "-tp $N":                       `"$1" is not a whole number`,
+		"vllm serve <path/to/model>":                      "name it with --model",
+		"args:\n  - [vllm\n":                              "not valid YAML",
 		serve + "-tp 0":                                   "0 is outside 1 to",
 		serve + "--gpu-memory-utilization 90":             "--command (--gpu-memory-utilization): engine.memory_fraction: 90 is above 1",
 		serve + "--eplb-config '{\"a\": [1}'":             "--eplb-config is not valid JSON or YAML",
@@ -178,7 +181,7 @@ func TestBenchmarkOffersTheWorkload(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, c := range pastes {
+	for _, c := range slices.Concat(pastes, scripts) {
 		f.Add(c.command)
 	}
 	f.Fuzz(func(t *testing.T, command string) {

@@ -24,6 +24,7 @@ var routings = map[engine.Router]routing{
 	engine.RoundRobin:  {policy: "round_robin", trtllm: "round_robin"},
 	engine.LeastLoaded: {policy: "cache_aware " + anyImbalance, trtllm: "load_balancing"},
 	engine.PrefixAware: {policy: "cache_aware", trtllm: "kv_cache_aware"},
+	engine.KVAware:     {policy: "cache_aware", trtllm: "kv_cache_aware"},
 	engine.Session:     {policy: "consistent_hash", sglang: "manual", trtllm: "load_balancing"},
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -92,7 +93,7 @@ func (b *sandbox) start(ctx context.Context, args []string) error {
 	if text, at := b.innerScript(shell, args); text != "" {
 		b.nested++
 		b.readImage(args[:at])
-		return b.run(ctx, text, environment(shell, args[:at]))
+		return b.run(ctx, text, b.environment(shell, args[:at]))
 	}
 	found, at := findLauncher(args)
 	if found == nil || at == len(args) && args[0] != "vllm" { // pkill -f and docker pull only name one
@@ -101,7 +102,7 @@ func (b *sandbox) start(ctx context.Context, args []string) error {
 	if len(b.calls)+len(b.routers) == maxServers {
 		return input.Problemf("", "it starts more than %d servers", maxServers).Try("start one, and set layout.replicas")
 	}
-	options, err := b.options(found, args[at:], environment(shell, args[:at]))
+	options, err := b.options(found, args[at:], b.environment(shell, args[:at]))
 	if found == &router {
 		b.routers = append(b.routers, call{dialect: found, options: options})
 		return err
@@ -145,14 +146,19 @@ func (b *sandbox) innerScript(shell interp.HandlerContext, args []string) (text 
 }
 
 // environment returns, as NAME=value, the exported variables and then those that a wrapper's words set.
-func environment(shell interp.HandlerContext, wrapper []string) (env []string) {
-	for name := range shell.Env.Each {
-		if v := shell.Env.Get(name); v.Exported && v.IsSet() {
+func (b *sandbox) environment(shell interp.HandlerContext, wrapper []string) (env []string) {
+	var hidden []string
+	for _, name := range slices.Sorted(maps.Keys(maps.Collect(shell.Env.Each))) {
+		switch v := shell.Env.Get(name); {
+		case v.Exported && v.IsSet():
 			env = append(env, name+"="+v.String())
+		case v.IsSet() && engineEnv.MatchString(name+"="):
+			hidden = append(hidden, name)
 		}
 	}
-	slices.Sort(env)
-	env = slices.Compact(env)
+	if hidden != nil {
+		b.note("the script does not export " + strings.Join(hidden, ", ") + ", so the engine does not see that")
+	}
 	for _, word := range wrapper {
 		if m := assignment.FindStringSubmatch(word); m != nil {
 			env = append(env, m[1])
