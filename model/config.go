@@ -7,9 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
 
 	"moesim/input"
 	"moesim/internal/textfile"
@@ -96,23 +94,10 @@ func readObject(path string) (object, error) {
 	return parseObject(path, text)
 }
 
-// pythonNumber matches what Python writes for numbers that JSON lacks, and strings, so as to pass over them.
-var pythonNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:\\.|[^"\\])*"|Infinity|NaN`) })
-
-// strictJSON spells Infinity as a huge number and NaN as text, which no size accepts.
-func strictJSON(text []byte) []byte {
-	if !bytes.Contains(text, []byte("Infinity")) && !bytes.Contains(text, []byte("NaN")) {
-		return text
-	}
-	return pythonNumber().ReplaceAllFunc(text, func(match []byte) []byte {
-		return or(map[string][]byte{"Infinity": []byte("1e308"), "NaN": []byte(`"NaN"`)}[string(match)], match)
-	})
-}
-
 func parseObject(path string, text []byte) (object, error) {
 	const hint = "give the raw config.json from the model's repository"
 	var values map[string]any
-	text = strictJSON(text)
+	text = textfile.StrictJSON(text, "1e308", `"NaN"`) // which no size accepts
 	err := json.Unmarshal(text, &values)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))

@@ -25,7 +25,7 @@ type measuredFlags struct {
 func addMeasuredFlags(cmd *cobra.Command) *measuredFlags {
 	f := &measuredFlags{}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().StringArrayVar(&f.with, "with", nil, "the `scenario` that vllm bench serve results were measured on; once, or once for each file")
+	cmd.Flags().StringArrayVar(&f.with, "with", nil, "the `scenario` that benchmarks' results were measured on; once, or once for each file")
 	cmd.Flags().StringVar(&f.baseline, "baseline", "", "a `table` of another predictor's figures by id, to score beside ours")
 	cmd.Flags().StringVar(&f.calibration, "calibration", "", "a calibration `file`, in place of the shipped coefficients")
 	return f
@@ -46,7 +46,7 @@ func (f *measuredFlags) read(cmd *cobra.Command, paths []string) (m measured, er
 		return m, input.Problemf("", "a benchmark's result does not say what served it").
 			Try("add --with SCENARIO, once for all %d results or once for each", len(benches)).At(benches[0], 0)
 	case len(benches) == 0 && f.with != nil:
-		return m, input.Problemf("", "it is for vllm bench serve results, and a table's rows describe their own servers").At("--with", 0)
+		return m, input.Problemf("", "it is for benchmarks' results, and a table's rows describe their own servers").At("--with", 0)
 	}
 	var all []validate.Run
 	for _, path := range paths {
@@ -94,8 +94,8 @@ func newValidate() *cobra.Command {
 		Use:   "validate TABLE|RESULT...",
 		Short: "How far are predictions from these measured runs?",
 		Long: `Simulate each measured run under its benchmark's protocol, and report the errors. A table is
-a CSV with a run on each row; docs/accuracy.md lists its columns. A result is a file from
-vllm bench serve --save-result, and needs the scenario that served it.`,
+a CSV with a run on each row; docs/accuracy.md lists its columns. A result is what vllm bench serve,
+sglang.bench_serving, AIPerf or GuideLLM saved, or the first two printed, and needs the scenario that served it.`,
 		Example: `  moesim validate examples/synthetic-runs.csv --out out
   moesim validate examples/synthetic-runs.csv --scenario tp2-c16 > one.toml
   moesim validate c16.json c64.json --with mine.toml --out out`,

@@ -2,6 +2,7 @@ package validate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"gonum.org/v1/gonum/stat"
@@ -32,15 +34,18 @@ const (
 
 // benchLoad is what a vllm bench serve result says about the load that it sent.
 type benchLoad struct {
-	Prompts     int       `json:"num_prompts"`
-	Completed   int       `json:"completed"`
-	Rate        any       `json:"request_rate"` // a number, or "inf"
-	Burstiness  float64   `json:"burstiness"`
-	Concurrency int       `json:"max_concurrency"`
-	Input       float64   `json:"total_input_tokens"`
-	Output      float64   `json:"total_output_tokens"`
-	InputLens   []float64 `json:"input_lens"`
-	OutputLens  []float64 `json:"output_lens"`
+	Prompts      int       `json:"num_prompts"`
+	Completed    int       `json:"completed"`
+	Failed       int       `json:"failed"`
+	CountAssumed bool      `json:"count_assumed"`
+	RampUp       string    `json:"ramp_up_strategy"`
+	Rate         any       `json:"request_rate"` // a number, "inf" or "trace"
+	Burstiness   float64   `json:"burstiness"`
+	Concurrency  int       `json:"max_concurrency"`
+	Input        float64   `json:"total_input_tokens"`
+	Output       float64   `json:"total_output_tokens"`
+	InputLens    []float64 `json:"input_lens"`
+	OutputLens   []float64 `json:"output_lens"`
 }
 
 // benchTimes is what it measured for each request, in seconds, with --save-detailed.
@@ -50,62 +55,132 @@ type benchTimes struct {
 	Errors []string    `json:"errors"`
 }
 
-// IsBenchResult reports whether a file holds JSON, and so is not a table.
+// A bench is one result, with the keys of vllm bench serve.
+type bench struct {
+	benchLoad
+	benchTimes
+	benchServer
+}
+
+// summaryMark is on the first line of figures that vLLM's and SGLang's clients print.
+const summaryMark = "Successful requests:"
+
+// IsBenchResult reports whether a file holds JSON or a printed summary, and so is not a table.
 func IsBenchResult(path string) bool {
+	const longestLog = 16 << 20
 	f, err := textfile.Open(path)
 	if err != nil {
 		return false
 	}
 	defer f.Close()
-	head, _ := io.ReadAll(io.LimitReader(f, 256)) // whoever reads the file reports the fault
-	return bytes.HasPrefix(bytes.TrimSpace(head), []byte("{"))
+	head, _ := io.ReadAll(io.LimitReader(f, longestLog)) // whoever reads the file reports the fault
+	return isJSON(head) || bytes.Contains(head, []byte(summaryMark))
 }
 
-// ReadBench reads the results that vllm bench serve saved or appended to a
-// file. The scenario describes the server, and each result its own load.
+func isJSON(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) }
+
+// ReadBench reads the results that the benchmark clients of vLLM or SGLang, AIPerf or GuideLLM saved, appended or
+// printed. The scenario describes the server, and each result its own load. One that contradicts the scenario has its Err set.
 func ReadBench(ctx context.Context, path string, server scenarios.Scenario) ([]Run, error) {
 	text, err := textfile.ReadFile(path, maxBenchBytes)
 	if err != nil {
 		return nil, err
 	}
-	// Python writes an unlimited rate as Infinity, which JSON lacks.
-	decoder := json.NewDecoder(bytes.NewReader(bytes.ReplaceAll(text, []byte(": Infinity"), []byte(`: "inf"`))))
+	notResult := func(err error) error {
+		return input.Problemf("", "it is not a result of vllm bench serve, sglang.bench_serving, AIPerf or GuideLLM: %v", err).
+			Try("save one with vllm bench serve --save-result").At(path, 0)
+	}
+	results, err := benchResults(text)
+	if err != nil {
+		return nil, notResult(err)
+	}
 	var runs []Run
-	for decoder.More() {
-		var raw json.RawMessage
-		var load benchLoad
-		var times benchTimes
-		var all map[string]any
-		err := decoder.Decode(&raw)
-		if err == nil {
-			err = errors.Join(json.Unmarshal(raw, &load), json.Unmarshal(raw, &times), json.Unmarshal(raw, &all))
-		}
-		if err == nil && (load.Completed <= 0 || load.Input <= 0 || load.Output <= 0) {
-			err = errors.New("it lacks completed, total_input_tokens or total_output_tokens above 0")
+	for i, raw := range results {
+		var b bench
+		var all object
+		err := cmp.Or(json.Unmarshal(raw, &b), json.Unmarshal(raw, &all))
+		if err == nil && (b.Completed <= 0 || b.Input <= 0 || b.Output <= 0) {
+			err = errors.New("it lacks completed requests, or their input or output tokens")
 		}
 		if err != nil {
-			return nil, input.Problemf("", "it is not a result of vllm bench serve: %v", err).Try("save one with --save-result").At(path, 0)
+			return nil, notResult(err)
 		}
-		run := Run{ID: filepath.Base(path), Samples: times.distributions(load.OutputLens)}
-		if len(runs) > 0 {
-			run.ID += fmt.Sprintf("#%d", len(runs)+1)
-		}
-		var gpus int
-		run.Scenario, gpus, run.Err = load.scenario(ctx, path, server)
+		run := b.run(ctx, path, all, server)
 		if run.Err != nil && !input.IsProblem(run.Err) {
 			return nil, run.Err
 		}
-		run.Measured = takeFigures(all, gpus)
-		run.notes = ignoredNote(path, "key", unreadKeys(all, run.Samples != nil))
+		if i > 0 {
+			run.ID += fmt.Sprintf("#%d", i+1)
+		}
 		runs = append(runs, run)
 	}
 	return runs, nil
 }
 
+// benchResults returns each of a file's results as JSON with the keys of vllm bench serve.
+func benchResults(text []byte) (results []json.RawMessage, err error) {
+	add := func(converted []object) {
+		for _, result := range converted {
+			raw, _ := json.Marshal(result) // a count that overflows leaves no result, which is then refused
+			results = append(results, raw)
+		}
+	}
+	if !isJSON(text) {
+		add(fromSummaries(string(text)))
+		text = nil
+	}
+	text = textfile.StrictJSON(text, "null", "null") // an unlimited rate, and a statistic without samples
+	for decoder := json.NewDecoder(bytes.NewReader(text)); decoder.More(); {
+		var raw json.RawMessage
+		var kind struct{ Completed *json.RawMessage }
+		var doc object
+		if err := decoder.Decode(&raw); err != nil {
+			return nil, err
+		}
+		if json.Unmarshal(raw, &kind) == nil && kind.Completed == nil && json.Unmarshal(raw, &doc) == nil {
+			if converted := fromOtherClient(doc); converted != nil {
+				add(converted)
+				continue
+			}
+		}
+		results = append(results, raw)
+	}
+	if len(results) == 0 || len(results) > MaxRuns {
+		return nil, fmt.Errorf("it has %d results, and may have 1 to %d", len(results), MaxRuns)
+	}
+	return results, nil
+}
+
+func (b *bench) run(ctx context.Context, path string, all object, server scenarios.Scenario) Run {
+	run := Run{ID: filepath.Base(path), Scenario: server, Samples: b.distributions(b.OutputLens)}
+	given, err := server.Resolve()
+	if err != nil {
+		run.Err = err
+		return run
+	}
+	run.Measured = takeFigures(all, given.Config.GPUs())
+	server, notes, err := b.agree(path, given)
+	for _, note := range notes {
+		run.notes = append(run.notes, path+": "+note)
+	}
+	run.notes = append(run.notes, ignoredNote(path, "key", unreadKeys(all, run.Samples != nil))...)
+	switch {
+	case err != nil:
+		run.Err = err
+	case len(run.Measured) == 0:
+		run.Err = input.Problemf("", "it has no latency or throughput that is read").Try("docs/accuracy.md lists what is")
+	case b.Rate == "trace":
+		run.Scenario = server.Without("measure", "compare").With(path, scenarios.Setting{Key: "measure.steady", Value: false})
+	default:
+		run.Scenario, run.Err = b.scenario(ctx, path, server, &given.Config.Workload)
+	}
+	return run
+}
+
 // unreadKeys returns the keys that have values and describe neither the load
 // nor, if they could be used, the requests' times.
 func unreadKeys(all map[string]any, timesUsed bool) []string {
-	read := []reflect.Type{reflect.TypeFor[benchLoad]()}
+	read := []reflect.Type{reflect.TypeFor[benchLoad](), reflect.TypeFor[benchServer]()}
 	if timesUsed {
 		read = append(read, reflect.TypeFor[benchTimes]())
 	}
@@ -122,29 +197,32 @@ func unreadKeys(all map[string]any, timesUsed bool) []string {
 // takeFigures moves the measured figures out of a result's keys.
 func takeFigures(all map[string]any, gpus int) Figures {
 	f := Figures{}
-	take := func(name, key string, divisor int) {
-		if value, _ := all[key].(float64); value > 0 && divisor > 0 {
-			f[name] = value / float64(divisor)
+	take := func(name, key string, scale float64) {
+		if value, _ := all[key].(float64); value > 0 {
+			f[name] = value * scale
 			delete(all, key)
 		}
 	}
-	for i, key := range []string{"ttft", "tpot", "itl", "e2el"} {
+	for _, key := range []string{"ttft", "tpot", "itl", "e2el", "e2e_latency"} { // the last is SGLang's
+		latency := key
+		if strings.HasPrefix(key, "e2e") {
+			latency = "e2e"
+		}
 		for _, statistic := range statistics {
-			take(column(latencies[i], statistic), statistic+"_"+key+"_ms", 1)
+			take(column(latency, statistic), statistic+"_"+key, milliseconds["s"]) // as InferenceX keeps them
+			take(column(latency, statistic), statistic+"_"+key+"_ms", 1)
 		}
 	}
-	take(Throughput, "output_throughput", gpus)
-	take(totalThroughput, "total_token_throughput", gpus)
+	share := 1 / float64(gpus)
+	take(Throughput, "output_throughput", share)
+	take(totalThroughput, "total_token_throughput", share)
+	take(totalThroughput, "total_throughput", share)
 	return f
 }
 
-// scenario puts the benchmark's load on the server, and returns its GPUs too.
-func (b *benchLoad) scenario(ctx context.Context, origin string, server scenarios.Scenario) (scenarios.Scenario, int, error) {
-	given, err := server.Resolve()
-	if err != nil {
-		return server, 0, err
-	}
-	requests, w := max(b.Prompts, b.Completed), &given.Config.Workload
+// scenario puts the benchmark's load on the server, in place of the workload that it was given.
+func (b *benchLoad) scenario(ctx context.Context, origin string, server scenarios.Scenario, w *workload.Config) (scenarios.Scenario, error) {
+	requests := max(b.Prompts, b.Completed+b.Failed)
 	load := settings{{Key: "measure.steady", Value: false}}
 	load.set("workload.requests", requests)
 	load.set("workload.prompts", string(w.Prompts))
@@ -161,21 +239,21 @@ func (b *benchLoad) scenario(ctx context.Context, origin string, server scenario
 	closed := s.With(origin, scenarios.Setting{Key: "workload.concurrency", Value: clients})
 	rate, _ := b.Rate.(float64)
 	if rate == 0 {
-		return closed, given.Config.GPUs(), nil
+		return closed, nil
 	}
 	if clients < requests { // with both limits, the one that would be reached first applies
 		resolved, err := closed.Resolve()
 		if err != nil {
-			return closed, 0, err
+			return closed, err
 		}
 		if result, err := resolved.Run(ctx); err != nil || result.RequestsPerS == nil || *result.RequestsPerS < rate {
-			return closed, given.Config.GPUs(), err
+			return closed, err
 		}
 	}
 	var open settings
 	open.set("workload.rate", rate)
 	open.set("workload.burstiness", b.Burstiness)
-	return s.With(origin, open...), given.Config.GPUs(), nil
+	return s.With(origin, open...), nil
 }
 
 // describe returns a distribution for a benchmark's lengths: from the lengths
