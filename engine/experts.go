@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,11 +19,23 @@ const (
 	Alternating OverlapOrder = "alternating" // one transfer at a time, beside whatever the other half does next
 )
 
+// Dispatch is how an expert's tokens are divided among its copies.
+type Dispatch string
+
+// The ways of dispatching.
+const (
+	Evenly    Dispatch = "even"    // to each in turn
+	ToNearest Dispatch = "nearest" // to that on the sender's GPU, or else in its scale-up domain
+	ByHash    Dispatch = "hash"    // to any, with the same chance
+	ByLP      Dispatch = "lp"      // so that the busiest rank has the fewest
+)
+
 // expertRules is how a release runs its MoE layers.
 type expertRules struct {
 	// Backends are the all-to-alls that it tries, in order, when it is given none.
-	Backends []collective.Backend `toml:"all_to_alls"`
-	Fusions  []fusion             `toml:"shared_fusions"`
+	Backends      []collective.Backend `toml:"all_to_alls"`
+	UsualDispatch Dispatch             `toml:"dispatch"`
+	Fusions       []fusion             `toml:"shared_fusions"`
 	// EPLBStopsSharedOverlap says that shared experts run alone when EPLB and an all-to-all are both on.
 	EPLBStopsSharedOverlap bool `toml:"eplb_stops_shared_overlap"`
 	// FirstShare is the share of EPLB's interval that passes before it first acts.
@@ -56,8 +69,9 @@ func (p Profile) ForExperts(plan *layout.Plan) Profile {
 	if r.EPLBStopsSharedOverlap && plan.EPLB && plan.AllToAll != collective.AllGather && plan.Model.SharedExperts > 0 {
 		p.OverlapSharedExperts = false
 	}
-	if plan.FFN > 0 { // no copy is on the sender's GPU
-		p.ExpertCopy = "even"
+	p.Dispatch = cmp.Or(p.Dispatch, r.UsualDispatch)
+	if plan.FFN > 0 && p.Dispatch == ToNearest { // no copy is on the sender's GPU
+		p.Dispatch = Evenly
 	}
 	if r.CapFollowsBudget && plan.AllToAll == collective.DeepEPLL {
 		p.LowLatencyTokens = p.MaxBatchedTokens
@@ -66,10 +80,12 @@ func (p Profile) ForExperts(plan *layout.Plan) Profile {
 }
 
 // FusesShared reports whether a plan's shared expert runs as one more routed expert, which every token chooses.
-// It must be just like the others, and no all-to-all may stand between them.
+// It must be just like the others, and no all-to-all may stand between them unless it is sent to light ranks.
 func (p Profile) FusesShared(plan *layout.Plan) bool {
 	moe, ok := plan.Routed.(block.MoE)
 	switch {
+	case p.Waterfill:
+		return true
 	case !ok || !moe.Fusable() || plan.AllToAll != collective.AllGather || p.FuseSharedExperts == "off":
 		return false
 	case p.FuseSharedExperts == "on":

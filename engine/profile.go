@@ -134,8 +134,11 @@ type Profile struct {
 	KVBytes      units.Bytes `toml:"kv_bytes" help:"KV cache on each GPU, in place of what memory_fraction leaves"`
 
 	FuseSharedExperts string       `toml:"fuse_shared_experts" choices:"auto,on,off" help:"Run a shared expert as one more routed expert; auto is where the engine does"`
-	ExpertCopy        string       `toml:"expert_copy" choices:"even,nearest" help:"Which copy of an expert an all-to-all sends a token to: each in turn, or that on its own GPU or else in its domain"`
 	OverlapOrder      OverlapOrder `toml:"overlap_order" choices:"alternating,staged" help:"Whether two micro-batches take turns with each transfer, or stage low-latency ones beside attention"`
+
+	// These follow from a scenario's [balance] table.
+	Dispatch  Dispatch `toml:"-"`
+	Waterfill bool     `toml:"-"`
 
 	DraftTokens int       `toml:"draft_tokens" help:"Tokens drafted for each request and step"`
 	DraftMethod string    `toml:"draft_method" choices:"mtp,eagle3,dspark,dflash" help:"How tokens are drafted; by default the model's usual way"`

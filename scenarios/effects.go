@@ -48,7 +48,7 @@ func (r *Resolved) softConditions() []condition {
 	c, w := &r.Config, &r.Config.Workload
 	targets := func(s *sim.Side) int { return s.Layout.Replicas * s.Layout.DP * s.Layout.PP }
 	copied := func(s *sim.Side) bool {
-		return s.Layout.AllToAll != collective.AllGather && (s.Balance.RedundantExperts > 0 || s.Balance.Map != "")
+		return (s.Layout.AllToAll != collective.AllGather || s.Balance.Dispatch == engine.ByHash) && (s.Balance.RedundantExperts > 0 || s.Balance.Map != "")
 	}
 	prompts := c.Measure.Phase != sim.DecodeOnly
 	mixed := prompts && c.Measure.Phase != sim.PrefillOnly && c.Prefill == nil
@@ -62,7 +62,7 @@ func (r *Resolved) softConditions() []condition {
 		{"model.draft_config", c.Serve.Engine.DraftTokens > 0 && c.Model.Draft(c.Serve.Engine.DraftMethod).Source == c.Model.Draft("").Source,
 			"draft tokens by its own method"},
 		{"engine.fuse_shared_experts", c.Serve.Engine.FuseSharedExperts != "on" || couldFuse(c), "one shared expert that is just like the routed ones, and no all-to-all"},
-		{"engine.expert_copy", copied(&c.Serve) || c.Prefill != nil && copied(c.Prefill), "spare slots and an all-to-all"},
+		{"balance.dispatch", copied(&c.Serve) || c.Prefill != nil && copied(c.Prefill), "spare slots and an all-to-all"},
 		{"engine.low_latency_tokens", keepsCap(c), "an engine that has a cap of its own; this one's is max_batched_tokens"},
 		{"workload.prompts", c.Model.Experts > 0 || w.Prompts != workload.Random, "a MoE model"},
 		{"engine.order", mixed, needsBoth},
@@ -143,13 +143,13 @@ func (s Scenario) ForLayout(origin, name string) (Scenario, []string, error) {
 	var useless []string
 	serve, prefill := spec.Layout.WithDefaults(), spec.Prefill.WithDefaults()
 	if !serve.WholeExperts() {
-		useless = append(useless, "layout.all2all", "layout.overlap", "layout.single_batch_overlap")
+		useless = append(useless, "balance.elastic", "balance.regroup", "resizes", "layout.all2all", "layout.overlap", "layout.single_batch_overlap")
 	}
 	if !prefill.WholeExperts() {
 		useless = append(useless, "prefill.all2all", "prefill.overlap", "prefill.single_batch_overlap")
 	}
 	if !serve.WholeExperts() && !prefill.WholeExperts() {
-		useless = append(useless, "engine.low_latency_tokens", "engine.overlap_tokens", "engine.overlap_order")
+		useless = append(useless, "balance.waterfill", "engine.low_latency_tokens", "engine.overlap_tokens", "engine.overlap_order")
 	}
 	if max(serve.DP, prefill.DP) == 1 {
 		useless = append(useless, "engine.dp_padding", "engine.dp_prefill_wait")

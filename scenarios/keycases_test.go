@@ -37,6 +37,8 @@ const (
 	evicting   = crowded + " workload.requests=120 workload.concurrency=4 workload.input_tokens=900 workload.prefix_tokens=800 workload.prefixes=16"
 	offloaded  = evicting + " cache.host=1GiB"
 	kvAware    = evicting + " engine.request_router=kv-aware"
+	elastic    = static + " balance.redundant_experts=64 balance.elastic=true"
+	resized    = elastic + " resizes.0.at=20ms resizes.0.dp=3 workload.requests=64"
 	lowLag     = "layout.all2all=deepep-ll"
 )
 
@@ -99,7 +101,7 @@ func keyCases() []keyCase {
 		{"engine.front_ends", "64", ""}, {"engine.dp_padding", "false", ""}, {"engine.dp_prefill_wait", "20", ""}, {"engine.low_latency_tokens", "32", lowLag}, {"engine.overlap_tokens", "1", lowLag + " layout.overlap=true"},
 		{"engine.overlap_shared_experts", "false", latent}, {"engine.moe_kernel", "cutlass", ""},
 		{"engine.double_limits", "true", "workload.input_tokens=20000"}, {"engine.max_kv_tokens", "2048", ""}, {"engine.kv_bytes", "1GiB", ""},
-		{"engine.fuse_shared_experts", "on", latent}, {"engine.expert_copy", "nearest", lowLag + " " + static + " balance.redundant_experts=16"},
+		{"engine.fuse_shared_experts", "on", latent}, {"balance.dispatch", "nearest", lowLag + " " + static + " balance.redundant_experts=16"},
 		{"engine.overlap_order", "staged", lowLag + " layout.overlap=true engine.overlap_tokens=1 cluster.scale_up_bandwidth=1GB/s"},
 		{"engine.draft_tokens", "2", latent}, {"engine.draft_method", "dflash", "engine.draft_tokens=2"},
 		{"engine.acceptance", "0.1", latent + " engine.draft_tokens=1"},
@@ -136,6 +138,9 @@ func keyCases() []keyCase {
 		{"autoscale.prefill.max_replicas", "2", split + " " + scaled + " autoscale.prefill.target=800"},
 		{"autoscale.prefill.target", "5000", split + " " + scaled + " autoscale.prefill.target=800"},
 		{"autoscale.schedule.0.at", "20ms", timetabled}, {"autoscale.schedule.0.replicas", "3", timetabled}, {"autoscale.schedule.0.prefill_replicas", "2", split + " " + timetabled},
+
+		{"balance.waterfill", "true", latent + " " + lowLag}, {"balance.elastic", "false", elastic + " faults.0.at=20ms faults.0.down_for=1s"},
+		{"balance.regroup", "1s", resized}, {"resizes.0.at", "40ms", resized}, {"resizes.0.dp", "6", resized},
 
 		{"measure.phase", "decode", ""}, {"measure.steady", "false", "workload.requests=200"}, {"measure.from", "50ms", ""}, {"measure.until", "50ms", ""},
 

@@ -83,7 +83,7 @@ var (
 		cluster.scale_up_bandwidth cluster.domain_size cluster.gpus_per_node cluster.nic_bandwidth cluster.gpus_per_rack cluster.host_bandwidth cluster.host_memory`)
 	// Rules are in force, and only a run tells whether the traffic meets them.
 	rules = strings.Fields(`measure.steady engine.chunked_prefill engine.prefix_caching engine.admission engine.async_scheduling engine.request_router
-		engine.double_limits engine.tuning workload.sessions.reuse_answers engine.scheduling_policy`)
+		engine.double_limits engine.tuning workload.sessions.reuse_answers engine.scheduling_policy balance.elastic`)
 )
 
 func alreadySet(plain string, c keyCase) bool {

@@ -148,6 +148,7 @@ func (r *Resolved) configure() (err error) {
 		Seed: uint64(spec.Seed), Fidelity: spec.Fidelity, Model: spec.Model.Model,
 		Serve: sim.Side{GPU: spec.Cluster, Layout: spec.Layout, Engine: spec.Engine, Balance: spec.Balance},
 		Cache: spec.Cache, Workload: spec.Workload, Skew: spec.Skew, SLO: spec.SLO, Measure: spec.Measure, Faults: spec.Faults,
+		Resizes: spec.Resizes,
 	}
 	r.defaultAutoscale()
 	r.fitSessions()
@@ -191,6 +192,10 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 	}
 	// A map is for one number of ranks, and a side without EP has nothing to balance.
 	side.Balance.Map = ""
+	if side.Balance.Elastic { // only the decode side's group changes
+		side.Balance.Elastic, side.Balance.Regroup = false, 0
+		side.Balance.Blocking = side.Balance.Blocking && side.Balance.EPLB == sim.PeriodicEPLB
+	}
 	unbalanced := sim.Balance{CapacityFactor: side.Balance.CapacityFactor}
 	switch {
 	case given.WithDefaults().EP <= 1:

@@ -43,6 +43,7 @@ type Spec struct {
 	SLO       sim.SLO         `toml:"slo" help:"Limits on latency, for goodput and for plan"`
 	Measure   sim.Measure     `toml:"measure" help:"What a run covers"`
 	Faults    []sim.Fault     `toml:"faults" help:"Slow or failed ranks"`
+	Resizes   []sim.Resize    `toml:"resizes" help:"Changes of an elastic expert group's size"`
 	Autoscale sim.Autoscale   `toml:"autoscale" help:"Replicas that follow the load or a schedule"`
 	Compare   CompareSpec     `toml:"compare" help:"What compare runs when its flags do not say"`
 }

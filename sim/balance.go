@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"errors"
 
+	"moesim/engine"
 	"moesim/input"
+	"moesim/internal/block"
+	"moesim/internal/collective"
 	"moesim/internal/gating"
 	"moesim/internal/layout"
 	"moesim/model"
 	"moesim/sim/internal/cluster"
 	"moesim/skew"
+	"moesim/units"
 )
 
 // EPLB is when experts are placed by their load.
@@ -45,6 +49,11 @@ type Balance struct {
 	Blocking         bool    `toml:"blocking" help:"Stall all ranks while weights move, in place of copying in the background"`
 	CapacityFactor   float64 `toml:"capacity_factor" help:"An expert accepts this many times the mean load and drops the rest; unset, nothing is dropped"`
 
+	Dispatch  engine.Dispatch `toml:"dispatch" choices:"even,nearest,hash,lp" help:"How each step's tokens are divided among an expert's copies; by default nearest in SGLang, and otherwise even"`
+	Waterfill bool            `toml:"waterfill" help:"Send each token's shared-expert work to a light rank"`
+	Elastic   bool            `toml:"elastic" help:"Shrink the expert group around a rank that is down, in place of losing the replica, and allow [[resizes]]"`
+	Regroup   units.Duration  `toml:"regroup" help:"How long all ranks pause when an elastic group changes its members; 5s by default"`
+
 	// The files of Map and Counts, which package scenarios has read.
 	ReadMap    *gating.Map        `toml:"-"`
 	ReadCounts *gating.Recordings `toml:"-"`
@@ -79,7 +88,10 @@ func (b *Balance) validate(m *model.Model) error {
 	roundRobin, periodic := b.Placement == "round-robin", b.EPLB == PeriodicEPLB
 	refuse(!periodic && b.Interval > 0, "interval", periodicOnly)
 	refuse(!periodic && b.Window > 0, "window", periodicOnly)
-	refuse(!periodic && b.Blocking, "blocking", periodicOnly)
+	refuse(!periodic && !b.Elastic && b.Blocking, "blocking", periodicOnly+", or with elastic")
+	refuse(b.Elastic && !b.on(), "elastic", `it needs EPLB to place the experts again; set eplb = "periodic" or "static"`)
+	refuse(!b.Elastic && b.Regroup > 0, "regroup", "it applies only with elastic")
+	refuse(b.Regroup.Std() > horizon, "regroup", "it is over ten simulated years")
 	refuse(b.EPLB != StaticEPLB && b.Counts != "", "counts", `it applies only with eplb = "static"`)
 	refuse(!b.on() && cmp.Or(b.Policy, "auto") != "auto", "policy", "it applies only with eplb on")
 	refuse(b.Interval > 1<<40 || b.Window > 1<<40, "interval", "more than 2^40 steps will never pass; lower it")
@@ -97,6 +109,9 @@ func (b *Balance) check(plan *layout.Plan) error {
 	if key, found := b.NeedsEP(); found && plan.EP == 1 {
 		return input.Problemf("balance."+key, "%s has no expert parallelism, so every rank already has the same load", plan.Layout).Try("add +ep to the layout, or remove the key")
 	}
+	if err := b.checkAllToAll(plan); err != nil {
+		return err
+	}
 	if !b.on() {
 		return nil
 	}
@@ -105,6 +120,22 @@ func (b *Balance) check(plan *layout.Plan) error {
 	}
 	if groups, nodes := b.hierarchy(plan); b.Policy == "hierarchical" && (groups%nodes != 0 || plan.EP%nodes != 0) {
 		return input.Problemf("balance.policy", "the hierarchical policy needs the nodes (%d) to divide the model's expert groups (%d) and ep", nodes, groups).Try(`use "global"`)
+	}
+	return nil
+}
+
+// checkAllToAll refuses what needs DP ranks that send tokens to whole experts.
+func (b *Balance) checkAllToAll(plan *layout.Plan) error {
+	whole := plan.WholeExperts() && plan.FFN == 0
+	moe, _ := plan.Routed.(block.MoE)
+	switch {
+	case b.Elastic && (!whole || plan.PP > 1):
+		return input.Problemf("balance.elastic", "%s has no group of DP ranks with whole experts and one stage", plan.Layout).Try("use a layout like dp16+ep")
+	case b.Waterfill && (!whole || plan.AllToAll == collective.AllGather):
+		return input.Problemf("balance.waterfill", "%s has no all-to-all between DP ranks to carry the work", plan.Layout).
+			Try(`use a dp+ep layout with all2all = "deepep"`)
+	case b.Waterfill && (moe.Shared.Width == 0 || !moe.Fusable()):
+		return input.Problemf("balance.waterfill", "it needs one shared expert that is just like the routed ones, and %s has none", plan.Model.Name).Try("remove the key")
 	}
 	return nil
 }

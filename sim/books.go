@@ -13,9 +13,10 @@ import (
 // The books are the accounts of ranks, experts and sides over the measuring
 // window. They are read when it closes, as the run may go on after that.
 type books struct {
-	opened time.Duration
-	paid   map[*cluster.Replica]time.Duration // each replica's lifetime by then
-	closed bool
+	opened   time.Duration
+	paid     map[*cluster.Replica]time.Duration // each replica's lifetime by then
+	released map[*cluster.Replica]time.Duration // and the part of it that a resize had given back
+	closed   bool
 
 	ranks []Rank
 	sides []sideBook
@@ -53,10 +54,12 @@ func (s *simulation) scheduleWindow() {
 func (s *simulation) openAccounts() {
 	s.cluster.CatchUp()
 	s.books.opened, s.books.paid = s.now(), map[*cluster.Replica]time.Duration{}
+	s.books.released = map[*cluster.Replica]time.Duration{}
 	for _, role := range s.cluster.Roles {
 		for _, r := range role.Replicas {
 			r.Forward.Restart()
 			r.Usage, s.books.paid[r] = cluster.Usage{}, r.Lifetime()
+			s.books.released[r] = r.Released()
 		}
 		if role.Experts != nil {
 			role.Experts.Loads.Clear()
@@ -74,14 +77,16 @@ func (s *simulation) closeAccounts() {
 	b.closed = true
 	for i, role := range s.cluster.Roles {
 		book := sideBook{side: s.sides[i], run: role, replicas: float64(role.Plan.Replicas), worstReplica: map[Resource]float64{}}
+		var released units.Micros
 		for _, r := range role.Replicas {
 			r.Forward.Settle()
 			lived := units.ToMicros(r.Lifetime() - b.paid[r])
 			book.add(r, lived)
+			released += units.ToMicros(r.Released() - b.released[r])
 			b.ranks = append(b.ranks, ranksOf(r, lived)...)
 		}
-		if span := s.now() - b.opened; span > 0 && s.scales() {
-			book.replicas = float64(book.replicaTime / units.ToMicros(span))
+		if span := s.now() - b.opened; span > 0 && (s.scales() || released > 0) {
+			book.replicas = float64((book.replicaTime - released) / units.ToMicros(span))
 		}
 		b.sides = append(b.sides, book)
 	}
@@ -116,12 +121,13 @@ func (b *sideBook) gpus() float64 { return b.replicas * float64(b.Plan.ReplicaGP
 
 func ranksOf(r *cluster.Replica, lived units.Micros) []Rank {
 	var layerSteps float64
-	for _, gpu := range r.Forward.GPUs {
+	accounts := r.Forward.Accounts()
+	for _, gpu := range accounts {
 		layerSteps += gpu.Last
 	}
-	ranks, role := make([]Rank, len(r.Forward.GPUs)), r.Role()
-	for i, gpu := range r.Forward.GPUs {
-		shares := gpu.Time.Shares(r.Forward.Busy[role.Plan.Seat(i).Stage], lived)
+	ranks, role := make([]Rank, len(accounts)), r.Role()
+	for i, gpu := range accounts {
+		shares := gpu.Time.Shares(gpu.Busy, lived)
 		ranks[i] = Rank{
 			Rank: r.FirstGPU + i, Replica: r.Index, Role: Role(role.Name), FFN: isFFN(role.Plan.Layout, i), Assignments: gpu.Assignments,
 			IdleFraction: shares.Wait + shares.NoWork, StragglerShare: gpu.Last / max(layerSteps, 1), Time: shares,

@@ -76,6 +76,10 @@ func (d *deployment) probeConfig() (c Config, copies int) {
 	c = *d.Config
 	c.OnRequest, c.OnProgress, c.TimelineSteps, c.script = nil, nil, nil, nil
 	c.Autoscale = nil
+	if n := len(c.Resizes); n > 0 { // at the size at which it ends
+		c.Serve, c.Resizes = c.Serve.withDP(c.Resizes[n-1].DP, c.Model.Experts), nil
+		c.Faults = nil
+	}
 	c.SLO, c.Measure = SLO{}, Measure{Phase: c.Measure.Phase, Steady: true}
 	w := &c.Workload
 	w.Requests, w.Duration, w.Rate, w.Burstiness, w.Schedule, w.Speedup = 0, 0, 0, 0, nil, 0

@@ -70,7 +70,7 @@ func (c Config) Without(cause Resource) (ideal Config, arises bool) {
 		}
 		c.Measure.Phase = DecodeOnly
 	case Rebalancing:
-		c.freeRebalancing, arises = true, c.anySide(func(s *Side) bool { return s.Balance.EPLB == PeriodicEPLB })
+		c.freeRebalancing, arises = true, c.anySide(func(s *Side) bool { return s.Balance.EPLB == PeriodicEPLB }) || c.Resizes != nil
 	case Outage: // a slowdown by 1 keeps the fault's times, and so the run's window
 		for i, f := range faults {
 			if f.DownFor > 0 {
@@ -88,6 +88,10 @@ func (c Config) Without(cause Resource) (ideal Config, arises bool) {
 // memory, and copies must not unbalance the ranks.
 func (c *Config) balanced(s *Side) Balance {
 	b := Balance{CapacityFactor: s.Balance.CapacityFactor, RedundantExperts: s.Balance.RedundantExperts}
+	b.Dispatch, b.Waterfill = s.Balance.Dispatch, s.Balance.Waterfill
+	if s.Balance.Elastic {
+		b.Elastic, b.Regroup, b.Blocking, b.EPLB, b.Policy = true, s.Balance.Regroup, s.Balance.Blocking, StaticEPLB, "global"
+	}
 	if f, err := s.Fit(&c.Model); err == nil && f.Plan.Slots > c.Model.Experts && f.Plan.CheckEvenSlots("") == nil {
 		b.EPLB, b.Policy, b.RedundantExperts = StaticEPLB, "global", f.Plan.Slots-c.Model.Experts
 	}

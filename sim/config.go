@@ -49,6 +49,7 @@ type Config struct {
 	SLO      SLO
 	Measure  Measure
 	Faults   []Fault
+	Resizes  []Resize
 	// Autoscale is nil for a fixed fleet.
 	Autoscale *Autoscale
 
@@ -115,7 +116,7 @@ func (m *Measure) timed() bool { return m.From+m.Until > 0 }
 // together. Whether the layout is legal and fits is found when it is used.
 func (c *Config) Validate() error {
 	problems := []error{c.Model.Validate(), c.Workload.Validate(), c.Skew.Validate(), c.Policies.validate(c), c.Autoscale.validate(c), c.checkDWDP()}
-	problems = append(problems, c.Cache.Validate(&c.Serve.Engine))
+	problems = append(problems, c.Cache.Validate(&c.Serve.Engine), c.validateResizes())
 	for _, s := range c.Sides() {
 		problems = append(problems, c.onSide(s, s.validate(&c.Model)))
 	}
@@ -134,7 +135,7 @@ func (c *Config) Validate() error {
 	refuse(c.Measure.Phase == PrefillOnly && c.Serve.Engine.DraftTokens > 0, "engine.draft_tokens", "a prefill-only run drafts nothing", "remove the key")
 	refuse(len(c.Faults) > MaxFaults, "faults", fmt.Sprintf("%d faults are over the limit of %d", len(c.Faults), MaxFaults), "list fewer")
 	for i, f := range c.Faults {
-		problems = append(problems, f.validate(i, c.GPUs()))
+		problems = append(problems, f.validate(i, c.grown().GPUs()))
 	}
 	return errors.Join(problems...)
 }

@@ -43,6 +43,9 @@ func deploy(c *Config) (*deployment, error) {
 	if err := checkExperts(&c.Model); err != nil {
 		return nil, err
 	}
+	if err := c.growToLargest(); err != nil {
+		return nil, err
+	}
 	d := &deployment{Config: c}
 	var err error
 	d.lengths, err = c.Workload.Lengths()
@@ -74,11 +77,15 @@ func (d *deployment) newSide(config *Side, role Role) (*side, error) {
 	}
 	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
 	if d.popularity != nil {
-		l := &d.lengths
-		promptShare := map[Role]float64{Aggregated: l.MeanInput / (l.MeanInput + l.MeanOutput), Prefill: 1}[role]
-		err = d.Pools.place(d, s, promptShare)
+		err = d.Pools.place(d, s, d.promptShare(role))
 	}
 	return s, err
+}
+
+// promptShare returns the share of a role's tokens that are prompts'.
+func (d *deployment) promptShare(role Role) float64 {
+	l := &d.lengths
+	return map[Role]float64{Aggregated: l.MeanInput / (l.MeanInput + l.MeanOutput), Prefill: 1}[role]
 }
 
 // serving returns the side on which requests end, which results describe first.
@@ -104,8 +111,9 @@ func (d *deployment) roles() (roles []cluster.RoleSpec) {
 			Name: string(s.role), Prefills: s.role != Decode, Finishes: s == d.serving(),
 			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Caching: d.caching(s), Timer: s.timer,
 			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches, StepByStep: d.Fidelity == Exact || d.stepByStep,
-			Router: made(d.Policies.Router, d.router(s)),
-			Order:  made(d.Policies.QueueOrder, queueOrder(&s.Profile)),
+			Router:     made(d.Policies.Router, d.router(s)),
+			Order:      made(d.Policies.QueueOrder, queueOrder(&s.Profile)),
+			Elasticity: d.elasticity(s),
 		}
 		if b := &s.Balance; b.EPLB == PeriodicEPLB {
 			spec.Rebalancing = &cluster.Rebalancing{

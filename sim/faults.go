@@ -20,7 +20,7 @@ type Fault struct {
 	Slowdown     float64        `toml:"slowdown" help:"How many times longer the GPU takes to compute"`
 	LinkSlowdown float64        `toml:"link_slowdown" help:"How many times longer every transfer over its links takes"`
 	For          units.Duration `toml:"for" help:"How long a slowdown lasts; 0 is to the end"`
-	DownFor      units.Duration `toml:"down_for" help:"How long its replica is down; unfinished requests there fail"`
+	DownFor      units.Duration `toml:"down_for" help:"How long its replica is down, or with balance.elastic only its DP rank; unfinished requests there fail"`
 	Retry        bool           `toml:"retry" help:"Send failed requests again at once, from the start"`
 }
 
@@ -94,7 +94,10 @@ func health(r *cluster.Replica, faults []Fault, active []bool) cluster.Health {
 		if !active[i] || gpu < 0 || gpu >= gpus {
 			continue
 		}
-		h.Down, h.LinkSlowdown = h.Down || f.Is(Outage), max(h.LinkSlowdown, f.LinkSlowdown)
+		h.LinkSlowdown = max(h.LinkSlowdown, f.LinkSlowdown)
+		if f.Is(Outage) {
+			h.Down = append(h.Down, r.Role().Plan.Seat(gpu).DP)
+		}
 		if !f.Is(SlowRank) {
 			continue
 		}

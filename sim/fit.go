@@ -47,7 +47,12 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 	if err := s.Balance.check(f.Plan); err != nil {
 		return nil, err
 	}
-	f.Profile = withDoubledLimits(s.Engine, f.Plan).For(f.Plan).ForExperts(f.Plan)
+	e := s.Engine
+	e.Dispatch, e.Waterfill = s.Balance.Dispatch, s.Balance.Waterfill
+	if s.Balance.Elastic && e.Refusals([]string{"elastic", "front_ends=2"}) != nil {
+		e.FrontEnds = cmp.Or(e.FrontEnds, 1)
+	}
+	f.Profile = withDoubledLimits(e, f.Plan).For(f.Plan).ForExperts(f.Plan)
 	f.Budget = memory.NewBudget(f.Plan, &f.Profile)
 	if err := f.limitKV(); err != nil {
 		return nil, err

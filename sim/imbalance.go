@@ -51,7 +51,7 @@ func (s *simulation) skewResult(stepShare float64) *SkewResult {
 		StepRankMaxOverMean: ratio(served.Imbalance, served.Steps),
 		DroppedFraction:     ratio(dropped, float64(tokens)*float64(s.Model.TopK*len(loads))),
 		OverloadedAbove:     s.overloadedAbove(), OverloadedExperts: []OverloadedExpert{}, Layers: []LayerSkew{},
-		Placement: s.first().Forward.Placement(),
+		Placement: s.first().Placement(),
 	}
 	if tokens > 0 {
 		r.ExpertLoads, r.ExpertMaxOverMean = loads, meanMaxOverMean(loads)

@@ -90,7 +90,7 @@ func (d *deployment) layer(placement *skew.Placement, layer int, shares []float6
 		Layer: m.MoELayers()[layer], Tokens: timed.Tokens, Loads: counts,
 		MeanLoad: float64(assignments) / float64(m.Experts), MaxOverMean: gating.MaxOverMean(counts),
 		StragglerRank: first + timed.Straggler, OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
-		LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM,
+		BalancingUS: float64(timed.Balancing), LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM,
 	}
 	if timed.Ranks[timed.Straggler].ComputeBound {
 		r.Regime = Compute

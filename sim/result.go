@@ -57,15 +57,15 @@ type Result struct {
 	ITL  Distribution `json:"itl_ms"`
 	E2E  Distribution `json:"e2e_ms"`
 
-	SLO     *Attainment   `json:"slo,omitempty"`
+	SLO      *Attainment    `json:"slo,omitempty"`
 	Sessions *SessionResult `json:"sessions,omitempty"`
-	Classes []ClassResult `json:"classes,omitempty"`
-	Scaling []Scaling     `json:"autoscale,omitempty"` // for each of the Sides
-	Limit   Limit         `json:"limit"`
-	Trust   Trust         `json:"trust"`
-	Sides   []SideResult  `json:"sides"`
-	Skew    *SkewResult   `json:"skew"` // nil for a dense model
-	Ranks   []Rank        `json:"ranks"`
+	Classes  []ClassResult  `json:"classes,omitempty"`
+	Scaling  []Scaling      `json:"autoscale,omitempty"` // for each of the Sides
+	Limit    Limit          `json:"limit"`
+	Trust    Trust          `json:"trust"`
+	Sides    []SideResult   `json:"sides"`
+	Skew     *SkewResult    `json:"skew"` // nil for a dense model
+	Ranks    []Rank         `json:"ranks"`
 
 	Series []Point `json:"series"`
 
@@ -230,6 +230,7 @@ type SkewResult struct {
 	OverloadedExperts []OverloadedExpert `json:"overloaded_experts"` // costliest first, then hottest
 	Layers            []LayerSkew        `json:"layers"`
 	Rebalances        []Rebalance        `json:"rebalances,omitempty"` // of the first replica
+	Regroupings       []Regrouping       `json:"regroupings,omitempty"`
 
 	// ExpertLoads has each MoE layer's assignments, by logical expert.
 	ExpertLoads [][]int64 `json:"-"`
@@ -284,6 +285,8 @@ type LayerResult struct {
 	OverloadedExperts []int   `json:"overloaded_experts"`
 	LayerUS           float64 `json:"layer_us"`
 	BalancedLayerUS   float64 `json:"balanced_layer_us"`
+	// BalancingUS is the start of each rank's dispatch, in which they work out where tokens go.
+	BalancingUS float64 `json:"balancing_us,omitempty"`
 	// Regime is what limits the straggler's GEMMs: HBM or Compute.
 	Regime Resource    `json:"regime"`
 	Ranks  []LayerRank `json:"ranks"`

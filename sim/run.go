@@ -93,6 +93,7 @@ func newSimulation(d *deployment, capacity float64) (*simulation, error) {
 	}
 	s.caches.ideal = kv.NewIdeal()
 	scheduleFaults(s.cluster, d.Faults)
+	s.scheduleResizes()
 	s.scheduleWindow()
 	if d.scales() {
 		s.cluster.Scale(d.scaler())

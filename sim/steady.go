@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -110,6 +111,9 @@ func (c *Config) lastChange() time.Duration {
 	last := c.Skew.ShiftAt
 	for _, f := range c.Faults {
 		last = max(last, f.At+f.For+f.DownFor)
+	}
+	for _, resize := range c.Resizes {
+		last = max(last, resize.At+2*cmp.Or(c.Serve.Balance.Regroup, defaultRegroup)) // and as long again for the weights
 	}
 	for _, step := range c.Workload.Schedule {
 		last = max(last, step.At)

@@ -40,6 +40,9 @@ func (s *simulation) result() *Result {
 			r.Skew.Rebalances = append(r.Skew.Rebalances, Rebalance{move.Start.Seconds(), move.Done.Seconds(), move.Bytes.GiB()})
 		}
 	}
+	if r.Skew != nil {
+		r.Skew.Regroupings = s.regroupings()
+	}
 	s.addCost(r)
 	r.Scaling = s.scaling()
 	r.Limit = s.limit(r, limits)
@@ -120,7 +123,7 @@ func (s *simulation) addCost(r *Result) {
 }
 
 func (s *simulation) warnings(r *Result) []string {
-	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes(), s.cacheWarnings(), s.scalingWarnings(r))
+	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes(), s.cacheWarnings(), s.scalingWarnings(r), s.elasticWarnings())
 	warn := func(when bool, format string, args ...any) {
 		if when {
 			warnings = append(warnings, fmt.Sprintf(format, args...))

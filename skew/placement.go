@@ -20,9 +20,10 @@ type Placement struct {
 
 // A copyIndex lists a layer's slots by expert.
 type copyIndex struct {
-	slots  []int32
-	start  []int32 // expert e is in slots[start[e]:start[e+1]]
-	copied []int32 // the experts that are in several slots
+	slots   []int32
+	start   []int32 // expert e is in slots[start[e]:start[e+1]]
+	copied  []int32 // the experts that are in several slots
+	missing []int32 // and those that are in none
 }
 
 func newCopyIndex(row []int32, experts int) copyIndex {
@@ -33,6 +34,8 @@ func newCopyIndex(row []int32, experts int) copyIndex {
 	for e := range experts {
 		if c.start[e] > 1 {
 			c.copied = append(c.copied, int32(e))
+		} else if c.start[e] == 0 {
+			c.missing = append(c.missing, int32(e))
 		}
 	}
 	for e := range experts {
@@ -55,7 +58,7 @@ func firstSlots(slots, ranks int) []int {
 }
 
 // NewPlacement returns the placement in which rows[layer][slot] is a slot's expert, with the slots divided
-// evenly among the ranks. Rows must be of one length, and each must hold every expert from 0 to experts-1.
+// evenly among the ranks. Rows must be of one length, and hold experts from 0 to experts-1.
 func NewPlacement(rows [][]int32, experts, ranks int) *Placement {
 	return newPlacement(rows, experts, len(rows[0]), ranks)
 }
@@ -99,6 +102,9 @@ func (p *Placement) Copies(layer, expert int) []int32 {
 	c := &p.copies[layer]
 	return c.slots[c.start[expert]:c.start[expert+1]]
 }
+
+// Missing returns the experts that no slot holds, as when a rank has been lost.
+func (p *Placement) Missing(layer int) []int32 { return p.copies[layer].missing }
 
 // RankRows fills slotRows, and then rankRows, with their parts of one layer's
 // counts, and returns rankRows.

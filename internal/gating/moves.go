@@ -8,12 +8,12 @@ import (
 
 // Moves visits each expert of a layer whose weights must travel to a rank for
 // one placement to become another. A rank needs them once however many copies it
-// will hold, and not at all if it holds one already.
-func Moves(from, to *skew.Placement, layer int, visit func(expert, toRank int)) {
+// will hold, and not at all if it holds one already. formerly has each rank's place in from, or -1 if it is new.
+func Moves(from, to *skew.Placement, layer int, formerly []int, visit func(expert, toRank int)) {
 	for r := range to.Ranks {
 		var held []int32
-		if r < from.Ranks {
-			held = onRank(from, layer, r)
+		if formerly[r] >= 0 {
+			held = onRank(from, layer, formerly[r])
 		}
 		wanted := onRank(to, layer, r)
 		for i, e := range wanted {

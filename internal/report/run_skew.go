@@ -26,12 +26,36 @@ func (r *Run) SkewLines() []string {
 		}
 		lines = append(lines, fmt.Sprintf("EPLB rebalances: %s, on average moving %s GiB in %s s", Count(n), Number(moved/float64(n)), Number(seconds/float64(n))))
 	}
+	lines = append(lines, regroupings(s)...)
 	if r.Capacity != nil {
 		lines = append(lines, fmt.Sprintf("The capacity factor drops %s of assignments, for %s", Percent(*s.DroppedFraction), changes(r.Capacity)))
 	}
 	if r.SkewCost != nil {
 		lines = append(lines, "Against balanced routing, skew gives "+changes(r.SkewCost))
 		lines = append(lines, costliest(s)...)
+	}
+	return lines
+}
+
+// regroupings tell of the first few changes of an elastic expert group.
+func regroupings(s *sim.SkewResult) (lines []string) {
+	const most = 4
+	missing := false
+	for _, g := range s.Regroupings[:min(len(s.Regroupings), most)] {
+		line := fmt.Sprintf("At %s s replica %d goes from %d to %d DP ranks", Number(g.StartS), g.Replica, g.FromDP, g.ToDP)
+		if g.DoneS == nil {
+			line += ", which it does not finish"
+		} else {
+			line += fmt.Sprintf(" in %s s, moving %s GiB between GPUs", Number(*g.DoneS-g.StartS), Number(g.MovedGiB))
+		}
+		if g.MissingExperts > 0 {
+			line += fmt.Sprintf("; %s experts are missing until %s GiB has come from host memory", Count(g.MissingExperts), Number(g.LoadedGiB))
+			missing = true
+		}
+		lines = append(lines, line)
+	}
+	if missing && s.DroppedFraction != nil && *s.DroppedFraction > 0 {
+		lines = append(lines, lostShare(*s.DroppedFraction)+" of the run's assignments skip their expert, which harms those answers; balance.blocking waits instead")
 	}
 	return lines
 }

@@ -45,9 +45,12 @@ func (b *DPBalancer) Route(r Request, ranks Ranks) int {
 	choice, least := 0, math.MaxInt
 	for i := range n { // each server starts its search elsewhere, so that they break ties differently
 		at := (n*index/len(replica.servers) + i) % n
-		if server.scores[at] < least {
+		if server.scores[at] < least && ranks.At(replica.ranks[at]).Up {
 			choice, least = at, server.scores[at]
 		}
+	}
+	if least == math.MaxInt { // no rank is up
+		return ranks.Least(Requests)
 	}
 	server.scores[choice] += waitingWeight * len(replica.servers)
 	return replica.ranks[choice]

@@ -37,7 +37,7 @@ func candidates(base *scenarios.Resolved, r *sim.Result) []*Remedy {
 	if f, err := p.Serve.Fit(&p.Model); err == nil {
 		p.profile = f.Profile
 	}
-	for _, propose := range []func(){p.router, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.layouts, p.designs} {
+	for _, propose := range []func(){p.router, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.dispatch, p.elastic, p.layouts, p.designs} {
 		propose()
 	}
 	return p.remedies
@@ -212,7 +212,7 @@ func (p *proposer) layouts() {
 func (p *proposer) layout(name, cost string) {
 	off := map[string]string{
 		"layout.all2all": "allgather", "layout.overlap": "false", "balance.eplb": "off", "balance.redundant_experts": "0",
-		"balance.placement": "linear", "engine.dp_prefill_wait": "0", "layout.single_batch_overlap": "false",
+		"balance.waterfill": "false", "balance.elastic": "false", "balance.placement": "linear", "engine.dp_prefill_wait": "0", "layout.single_batch_overlap": "false",
 	}
 	set := []string{"layout=" + name}
 	_, useless, _ := p.scenario.ForLayout("", name) // trying the remedy finds any problem again

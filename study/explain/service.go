@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"moesim/engine"
+	"moesim/internal/collective"
 	"moesim/sim"
+	"moesim/units"
 )
 
 // queue proposes to let urgent or short requests pass others.
@@ -43,4 +45,30 @@ func (p *proposer) scaling() {
 	}
 	p.add(true, "target", "a lower target for each replica", moreHours, lower...)
 	p.add(higher != nil, "bounds", "room for more replicas", moreHours, higher...)
+}
+
+// dispatch proposes to even out each step's loads, where skew costs something and an all-to-all can steer tokens.
+func (p *proposer) dispatch() {
+	l, b := p.Serve.Layout, p.Serve.Balance
+	p.add(b.Dispatch == engine.ByLP, "dispatch", "dispatch without a linear programme", "", setting("balance.dispatch", engine.ToNearest))
+	p.add(b.Waterfill, "waterfill", "shared experts on each token's own rank", "", "balance.waterfill=false")
+	if l.AllToAll == collective.AllGather || p.share(sim.Skew) < noticeable {
+		return
+	}
+	p.add(b.RedundantExperts > 0 && b.Dispatch != engine.ByLP, "dispatch", "dispatch by linear programme", "", setting("balance.dispatch", engine.ByLP))
+	p.add(!b.Waterfill && p.Model.SharedExperts > 0, "waterfill", "shared-expert work sent to light ranks", "", "balance.waterfill=true")
+}
+
+// elastic proposes to serve on without a rank that is down, with the spare slots that this needs.
+func (p *proposer) elastic() {
+	l, b := p.Serve.Layout, p.Serve.Balance
+	if p.FaultyRanks(sim.Outage) == nil || !l.WholeExperts() {
+		return
+	}
+	spare := max(units.CeilDiv(p.Model.Experts, l.EP-l.TP)*l.EP-p.Model.Experts, b.RedundantExperts)
+	set := []string{"balance.elastic=true", setting("balance.redundant_experts", spare)}
+	if b.EPLB != sim.StaticEPLB && b.EPLB != sim.PeriodicEPLB {
+		set = append(set, setting("balance.eplb", sim.PeriodicEPLB))
+	}
+	p.add(!b.Elastic || spare > b.RedundantExperts, eplbKind, "an elastic expert group", "some experts are missing just after a loss", set...)
 }

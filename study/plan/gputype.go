@@ -21,7 +21,7 @@ const (
 
 // unusedKeys describe one deployment or one kind of run, and so cannot carry over to the candidates.
 var unusedKeys = []string{"engine.tuning",
-	"prefill", "autoscale", "faults", "measure", "fidelity", "engine.kv_tokens", "engine.first_token",
+	"prefill", "autoscale", "resizes", "balance.elastic", "balance.regroup", "balance.waterfill", "faults", "measure", "fidelity", "engine.kv_tokens", "engine.first_token",
 	"engine.low_latency_tokens", "engine.overlap_tokens", "balance.map",
 }
 

@@ -6,18 +6,23 @@ import "moesim/sim/internal/scheduler"
 type Health struct {
 	Slowdown     []float64 // for each of its GPUs; nil if none is slow
 	LinkSlowdown float64
-	Down         bool
-	// Crashes ends every request that it holds, and Retries sends those again.
+	Down         []int // the DP ranks that have a GPU down
+	// Crashes ends the requests of whatever has just gone down, and Retries sends those again.
 	Crashes, Retries bool
 }
 
 // SetHealth changes a replica's health from now on.
 func (r *Replica) SetHealth(h Health) {
 	r.cutStretch(r.cluster.Now)
-	r.down, r.linkSlowdown = h.Down, h.LinkSlowdown
+	r.linkSlowdown = h.LinkSlowdown
 	r.Forward.Slow(h.Slowdown)
+	if r.group == nil {
+		r.down = len(h.Down) > 0
+	} else {
+		r.group.setLost(h.Down, h.Retries)
+	}
 	r.role.router.refresh()
-	if h.Crashes {
+	if h.Crashes && r.down {
 		r.crash(h.Retries)
 	}
 	r.launch()
@@ -44,6 +49,13 @@ func (r *Replica) crash(retry bool) {
 	}
 	for _, req := range stranded {
 		next.to.fail(req, retry)
+	}
+}
+
+// crashRank fails the requests of one DP rank of an elastic replica. The others end the step in flight.
+func (r *Replica) crashRank(dp int, retry bool) {
+	for _, req := range r.microBatches[0].schedulers[dp].Abandon(nil) {
+		r.role.fail(req, retry)
 	}
 }
 

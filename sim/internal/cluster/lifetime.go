@@ -53,9 +53,7 @@ func (r *Replica) setState(to state) {
 		case draining:
 			census.Draining += sign
 		}
-		if r.state == serving || r.state == draining {
-			r.cluster.AllBlocks += sign * r.allBlocks()
-		}
+		r.cluster.AllBlocks += sign * r.servingBlocks()
 	}
 	count(-1)
 	r.lifetime = lifetime{state: to, changed: r.cluster.Now, paid: r.Lifetime()}
@@ -64,8 +62,11 @@ func (r *Replica) setState(to state) {
 	r.role.History = append(r.role.History, census)
 }
 
-// takesRequests reports whether a router may choose the replica.
-func (r *Replica) takesRequests() bool { return r.state == serving && !r.down }
+// inService reports whether a rank has its experts and is to keep them, even if its replica is down for now.
+func (t *target) inService() bool { return t.replica.state == serving && t.replica.serves(t.dpRank) }
+
+// takesRequests reports whether a router may choose a rank.
+func (t *target) takesRequests() bool { return t.inService() && !t.replica.down }
 
 // resize starts or drains replicas, until the given number are serving or starting.
 // It takes back what it did last before it does anything new.

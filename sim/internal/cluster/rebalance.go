@@ -65,7 +65,7 @@ func (b *Rebalancer) beforeStep() {
 	}
 	opening := b.openings[0]
 	b.next, b.openings = b.next+settings.Interval, b.openings[1:]
-	if b.moving == nil {
+	if b.moving == nil && (r.group == nil || r.group.target == nil) {
 		loads := policy.Loads{Now: now, Counts: b.countsSince(opening)}
 		b.startMove(r.cluster.guard.place(b.balancer, loads, r.Forward.Placement()))
 	}
@@ -102,7 +102,7 @@ func (b *Rebalancer) countsSince(opening [][]int64) [][]float64 {
 func (b *Rebalancer) startMove(to *skew.Placement) {
 	r := b.replica
 	now, settings := r.cluster.Now, r.role.Rebalancing
-	transfer, moved := r.role.moveTime(r.Forward.Placement(), to)
+	transfer, moved, _ := r.role.moveTime(r.seated(r.Forward.Placement()), r.seated(to))
 	transfer *= units.Micros(r.linkSlowdown)
 	if settings.Free {
 		transfer = 0
@@ -122,20 +122,42 @@ func (b *Rebalancer) startMove(to *skew.Placement) {
 	b.Moves = append(b.Moves, Move{now, done, moved})
 }
 
-// moveTime returns how long the weights take to move, and their size. Layers
-// move one after another, each as fast as its busiest rank can send or receive.
-func (r *Role) moveTime(from, to *skew.Placement) (total units.Micros, moved units.Bytes) {
+// A seating is a placement, and the replica's number for the first GPU of each of its ranks.
+type seating struct {
+	*skew.Placement
+	gpus []int
+}
+
+// seated returns a placement over the GPUs that now hold the replica's experts.
+func (r *Replica) seated(p *skew.Placement) seating {
+	if r.group != nil {
+		return seating{p, r.group.gpus(r.group.members)}
+	}
+	s := seating{Placement: p}
+	for rank := range p.Ranks {
+		s.gpus = append(s.gpus, r.role.Plan.ExpertGPU(0, rank))
+	}
+	return s
+}
+
+// moveTime returns how long the weights take to move, and the size of those that come from GPUs and, as none
+// holds them, from host memory. Layers move one after another, each as fast as its busiest rank can send or receive.
+func (r *Role) moveTime(from, to seating) (total units.Micros, moved, loaded units.Bytes) {
 	plan, fabric, size := r.Plan, r.Timer.Fabric(), r.Plan.ExpertBytes()
 	latency := fabric.Send(plan.ExpertGroup, 0)
 	copyTime := func(source, target int) units.Micros {
-		low, high := plan.ExpertGPU(0, min(source, target)), plan.ExpertGPU(0, max(source, target))
+		low, high := min(from.gpus[source], to.gpus[target]), max(from.gpus[source], to.gpus[target])
 		return fabric.Bandwidth(plan.GPU.Group(low, 2, high-low)).Transfer(size)
 	}
-	sending, receiving := make([]units.Micros, plan.EP), make([]units.Micros, plan.EP)
+	formerly := make([]int, to.Ranks)
+	for rank, gpu := range to.gpus {
+		formerly[rank] = slices.Index(from.gpus, gpu)
+	}
+	sending, receiving := make([]units.Micros, from.Ranks), make([]units.Micros, to.Ranks)
 	for layer := range from.Slots {
 		clear(sending)
 		clear(receiving)
-		gating.Moves(from, to, layer, func(expert, target int) {
+		gating.Moves(from.Placement, to.Placement, layer, formerly, func(expert, target int) {
 			source, quickest := -1, units.Micros(0)
 			for _, slot := range from.Copies(layer, expert) {
 				holder := int(slot) / plan.ExpertsPerRank()
@@ -143,11 +165,16 @@ func (r *Role) moveTime(from, to *skew.Placement) (total units.Micros, moved uni
 					source, quickest = holder, t
 				}
 			}
+			if source < 0 {
+				receiving[target] += plan.GPU.HostBandwidth.Transfer(size)
+				loaded += size
+				return
+			}
 			sending[source] += quickest
 			receiving[target] += quickest
 			moved += size * units.Bytes(plan.Slices())
 		})
 		total += latency + max(slices.Max(sending), slices.Max(receiving))
 	}
-	return total, moved
+	return total, moved, loaded
 }

@@ -18,9 +18,12 @@ type Replica struct {
 	Usage    Usage
 	// Rebalancer is nil unless experts move during the run.
 	Rebalancer *Rebalancer
+	// Regroupings are the changes of its expert group, if that is elastic.
+	Regroupings []Regrouping
 
 	cluster *Cluster
 	role    *Role
+	group   *group // nil unless it is elastic
 	lifetime
 
 	microBatches []microBatch
@@ -89,6 +92,9 @@ func (role *Role) addReplica() *Replica {
 	if role.Rebalancing != nil {
 		r.Rebalancer = newRebalancer(r)
 	}
+	if role.Elasticity != nil {
+		r.group = newGroup(r)
+	}
 	role.Replicas, c.replicas = append(role.Replicas, r), append(c.replicas, r)
 	return r
 }
@@ -109,7 +115,15 @@ func (r *Replica) newMicroBatch(index int) microBatch {
 // Role returns the job that the replica does.
 func (r *Replica) Role() *Role { return r.role }
 
-func (r *Replica) allBlocks() int { return len(r.Memories) * r.Memories[0].Blocks }
+func (r *Replica) allBlocks() int { return r.Forward.Plan().DP * r.Memories[0].Blocks }
+
+// servingBlocks returns its part of [Cluster.AllBlocks].
+func (r *Replica) servingBlocks() int {
+	if r.state == serving || r.state == draining {
+		return r.allBlocks()
+	}
+	return 0
+}
 
 // Preemptions returns the times that a request has lost its blocks here.
 func (r *Replica) Preemptions() (n int64) {

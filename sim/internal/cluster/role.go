@@ -31,6 +31,7 @@ type RoleSpec struct {
 	Router      policy.Router
 	Order       policy.QueueOrder
 	Rebalancing *Rebalancing // nil unless experts move during the run
+	Elasticity  *Elasticity  // nil unless its expert groups can change
 }
 
 // A Role is the replicas of a [RoleSpec], and the router before them.

@@ -72,7 +72,7 @@ func (r *router) assign(req *scheduler.Request) *target {
 		refuse(chooser, "it sent request %d to rank %d, and the %s role has ranks 0 to %d", req.ID, choice, r.role.Name, len(r.targets)-1)
 	}
 	t := &r.targets[choice]
-	if !t.replica.takesRequests() && (t.replica.state != serving || r.At(r.Least(policy.NoLoad)).Up) {
+	if !t.takesRequests() && (!t.inService() || r.At(r.Least(policy.NoLoad)).Up) {
 		refuse(chooser, "it sent request %d to rank %d, which is not up", req.ID, choice)
 	}
 	req.Target, t.lastChosen, t.replica.lastChosen = int32(choice), r.choices, r.choices
@@ -104,7 +104,7 @@ func (r *router) At(i int) policy.Rank {
 	t := &r.targets[i]
 	memory := t.scheduler.Memory()
 	return policy.Rank{
-		Replica: t.replica.Index, DPRank: t.dpRank, Up: t.replica.takesRequests(), Requests: t.requests, PromptTokens: t.tokens,
+		Replica: t.replica.Index, DPRank: t.dpRank, Up: t.takesRequests(), Requests: t.requests, PromptTokens: t.tokens,
 		LastChosen: t.lastChosen, KVUse: float64(memory.Used()) / float64(max(memory.Blocks, 1)),
 	}
 }

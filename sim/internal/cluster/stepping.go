@@ -12,6 +12,9 @@ import (
 func (r *Replica) launch() {
 	r.cutStretch(r.cluster.Now)
 	r.report()
+	if r.group != nil {
+		r.group.advance()
+	}
 	for i := range r.microBatches {
 		if b := &r.microBatches[i]; !b.busy && !r.down {
 			r.startStep(b, i)
@@ -147,7 +150,7 @@ func (r *Replica) runStep(b *microBatch, composed bool) time.Duration {
 	c := r.cluster
 	r.Steps++
 	work := &c.step
-	work.Start, work.Batches, work.Runs, work.LinkSlowdown, work.Composed = c.Now, b.batches, work.Runs[:0], r.linkSlowdown, composed
+	work.Start, work.Batches, work.Runs, work.LinkSlowdown, work.Composed = c.Now, r.stepBatches(b), work.Runs[:0], r.linkSlowdown, composed
 	work.Repeats = b.left
 	if r.sharedLinks > 0 {
 		length := max(b.ended-b.started, time.Millisecond) // the last step's stands in for this one's

@@ -55,10 +55,10 @@ func (t *tournament) standingOf(target *target, index int32) standing {
 			return standing{load: math.MaxInt64}
 		}
 	}
-	switch r := target.replica; {
-	case r.state != serving:
+	switch {
+	case !target.inService():
 		load += stoppedLoad
-	case r.down:
+	case target.replica.down:
 		load += downLoad
 	}
 	return standing{load, lastChosen, index}

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"moesim/engine"
 	"moesim/internal/gating"
 	"moesim/internal/metrics"
 	"moesim/skew"
@@ -40,7 +41,7 @@ func (x *tokenRouter) route(v *view, m mode, runs []gating.Run, tokens, parts in
 				x.count(v.placement, m, layer, part, parts, p.tokens)
 				metrics.AddCounts(x.stepCounts[layer], x.counts)
 				x.scratch.load(v.placement, layer, p.tokens, x.counts)
-				x.scratch.send(m, v.placement, p.tokens, true)
+				x.scratch.send(m, v.placement, p.tokens, x.timer.dispatch() != engine.ByLP) // count does not know its choices
 				p.add(x.scratch, stage, layer, v.slowdown)
 			}
 		}
@@ -68,6 +69,9 @@ func (x *tokenRouter) count(placement *skew.Placement, m mode, layer, part, part
 				continue
 			}
 			copies := placement.Copies(layer, int(expert))
+			if len(copies) == 0 { // it was on a lost rank
+				continue
+			}
 			rank := x.slotRank[copies[(token*k+choice)%len(copies)]]
 			if seen := &x.lastSeen[rank]; *seen <= token {
 				*seen = token + 1

@@ -17,6 +17,7 @@ import (
 type Forward struct {
 	*Timer
 	ledger
+	membership
 
 	experts *Experts // nil for a dense model
 	view    *view
@@ -241,6 +242,7 @@ func (f *Forward) runExperts(s *shape, w *stageWork, own units.Micros, beside *b
 		exchange: x, calls: calls, layers: w.routed * float64(f.plan.Stages[w.stage].MoE), microBatches: s.microBatches, slowLinks: slowLinks,
 	}
 	on := f.schedule.expose(&f.parts)
+	on.stall += calls * (f.counting*slowLinks + f.solving)
 	exposed, charged := slowLinks*on.links, slowLinks*on.charged
 	f.chargeExperts(w, overhead, padding, common*charged+on.stall, float64(charged))
 
@@ -319,6 +321,7 @@ func (f *Forward) Place(placement *skew.Placement) {
 // compute. nil makes them all healthy.
 func (f *Forward) Slow(gpuSlowdown []float64) {
 	f.Settle()
+	f.slow, gpuSlowdown = gpuSlowdown, f.seated(gpuSlowdown)
 	f.gpuSlowdown, f.dpSlowdown = gpuSlowdown, nil
 	if gpuSlowdown != nil {
 		f.dpSlowdown = make([]units.Micros, f.plan.PP*f.plan.DP)

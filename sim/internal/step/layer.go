@@ -20,28 +20,33 @@ type expertLayer struct {
 	slotRows []int64
 	kept     []int64
 	reach    reach
-	nearest
+	dispatcher
 
 	ranks   []rankWork
 	sent    collective.Traffic // by the average rank
 	dropped int64
+	tokens  float64 // of the batch last sent
 }
 
 // rankWork is one EP rank's part of a layer. Times that do not depend on the
 // routing are left out.
 type rankWork struct {
 	rows                       int64
+	shared                     int64   // rows of a fused shared expert, beside the routed ones
+	received                   float64 // those of them that came from other ranks
 	hit                        int
 	paddedRows                 float64
 	dispatch, experts, combine units.Micros
 }
 
 func newExpertLayer(t *Timer, capacityFactor float64) *expertLayer {
-	return &expertLayer{
+	e := &expertLayer{
 		Timer: t, capacityFactor: capacityFactor,
 		slotRows: make([]int64, t.plan.Slots), kept: make([]int64, t.model.Experts),
-		reach: newReach(t.plan), nearest: newNearest(t), ranks: make([]rankWork, t.plan.EP),
+		reach: newReach(t.plan), ranks: make([]rankWork, t.plan.EP),
 	}
+	e.chooseDispatch()
+	return e
 }
 
 // capacity returns the assignments that one expert accepts from a batch.
@@ -63,6 +68,9 @@ func (e *expertLayer) load(placement *skew.Placement, layer int, tokens int64, c
 		}
 		counts = e.kept
 	}
+	for _, expert := range placement.Missing(layer) {
+		e.dropped += counts[expert]
+	}
 	e.spread(placement, layer, counts)
 	for rank := range e.ranks {
 		var rows, tiles, hit int64
@@ -71,13 +79,18 @@ func (e *expertLayer) load(placement *skew.Placement, layer int, tokens int64, c
 			tiles += int64(uint64(n+kernel.Tile-1) / kernel.Tile)
 			hit += min(n, 1)
 		}
-		computed := rows
-		if e.device.FusedShared { // every EP rank has it, and runs it on every token
-			computed, tiles, hit = rows+tokens, tiles+units.CeilDiv(tokens, kernel.Tile), hit+1
+		e.ranks[rank] = rankWork{rows: rows, hit: int(hit), paddedRows: float64(tiles * kernel.Tile)}
+	}
+	if e.device.FusedShared {
+		e.placeShared(tokens)
+	}
+	for rank := range e.ranks {
+		w := &e.ranks[rank]
+		if w.shared > 0 {
+			w.hit++
+			w.paddedRows += float64(units.CeilDiv(w.shared, kernel.Tile) * kernel.Tile)
 		}
-		w := rankWork{rows: rows, hit: int(hit), paddedRows: float64(tiles * kernel.Tile)}
-		w.experts = e.expertKernel.Time(w.hit, float64(computed), w.paddedRows)
-		e.ranks[rank] = w
+		w.experts = e.expertKernel.Time(w.hit, float64(w.rows+w.shared), w.paddedRows)
 	}
 }
 
@@ -98,7 +111,7 @@ func (e *expertLayer) send(m mode, placement *skew.Placement, tokens int64, coun
 			e.reach.limitToGroups(e.model.ExpertGroups, e.model.GroupsPerToken, tokens)
 		}
 	}
-	e.sent = collective.Traffic{}
+	e.sent, e.tokens = collective.Traffic{}, float64(tokens)
 	senders := float64(e.plan.AttentionRanks())
 	for rank := range e.ranks {
 		in := e.inbound(x, rank)
@@ -139,7 +152,9 @@ func (e *expertLayer) fuseTransfers(x *exchange) {
 type Layer struct {
 	Tokens int
 	Time   units.Micros
-	Ranks  []LayerRank // one for each GPU that holds experts
+	// Balancing is the start of every rank's Dispatch, in which they work out where tokens go.
+	Balancing units.Micros
+	Ranks     []LayerRank // one for each GPU that holds experts
 	// Straggler is the GPU whose experts take longest. It never waits.
 	Straggler int
 }
@@ -176,6 +191,7 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 	l := e.describe(tokens, slow.GPUs)
 	_, after := t.device.AroundExperts(units.CeilDiv(tokens, t.plan.DP))
 	links := units.Micros(max(slow.Links, 1))
+	l.Balancing *= links
 	for i := range l.Ranks {
 		r := &l.Ranks[i]
 		r.Dispatch, r.Combine = r.Dispatch*links, (r.Combine+after)*links
@@ -189,10 +205,11 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 func (e *expertLayer) describe(handed int, slowdown []float64) Layer {
 	out, back := e.gather(handed)
 	l := Layer{Tokens: handed, Ranks: make([]LayerRank, e.plan.ExpertRanks())}
+	l.Balancing = e.counting + e.solving
 	var slowest LayerRank
 	for gpu := range l.Ranks {
 		w := &e.ranks[gpu/e.plan.Slices()]
-		r := LayerRank{w.rows, w.dispatch + out, w.experts, w.combine + back, e.expertKernel.ComputeBound(w.hit, w.paddedRows)}
+		r := LayerRank{w.rows, l.Balancing + w.dispatch + out, w.experts, w.combine + back, e.expertKernel.ComputeBound(w.hit, w.paddedRows)}
 		if slowdown != nil {
 			r.Experts *= units.Micros(slowdown[gpu])
 		}

@@ -157,6 +157,7 @@ func (f *Forward) Restart() {
 	f.Settle()
 	clear(f.Busy)
 	clear(f.GPUs)
+	clear(f.past)
 	clear(f.Routing.Waits)
 	f.Path, f.Routing, f.settledSteps = metrics.Path{}, RoutingTally{Waits: f.Routing.Waits}, 0
 }
@@ -216,7 +217,7 @@ func (f *Forward) placeTotals() {
 				for _, n := range scratch.slotRows[placement.First[rank]:placement.First[rank+1]] {
 					rows += n
 				}
-				f.experts.Loads.Ranks[layer][rank] += rows
+				f.experts.Loads.Ranks[layer][f.seat(rank)] += rows
 				for slice := range slices {
 					f.GPUs[f.plan.ExpertGPU(stage, rank)+slice].Assignments += rows
 				}

@@ -3,18 +3,14 @@ package step
 import (
 	"math"
 
+	"moesim/internal/layout"
 	"moesim/skew"
 )
 
 // goldenRatio spreads the multiples of any number evenly over the unit interval.
 const goldenRatio = 0.6180339887498949
 
-// spread overwrites slotRows with each slot's part of its expert's count.
-func (e *expertLayer) spread(placement *skew.Placement, layer int, counts []int64) {
-	placement.Spread(layer, counts, e.slotRows)
-	if e.keptLocal == nil {
-		return
-	}
+func (e *expertLayer) divideByDistance(placement *skew.Placement, layer int, counts []int64) {
 	clear(e.keptLocal)
 	for expert, count := range counts {
 		if copies := placement.Copies(layer, expert); len(copies) > 1 && count > 0 {
@@ -61,22 +57,16 @@ func (e *expertLayer) sendToNearest(copies []int32, count int64, seed float64) {
 	}
 }
 
-// nearest is the scratch space of [expertLayer.sendToNearest]. It is empty where copies are used in turn.
+// nearest is the scratch space of [expertLayer.sendToNearest]. It is empty under any other dispatch.
 type nearest struct {
 	keptLocal    []float64 // each rank's rows that do not cross the network, and would if copies were used in turn
 	copiesOnRank []float64
 	inDomain     []struct{ copies, holders float64 }
-	slotRank     []int
 }
 
-func newNearest(t *Timer) (n nearest) {
-	plan := t.plan
-	if t.profile.ExpertCopy != "nearest" || !t.allToAll() || plan.Slots == t.model.Experts {
-		return n
-	}
+func newNearest(plan *layout.Plan) (n nearest) {
 	n.keptLocal, n.copiesOnRank = make([]float64, plan.EP), make([]float64, plan.EP)
 	n.inDomain = make([]struct{ copies, holders float64 }, plan.ExpertGroup.Domains)
-	n.slotRank = slotRanks(skew.Linear(1, t.model.Experts, plan.EP, plan.Slots-t.model.Experts))
 	return n
 }
 

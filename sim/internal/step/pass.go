@@ -89,7 +89,11 @@ func (p *pass) add(e *expertLayer, stage, layer int, slowdown []units.Micros) {
 		sum += w.experts + w.dispatch + w.combine
 		healthy = max(healthy, w.experts)
 		dispatch, combine = max(dispatch, w.dispatch), max(combine, w.combine)
-		rows, mostRows = rows+w.rows, max(mostRows, w.rows)
+		load := w.rows
+		if e.profile.Waterfill { // shared rows then even the ranks out
+			load += w.shared
+		}
+		rows, mostRows = rows+load, max(mostRows, load)
 	}
 	for r := straggler; r < n; r++ {
 		if e.ranks[r].experts*slowdown[r] == slowest {
@@ -102,6 +106,6 @@ func (p *pass) add(e *expertLayer, stage, layer int, slowdown []units.Micros) {
 	}
 	p.stages[stage].add(&load, 1)
 	p.waits[layer] = max(0, healthy+load.links-sum/units.Micros(n))
-	p.imbalance += float64(mostRows) * float64(n) / float64(rows)
+	p.imbalance += float64(mostRows) * float64(n) / float64(max(rows, 1))
 	p.dropped += e.dropped
 }

@@ -49,7 +49,7 @@ type stageParts struct {
 type exposure struct {
 	own, experts, links units.Micros
 	charged             units.Micros // the share of links that GPUs spend communicating, and not computing or idle
-	stall               units.Micros // further time, in which they wait for weights
+	stall               units.Micros // further time, in which they wait for weights or for a division of tokens
 }
 
 // inFlight returns the time of an all-to-all's transfers without its fixed costs, which nothing hides.

@@ -16,6 +16,7 @@ const (
 	Attention  Phase = "attention"
 	Collective Phase = "collective" // within a TP group
 	Wait       Phase = "wait"
+	Balance    Phase = "balance" // working out which copies take which tokens
 	Dispatch   Phase = "dispatch"
 	GEMMs      Phase = "gemms" // routed and shared experts, or a dense MLP
 	Combine    Phase = "combine"
@@ -68,7 +69,7 @@ type timeline struct {
 // spend gives the next stretch of a rank's time to a phase.
 func (t *timeline) spend(rank int, phase Phase, length units.Micros) {
 	if length > 1e-6 {
-		t.visit(Span{t.stage*t.plan.Ranks() + rank, t.layer, phase, t.clocks[rank], length})
+		t.visit(Span{t.seat(t.stage*t.plan.Ranks() + rank), t.layer, phase, t.clocks[rank], length})
 		t.clocks[rank] += length
 	}
 }
@@ -95,7 +96,8 @@ func (t *timeline) exchange(l *Layer) {
 	arrived := slices.Max(t.clocks)
 	for rank, r := range l.Ranks {
 		t.spend(rank, Wait, arrived-t.clocks[rank])
-		t.spend(rank, Dispatch, r.Dispatch)
+		t.spend(rank, Balance, l.Balancing)
+		t.spend(rank, Dispatch, r.Dispatch-l.Balancing)
 		t.spend(rank, GEMMs, r.Experts)
 		t.spend(rank, Wait, l.Time-r.Dispatch-r.Experts-r.Combine)
 		t.spend(rank, Combine, r.Combine)

@@ -37,6 +37,8 @@ type Timer struct {
 	fabric    *collective.Fabric
 	exchanges [modes]exchange
 	schedule  schedule
+	// What balancing at dispatch adds to each exchange.
+	counting, solving units.Micros
 
 	device        *block.Device
 	expertsDevice *block.Device // where the routed experts run
@@ -83,6 +85,7 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 		t.exchanges = newExchanges(plan, collective.New(plan.ExchangeGPU(), profile.Name, c.Collectives, links))
 	}
 	t.schedule = newSchedule(t)
+	t.counting, t.solving = t.balancing()
 	if plan.Drafter != nil {
 		t.addDrafter(plan.Drafter)
 	}

@@ -109,7 +109,8 @@ func (r *reach) limitToGroups(groups, groupsPerToken int, tokens int64) {
 
 // inbound returns what one rank receives of the batch last loaded.
 func (e *expertLayer) inbound(x *exchange, rank int) collective.Traffic {
-	r, rows := &e.reach, float64(e.ranks[rank].rows)
+	r, shared := &e.reach, e.ranks[rank].received
+	rows := float64(e.ranks[rank].rows) + shared
 	domains := float64(len(r.domains))
 	if x.perExpert() {
 		in := collective.Traffic{Copies: rows, Remote: rows * x.remote}
@@ -119,7 +120,12 @@ func (e *expertLayer) inbound(x *exchange, rank int) collective.Traffic {
 		return in
 	}
 	// A token crosses the network once for a domain, and the domain's NICs share that.
-	return collective.Traffic{Copies: r.ranks[rank], Remote: r.domains[r.domainOf(rank)] * (domains - 1) / float64(len(r.ranks))}
+	in := collective.Traffic{Copies: r.ranks[rank], Remote: r.domains[r.domainOf(rank)] * (domains - 1) / float64(len(r.ranks))}
+	if shared > 0 { // such a token costs a copy only if none of its routed experts is there
+		in.Copies += shared * (1 - r.ranks[rank]/e.tokens)
+		in.Remote += shared * x.remote * (1 - r.domains[r.domainOf(rank)]/e.tokens)
+	}
+	return in
 }
 
 // WireBytes returns what one rank sends to others to dispatch its part of a
