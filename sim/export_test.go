@@ -24,6 +24,9 @@ func RunWithRoom(ctx context.Context, c Config, room int) (*Result, *Audit, erro
 	if err == nil {
 		err = d.checkRoom()
 	}
+	if err == nil {
+		err = d.findGoals(ctx)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

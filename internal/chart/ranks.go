@@ -54,12 +54,17 @@ func rankTime(r *sim.Result) Figure {
 }
 
 func layerTimeline(l *sim.LayerResult) Figure {
-	marks, keys, ends := stack(rightward, []segment{
-		{"Dispatch", green, column(l.Ranks, func(r sim.LayerRank) float64 { return r.DispatchUS })},
+	segments := []segment{
+		{"Balancing", orange, slices.Repeat([]float64{l.BalancingUS}, len(l.Ranks))},
+		{"Dispatch", green, column(l.Ranks, func(r sim.LayerRank) float64 { return r.DispatchUS - l.BalancingUS })},
 		{"Expert GEMMs", blue, column(l.Ranks, func(r sim.LayerRank) float64 { return r.ExpertsUS })},
 		{"Waiting for the straggler", vermilion, column(l.Ranks, func(r sim.LayerRank) float64 { return r.IdleUS })},
 		{"Combine", tint(green), column(l.Ranks, func(r sim.LayerRank) float64 { return r.CombineUS })},
-	})
+	}
+	if l.BalancingUS == 0 {
+		segments = segments[1:]
+	}
+	marks, keys, ends := stack(rightward, segments)
 	if len(marks) == 0 {
 		return Figure{}
 	}

@@ -100,7 +100,7 @@ func TestFixedPlacements(t *testing.T) {
 func TestMoves(t *testing.T) {
 	var got [][2]int
 	to := skew.NewPlacement([][]int32{{3, 3, 1, 0, 2, 1}}, 4, 2)
-	Moves(skew.Linear(1, 4, 2, 2), to, 0, func(expert, rank int) { got = append(got, [2]int{expert, rank}) })
+	Moves(skew.Linear(1, 4, 2, 2), to, 0, []int{0, 1}, func(expert, rank int) { got = append(got, [2]int{expert, rank}) })
 	if want := [][2]int{{3, 0}, {2, 1}}; !slices.Equal(got, want) {
 		t.Errorf("moves = %v, want %v", got, want)
 	}

@@ -203,3 +203,6 @@ func (s *server) readGraphRequests(names string) {
 		s.set("engine.max_graph_tokens", strconv.Itoa(s.count(names)*(1+drafts)), names)
 	}
 }
+
+// canRegroup reports whether an elastic group would have DP ranks to lose, and a balancer to place their experts.
+func (s *server) canRegroup() bool { return s.wholeExperts() && s.balances() && s.layout.PP <= 1 }

@@ -75,7 +75,11 @@ var sglang = dialect{
 		{names: "enable-eplb", key: "balance.eplb", values: periodic, when: (*server).spreadsExperts},
 		{names: "eplb-rebalance-num-iterations", key: "balance.interval", when: (*server).rebalances},
 		{names: "expert-distribution-recorder-buffer-size", key: "balance.window", when: (*server).rebalances},
-		{names: "ep-dispatch-algorithm", key: "engine.expert_copy", values: map[string]string{"static": "nearest", "dynamic": "even"}, when: (*server).hasAllToAll},
+		{names: "ep-dispatch-algorithm", key: "balance.dispatch", values: map[string]string{"static": "nearest", "dynamic": "hash", "lp": "lp"}, when: (*server).hasAllToAll},
+		{names: "enable-waterfill", key: "balance.waterfill", values: same, when: (*server).hasAllToAll},
+		{names: "elastic-ep-backend", key: "balance.elastic", values: map[string]string{"mooncake": "true", "nixl": "true"}, when: (*server).canRegroup},
+		{names: "priority-scheduling-preemption-threshold", key: "engine.priority_margin"},
+		{names: "disable-priority-preemption", key: "engine.priority_preemption", values: opposite},
 		{names: "ep-num-redundant-experts", key: "balance.redundant_experts", when: (*server).spreadsExperts},
 	},
 	others: []string{
@@ -116,6 +120,7 @@ func readSGLangRest(s *server) {
 		s.take("enable-dp-lm-head")
 	}
 	readSGLangSpeculation(s)
+	readSGLangPriorities(s)
 	s.readGraphRequests(sglangGraphs)
 	if s.hasDP() && s.on("enable-prefill-delayer") {
 		s.set("engine.dp_prefill_wait", strconv.Itoa(cmp.Or(s.count("prefill-delayer-max-delay-passes"), sglangPrefillDelay)), "enable-prefill-delayer")
@@ -210,6 +215,7 @@ func writeSGLang(w *writer) {
 	w.number(graphs, w.graphRequests())
 	w.lineIf(e.FuseSharedExperts == "off", "--disable-shared-experts-fusion")
 	writeSGLangSpeculation(w)
+	writeSGLangPriorities(w)
 	writeSGLangBalance(w)
 	w.lineIf(w.role != sim.Aggregated, "--disaggregation-mode", w.role)
 	writeSGLangNodes(w)
@@ -245,7 +251,10 @@ func writeSGLangBalance(w *writer) {
 		spare = w.fit.Plan.Slots - w.model.Experts
 	}
 	w.number("--ep-num-redundant-experts", spare)
-	w.lineIf(w.engine.ExpertCopy == "even" && w.AllToAll != collective.AllGather, "--ep-dispatch-algorithm", "dynamic")
+	algorithm := map[engine.Dispatch]string{engine.Evenly: "dynamic", engine.ByHash: "dynamic", engine.ByLP: "lp"}[b.Dispatch]
+	w.lineIf(algorithm != "" && w.AllToAll != collective.AllGather, "--ep-dispatch-algorithm", algorithm)
+	w.lineIf(b.Waterfill, "--enable-waterfill")
+	w.lineIf(b.Elastic, "--elastic-ep-backend", "mooncake")
 	start := cmp.Or(b.Map, b.Counts)
 	if b.EPLB == sim.StaticEPLB && start == "" {
 		w.comment("Record counts first: start it with --expert-distribution-recorder-mode stat in place of --init-expert-location,")

@@ -29,6 +29,8 @@ var vllm = dialect{
 		{names: "kv-cache-memory-bytes", key: "engine.kv_bytes"},
 		{names: "performance-mode", key: "engine.double_limits", values: map[string]string{"throughput": "true", "balanced": "false"}},
 		{names: "prefill-schedule-interval", key: "engine.admit_interval", when: (*server).hasDP},
+		{names: "scheduling-policy", key: "engine.scheduling_policy", values: map[string]string{"fcfs": "fcfs", "priority": "priority"}},
+		{names: "long-prefill-token-threshold", key: "engine.long_prefill_tokens"},
 		{names: "block-size", key: "engine.block_tokens"},
 		{names: "enable-prefix-caching", key: "engine.prefix_caching", values: same},
 		{names: "no-enable-prefix-caching", key: "engine.prefix_caching", values: opposite},
@@ -53,6 +55,7 @@ var vllm = dialect{
 		{names: "dbo-decode-token-threshold", key: "engine.overlap_tokens", when: func(s *server) bool { return s.value("layout.overlap") == "true" }},
 		{names: "enable-eplb", key: "balance.eplb", values: periodic, when: (*server).spreadsExperts},
 		{names: "eplb-config.num-redundant-experts num-redundant-experts", key: "balance.redundant_experts", when: (*server).balances},
+		{names: "enable-elastic-ep", key: "balance.elastic", values: same, when: (*server).canRegroup},
 		{names: "eplb-config.step-interval eplb-step-interval", key: "balance.interval", when: (*server).rebalances},
 		{names: "eplb-config.window-size eplb-window-size", key: "balance.window", when: (*server).rebalances},
 		{names: "eplb-config.use-async", key: "balance.blocking", values: opposite, when: (*server).rebalances},
@@ -118,6 +121,8 @@ func writeVLLM(w *writer) {
 	w.number("--gpu-memory-utilization", w.memoryFraction())
 	w.lineIf(e.KVBytes > 0, "--kv-cache-memory-bytes", int(e.KVBytes))
 	w.lineIf(w.DP > 1 && e.AdmitInterval > 0 && !e.Before("0.19"), "--prefill-schedule-interval", e.AdmitInterval)
+	w.lineIf(e.SchedulingPolicy == engine.ByPriority, "--scheduling-policy", e.SchedulingPolicy)
+	w.number("--long-prefill-token-threshold", e.LongPrefillTokens)
 	w.number("--cpu-offload-gb", w.Offload.GiB())
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--block-size", e.BlockTokens)
 	w.lineIf(!e.PrefixCaching, "--no-enable-prefix-caching")
@@ -183,6 +188,7 @@ func writeVLLMBalance(w *writer) {
 		Window    int   `json:"window_size,omitempty"`
 		Async     *bool `json:"use_async,omitempty"`
 	}{b.RedundantExperts, b.Interval, b.Window, async})
+	w.lineIf(b.Elastic, "--enable-elastic-ep")
 	w.line("--enable-eplb")
 	w.line("--eplb-config", string(config))
 }

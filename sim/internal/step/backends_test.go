@@ -96,7 +96,7 @@ func TestRanksUseTheNearestCopy(t *testing.T) {
 	counts := make([]int64, 128)
 	counts[0] = rows
 	for choice, want := range map[string][3]int64{"nearest": {rows / 4, rows / 4, rows / 2}, "even": {rows / 3, rows / 3, rows / 3}} {
-		timer, _ := sglangTimer("qwen3-30b-a3b", "h100", "dp16+ep", collective.DeepEPLL, 16, func(p *engine.Profile) { p.ExpertCopy = choice })
+		timer, _ := sglangTimer("qwen3-30b-a3b", "h100", "dp16+ep", collective.DeepEPLL, 16, func(p *engine.Profile) { p.Dispatch = engine.Dispatch(choice) })
 		l := timer.Layer(skew.NewPlacement([][]int32{slots}, 128, ranks), 0, counts, 0, step.Slowdown{})
 		for i, rank := range []int{0, 1, 8} {
 			if got := l.Ranks[rank].Assignments; got < want[i] || got > want[i]+1 {
