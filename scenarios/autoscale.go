@@ -11,10 +11,10 @@ func (r *Resolved) defaultAutoscale() {
 		return
 	}
 	a := r.Spec.Autoscale
-	if !r.Scenario.Has("autoscale.startup") {
+	if a.Startup == 0 && !r.Scenario.Has("autoscale.startup") {
 		a.Startup = sim.DefaultStartup
 	}
-	if !r.Scenario.Has("autoscale.cooldown") && a.Schedule == nil {
+	if a.Cooldown == 0 && !r.Scenario.Has("autoscale.cooldown") && a.Schedule == nil {
 		a.Cooldown = sim.DefaultCooldown
 	}
 	r.Config.Autoscale = &a

@@ -16,7 +16,8 @@ func (r *Resolved) TOML() string {
 	return Schema().TOML(reflect.ValueOf(r.Spec), func(name string, v reflect.Value) bool {
 		table, _, _ := strings.Cut(name, ".")
 		degree := (table == "layout" || table == "prefill") && v.Kind() == reflect.Int && v.Int() > 1
-		return r.Scenario.Has(name) || degree || !v.IsZero() && (table == "workload" || slices.Contains(always, name))
+		inline := slices.ContainsFunc(r.Scenario.settings, func(one setting) bool { return one.key == table })
+		return r.Scenario.Has(name) || degree || !v.IsZero() && (table == "workload" || inline || slices.Contains(always, name))
 	})
 }
 

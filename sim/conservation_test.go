@@ -89,7 +89,9 @@ func (b *books) answersPlaceAndLayer(t *testing.T) {
 		t.Fatal(err)
 	}
 	marshal(t, p)
-	equal(t, "the KV capacity that place reports", *p.KVTokensPerDPRank, int64(b.Sides[0].KVTokensPerDPRank))
+	if b.config.Resizes == nil { // a group that grows keeps the buffers of its largest size
+		equal(t, "the KV capacity that place reports", *p.KVTokensPerDPRank, int64(b.Sides[0].KVTokensPerDPRank))
+	}
 	if b.Skew != nil {
 		l, err := sim.Layer(b.config, 1+len(b.records)%7)
 		equal(t, "the error from a layer", err, nil)
@@ -188,7 +190,12 @@ func (b *books) assignments(t *testing.T) {
 				placed += rank.Assignments
 			}
 		}
-		equal(t, "the ranks' assignments", placed, b.audit.Tokens[i]*int64(m.TopK*len(m.MoELayers())*side.Layout.Slices()))
+		routed := b.audit.Tokens[i] * int64(m.TopK*len(m.MoELayers())*side.Layout.Slices())
+		if b.missesExperts() {
+			between(t, "the ranks' assignments", float64(placed), 0, float64(routed))
+		} else {
+			equal(t, "the ranks' assignments", placed, routed)
+		}
 		tokens += b.audit.Tokens[i]
 	}
 	if b.Skew == nil || tokens == 0 {
@@ -202,8 +209,21 @@ func (b *books) assignments(t *testing.T) {
 		}
 		equal(t, "a layer's assignments", sum, tokens*int64(m.TopK))
 	}
-	between(t, "the share dropped", *b.Skew.DroppedFraction, 0, math.Ceil(min(b.config.Serve.Balance.CapacityFactor, 1)))
+	most := 0.0
+	if b.config.Serve.Balance.CapacityFactor > 0 || b.missesExperts() {
+		most = 1
+	}
+	between(t, "the share dropped", *b.Skew.DroppedFraction, 0, most)
 }
+
+// missesExperts reports whether an elastic group may have served without some.
+func (b *books) missesExperts() bool {
+	balance := &b.config.Serve.Balance
+	return balance.Elastic && !balance.Blocking && b.crashes()
+}
+
+// grows reports whether the deployment may gain GPUs.
+func (b *books) grows() bool { return b.config.Autoscale != nil || b.config.Resizes != nil }
 
 func (b *books) blocks(t *testing.T) {
 	for what, n := range b.audit.Leftovers {
@@ -213,7 +233,7 @@ func (b *books) blocks(t *testing.T) {
 	for i, side := range b.sides() {
 		between(t, "peak KV use", b.Sides[i].PeakKVUse, 0, 1)
 		l, limit := side.Layout, side.Engine.MaxRunningRequests
-		if slots += float64(l.Replicas * l.DP * max(limit, l.PP)); limit == 0 {
+		if slots += float64(l.Replicas * l.DP * max(limit, l.PP)); limit == 0 || b.grows() {
 			slots = math.Inf(1)
 		}
 	}
@@ -224,7 +244,9 @@ func (b *books) blocks(t *testing.T) {
 }
 
 func (b *books) time(t *testing.T) {
-	equal(t, "the number of ranks", len(b.Ranks), b.GPUs)
+	if b.config.Autoscale == nil {
+		equal(t, "the number of ranks", len(b.Ranks), b.GPUs)
+	}
 	stragglers := map[int]float64{}
 	for i, rank := range b.Ranks {
 		equal(t, "a rank's number", rank.Rank, i)
@@ -249,17 +271,19 @@ func (b *books) time(t *testing.T) {
 	for resource, share := range b.Limit.StepShares {
 		between(t, fmt.Sprint("the share of steps limited by ", resource), share, -1e-9, 1+1e-9)
 	}
-	if !b.crashes() && !b.windowed() { // a step that a crash or the window cuts short is charged in full
+	if !b.crashes() && !b.windowed() && b.config.Resizes == nil { // a step or a pause that a crash or the end cuts short is charged in full
 		between(t, "the time busy beyond the run", b.audit.Overrun, 0, 1e-9*float64(b.Steps))
 	}
 }
 
-// outages checks that nothing completes on a replica while it is down.
+// outages checks that nothing completes on a replica, or an elastic group's DP rank, while it is down.
 func (b *books) outages(t *testing.T) {
 	for _, f := range b.config.Faults {
 		for _, r := range b.records {
 			since := r.Arrival + r.E2E - f.At.Std()
-			if r.Fate == sim.Completed && r.Replica == b.Ranks[f.Rank].Replica && since > 0 && since < f.DownFor.Std() {
+			first := slices.IndexFunc(b.Ranks, func(rank sim.Rank) bool { return rank.Replica == r.Replica })
+			spared := b.config.Serve.Balance.Elastic && r.DPRank != (f.Rank-first)/b.config.Serve.Layout.TP
+			if !spared && r.Fate == sim.Completed && r.Replica == b.Ranks[f.Rank].Replica && since > 0 && since < f.DownFor.Std() {
 				t.Errorf("%+v completed during %+v", r, f)
 			}
 		}

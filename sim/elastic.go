@@ -105,6 +105,8 @@ func (c *Config) growToLargest() error {
 			return input.Problemf(key, "at that size, %s", input.Problems(err)[0].Msg)
 		}
 	}
+	e := &c.Serve.Engine // the engine chooses these at its start
+	e.MaxBatchedTokens, e.MaxRunningRequests, e.FrontEnds = f.Profile.MaxBatchedTokens, f.Profile.MaxRunningRequests, f.Profile.FrontEnds
 	*c = *c.grown()
 	return nil
 }

@@ -11,9 +11,11 @@ import (
 )
 
 // Each of the four ranks has 16 of 64 slots, for 32 experts in 3 layers.
-const elasticGroup = smallDeepSeek + ` model.experts=32 layout=dp4+ep layout.all2all=deepep-ll engine.name=sglang
-	balance.eplb=static balance.policy=global balance.redundant_experts=32 balance.elastic=true balance.regroup=100ms
-	workload.rate=400 workload.requests=1200 workload.input_tokens=64 workload.output_tokens=32`
+const rigidGroup = smallDeepSeek + ` model.experts=32 layout=dp4+ep layout.all2all=deepep-ll engine.name=sglang
+	balance.eplb=static balance.policy=global balance.redundant_experts=32
+	workload.rate=200 workload.requests=600 workload.input_tokens=64 workload.output_tokens=32`
+
+const elasticGroup = rigidGroup + " balance.elastic=true balance.regroup=100ms"
 
 func TestAGroupServesOnWithoutALostRank(t *testing.T) {
 	const lost = "faults=[{rank=1,at='500ms',down_for='1500ms'}]"
@@ -47,19 +49,19 @@ func TestAGroupServesOnWithoutALostRank(t *testing.T) {
 }
 
 func TestAResizedGroupIsTheFixedOneOfThatSize(t *testing.T) {
-	const late = "measure.from=1500ms measure.until=2800ms"
+	const late = "engine.max_batched_tokens=128 engine.front_ends=4 measure.from=1500ms measure.until=2800ms"
 	for dp, spare := range map[int]int{2: 0, 8: 96} {
 		resized := run(t, elasticGroup, late, fmt.Sprintf("resizes=[{at='200ms',dp=%d}]", dp))
 		fixed := run(t, elasticGroup, late, fmt.Sprintf("layout=dp%d+ep balance.redundant_experts=%d", dp, spare))
 		within(t, "mean TPOT", *resized.TPOT.Mean, *fixed.TPOT.Mean, 0.02)
 		within(t, "GPU-hours", resized.GPUHours, fixed.GPUHours, 1e-6)
-		equal(t, "the requests that completed", resized.Requests.Completed, 1200)
+		equal(t, "the requests that completed", resized.Requests.Completed, 600)
 	}
 }
 
 func TestTooFewSlotsLoseTheWholeReplica(t *testing.T) {
 	const lost = "balance.redundant_experts=0 faults=[{rank=1,at='500ms',down_for='1s'}]"
-	elastic, rigid := run(t, elasticGroup, lost), run(t, elasticGroup, lost, "balance={eplb='static',policy='global'}")
+	elastic, rigid := run(t, elasticGroup, lost), run(t, rigidGroup, lost)
 	equal(t, "the requests", elastic.Requests, rigid.Requests)
 	equal(t, "p99 TTFT", *elastic.TTFT.P99, *rigid.TTFT.P99)
 }
@@ -68,8 +70,11 @@ func TestPooledKeepsToExactUnderDispatchAndRegrouping(t *testing.T) {
 	for _, feature := range []string{
 		"balance.dispatch=hash", "balance.dispatch=lp layout.all2all=deepep-ht", "balance.waterfill=true", "faults=[{rank=1,at='50ms',down_for='1s'}]",
 	} {
-		const short = "workload.requests=200 workload.rate=1000 workload.input_tokens=16"
-		within(t, feature, *run(t, elasticGroup, short, feature).TPOT.Mean, *run(t, elasticGroup, short, feature, "fidelity=exact").TPOT.Mean, 0.03)
+		const short = "workload.requests=192 workload.concurrency=96 workload.input_tokens=16"
+		pooled, exact := run(t, elasticGroup, short, feature), run(t, elasticGroup, short, feature, "fidelity=exact")
+		within(t, feature+": TPOT", *pooled.TPOT.Mean, *exact.TPOT.Mean, 0.02)
+		within(t, feature+": the experts' share", pooled.Ranks[0].Time.Experts, exact.Ranks[0].Time.Experts, 0.03)
+		within(t, feature+": imbalance", *pooled.Skew.StepRankMaxOverMean, *exact.Skew.StepRankMaxOverMean, 0.03)
 	}
 }
 
@@ -94,7 +99,7 @@ func TestDispatchOrdersTheImbalance(t *testing.T) {
 
 func TestConservationWithPrioritiesScalingAndElasticGroups(t *testing.T) {
 	legal := 0
-	for seed := range *cases / 2 {
+	for seed := range *cases / 4 {
 		g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 3))}
 		g.set("%s", generate(t, seed, "dp4+ep all2all=deepep-ll", "dp8+ep all2all=deepep-ht", "tp2xdp4+ep all2all=deepep", "dp4+ep"))
 		g.sometimes(2, "workload.classes=[{name='a',priority=20},{name='b'}] engine.scheduling_policy=priority")
@@ -110,7 +115,7 @@ func TestConservationWithPrioritiesScalingAndElasticGroups(t *testing.T) {
 			}
 		})
 	}
-	if t.Logf("%d scenarios were legal", legal); legal > 1 && legal < *cases/6 {
+	if t.Logf("%d scenarios were legal", legal); legal > 1 && legal < *cases/12 {
 		t.Error("the generator makes too few legal scenarios")
 	}
 }

@@ -215,7 +215,7 @@ func (s *simulation) decodeOnlyMS(b *sideBook) float64 {
 	work := step.Step{Start: s.now(), Batches: batches, LinkSlowdown: r.LinkSlowdown(), Composed: b.Profile.AsyncScheduling}
 	forward := step.NewForward(b.timer, b.run.Experts, r.Index)
 	if b.run.Experts != nil {
-		forward.Place(r.Forward.Placement())
+		forward.Place(r.Placement())
 	}
 	var total units.Micros
 	for _, t := range forward.Run(&work) {

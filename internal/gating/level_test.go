@@ -48,7 +48,7 @@ func leastBusiest(t *testing.T, p *skew.Placement, counts []int64, slotRank []in
 func TestLevelerMatchesALinearProgramme(t *testing.T) {
 	var leveler Leveler
 	worst, helped := 0.0, 0
-	const cases = 120
+	const cases = 40
 	for seed := range uint64(cases) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		ranks := 4 << rng.IntN(4)

@@ -39,6 +39,7 @@ type group struct {
 
 	target  []int           // the members that it is changing to; nil if it is settled
 	moving  bool            // the weights are on their way
+	cut bool // it has lost a rank, and not yet placed the experts again
 	changes int             // a move ends only if this is still what it was
 	whole   *skew.Placement // see [Replica.Placement]
 
@@ -107,7 +108,7 @@ func (g *group) setLost(lost []int, retry bool) {
 	if len(gone) > 0 {
 		g.adopt(survivors, g.keptBy(survivors))
 		g.pause(r.role.Elasticity.Pause)
-		g.target = nil
+		g.target, g.cut = nil, true
 	}
 	g.retarget(before)
 	r.role.router.refresh()
@@ -122,6 +123,9 @@ func (g *group) retarget(before int) {
 	stays := func(dp int) bool { return slices.Contains(g.members, dp) }
 	if r.role.Elasticity.Timer(len(wanted)) == nil || !slices.ContainsFunc(wanted, stays) { // it cannot shrink so far while ranks are down
 		wanted = g.members
+	}
+	if g.cut { // missing experts cannot wait for ranks to drain
+		wanted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(wanted, g.members))))
 	}
 	settled := before == len(g.members) && slices.Equal(wanted, g.members) && g.target == nil
 	if settled || slices.Equal(wanted, g.target) {
@@ -147,18 +151,21 @@ func (g *group) advance() {
 	settings, now := r.role.Elasticity, r.cluster.Now
 	to, record := g.placeOn(g.target), len(r.Regroupings)-1
 	transfer := g.moveTime(to, &r.Regroupings[record])
+	if settings.Blocking {
+		g.pause(transfer)
+		g.finish(to, &r.Regroupings[record])
+		return
+	}
 	begin := max(now, g.pausedUntil)
 	done := begin + 2*transfer // in the background it has half of the links
-	if settings.Blocking {
-		done = g.pause(transfer)
-	} else {
-		r.shareLinks(begin, done)
-	}
+	r.shareLinks(begin, done)
 	g.moving = true
 	change := g.changes
 	r.cluster.At(done, func() {
 		if g.moving && g.changes == change {
+			r.cutStretch(done)
 			g.finish(to, &r.Regroupings[record])
+			r.launch()
 		}
 	})
 }
@@ -166,15 +173,15 @@ func (g *group) advance() {
 // finish puts a change into effect.
 func (g *group) finish(to *skew.Placement, record *Regrouping) {
 	r, target := g.replica, g.target
-	r.cutStretch(r.cluster.Now)
-	joins := !slices.Equal(target, g.members)
-	g.target, g.moving, record.Done = nil, false, r.cluster.Now
+	changesMembers := !slices.Equal(target, g.members)
+	g.target, g.moving, g.cut = nil, false, false
 	g.adopt(target, to)
-	if joins {
-		record.Done = g.pause(r.role.Elasticity.Pause)
+	if changesMembers {
+		g.pause(r.role.Elasticity.Pause)
 	}
+	record.Done = max(r.cluster.Now, g.pausedUntil)
+	g.retarget(len(target))
 	r.role.router.refresh()
-	r.launch()
 }
 
 // adopt has the steps to come run on some DP ranks.
@@ -198,8 +205,8 @@ func (g *group) adopt(members []int, placement *skew.Placement) {
 	g.account()
 }
 
-// pause stalls every rank after the step in flight, and returns when they go on.
-func (g *group) pause(length time.Duration) time.Duration {
+// pause stalls every rank after the step in flight.
+func (g *group) pause(length time.Duration) {
 	r := g.replica
 	if r.role.Elasticity.Free {
 		length = 0
@@ -207,7 +214,6 @@ func (g *group) pause(length time.Duration) time.Duration {
 	r.Forward.Stall(units.ToMicros(length))
 	g.pausedUntil = max(r.cluster.Now, r.stageFree[0]) + length
 	r.stageFree[0] = g.pausedUntil
-	return g.pausedUntil
 }
 
 // account notes how many DP ranks are not paid for from now on. One that is down still is.

@@ -63,7 +63,7 @@ func (f *Forward) Regroup(t *Timer, placement *skew.Placement, gpus []int) {
 	f.Settle()
 	f.past, f.seats = f.Accounts(), gpus
 	old := f.experts
-	f.Timer = t
+	f.Timer, f.gpuSlowdown = t, nil
 	f.experts = NewExperts(t, Routing{Pool: old.pool, Placement: placement, CapacityFactor: old.scratch.capacityFactor, Exact: old.exact != nil})
 	f.experts.Loads = old.Loads
 	f.GPUs, f.pendingDP, f.held = make([]GPUTally, len(gpus)), make([]metrics.Accounts, t.plan.DP), heldStep{}
