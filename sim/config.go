@@ -147,18 +147,21 @@ func (s *Side) validate(m *model.Model) error {
 // Sides yields each role with its replicas: first the one on which requests end,
 // and last the one at which they arrive. Their GPUs are numbered in that order.
 func (c *Config) Sides() iter.Seq2[Role, *Side] {
-	role := Aggregated
-	switch {
-	case c.Prefill != nil || c.Measure.Phase == DecodeOnly:
-		role = Decode
-	case c.Measure.Phase == PrefillOnly:
-		role = Prefill
-	}
 	return func(yield func(Role, *Side) bool) {
-		if yield(role, &c.Serve) && c.Prefill != nil {
+		if yield(c.servingRole(), &c.Serve) && c.Prefill != nil {
 			yield(Prefill, c.Prefill)
 		}
 	}
+}
+
+func (c *Config) servingRole() Role {
+	switch {
+	case c.Prefill != nil || c.Measure.Phase == DecodeOnly:
+		return Decode
+	case c.Measure.Phase == PrefillOnly:
+		return Prefill
+	}
+	return Aggregated
 }
 
 // changeSides changes every side, and leaves alone the configurations that this one was copied from.

@@ -90,7 +90,7 @@ func (c *Config) growToLargest() error {
 	if c.Resizes == nil {
 		return nil
 	}
-	f, err := c.Serve.Fit(&c.Model)
+	f, err := c.Serve.FitLaunched(&c.Model, c.servingRole())
 	if err != nil {
 		return err
 	}

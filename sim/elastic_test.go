@@ -49,7 +49,7 @@ func TestAGroupServesOnWithoutALostRank(t *testing.T) {
 }
 
 func TestAResizedGroupIsTheFixedOneOfThatSize(t *testing.T) {
-	const late = "engine.max_batched_tokens=128 engine.front_ends=4 measure.from=1500ms measure.until=2800ms"
+	const late = "measure.phase=decode measure.from=1500ms measure.until=2800ms"
 	for dp, spare := range map[int]int{2: 0, 8: 96} {
 		resized := run(t, elasticGroup, late, fmt.Sprintf("resizes=[{at='200ms',dp=%d}]", dp))
 		fixed := run(t, elasticGroup, late, fmt.Sprintf("layout=dp%d+ep balance.redundant_experts=%d", dp, spare))

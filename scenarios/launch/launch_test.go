@@ -69,7 +69,9 @@ func generated(random *rand.Rand) []string {
 			"engine.request_router=round-robin", "engine.request_router=least-loaded", "engine.request_router=prefix-aware",
 			"engine.request_router=least-tokens", "engine.request_router=session", "engine.request_router=dp-balancer",
 			"engine.front_ends=2", "engine.order=mixed", "engine.admission=prompt", "engine.dp_padding=false",
-			"engine.max_graph_tokens=12", "engine.expert_copy=even", "balance.eplb=static", "balance.placement=round-robin",
+			"engine.max_graph_tokens=12", "balance.dispatch=hash", "balance.dispatch=lp balance.eplb=static balance.redundant_experts=16",
+			"balance.waterfill=true", "balance.eplb=periodic balance.elastic=true", "engine.scheduling_policy=priority", "engine.long_prefill_tokens=128",
+			"balance.eplb=static", "balance.placement=round-robin",
 			"balance.eplb=periodic balance.redundant_experts=16", "balance.eplb=periodic balance.interval=16 balance.window=8 balance.blocking=true",
 		))...)
 	}
