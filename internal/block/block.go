@@ -85,6 +85,7 @@ type Footprint struct {
 	WindowBytes float64 // KV cache for each of its last Window tokens
 	Window      int
 	StateBytes  units.Bytes // for each request, whatever its length
+	StepBytes   float64     // cache for each prompt token of a step, which is given back when the step ends
 	Overwrites  bool        // each token replaces the state, so a copy is kept for each draft in case it is rejected
 
 	Spans []Span // those whose sums the block's kernels read from a [Batch]

@@ -44,13 +44,14 @@ func (a Compressed) Footprint(s Split) Footprint {
 			{a.Hidden, a.QueryRank + a.HeadDim, a.Input},
 			{a.QueryRank, shard(a.Heads, s.TP) * a.HeadDim, a.Input},
 		},
-		WindowBytes: a.entryBytes(), Window: a.Window, Spans: []Span{a.window()},
+		WindowBytes: a.entryBytes(), Window: a.Window, StepBytes: a.entryBytes(), Spans: []Span{a.window()},
 	}
 	if a.Ratio > 0 {
 		// The compressor gives a value and a score for each channel, and keeps both in FP32 until it has an entry's tokens.
 		channels := 2 * a.overlap() * (a.HeadDim + a.IndexDim)
 		f.Matrices = append(f.Matrices, Matrix{a.Hidden, channels + a.IndexHeads, units.BF16})
 		f.StateBytes = units.Bytes(a.overlap() * a.Ratio * channels * fp32Bytes)
+		f.StepBytes += float64(channels * fp32Bytes)
 		f.TokenBytes = (a.entryBytes() + a.indexKeyBytes()) / float64(a.Ratio)
 	}
 	if a.TopK > 0 {

@@ -33,6 +33,7 @@ type Budget struct {
 	LocalBytes units.Bytes // for each token inside the windows of the other layers
 	StateBytes units.Bytes // for each request
 	DraftBytes units.Bytes // the part of that which holds the states after draft tokens
+	StepBytes  units.Bytes // the part of KV that a full step's prompt tokens borrow
 	windows    []window
 
 	FFN *FFNBudget // nil unless the experts have GPUs of their own
@@ -51,7 +52,9 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 		s := &plan.Stages[i]
 		b := Budget{Weights: max(s.Loaded-plan.Offload, 0)}
 		for _, g := range slices.Concat(s.Blocks, s.DraftBlocks) {
-			b.addCache(g.Footprint(plan.Split()), g.Count, p)
+			f := g.Footprint(plan.Split())
+			b.addCache(f, g.Count, p)
+			b.StepBytes += units.Bytes(f.StepBytes * float64(g.Count*min(p.MaxBatchedTokens, plan.Model.MaxContext)))
 		}
 		b.divide(plan, p)
 		own, others := float64(b.RequestBytes(typicalTokens)), float64(tightest.RequestBytes(typicalTokens))
@@ -182,7 +185,7 @@ func (b *Budget) Required(tokens int) units.Bytes {
 	if b.Reserve > 0 {
 		return b.Weights + b.Reserve
 	}
-	return b.Weights + b.Runtime + b.RequestBytes(tokens)
+	return b.Weights + b.Runtime + b.StepBytes + b.RequestBytes(tokens)
 }
 
 // Fits reports whether one request of the given length can be served.
@@ -191,7 +194,7 @@ func (b *Budget) Fits(tokens int) bool { return b.Required(tokens) <= b.Usable &
 // Sum spells out the comparison behind [Budget.Fits].
 func (b *Budget) Sum(tokens int) string {
 	parts := fmt.Sprintf("runtime %.2f + KV for one request of %d tokens %.2f",
-		b.Runtime.GiB(), tokens, b.RequestBytes(tokens).GiB())
+		b.Runtime.GiB(), tokens, (b.StepBytes + b.RequestBytes(tokens)).GiB())
 	if b.Reserve > 0 {
 		parts = fmt.Sprintf("reserve %.2f", b.Reserve.GiB())
 	}
@@ -211,7 +214,7 @@ func (b *Budget) tokenBytes() units.Bytes {
 // Space returns the KV cache of one DP rank, in blocks.
 func (b *Budget) Space(p *engine.Profile) Space {
 	blockBytes := b.tokenBytes() * units.Bytes(p.BlockTokens)
-	s := Space{Blocks: int(max(b.KV, 0) / blockBytes), BlockTokens: p.BlockTokens, Windowed: b.FullBytes == 0}
+	s := Space{Blocks: int(max(b.KV-b.StepBytes, 0) / blockBytes), BlockTokens: p.BlockTokens, Windowed: b.FullBytes == 0}
 	if p.KVTokens > 0 {
 		s.Blocks = p.KVTokens / p.BlockTokens
 	}
