@@ -76,6 +76,11 @@ func (d *deployment) newSide(config *Side, role Role) (*side, error) {
 		return nil, err
 	}
 	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
+	if d.Workload.Prompts == workload.Random && config.Engine.Acceptance == nil {
+		for position, chance := range f.Profile.Acceptance {
+			f.Profile.Acceptance[position] = s.timer.Terms().AfterRandomPrompt(chance)
+		}
+	}
 	if d.popularity != nil {
 		err = d.Pools.place(d, s, d.promptShare(role))
 	}

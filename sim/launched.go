@@ -12,6 +12,8 @@ import (
 const (
 	// roomyFraction leaves SGLang a fifth of HBM for its activations and graphs, where its own formula would leave it most.
 	roomyFraction = 0.8
+	// highFraction is what vLLM's recipes raise its fraction to where the weights nearly fill a GPU.
+	highFraction = 0.95
 	// leastRoomyTokens is the smallest token budget that is tried in place of a default.
 	leastRoomyTokens = 256
 	// capStep rounds a cap on low-latency tokens, since DeepEP needs a multiple of 4 over all ranks.
@@ -32,6 +34,9 @@ func (s *Side) FitLaunched(m *model.Model, role Role) (*Fitting, error) {
 	}
 	if !l.fit.Budget.Fits(1) && f.Plan.DP > 1 {
 		l.makeRoom()
+	}
+	if !l.fit.Budget.Fits(1) {
+		l.raiseFraction()
 	}
 	return l.fit, nil
 }
@@ -79,11 +84,10 @@ func (l *launching) keepWithinCap() {
 
 // makeRoom finds a KV cache for a wide layout, where engines' defaults set aside all memory for every DP rank's full step.
 func (l *launching) makeRoom() {
-	const why = "the engine would not start with its defaults, which leave no KV cache"
 	e := l.Engine
 	if e.MemoryAccounting == engine.StaticMemory && e.MemoryFraction == 0 {
 		e.MemoryFraction = roomyFraction
-		if l.try(e, func(f *Fitting) bool { return f.Budget.Fits(1) }, why, "memory_fraction", roomyFraction) {
+		if l.try(e, hasCache, noCache, "memory_fraction", roomyFraction) {
 			return
 		}
 	}
@@ -91,9 +95,21 @@ func (l *launching) makeRoom() {
 	least := max(leastRoomyTokens, e.DecodeTokens())
 	for tokens := l.fit.Profile.MaxBatchedTokens / 2; l.Engine.MaxBatchedTokens == 0 && tokens >= least; tokens /= 2 {
 		e.MaxBatchedTokens = tokens
-		l.try(e, roomy, why, "max_batched_tokens", tokens)
+		l.try(e, roomy, noCache, "max_batched_tokens", tokens)
 	}
 }
+
+// raiseFraction finds a KV cache where the weights only just fill the engine's usual share of memory.
+func (l *launching) raiseFraction() {
+	if e := l.Engine; e.MemoryAccounting == engine.TotalMemory && e.MemoryFraction == e.Defaults().MemoryFraction {
+		e.MemoryFraction = highFraction
+		l.try(e, hasCache, noCache, "memory_fraction", highFraction)
+	}
+}
+
+const noCache = "the engine would not start with its defaults, which leave no KV cache"
+
+func hasCache(f *Fitting) bool { return f.Budget.Fits(1) }
 
 // callsPerStep returns over how many calls of an all-to-all a DP rank's step is divided: by its GPUs, and by micro-batches.
 func (f *Fitting) callsPerStep() int {

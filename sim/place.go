@@ -151,7 +151,7 @@ func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
 		assignments := float64(tokens) * float64(m.TopK)
 		p.AssignmentsPerExpert = assignments / float64(m.Experts)
 		p.LogicalDispatchBytes = int64(assignments * float64(plan.DispatchWidth()) * units.BF16.WeightBytes() / float64(plan.AttentionRanks()))
-		fabric := collective.New(s.GPU, f.Profile.Name, c.calibration().Collectives, collective.Scale{Latency: 1, Transfer: 1})
+		fabric := collective.New(s.GPU, f.Profile.Name, c.calibration().Collectives, collective.Scale{})
 		p.WireDispatchBytes = int64(step.WireBytes(plan, fabric, tokens))
 	}
 	return p, nil

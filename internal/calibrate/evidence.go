@@ -99,7 +99,7 @@ func (h heldOut) evidence() (all []calibration.Evidence) {
 // extrapolations records the errors of aggregated and of disaggregated runs. The
 // runs of one model share much of their error, so the next model's may lie where
 // any measured model's did, however few its runs: a range is widened to the deciles
-// with every model weighed alike.
+// with a model's n runs counting as the square root of n.
 func extrapolations(outcomes []validate.Outcome, newGPU bool) (all []calibration.Extrapolation) {
 	classes, runs := partition(outcomes, func(c *calibration.Case) bool { return c.Disaggregated })
 	for _, class := range classes {
@@ -122,7 +122,7 @@ func decilesByModel(outcomes []validate.Outcome, figure calibration.Figure) cali
 	models, runs := partition(outcomes, func(c *calibration.Case) string { return c.Architecture })
 	for _, model := range models {
 		own := logRatios(runs[model], figure)
-		logs, weights = append(logs, own...), append(weights, slices.Repeat([]float64{1 / float64(len(own))}, len(own))...)
+		logs, weights = append(logs, own...), append(weights, slices.Repeat([]float64{1 / math.Sqrt(float64(len(own)))}, len(own))...)
 	}
 	stat.SortWeighted(logs, weights)
 	quantile := func(p float64) float64 { return stat.Quantile(p, stat.Empirical, logs, weights) }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"moesim/internal/calibration"
+	"moesim/internal/trials"
 	"moesim/internal/validate"
 )
 
@@ -42,21 +43,29 @@ func (f *Fit) leaveOut(ctx context.Context, runs []int, folds ...func(run int) s
 			names[i] += fold(i) + "\n"
 		}
 	}
-	fits := map[string]*calibration.Calibration{}
+	var firsts []int // a run for each fit
+	fitOf := map[string]int{}
 	for _, i := range runs {
-		name := names[i]
-		if fits[name] != nil {
-			continue
+		if _, seen := fitOf[names[i]]; !seen {
+			fitOf[names[i]], firsts = len(firsts), append(firsts, i)
 		}
-		solution, err := f.solveWithout(ctx, func(run int) bool {
-			return slices.ContainsFunc(folds, func(fold func(int) string) bool { return fold(run) == fold(i) })
-		})
-		if err != nil {
-			return nil, err
-		}
-		fits[name] = f.base.With(f.calibrationAt(solution))
 	}
-	predictions, err := f.predict(ctx, runs, func(run int) *calibration.Calibration { return fits[names[run]] })
+	fits := make([]*calibration.Calibration, len(firsts))
+	err := trials.Each(ctx, len(fits), func(ctx context.Context, n int) error {
+		leftOut := make([]bool, len(f.cases))
+		for run := range leftOut {
+			leftOut[run] = slices.ContainsFunc(folds, func(fold func(int) string) bool { return fold(run) == fold(firsts[n]) })
+		}
+		solution, err := f.solveWithout(ctx, func(run int) bool { return leftOut[run] })
+		if err == nil {
+			fits[n] = f.base.With(f.calibrationAt(solution))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	predictions, err := f.predict(ctx, runs, func(run int) *calibration.Calibration { return fits[fitOf[names[run]]] })
 	return validate.Outcomes(f.cases, predictions), err
 }
 

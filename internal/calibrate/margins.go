@@ -30,7 +30,7 @@ func differing[K comparable](pairs []validate.Pair, in func(*calibration.Case) K
 }
 
 func marginsOf(layouts, hardware []validate.Pair) calibration.Margins {
-	dp := differing(layouts, func(c *calibration.Case) bool { return c.AttentionDP })
+	dp := validate.Contested(layouts)
 	margins := calibration.Margins{}
 	for _, figure := range calibration.Figures() {
 		// Only the simpler deployments have more than their means, so those set a floor.

@@ -36,14 +36,14 @@ type problem struct {
 	sensitivity  [][][]float64 // d log figure / d log term, by run, target and term
 	observations []observation
 
-	predictor       *validate.Predictor
+	pools           *sim.Pools
 	progress        func(float64)
 	done, estimated float64 // simulations
 }
 
 func newProblem(cases []validate.Case, o Options) *problem {
 	p := &problem{cases: cases, base: o.Base, terms: calibration.TermNames(), sensitivity: make([][][]float64, len(cases)), progress: o.Progress}
-	p.predictor = new(validate.Predictor)
+	p.pools = new(sim.Pools)
 	add := func(list *[]profile, one profile) {
 		if !slices.Contains(*list, one) {
 			*list = append(*list, one)
@@ -67,7 +67,10 @@ func newProblem(cases []validate.Case, o Options) *problem {
 	}
 	for _, runs := range passes(p.all()) {
 		probes, _ := p.probes(runs)
-		p.estimated += float64(len(probes)*(len(p.terms)+1) + len(runs)*rounds(runs))
+		p.estimated += float64(len(runs) * rounds(runs))
+		for _, i := range probes {
+			p.estimated += float64(1 + len(p.probed(&cases[i])))
+		}
 	}
 	return p
 }
@@ -120,23 +123,24 @@ var errNotSimulated = input.Problemf("", "it is not among the runs that were fit
 
 // predict simulates some runs. The result is indexed as the cases are.
 func (p *problem) predict(ctx context.Context, runs []int, under func(run int) *calibration.Calibration) ([]validate.Prediction, error) {
-	return p.predictCases(ctx, p.cases, runs, under)
-}
-
-func (p *problem) predictCases(ctx context.Context, cases []validate.Case, runs []int, under func(run int) *calibration.Calibration) ([]validate.Prediction, error) {
 	jobs := make([]validate.Job, len(runs))
 	for j, i := range runs {
-		jobs[j] = validate.Job{Case: &cases[i], Under: under(i)}
+		jobs[j] = validate.Job{Case: &p.cases[i], Under: under(i)}
 	}
-	p.predictor.Progress = nil
-	if before := p.done; p.progress != nil {
-		p.predictor.Progress = func(fraction float64) { p.progress((before + fraction*float64(len(jobs))) / p.estimated) }
-	}
-	p.done += float64(len(jobs))
-	some, err := p.predictor.Predict(ctx, jobs)
+	some, err := p.simulate(ctx, jobs)
 	predictions := slices.Repeat([]validate.Prediction{{Err: errNotSimulated}}, len(p.cases))
 	for j, i := range runs {
 		predictions[i] = some[j]
 	}
 	return predictions, err
+}
+
+// simulate does some jobs, and reports its progress.
+func (p *problem) simulate(ctx context.Context, jobs []validate.Job) ([]validate.Prediction, error) {
+	predictor := validate.Predictor{Pools: p.pools}
+	if before := p.done; p.progress != nil {
+		predictor.Progress = func(fraction float64) { p.progress((before + fraction*float64(len(jobs))) / p.estimated) }
+	}
+	p.done += float64(len(jobs))
+	return predictor.Predict(ctx, jobs)
 }

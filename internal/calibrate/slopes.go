@@ -63,35 +63,68 @@ func (p *problem) measureSensitivity(ctx context.Context, runs []int, at *calibr
 			cases[i] = cases[i].Shortened(probeWaves)
 		}
 	}
-	known, err := p.predictCases(ctx, cases, probes, func(int) *calibration.Calibration { return at })
+	nudged := make([]*calibration.Calibration, len(p.terms))
+	for t := range nudged {
+		nudged[t] = p.nudged(at, t)
+	}
+	// A probe's simulations follow one another, so that they find its routed samples in the pools.
+	var jobs []validate.Job
+	for _, i := range probes {
+		jobs = append(jobs, validate.Job{Case: &cases[i], Under: at})
+		for _, t := range p.probed(&cases[i]) {
+			jobs = append(jobs, validate.Job{Case: &cases[i], Under: nudged[t]})
+		}
+	}
+	predictions, err := p.simulate(ctx, jobs)
 	if err != nil {
 		return err
 	}
 	measured := map[int][][]float64{}
 	for _, i := range probes {
-		measured[i] = metrics.Grid[float64](len(targets), len(p.terms))
+		terms := p.probed(&cases[i])
+		measured[i] = p.slopes(terms, predictions[0], predictions[1:])
+		predictions = predictions[1+len(terms):]
 	}
+	for _, i := range runs {
+		p.sensitivity[i] = p.aged(measured[source[i]], p.cases[i].Config.Serve.Engine.Traits().YearsOld)
+	}
+	return nil
+}
+
+// probed returns the terms whose sensitivities a run is simulated for.
+func (p *problem) probed(c *validate.Case) (terms []int) {
 	for t, name := range p.terms {
-		nudged := p.nudged(at, t)
-		affected := slices.DeleteFunc(slices.Clone(probes), func(i int) bool { return !acts(name, &cases[i]) })
-		p.done += float64(len(probes) - len(affected))
-		predictions, err := p.predictCases(ctx, cases, affected, func(int) *calibration.Calibration { return nudged })
-		if err != nil {
-			return err
+		if acts(name, c) && calibration.Aged(name) == nil {
+			terms = append(terms, t)
 		}
-		for _, i := range affected {
-			for k, target := range targets {
-				from, to := known[i].Figures[target.figure], predictions[i].Figures[target.figure]
-				if from > 0 && to > 0 {
-					measured[i][k][t] = math.Log(to/from) / nudge
-				}
+	}
+	return terms
+}
+
+// slopes returns the sensitivities, by target and term, that nudging some terms has shown.
+func (p *problem) slopes(terms []int, start validate.Prediction, nudged []validate.Prediction) [][]float64 {
+	slopes := metrics.Grid[float64](len(targets), len(p.terms))
+	for k, target := range targets {
+		for n, t := range terms {
+			if from, to := start.Figures[target.figure], nudged[n].Figures[target.figure]; from > 0 && to > 0 {
+				slopes[k][t] = math.Log(to/from) / nudge
 			}
 		}
 	}
-	for _, i := range runs {
-		p.sensitivity[i] = measured[source[i]]
+	return slopes
+}
+
+// aged adds the sensitivities to the yearly terms, which follow from those to the terms that they slow.
+func (p *problem) aged(measured [][]float64, years float64) [][]float64 {
+	slopes := metrics.CloneGrid(measured)
+	for t, name := range p.terms {
+		for _, slowed := range calibration.Aged(name) {
+			for k := range slopes {
+				slopes[k][t] += years * measured[k][slices.Index(p.terms, slowed)]
+			}
+		}
 	}
-	return nil
+	return slopes
 }
 
 // nudged returns a calibration with one term raised in every profile.
@@ -122,18 +155,20 @@ func acts(term string, c *validate.Case) bool {
 	switch term {
 	case "handoff_us", "kv_transfer":
 		return c.Config.Prefill != nil
-	case "gather_us":
+	case "gather_calls":
 		return serve.Layout.DP > 1 || c.Config.Prefill != nil
+	case "network_transfer":
+		return c.Config.GPUs() > serve.GPU.Domain()
 	case "link_latency", "link_transfer":
 		return c.Config.GPUs() > 1
 	case "piecewise_launch_us":
 		return serve.Engine.Graphs == engine.MixedGraphs || serve.Engine.Traits().PrefillGraphs
-	case "yearly_floor", "yearly_rate":
-		return serve.Engine.Traits().YearsOld > 0
 	case "expert_floor", "expert_memory", "expert_compute":
 		return moe
 	case "benchmark_skew":
 		return moe && c.Config.Workload.Prompts == workload.Random
+	case "benchmark_acceptance":
+		return serve.Engine.DraftTokens > 0 && c.Config.Workload.Prompts == workload.Random
 	}
 	return true
 }

@@ -7,27 +7,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-
-	"moesim/internal/validate"
 )
-
-// A target is a figure that the fit matches, and what an error of 100% in it
-// costs against the priors.
-type target struct {
-	figure string
-	weight float64
-}
-
-var targets = []target{{validate.TPOT, 5}, {validate.TTFT, 5}, {validate.Throughput, 1.5}, {validate.TPOTP99, 1.5}, {validate.TTFTP99, 1.5}}
 
 const (
 	reweightings = 12
-	// speculativeWeight discounts runs whose acceptance of drafts is unknown.
-	speculativeWeight = 0.3
-	// denseWeight discounts dense runs, which use few of the terms as MoE runs do.
-	denseWeight = 0.2
-	// ownClusterWeight reflects that repeats on one cluster agree far better than clusters do.
-	ownClusterWeight = 4
 	// unmeasuredSpread widens the prior of a generation that has no kernel timings.
 	unmeasuredSpread = 3
 )
@@ -49,18 +32,22 @@ func lossWeight(residual float64) float64 {
 // of a term. Host times are known only roughly, and are the engine's. Factors
 // on measured kernels should stay near 1, and those on reading weights nearest.
 func (p *problem) spread(term string, factor profile) float64 {
-	common, engine, generation, pair := 0.3, 0.05, 0.1, 0.03
+	common, engine, generation, pair := 0.18, 0.025, 0.05, 0.015
 	switch {
-	case term == "benchmark_skew": // a property of the prompts
-		common, engine, generation, pair = 0.4, 1e-4, 1e-4, 1e-4
+	case strings.HasPrefix(term, "benchmark_"): // properties of the prompts
+		common, engine, generation, pair = 0.5, 1e-4, 1e-4, 1e-4
+	case term == "gather_calls": // counted in vLLM's source
+		common, engine, generation, pair = 0.1, 0.3, 0.05, 0.03
 	case strings.HasSuffix(term, "_us") || term == "kv_transfer" || term == "launch_exposed":
-		common, engine, generation, pair = 1, 0.7, 0.4, 0.2
-	case strings.HasPrefix(term, "yearly_"): // software for a new generation improves fastest
-		common, engine, generation, pair = 0.2, 0.1, 0.2, 0.1
+		common, engine, generation, pair = 1, 0.5, 0.3, 0.15
+	case strings.HasSuffix(term, "_compute") || term == "prefill_attention": // power limits and tuning both act on arithmetic
+		common, engine, generation, pair = 0.3, 0.1, 0.1, 0.03
+	case strings.HasPrefix(term, "yearly_"):
+		common, engine, generation, pair = 0.12, 0.025, 0.035, 0.01
 	case strings.HasPrefix(term, "small_"): // no table times these
-		common, engine, generation, pair = 0.6, 0.1, 0.2, 0.06
+		common, engine, generation, pair = 0.35, 0.05, 0.1, 0.03
 	case strings.HasSuffix(term, "_memory"):
-		common, engine, generation, pair = 0.1, 0.02, 0.04, 0.01
+		common, engine, generation, pair = 0.06, 0.01, 0.02, 0.005
 	}
 	switch {
 	case factor == profile{}:
@@ -73,46 +60,6 @@ func (p *problem) spread(term string, factor profile) float64 {
 		return unmeasuredSpread * generation
 	default:
 		return generation
-	}
-}
-
-// An observation is one measured figure of one run. To first order, the
-// logarithm of predicted over measured is miss + slopes . offsets.
-type observation struct {
-	run, profile int
-	miss         float64
-	slopes       []float64
-	weight       float64
-}
-
-// observe records how far the predictions at a solution are from the measurements.
-func (p *problem) observe(runs []int, predictions []validate.Prediction, at []float64) {
-	// Runs of one group share their errors, so among many groups n of them count
-	// as the square root of n. A few groups are a cluster whose errors are the point.
-	sizes := map[string]float64{}
-	for _, i := range runs {
-		sizes[p.group(i)]++
-	}
-	p.observations = nil
-	for _, i := range runs {
-		c := &p.cases[i]
-		own, weight := profileOf(&c.Config), 1/math.Sqrt(sizes[p.group(i)])
-		if kind := c.Config.Kind(); len(sizes) < leastGroups {
-			weight = ownClusterWeight
-		} else if kind.Speculative {
-			weight *= speculativeWeight
-		} else if !kind.MoE {
-			weight *= denseWeight
-		}
-		offsets := p.offsets(at, own)
-		for k, t := range targets {
-			if ratio, ok := (validate.Outcome{Case: c, Predicted: predictions[i]}).Ratio(t.figure); ok {
-				slopes := p.sensitivity[i][k]
-				p.observations = append(p.observations, observation{
-					i, slices.Index(p.profiles, own), math.Log(ratio) - floats.Dot(slopes, offsets), slopes, weight * t.weight,
-				})
-			}
-		}
 	}
 }
 
@@ -146,7 +93,7 @@ func (p *problem) addProfile(normal *mat.SymDense, right *mat.VecDense, index in
 	n, offsets := len(p.terms), p.offsets(solution, p.profiles[index])
 	block, pull := mat.NewSymDense(n, nil), make([]float64, n)
 	for _, o := range p.observations {
-		if o.profile == index && use(o.run) {
+		if o.profile == index && use(o.run) && use(o.rival) {
 			residual := o.miss + floats.Dot(o.slopes, offsets)
 			weight := o.weight * lossWeight(residual)
 			block.SymRankOne(block, weight, mat.NewVecDense(n, o.slopes))

@@ -3,6 +3,7 @@ package calibration
 import (
 	"math"
 	"reflect"
+	"slices"
 
 	"moesim/units"
 )
@@ -27,27 +28,29 @@ type Terms struct {
 	Handoff      units.Micros `toml:"handoff_us" help:"Passing a request from the prefill side to the decode side"`
 
 	// Factors on kernel times, which were measured alone, warm and unfused.
-	KernelFloor      float64      `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model CUDA graph"`
-	SmallKernels     float64      `toml:"small_kernels" help:"Fixed cost of the norms, gates and activations that fusion leaves"`
-	SmallTraffic     float64      `toml:"small_traffic" help:"Their memory traffic"`
-	DenseMemory      float64      `toml:"dense_memory" help:"Reading dense weights"`
-	DenseCompute     float64      `toml:"dense_compute" help:"Dense arithmetic under sustained load"`
-	DecodeAttention  float64      `toml:"decode_attention" help:"Reading the KV cache in ragged batches"`
-	PrefillAttention float64      `toml:"prefill_attention" help:"Prompt attention in ragged batches"`
-	ExpertFloor      float64      `toml:"expert_floor" help:"Fixed cost of a MoE layer's kernels"`
-	ExpertMemory     float64      `toml:"expert_memory" help:"Reading expert weights"`
-	ExpertCompute    float64      `toml:"expert_compute" help:"Expert arithmetic under sustained load"`
-	LinkLatency      float64      `toml:"link_latency" help:"Fixed cost of a collective"`
-	LinkTransfer     float64      `toml:"link_transfer" help:"Moving a collective's bytes"`
-	Gather           units.Micros `toml:"gather_us" help:"What a MoE layer's all-gather between DP ranks costs beyond one even collective: the gate's choices travel too, and sizes differ"`
-	KVTransfer       float64      `toml:"kv_transfer" help:"Moving a KV cache block by block, against the link's rate"`
+	KernelFloor      float64 `toml:"kernel_floor" help:"Fixed cost of GEMM and attention kernels inside a whole-model CUDA graph"`
+	SmallKernels     float64 `toml:"small_kernels" help:"Fixed cost of the norms, gates and activations that fusion leaves"`
+	SmallTraffic     float64 `toml:"small_traffic" help:"Their memory traffic"`
+	DenseMemory      float64 `toml:"dense_memory" help:"Reading dense weights"`
+	DenseCompute     float64 `toml:"dense_compute" help:"Dense arithmetic under sustained load"`
+	DecodeAttention  float64 `toml:"decode_attention" help:"Reading the KV cache in ragged batches"`
+	PrefillAttention float64 `toml:"prefill_attention" help:"Prompt attention in ragged batches"`
+	ExpertFloor      float64 `toml:"expert_floor" help:"Fixed cost of a MoE layer's kernels"`
+	ExpertMemory     float64 `toml:"expert_memory" help:"Reading expert weights"`
+	ExpertCompute    float64 `toml:"expert_compute" help:"Expert arithmetic under sustained load"`
+	LinkLatency      float64 `toml:"link_latency" help:"Fixed cost of a collective"`
+	LinkTransfer     float64 `toml:"link_transfer" help:"Moving a collective's bytes inside a scale-up domain"`
+	NetworkTransfer  float64 `toml:"network_transfer" help:"The same, between domains"`
+	GatherCalls      float64 `toml:"gather_calls" help:"Small collectives beside a MoE layer's all-gather between DP ranks: the gate's choices, their weights and the tokens' scales travel too"`
+	KVTransfer       float64 `toml:"kv_transfer" help:"Moving a KV cache block by block, against the link's rate"`
 
 	// Engines get faster from version to version.
 	YearlyFloor float64 `toml:"yearly_floor" help:"Fixed cost of kernels in a version that is a year older"`
 	YearlyRate  float64 `toml:"yearly_rate" help:"Its attention and expert work, likewise"`
 
-	// BenchmarkSkew is not a cost. It acts where a workload's prompts are random.
-	BenchmarkSkew float64 `toml:"benchmark_skew" help:"Spread of expert popularity under random prompts, against the model's own"`
+	// These are not costs. They act where a workload's prompts are random.
+	BenchmarkSkew       float64 `toml:"benchmark_skew" help:"Spread of expert popularity under random prompts, against the model's own"`
+	BenchmarkAcceptance float64 `toml:"benchmark_acceptance" help:"Odds that a draft token is kept after a random prompt, against those after text"`
 }
 
 // Prior returns the terms before any end-to-end run is seen: kernels as they
@@ -58,7 +61,7 @@ func Prior() Terms {
 		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, FrontStream: 50, Handoff: 30000,
 		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
-		Gather: 20, KVTransfer: 2, YearlyFloor: 1.15, YearlyRate: 1.15, BenchmarkSkew: 1,
+		NetworkTransfer: 1, GatherCalls: 3, KVTransfer: 2, YearlyFloor: 1.15, YearlyRate: 1.15, BenchmarkSkew: 1, BenchmarkAcceptance: 1,
 	}
 }
 
@@ -106,14 +109,32 @@ func (t *Terms) RemoveHost() {
 	t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0
 }
 
+// AfterRandomPrompt returns the chance that a draft token is kept, given its chance after text.
+func (t *Terms) AfterRandomPrompt(chance float64) float64 {
+	kept := chance * t.BenchmarkAcceptance
+	return kept / (kept + 1 - chance)
+}
+
 // Age slows the kernels to those of a version of the engine that is some years old.
 func (t *Terms) Age(years float64) {
-	for _, floor := range []*float64{&t.KernelFloor, &t.SmallKernels, &t.ExpertFloor} {
-		*floor *= math.Pow(t.YearlyFloor, years)
+	names, values := TermNames(), t.Values()
+	for yearly, name := range names {
+		for _, slowed := range Aged(name) {
+			values[slices.Index(names, slowed)] *= math.Pow(values[yearly], years)
+		}
 	}
-	for _, rate := range []*float64{&t.DecodeAttention, &t.PrefillAttention, &t.ExpertMemory, &t.ExpertCompute} {
-		*rate *= math.Pow(t.YearlyRate, years)
+	*t = TermsOf(values)
+}
+
+// Aged returns the terms that a yearly term slows, or nil for any other.
+func Aged(term string) []string {
+	switch term {
+	case "yearly_floor":
+		return []string{"kernel_floor", "small_kernels", "expert_floor"}
+	case "yearly_rate":
+		return []string{"decode_attention", "prefill_attention", "expert_memory", "expert_compute"}
 	}
+	return nil
 }
 
 // FrontWork returns how long a front end takes to take in and tokenise a prompt.

@@ -14,6 +14,7 @@ import (
 	"moesim/internal/spelling"
 	"moesim/internal/validate"
 	"moesim/scenarios"
+	"moesim/sim"
 )
 
 // measuredFlags read the runs that validate and calibrate take.
@@ -123,7 +124,7 @@ sglang.bench_serving, AIPerf or GuideLLM saved, or the first two printed, and ne
 			}
 		}
 		bar := newProgress(cmd, "Validating")
-		predictions, err := (&validate.Predictor{Progress: bar.set}).Predict(cmd.Context(), jobs)
+		predictions, err := (&validate.Predictor{Progress: bar.set, Pools: new(sim.Pools)}).Predict(cmd.Context(), jobs)
 		bar.clear()
 		if err != nil {
 			return err

@@ -49,7 +49,7 @@ func TestClosedForms(t *testing.T) {
 	gpu, f := idealFabric(topology.Switched, collective.Scale{})
 	_, mesh := idealFabric(topology.Mesh, collective.Scale{})
 	_, pcie := idealFabric(topology.PCIe, collective.Scale{})
-	_, scaled := idealFabric(topology.Switched, collective.Scale{Latency: 2, Transfer: 3})
+	_, scaled := idealFabric(topology.Switched, collective.Scale{Latency: 2, Transfer: 3, Network: 3})
 	of := func(n int) topology.Group { return gpu.Group(0, n, 1) }
 	inNode, overNodes := f.Exchange(collective.DeepEPLL, of(8), 4000, units.BF16), f.Exchange(collective.DeepEPLL, of(16), 4000, units.BF16)
 	for _, c := range []struct {

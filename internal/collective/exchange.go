@@ -124,9 +124,12 @@ func (e *Exchange) time(l *leg, t Traffic) units.Micros {
 	if !e.Forwarded { // the others send remote copies straight to their rank
 		overLink -= t.Remote
 	}
-	wire := max(overLink*l.linkUS, t.Remote*l.networkUS)
 	moving := t.Copies * l.movingUS
-	return e.fabric.time(l.latencyUS, math.Sqrt(wire*wire+moving*moving))
+	withMoving := func(wire float64) float64 { return math.Sqrt(wire*wire + moving*moving) }
+	if e.group.Domains <= 1 {
+		return e.fabric.time(l.latencyUS, withMoving(overLink*l.linkUS), 0)
+	}
+	return e.fabric.time(l.latencyUS, 0, withMoving(max(overLink*l.linkUS, t.Remote*l.networkUS)))
 }
 
 // Latency returns the time of a dispatch and a combine that carry nothing.

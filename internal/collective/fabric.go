@@ -33,11 +33,12 @@ var shipped = sync.OnceValue(func() *Table { return fitted.MustParse[catalog](sh
 // Shipped returns the built-in coefficients. The caller must not change them.
 func Shipped() *Table { return shipped() }
 
-// Scale multiplies the two kinds of time in a collective; 1 leaves one as
-// fitted. The zero Scale leaves both as fitted.
+// Scale multiplies the kinds of time in a collective; 1 leaves one as
+// fitted. The zero Scale leaves them all as fitted.
 type Scale struct {
 	Latency  float64 // what does not depend on the size
-	Transfer float64 // what does
+	Transfer float64 // what does, inside a scale-up domain
+	Network  float64 // and between domains
 }
 
 // Assumed figures, for what no measurement covers.
@@ -63,7 +64,7 @@ func New(gpu topology.GPU, engine string, t *Table, s Scale) *Fabric {
 		t = Shipped()
 	}
 	if s == (Scale{}) {
-		s = Scale{1, 1}
+		s = Scale{1, 1, 1}
 	}
 	gen := linkGeneration(gpu)
 	return &Fabric{
@@ -111,9 +112,9 @@ func (f *Fabric) Send(g topology.Group, bytes float64) units.Micros {
 	}
 	latency := f.allGather.floorUS + f.allGather.peerUS // one step of a ring
 	if g.Domains <= 1 {
-		return f.time(latency, bytes*byteUS(f.scaleUp(2))/f.allGather.large)
+		return f.time(latency, bytes*byteUS(f.scaleUp(2))/f.allGather.large, 0)
 	}
-	return f.time(latency+networkHopUS*switchLevels(g), bytes*byteUS(f.Bandwidth(g))/networkEfficiency)
+	return f.time(latency+networkHopUS*switchLevels(g), 0, bytes*byteUS(f.Bandwidth(g))/networkEfficiency)
 }
 
 // scaleUp returns one GPU's bandwidth while n in its domain all send. On a mesh
@@ -140,8 +141,9 @@ func (f *Fabric) networkByteUS(g topology.Group) float64 {
 	return us
 }
 
-func (f *Fabric) time(latencyUS, transferUS float64) units.Micros {
-	return units.Micros(latencyUS*f.scale.Latency + transferUS*f.scale.Transfer)
+// time adds to a latency the longer of two transfers that run side by side.
+func (f *Fabric) time(latencyUS, linkUS, networkUS float64) units.Micros {
+	return units.Micros(latencyUS*f.scale.Latency + max(linkUS*f.scale.Transfer, networkUS*f.scale.Network))
 }
 
 // switchLevels returns a message's latency in units of networkHopUS, which is

@@ -70,5 +70,5 @@ func (f *Fabric) run(r *ring, g topology.Group, bytes float64, hops int) units.M
 		network = r.passes * bytes / float64(local) * others(g.Domains) * f.networkByteUS(g) / networkEfficiency
 	}
 	// The low-latency protocol sends a flag with every word, which doubles the bytes on the network.
-	return min(f.time(latency, max(link/r.small, 2*network)), f.time(latency+r.setupUS, max(link/r.large, network)))
+	return min(f.time(latency, link/r.small, 2*network), f.time(latency+r.setupUS, link/r.large, network))
 }

@@ -20,8 +20,11 @@ type Contest struct {
 }
 
 // ContestPairs returns the aggregated runs of the same work on the same GPUs, as one with attention DP and one without.
-func ContestPairs(outcomes []Outcome) (contests []Pair) {
-	for _, p := range LayoutPairs(outcomes) {
+func ContestPairs(outcomes []Outcome) []Pair { return Contested(LayoutPairs(outcomes)) }
+
+// Contested returns those of some [LayoutPairs] that are [ContestPairs].
+func Contested(layouts []Pair) (contests []Pair) {
+	for _, p := range layouts {
 		if p[0].Config.Serve.Layout.DP == 1 {
 			p[0], p[1] = p[1], p[0]
 		}

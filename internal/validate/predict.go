@@ -43,10 +43,12 @@ func Prepare(runs []Run) []Case {
 	return cases
 }
 
-// Series is the same for cases that differ only in their number of clients.
+// Series is the same for cases that differ only in their number of clients, and in their kernels' age.
 func (c *Case) Series() string {
 	serve, w := &c.Config.Serve, &c.Config.Workload
-	return fmt.Sprint(c.Config.Model.Name, c.Config.Model.Weights, serve.GPU.Name, serve.Engine.Name, serve.Engine.Traits(), serve.Engine.DraftTokens,
+	traits := serve.Engine.Traits()
+	traits.YearsOld = 0
+	return fmt.Sprint(c.Config.Model.Name, c.Config.Model.Weights, serve.GPU.Name, serve.Engine.Name, traits, serve.Engine.DraftTokens,
 		c.Config.LayoutName(), w.Input, w.Output, w.Rate, w.Prompts)
 }
 
@@ -86,11 +88,11 @@ type Job struct {
 	Under *calibration.Calibration
 }
 
-// A Predictor simulates jobs on all cores. Its zero value is ready.
+// A Predictor simulates jobs on all cores.
 type Predictor struct {
 	// Progress, if set, is told the share of each call's jobs that are done.
 	Progress func(fraction float64)
-	pools    sim.Pools
+	Pools    *sim.Pools // what the simulations share; may be nil
 }
 
 // Predict returns a prediction for each job. A job that cannot be simulated
@@ -136,7 +138,7 @@ func (p *Predictor) predict(ctx context.Context, job Job) Prediction {
 		return Prediction{Err: err}
 	}
 	config := job.Config
-	config.Calibration, config.Pools, config.SkipSkew = job.Under, &p.pools, true
+	config.Calibration, config.Pools, config.SkipSkew = job.Under, p.Pools, true
 	result, err := sim.Run(ctx, config)
 	switch {
 	case err != nil:

@@ -119,7 +119,8 @@ func (t *Timer) gather(tokens int) (out, back units.Micros) {
 	if t.model.Weights == units.NVFP4 && t.plan.GPU.FP4 > 0 { // tokens are quantised before they travel
 		outbound *= units.NVFP4.WeightBytes() / block.ActivationBytes
 	}
-	return t.terms.Gather + t.fabric.AllGather(group, outbound), t.fabric.ReduceScatter(group, bytes)
+	small := units.Micros(t.terms.GatherCalls) * t.fabric.AllGather(group, 0)
+	return small + t.fabric.AllGather(group, outbound), t.fabric.ReduceScatter(group, bytes)
 }
 
 // A head turns hidden states into tokens.

@@ -90,8 +90,8 @@ func TestCollectivesOfEachLayout(t *testing.T) {
 			run(f, slices.Repeat([]block.Batch{decodes(tokens)}, plan.DP)...)
 			return f.GPUs[0].Time[metrics.Communication]
 		}
-		if strings.Contains(name, "dp") {
-			want += f.Terms().Gather
+		if gathering := map[string]int{"dp8": 8, "dp8+ep": 8, "tp2xdp4": 4, "tp2xdp4+ep": 8}[name]; gathering > 0 {
+			want += units.Micros(f.Terms().GatherCalls) * fabric.AllGather(plan.GPU.Group(0, gathering, 1), 0)
 		}
 		near(t, "a layer's communication under "+name, communication(3)-communication(2), want, 1e-9)
 	}

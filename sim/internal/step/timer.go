@@ -67,7 +67,7 @@ func NewTimer(plan *layout.Plan, profile *engine.Profile, c *calibration.Calibra
 	t.promptGraphTokens = profile.PromptGraphTokens(plan)
 	t.traits = profile.Traits()
 	t.terms.Age(t.traits.YearsOld)
-	links := collective.Scale{Latency: t.terms.LinkLatency, Transfer: t.terms.LinkTransfer}
+	links := collective.Scale{Latency: t.terms.LinkLatency, Transfer: t.terms.LinkTransfer, Network: t.terms.NetworkTransfer}
 	t.fabric = collective.New(plan.GPU, profile.Name, c.Collectives, links)
 	t.device = t.newDevice(plan.GPU, &t.terms, c.Kernels)
 	t.expertsDevice = t.device
