@@ -55,7 +55,7 @@ func (c Config) Without(cause Resource) (ideal Config, arises bool) {
 		}
 	case Links:
 		c.changeTerms(func(t *calibration.Terms) {
-			t.LinkLatency, t.LinkTransfer, t.KVTransfer = negligible, negligible, negligible
+			t.LinkLatency, t.LinkTransfer, t.NetworkTransfer, t.KVTransfer = negligible, negligible, negligible, negligible
 		})
 		c.changeSides(func(s *Side) { // for offloaded weights
 			s.GPU.HostBandwidth = max(s.GPU.HostBandwidth, 100*s.GPU.HBMBandwidth)

@@ -154,6 +154,7 @@ func (c *Config) Sides() iter.Seq2[Role, *Side] {
 	}
 }
 
+// servingRole returns the role of [Config.Serve].
 func (c *Config) servingRole() Role {
 	switch {
 	case c.Prefill != nil || c.Measure.Phase == DecodeOnly:

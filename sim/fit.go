@@ -25,7 +25,10 @@ type Fitting struct {
 
 // Fit lays a model out on a side. It fails if the layout is illegal, and not
 // if memory is short.
-func (s *Side) Fit(m *model.Model) (*Fitting, error) {
+func (s *Side) Fit(m *model.Model) (*Fitting, error) { return s.fitAs(m, Aggregated) }
+
+// fitAs is [Side.Fit] for a role, by which an engine may choose its share of memory.
+func (s *Side) fitAs(m *model.Model, role Role) (*Fitting, error) {
 	f := &Fitting{}
 	extras := layout.Extras{SpareSlots: s.Balance.RedundantExperts, Drafter: m.Drafter(s.Engine.DraftMethod, s.Engine.DraftTokens)}
 	extras.EPLB, extras.GatheredMLPs = s.Balance.on(), s.Engine.Traits().GatheredMLPs
@@ -53,7 +56,8 @@ func (s *Side) Fit(m *model.Model) (*Fitting, error) {
 		e.FrontEnds = cmp.Or(e.FrontEnds, 1)
 	}
 	f.Profile = withDoubledLimits(e, f.Plan).For(f.Plan).ForExperts(f.Plan)
-	f.Budget = memory.NewBudget(f.Plan, &f.Profile)
+	duty := memory.Duty{PrefillOnly: role == Prefill, DecodeOnly: role == Decode, GivenRequests: s.Engine.MaxRunningRequests}
+	f.Budget = memory.NewBudget(f.Plan, &f.Profile, duty)
 	if err := f.limitKV(); err != nil {
 		return nil, err
 	}

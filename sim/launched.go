@@ -24,7 +24,7 @@ const (
 // with a setting that was left open, the fitting has another value for it, and [Fitting.Changes] says so.
 // Runs and written commands both use it.
 func (s *Side) FitLaunched(m *model.Model, role Role) (*Fitting, error) {
-	f, err := s.Fit(m)
+	f, err := s.fitAs(m, role)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ type launching struct {
 func (l *launching) try(changed engine.Profile, good func(*Fitting) bool, why, key string, value any) bool {
 	trial := l.Side
 	trial.Engine = changed
-	f, err := trial.Fit(l.model)
+	f, err := trial.fitAs(l.model, l.role)
 	if err != nil || good != nil && !good(f) {
 		return false
 	}

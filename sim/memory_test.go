@@ -37,3 +37,24 @@ func TestRunHasTheCapacityThatPlaceReports(t *testing.T) {
 	equal(t, "vLLM preempting", r.Preemptions > 0, true)
 	equal(t, "TensorRT-LLM's preemptions", run(t, settings, "engine.name=trtllm").Preemptions, 0)
 }
+
+// The fractions follow from SGLang's server_args.py, for DeepSeek-V3 on H200 with DeepEP.
+func TestSGLangsDefaultFractionGoesByRole(t *testing.T) {
+	const sglang = "model.name=deepseek-v3 cluster.gpu=h200 engine.name=sglang layout.all2all=deepep "
+	const decode = " measure.phase=decode engine.max_running_requests=2048"
+	for settings, want := range map[string]float64{
+		"layout=dp8+ep": 0.74, "layout=dp16+ep": 0.60, "layout=dp8+ep" + decode: 0.67, "layout=dp16+ep" + decode: 0.36,
+	} {
+		p := place(t, sglang+settings)
+		near(t, settings, p.UsableGiB/p.HBMGiB, want, 0.02)
+	}
+}
+
+// One token of a step holds 470 kB of compressor state and windows, by the sizes in vLLM's compressor.py.
+func TestAStepsPromptsBorrowCompressedCache(t *testing.T) {
+	borrowed := func(tokens string) float64 {
+		p := place(t, "model.name=deepseek-v4-pro model.kv=fp8 cluster.gpu=gb300 layout=tp4 engine.max_batched_tokens="+tokens)
+		return p.RequiredGiB - p.RuntimeGiB
+	}
+	within(t, "kB for a token", (borrowed("16384")-borrowed("8192"))*(1<<30)/8192/1000, 470, 0.01)
+}

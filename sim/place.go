@@ -89,7 +89,7 @@ func Place(c Config, tokens int) (*Placement, error) {
 		}
 		notes = pool.Popularity().Notes()
 	}
-	p, err := c.place(&c.Serve, tokens, longest)
+	p, err := c.place(&c.Serve, c.servingRole(), tokens, longest)
 	if err != nil {
 		return nil, err
 	}
@@ -97,16 +97,16 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if c.Prefill == nil {
 		return p, nil
 	}
-	p.Prefill, err = c.place(c.Prefill, tokens, longest)
+	p.Prefill, err = c.place(c.Prefill, Prefill, tokens, longest)
 	if err != nil {
 		return nil, c.onSide(c.Prefill, err)
 	}
 	return p, nil
 }
 
-func (c *Config) place(s *Side, tokens, longest int) (*Placement, error) {
+func (c *Config) place(s *Side, role Role, tokens, longest int) (*Placement, error) {
 	m := &c.Model
-	f, err := s.Fit(m)
+	f, err := s.fitAs(m, role)
 	if err != nil {
 		return nil, err
 	}

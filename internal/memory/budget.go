@@ -46,7 +46,7 @@ type window struct {
 }
 
 // NewBudget divides a GPU's memory as the engine would.
-func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
+func NewBudget(plan *layout.Plan, p *engine.Profile, duty Duty) Budget {
 	var tightest Budget
 	for i := range plan.Stages {
 		s := &plan.Stages[i]
@@ -56,7 +56,7 @@ func NewBudget(plan *layout.Plan, p *engine.Profile) Budget {
 			b.addCache(f, g.Count, p)
 			b.StepBytes += units.Bytes(f.StepBytes * float64(g.Count*min(p.MaxBatchedTokens, plan.Model.MaxContext)))
 		}
-		b.divide(plan, p)
+		b.divide(plan, p, duty)
 		own, others := float64(b.RequestBytes(typicalTokens)), float64(tightest.RequestBytes(typicalTokens))
 		if i == 0 || float64(b.KV)*others < float64(tightest.KV)*own {
 			tightest = b
@@ -81,7 +81,7 @@ func (b *Budget) addCache(f block.Footprint, count int, p *engine.Profile) {
 	}
 }
 
-func (b *Budget) divide(plan *layout.Plan, p *engine.Profile) {
+func (b *Budget) divide(plan *layout.Plan, p *engine.Profile, duty Duty) {
 	hbm := plan.GPU.HBM
 	share := func(fraction float64, of units.Bytes) units.Bytes { return units.Bytes(fraction * float64(of)) }
 	fixed := driverBytes
@@ -91,7 +91,7 @@ func (b *Budget) divide(plan *layout.Plan, p *engine.Profile) {
 	b.Runtime = fixed + workingBytes(plan, p)
 	fraction := p.MemoryFraction
 	if fraction == 0 {
-		fraction = 1 - float64(staticHeadroom(plan, p))/float64(hbm)
+		fraction = 1 - float64(staticHeadroom(plan, p, duty))/float64(hbm)
 	}
 	switch {
 	case p.Reserve > 0:
@@ -136,34 +136,6 @@ func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
 		bytes += graphBytes
 	}
 	return bytes + LowLatencyBuffers(plan, p.LowLatencyTokens)
-}
-
-// staticHeadroom is what SGLang leaves outside its fraction when none is given. The figures are those of its server_args.py.
-func staticHeadroom(plan *layout.Plan, p *engine.Profile) units.Bytes {
-	graph := float64(p.MaxGraphTokens / (1 + p.DraftTokens))
-	chunk := float64(max(p.MaxBatchedTokens*plan.DP, 2048))
-	mib := 512 + 1.5*chunk + 128*float64(plan.ReplicaGPUs()) + 2*graph
-	switch {
-	case plan.DP > 1 && graph > 300:
-		mib += 4.5 * graph * float64(plan.DP)
-	case plan.DP > 1:
-		mib += 3 * graph * float64(plan.DP)
-	}
-	allToAll := plan.AllToAll != collective.AllGather
-	if allToAll {
-		mib += 2048
-	}
-	if plan.Model.Latent() && p.PromptGraphTokens(plan) > 0 {
-		mib += 1536
-		if allToAll {
-			mib += 1024
-		}
-	}
-	headroom := units.Bytes(mib) * units.MiB
-	if plan.GPU.HBM > 60*units.GiB {
-		headroom = max(headroom, 10*units.GiB)
-	}
-	return min(headroom, plan.GPU.HBM)
 }
 
 // RequestBytes returns the cache that one request of the given length holds.
