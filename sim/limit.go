@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"moesim/engine"
 	"moesim/internal/block"
 	"moesim/sim/internal/scheduler"
 	"moesim/sim/internal/step"
@@ -133,6 +134,12 @@ func (s *simulation) limit(r *Result, sides []Limit) Limit {
 	weight := func(cause Resource) float64 { return s.Weight(cause, gains[cause], r) }
 	largest := slices.MaxFunc(Causes(), func(a, b Resource) int { return cmp.Compare(weight(a), weight(b)) })
 	l.Name(largest, weight(largest), r.KeepsUp)
+	// The prompts that are computed again show in every other account. A router that scatters turns loses them whatever the space.
+	if entry := s.entry(); r.Thrashes() && entry.Profile.PrefixCaching {
+		if router := entry.Profile.RequestRouter; entry.Plan.Replicas*entry.Plan.DP == 1 || router == engine.Session || router.ReadsCaches() {
+			l.Resource, l.Bottleneck, l.Side = KVSpace, KVSpace, entry.role
+		}
+	}
 	return l
 }
 

@@ -36,6 +36,15 @@ type SessionResult struct {
 	DurationS *Spread `json:"duration_s"`
 }
 
+// ThrashingShortfall is how far a hit rate may fall below the ideal before the caches count as thrashing.
+// Agents, with an ideal near 97%, then have four times the tokens to compute.
+const ThrashingShortfall = 0.1
+
+// Thrashes reports whether sessions have to compute much of their history again.
+func (r *Result) Thrashes() bool {
+	return r.Sessions != nil && r.PrefixHitRate != nil && r.Cache.IdealHitRate-*r.PrefixHitRate > ThrashingShortfall
+}
+
 // Interactivity is the output tokens a second that nine turns in ten reach, as AgentX defines it.
 type Interactivity struct {
 	DecodeP90   *float64 `json:"p90_tokens_per_s"`     // one over the 90th percentile of TPOT

@@ -17,17 +17,17 @@ type Config struct {
 	Burstiness  float64        `toml:"burstiness" help:"Gamma shape of the gaps between arrivals: 1 is Poisson, and less is burstier"`
 	Schedule    []RateStep     `toml:"schedule" help:"Changes of the rate over time"`
 
-	Trace      string         `toml:"trace" path:"true" help:"File or folder of requests or sessions, in CSV or JSON, which may be gzipped"`
-	TraceStart units.Duration `toml:"trace_start" help:"Skip the trace up to this time after its first request"`
-	TraceEnd   units.Duration `toml:"trace_end" help:"Stop at this time after the trace's first request"`
-	Speedup    float64        `toml:"speedup" help:"Replay the trace this many times as fast"`
-	Independent bool `toml:"independent" help:"Replay a table's rows as they stand, without making a turn wait for the one before"`
+	Trace       string         `toml:"trace" path:"true" help:"File or folder of requests or sessions, in CSV or JSON, which may be gzipped"`
+	TraceStart  units.Duration `toml:"trace_start" help:"Skip the trace up to this time after its first request"`
+	TraceEnd    units.Duration `toml:"trace_end" help:"Stop at this time after the trace's first request"`
+	Speedup     float64        `toml:"speedup" help:"Replay the trace this many times as fast"`
+	Independent bool           `toml:"independent" help:"Replay a table's rows as they stand, without making a turn wait for the one before"`
 	// Reading starts each pass over the Trace, which may be too long to hold. Package scenarios sets it.
 	Reading interface{ Open() (*trace.Reader, error) } `toml:"-"`
 	// Recorded are the Trace's sessions, or nil if its requests are independent. Package scenarios sets it.
 	Recorded *trace.Sessions `toml:"-"`
 
-	Sessions Sessions       `toml:"sessions" help:"Generate conversations of many turns: agentic-coding, chat, or a table of these keys"`
+	Sessions Sessions       `toml:"sessions" help:"Generate conversations of many turns: agentic-coding, agentx, chat, or a table of these keys"`
 	MaxPause units.Duration `toml:"max_pause" help:"Longest pause between the turns of a session; longer ones are cut to it"`
 
 	Input        Length  `toml:"input_tokens" help:"Prompt length, any shared prefix included"`

@@ -72,7 +72,7 @@ type draft struct {
 func (g *sessionGenerator) session(number int) []trace.Turn {
 	g.src.Seed(g.seed, trace.Mix(g.seed, uint64(number)))
 	opening, length := g.rng.NormFloat64(), g.rng.NormFloat64()
-	if g.Preset == agenticCoding {
+	if g.coding() {
 		length = openingCorrelation*opening + math.Sqrt(1-openingCorrelation*openingCorrelation)*length
 	}
 	turns := min(g.turns.at(distuv.UnitNormal.CDF(length)), maxTurns)
@@ -108,7 +108,7 @@ func (d *draft) converse(c *conversation, prompt, turns int) {
 	for i := 0; i < turns && len(d.all) < maxTurns; i++ {
 		turn := trace.Turn{Agent: c.agent, After: c.after}
 		if i > 0 {
-			if d.Preset == agenticCoding && c.context < exploringTokens {
+			if d.coding() && c.context < exploringTokens {
 				largestFirst(added[i:min(i+exploringDraws, turns)])
 			}
 			prompt, turn.Pause = c.context+added[i], d.pauseOf(c)

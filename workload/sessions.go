@@ -14,7 +14,7 @@ import (
 // Sessions describe generated conversations of many turns. A turn's prompt is the prompt and
 // answer before it, and some new tokens. The zero value stands for independent requests.
 type Sessions struct {
-	Preset string `toml:"preset" preset:"true" choices:"agentic-coding,chat" help:"Measured statistics to start from, which the other keys change"`
+	Preset string `toml:"preset" preset:"true" choices:"agentic-coding,agentx,chat" help:"Measured statistics to start from, which the other keys change"`
 
 	Turns        Length `toml:"turns" help:"Turns in a session, without those of sub-agents"`
 	FirstInput   Length `toml:"first_input_tokens" help:"The first prompt, with the system prompt"`
@@ -39,7 +39,7 @@ type Sessions struct {
 	ForkTurns  Length  `toml:"fork_turns" help:"Turns of a sub-agent"`
 }
 
-const agenticCoding = "agentic-coding"
+const agenticCoding, chat = "agentic-coding", "chat"
 
 func lengthThrough(p10, p50, p90, p99, most int) Length {
 	return Length{Dist: quantiles, P10: p10, P50: p50, P90: p90, P99: p99, Max: most}
@@ -49,24 +49,38 @@ func pauseThrough(p10, p50, p90, p99 time.Duration) Pause {
 	return Pause{units.Duration(p10 * time.Second), units.Duration(p50 * time.Second), units.Duration(p90 * time.Second), units.Duration(p99 * time.Second)}
 }
 
-var sessionPresets = map[string]Sessions{
-	// The percentiles of 710 recorded sessions of a coding agent, from callanjfox/kv-cache-tester.
-	// A tenth of those turns add nothing to the answer, which P10 of New stands for.
-	agenticCoding: {
-		Turns:      lengthThrough(7, 45, 155, 329, 0),
-		FirstInput: lengthThrough(15_000, 24_000, 259_000, 708_000, 800_000),
-		New:        lengthThrough(10, 279, 2795, 14_636, 100_000),
-		Output:     lengthThrough(105, 216, 899, 3663, 32_000),
+// codingAgents has the percentiles of 710 recorded sessions of a coding agent, from callanjfox/kv-cache-tester.
+// A tenth of those turns add nothing to the answer, which P10 of New stands for.
+var codingAgents = Sessions{
+	Turns:      lengthThrough(7, 45, 155, 329, 0),
+	FirstInput: lengthThrough(15_000, 24_000, 259_000, 708_000, 800_000),
+	New:        lengthThrough(10, 279, 2795, 14_636, 100_000),
+	Output:     lengthThrough(105, 216, 899, 3663, 32_000),
 
-		SystemTokens: 15_000, ReuseAnswers: true,
-		Pause: pauseThrough(4, 9, 71, 611), LongPause: pauseThrough(16, 132, 1931, 15_050), LongPauseShare: 0.14,
-		CompactAt: 165_000, LongContextShare: 0.5,
-		Compacted: Length{Dist: lognormal, Median: 33_000, Sigma: 0.5}, PrefixLoss: 0.015, MaxContext: 1_000_000,
-		ForkShare: 0.00065, ForkAgents: Uniform(1, 3), ForkTurns: Uniform(4, 18), // 63 sub-agents in 48,658 turns
-	},
+	SystemTokens: 15_000, ReuseAnswers: true,
+	Pause: pauseThrough(4, 9, 71, 611), LongPause: pauseThrough(16, 132, 1931, 15_050), LongPauseShare: 0.14,
+	CompactAt: 165_000, Compacted: Length{Dist: lognormal, Median: 33_000, Sigma: 0.5}, PrefixLoss: 0.015,
+	LongContextShare: 0.5, MaxContext: 1_000_000, // the share is set to match the recorded contexts
+	ForkShare: 0.00065, ForkAgents: Uniform(1, 3), ForkTurns: Uniform(4, 18), // 63 sub-agents in 48,658 turns
+}
+
+// agentX has what InferenceX publishes of its AgentX corpus, and the rest as for [codingAgents]. The benchmark discards
+// each live answer, so its uncached input of 1,700 and 6,800 tokens at P50 and P90 includes the recorded one.
+func agentX() Sessions {
+	s := codingAgents
+	s.Turns, s.Output = lengthThrough(0, 65, 330, 0, 3000), lengthThrough(0, 444, 2700, 0, 32_000)
+	s.New, s.ReuseAnswers = lengthThrough(0, 750, 3200, 0, 100_000), false
+	s.Pause = Pause{P50: units.Duration(1900 * time.Millisecond), P90: units.Duration(23_700 * time.Millisecond), P99: units.Duration(1027 * time.Second)}
+	s.LongPause, s.LongPauseShare = Pause{}, 0
+	return s
+}
+
+var sessionPresets = map[string]Sessions{
+	agenticCoding: codingAgents,
+	"agentx":      agentX(),
 	// Prompts and answers are those of Azure's 2023 conversation trace. It does not link turns, so their number,
 	// new tokens and pauses are from the conversations of two turns or more in Mooncake's.
-	"chat": {
+	chat: {
 		Turns:      lengthThrough(2, 2, 4, 9, 0),
 		FirstInput: lengthThrough(245, 1041, 2236, 4107, 0),
 		New:        lengthThrough(5, 27, 4737, 20_494, 30_000),
@@ -76,18 +90,21 @@ var sessionPresets = map[string]Sessions{
 	},
 }
 
-// UnmarshalText reads the name of a preset: "agentic-coding" or "chat".
+// UnmarshalText reads the name of a preset: "agentic-coding", "agentx" or "chat".
 func (s *Sessions) UnmarshalText(text []byte) error {
 	name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(string(text))), "_", "-")
 	preset, ok := sessionPresets[name]
 	if !ok {
 		names := slices.Sorted(maps.Keys(sessionPresets))
 		return input.Problemf("", "%.40q is not a kind of session", text).
-			Try("%s", spelling.Hint(name, names, "use "+strings.Join(names, " or ")+", or give recorded sessions as workload.trace"))
+			Try("%s", spelling.Hint(name, names, "use "+strings.Join(names, ", ")+", or give recorded sessions as workload.trace"))
 	}
 	*s, s.Preset = preset, name
 	return nil
 }
+
+// coding reports whether the sessions have the habits of coding agents.
+func (s *Sessions) coding() bool { return s.Preset != "" && s.Preset != chat }
 
 // Limits that keep a generated session small enough to hold.
 const (

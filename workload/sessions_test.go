@@ -71,6 +71,26 @@ func TestCodingAgentsMatchTheRecordings(t *testing.T) {
 	}
 }
 
+func TestAgentXMatchesItsPublishedQuantiles(t *testing.T) {
+	g := newSessionGenerator(preset(t, "agentx"), 1)
+	var inputs, uncached []float64
+	for number := range 1500 {
+		var last []Span
+		for _, turn := range g.session(number) {
+			inputs, uncached = append(inputs, float64(turn.Input)), append(uncached, float64(turn.Input-trace.Shared(last, turn.Prefix)))
+			last = turn.Prefix
+		}
+	}
+	slices.Sort(inputs)
+	slices.Sort(uncached)
+	n := len(inputs)
+	got := []float64{inputs[n/2], inputs[n*9/10], uncached[n/2], uncached[n*9/10]}
+	t.Log(got)
+	if !slices.EqualFunc(got, []float64{142e3, 550e3, 1700, 6800}, func(got, want float64) bool { return near(got, want, 0.15) }) {
+		t.Errorf("the inputs and the uncached inputs have a p50 and p90 of %v", got)
+	}
+}
+
 func TestSessionsStayWithinTheirContext(t *testing.T) {
 	for _, context := range []int{16, 4096, 32768, 200_000} {
 		s := preset(t, agenticCoding)

@@ -25,7 +25,7 @@ var shortFlags = []shortFlag{
 	{"layout", "", "a `layout`: tp8, tp8+ep, dp8+ep, tp2xdp4+ep, tp8xpp2, 4xtp2, or prefill/decode", nil},
 	{"engine", "engine.name", "the engine's `name`: vllm, sglang or trtllm", engine.Presets},
 	{"trace", "workload.trace", "a `file` or folder of requests or sessions to replay", nil},
-	{"sessions", "workload.sessions", "generate sessions of this `kind`: agentic-coding or chat", nil},
+	{"sessions", "workload.sessions", "generate sessions of this `kind`: agentic-coding, agentx or chat", nil},
 	{"concurrency", "workload.concurrency", "`clients` in a closed loop, or live sessions", nil},
 	{"rate", "workload.rate", "`requests` a second", nil},
 	{"requests", "workload.requests", "the `number` of requests", nil},

@@ -18,6 +18,9 @@ func Compare(doc *report.Compare) *Report {
 	r := &Report{content: content{Command: "compare", Version: doc.Version, Title: title, Subtitle: subtitle, Failures: slices.Concat(doc.Failures(), doc.Losses())}}
 	c := &r.content
 	c.files = sweptFiles(doc)
+	if lines := doc.CliffLines(); lines != nil {
+		c.Findings = append(c.Findings, finding{"Live sessions", lines})
+	}
 	for _, m := range report.HeadlineMetrics() {
 		lines := doc.Verdict(m)
 		topic, first, _ := strings.Cut(lines[0], ": ")

@@ -39,6 +39,9 @@ var metricNames = map[compare.Metric]struct{ short, label string }{
 	compare.P99TPOT:    {"p99 TPOT", "p99 TPOT (ms)"},
 	compare.MeanTTFT:   {"Mean TTFT", "Mean TTFT (ms)"},
 	compare.P99TTFT:    {"p99 TTFT", "p99 TTFT (ms)"},
+
+	compare.HitRate:       {"Hit rate", "Prompt tokens from a cache (%)"},
+	compare.Interactivity: {"Interactivity", "Tokens/s per user at p90, with TTFT"},
 }
 
 // HeadlineMetrics returns the metrics on which a comparison gives its verdict in words.
@@ -57,7 +60,7 @@ func (c *Compare) Summary() string {
 		t.Table(strings.Repeat("l", len(header)-len(compare.Metrics())-1)+"rrrrrl", header, rows)
 	}
 	t.Tables(c.ServiceTables())
-	for _, line := range slices.Concat(c.Failures(), c.Losses()) {
+	for _, line := range slices.Concat(c.CliffLines(), c.Failures(), c.Losses()) {
 		t.Line("%s", line)
 	}
 	for _, m := range HeadlineMetrics() {
@@ -128,14 +131,7 @@ func (c *Compare) PointTable() (header []string, rows [][]string) {
 	header = append(header, "layout", "tokens/s/GPU", "TPOT, ms", "p99", "TTFT, ms", "p99", "limited by")
 	for _, cell := range c.Cells {
 		for i, p := range cell.Points {
-			var row []string
-			for _, axis := range c.Varying() {
-				row = append(row, "")
-				if i == 0 {
-					row[len(row)-1] = cell.Values[axis]
-				}
-			}
-			row = append(row, p.Layout)
+			row := append(c.settingCells(cell, i), p.Layout)
 			for _, m := range compare.Metrics() {
 				row = append(row, mark(cell.Verdicts[m], p)+Spread(p.Estimates[m]))
 			}
@@ -143,6 +139,17 @@ func (c *Compare) PointTable() (header []string, rows [][]string) {
 		}
 	}
 	return header, rows
+}
+
+// settingCells open the row of a cell's point. Only its first names the setting.
+func (c *Compare) settingCells(cell *compare.Cell, point int) []string {
+	row := make([]string, len(c.Varying()))
+	for i, axis := range c.Varying() {
+		if point == 0 {
+			row[i] = cell.Values[axis]
+		}
+	}
+	return row
 }
 
 func mark(v *compare.Verdict, p *compare.Point) string {
@@ -312,6 +319,9 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 		header = append(header, string(m), string(m)+"_low", string(m)+"_high", string(m)+"_best")
 	}
 	rows := [][]string{append(header, "gpus", "usd_per_million_output_tokens", "limit", "overloaded", "error", "price_source", "lost_fraction", "steady")}
+	for _, m := range c.sessionMetrics() {
+		rows[0] = append(rows[0], string(m))
+	}
 	number := func(v float64) string { return strconv.FormatFloat(v, 'g', 7, 64) }
 	for _, cell := range c.Cells {
 		for _, p := range cell.Points {
@@ -333,6 +343,12 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 				facts = append(facts, number(p.Requests.Lost()), strconv.FormatBool(r.Window.Steady))
 				if r.USDPerMillionOutputTokens != nil {
 					facts[1] = number(*r.USDPerMillionOutputTokens)
+				}
+			}
+			for _, m := range c.sessionMetrics() {
+				facts = append(facts, "")
+				if e := p.Estimates[m]; e != nil {
+					facts[len(facts)-1] = number(e.Mean)
 				}
 			}
 			rows = append(rows, append(row, facts...))

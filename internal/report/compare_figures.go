@@ -21,7 +21,7 @@ func winnersFigure(m compare.Metric) string {
 
 // CompareFigureNames returns the name of every figure that [Compare.Figures] can give.
 func CompareFigureNames() []string {
-	names := []string{chart.LatencyThroughput, chart.LoadSweep, chart.CDFLowLoad, chart.CDFHighLoad, sweepFigure}
+	names := []string{chart.LatencyThroughput, chart.LoadSweep, chart.CDFLowLoad, chart.CDFHighLoad, sweepFigure, sessionsFigure}
 	for _, m := range HeadlineMetrics() {
 		names = append(names, winnersFigure(m))
 	}
@@ -31,7 +31,9 @@ func CompareFigureNames() []string {
 // Figures returns the comparison's figures. Where two keys vary, they are maps
 // of the winners, and lines along the second key at the first's last value; a
 // lone layout has a line for each value instead.
-func (c *Compare) Figures() (figures []plots.Figure) {
+func (c *Compare) Figures() []plots.Figure { return append(c.sessionFigures(), c.axisFigures()...) }
+
+func (c *Compare) axisFigures() (figures []plots.Figure) {
 	varying := c.Varying()
 	switch {
 	case len(varying) == 0:

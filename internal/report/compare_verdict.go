@@ -159,6 +159,9 @@ func reason(m compare.Metric, winner, loser *compare.Point) string {
 	}
 	tpot, ttft := m == compare.MeanTPOT || m == compare.P99TPOT, m == compare.MeanTTFT || m == compare.P99TTFT
 	switch {
+	case l.Sessions != nil && loser.Estimates[compare.HitRate].Mean < winner.Estimates[compare.HitRate].Mean-sim.ThrashingShortfall:
+		return fmt.Sprintf("its caches serve %s of prompt tokens against %s",
+			Percent(winner.Estimates[compare.HitRate].Mean), Percent(loser.Estimates[compare.HitRate].Mean))
 	case tpot && held(w) && !held(l):
 		return fmt.Sprintf("%s keeps its batch small, while other requests queue", resourceName(w.Limit.Resource))
 	case !tpot && l.Limit.Resource == sim.KVSpace && kvTokens(loser) < kvTokens(winner):

@@ -112,6 +112,9 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 	if c.Serve.Layout.Replicas > 1 && c.FaultyRanks(resource) != nil {
 		share += " over all replicas, and far more in its own"
 	}
+	if resource == sim.KVSpace && r.Thrashes() {
+		return "sessions evict each other's history, so " + Percent(r.Cache.IdealHitRate-*r.PrefixHitRate) + " of prompt tokens are computed again"
+	}
 	switch resource {
 	case sim.HBM:
 		return "reading weights and KV takes" + share

@@ -108,7 +108,7 @@ func (r *Run) ServiceTables() []Table {
 	return withRows(Table{"Classes", 1, append([]string{"Class"}, classHeader...), classRows(config, r.Result)}, fleets)
 }
 
-// ServiceTables returns the same for each point, from its first seed.
+// ServiceTables returns the same for each point, from its first seed, and the figures of sessions.
 func (c *Compare) ServiceTables() []Table {
 	const first = "First seed of"
 	classes := Table{Title: "Classes", Labels: 2, Header: append([]string{first, "class"}, classHeader...)}
@@ -125,7 +125,7 @@ func (c *Compare) ServiceTables() []Table {
 			classes.Rows, name = append(classes.Rows, append([]string{name}, row...)), ""
 		}
 	}
-	return withRows(classes, fleets)
+	return withRows(c.sessionTable(), classes, fleets)
 }
 
 // scalingLines say what the scaler aimed at.

@@ -55,6 +55,7 @@ type Comparison struct {
 	Points     []*Point    `json:"points"`
 	Cells      []*Cell     `json:"winners"` // the first axis varies fastest
 	Crossovers []Crossover `json:"crossovers"`
+	Cliffs     []Cliff     `json:"cliffs,omitempty"` // if live sessions vary
 
 	// Base is the scenario of the first point that ran.
 	Base     *scenarios.Resolved `json:"-"`
@@ -111,6 +112,7 @@ func Run(ctx context.Context, r Request) (*Comparison, error) {
 		cell.judge()
 	}
 	c.findCrossovers()
+	c.findCliffs()
 	c.gatherWarnings()
 	return c, nil
 }
@@ -177,7 +179,11 @@ func (p *Point) settle() error {
 		p.Requests.Add(r.requests)
 	}
 	p.Estimates = map[Metric]*study.Estimate{}
-	for _, m := range Metrics() {
+	metrics := Metrics()
+	if p.Resolved.Config.Workload.HasSessions() {
+		metrics = append(metrics, SessionMetrics()...)
+	}
+	for _, m := range metrics {
 		p.Estimates[m] = trials.Of(p.runs, func(r run) *float64 { return r.figures[m] })
 	}
 	return nil

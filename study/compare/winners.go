@@ -26,9 +26,11 @@ const (
 func Metrics() []Metric { return []Metric{Throughput, MeanTPOT, P99TPOT, MeanTTFT, P99TTFT} }
 
 func figuresOf(r *sim.Result) map[Metric]*float64 {
-	return map[Metric]*float64{
+	figures := map[Metric]*float64{
 		Throughput: r.OutputTokensPerSPerGPU, MeanTPOT: r.TPOT.Mean, P99TPOT: r.TPOT.P99, MeanTTFT: r.TTFT.Mean, P99TTFT: r.TTFT.P99,
 	}
+	addSessionFigures(figures, r)
+	return figures
 }
 
 // cost returns a point's figure on a log scale on which less is better, or NaN if it has none.
