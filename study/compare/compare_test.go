@@ -206,3 +206,20 @@ func TestALargeComparisonKeepsOnlyItsLastResultsWhole(t *testing.T) {
 		}
 	}
 }
+
+// Sessions of about 5,000 tokens that take turns evict each other once they outgrow the cache.
+func TestTheCliffFollowsTheSizeOfTheCache(t *testing.T) {
+	c := compare(t, "model.layers=4 compare.layouts=tp1 compare.concurrency=6,12,24,48,96 workload.duration=20s "+
+		`workload.sessions={turns=20,first_input_tokens=5000,new_tokens=1,output_tokens=8,pause="2s"}`,
+		Axis{"engine.kv_tokens", []string{"20000", "80000", "320000", "1000000"}})
+	var got [][2]int
+	for _, cliff := range c.Cliffs {
+		got = append(got, [2]int{cliff.Holds, cliff.Thrashes})
+		if near := cliff.Near; near != nil && (*near < float64(cliff.Holds) || *near > float64(cliff.Thrashes)) {
+			t.Errorf("%v is outside %+v", *near, cliff)
+		}
+	}
+	if want := [][2]int{{0, 6}, {12, 24}, {48, 96}, {96, 0}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
