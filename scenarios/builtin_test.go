@@ -61,6 +61,7 @@ func TestBuiltinsShowTheirEffects(t *testing.T) {
 		{"prefill-unit", "", "layout.overlap=false", promptRate, 1.05},
 		{"disaggregated", "", "-prefill layout=4xtp2", tailITL, 0.6},
 		{"prefix-routing", "", "engine.request_router=round-robin", hitRate, 1.5},
+		{"kv-offload", "measure.steady=false workload.requests=1000", "-cache", hitRate, 1.2},
 		{"slow-rank", "", "-faults", meanTPOT, 1.15},
 		{"slow-link", "", "-faults", linkShare, 1.05},
 		{"speculation", "", "-engine", meanTPOT, 0.8},

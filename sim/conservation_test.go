@@ -70,7 +70,7 @@ func conserves(t *testing.T, settings string) bool {
 		}
 		return false
 	}
-	for _, check := range []func(*testing.T){b.requests, b.tokens, b.assignments, b.blocks, b.time, b.outages} {
+	for _, check := range []func(*testing.T){b.requests, b.tokens, b.assignments, b.blocks, b.caches, b.time, b.outages} {
 		check(t)
 	}
 	b.answersPlaceAndLayer(t)

@@ -14,6 +14,7 @@ const (
 	RankTime          = "rank-time"
 	OverTime          = "over-time"
 	Replicas          = "replicas"
+	CacheTiers        = "cache-tiers"
 	ExpertLoad        = "expert-load"
 	ExpertHeatMap     = "expert-heat-map"
 	LayerTimeline     = "layer-timeline"
@@ -25,6 +26,7 @@ const (
 func Run(r *sim.Result) []Figure {
 	set := latenciesOf(r)
 	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r), overTime(r.Series), replicasOverTime(r)}
+	figures = append(figures, tiersOverTime(r))
 	if s := r.Skew; s != nil {
 		if s.HottestLayer < min(len(s.ExpertLoads), len(s.Layers)) {
 			figures = append(figures, expertLoad(s.Layers[s.HottestLayer].Layer, s.ExpertLoads[s.HottestLayer], s.OverloadedAbove))
@@ -50,7 +52,8 @@ func withData(figures ...Figure) []Figure {
 // RunNames returns the name of every figure that [Run] can give.
 func RunNames() []string {
 	return []string{
-		LatencyHistogram, LatencyCDF, LatencyTail, RankTime, OverTime, Replicas, ExpertLoad, ExpertHeatMap, LayerTimeline, ImbalanceOverTime, RankLoadsEPLB,
+		LatencyHistogram, LatencyCDF, LatencyTail, RankTime, OverTime, Replicas, CacheTiers,
+		ExpertLoad, ExpertHeatMap, LayerTimeline, ImbalanceOverTime, RankLoadsEPLB,
 	}
 }
 

@@ -68,13 +68,11 @@ func (r *Run) Totals() []string {
 			"decode gives "+Optional(r.Sides[0].OutputTokensPerSPerGPU)+" output tokens/s a GPU",
 			"prefill takes "+Optional(r.Sides[1].InputTokensPerSPerGPU)+" input tokens/s a GPU")
 	}
-	if r.PrefixHitRate != nil && *r.PrefixHitRate > 0 {
-		notes = append(notes, "the prefix cache serves "+Percent(*r.PrefixHitRate)+" of prompt tokens")
-	}
 	if note := strings.Join(notes, "; "); note != "" {
 		lines = append(lines, strings.ToUpper(note[:1])+note[1:])
 	}
 	lines = append(lines, r.sessionLines()...)
+	lines = append(lines, r.cacheLines()...)
 	if r.SLO != nil {
 		lines = append(lines, attainment(r.Result))
 	}

@@ -26,7 +26,7 @@ type options []*option
 var (
 	flagStart   = regexp.MustCompile(`^--?[A-Za-z]`)
 	switchName  = regexp.MustCompile(`^(?:(?:enable|disable|no|enforce|trust)-[^.]*|async-scheduling|headless|ep)$`)
-	engineEnv   = regexp.MustCompile(`^((?:VLLM|SGL|SGLANG|TRTLLM|TLLM)_\w+)=(.*)$`)
+	engineEnv   = regexp.MustCompile(`^((?:VLLM|SGL|SGLANG|TRTLLM|TLLM|LMCACHE)_\w+)=(.*)$`)
 	sizesName   = regexp.MustCompile(`^cuda-?graph-(?:bs|bs-decode|sizes|capture-sizes)$`) // flags that take several numbers
 	configFlags = []string{"config", "extra-llm-api-options"}
 )
@@ -170,7 +170,13 @@ func (all *options) addYAML(source, prefix string, text []byte) error {
 }
 
 func (all *options) addLeaves(spelled string, node *yaml.Node) {
-	const maxDepth = 3
+	const maxDepth = 4
+	if node.Kind == yaml.SequenceNode && strings.HasSuffix(spelled, ".connectors") { // each of a MultiConnector's acts
+		for _, connector := range node.Content {
+			all.addLeaves(spelled, connector)
+		}
+		return
+	}
 	if node.Kind != yaml.MappingNode || strings.Count(spelled, ".") >= maxDepth {
 		value := node.Value
 		if node.Kind == yaml.SequenceNode && len(node.Content) > 0 { // lists of sizes end with the largest

@@ -184,7 +184,7 @@ func prefillSettings(prefill, serve *server) []setting {
 		case scenarios.Schema().Lookup("prefill."+name) != nil:
 			one.key = "prefill." + name
 			settings = append(settings, one)
-		case name == "front_ends": // requests enter there
+		case name == "front_ends" || table == "cache": // requests enter there
 			settings = append(settings, one)
 		case table == "balance" && !serve.spreadsExperts(), name == "low_latency_tokens" && !serve.lowLatency():
 			settings = append(settings, one)

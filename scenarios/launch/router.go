@@ -30,12 +30,13 @@ var routings = map[engine.Router]routing{
 
 // router reads the command of a router, which has one setting.
 var router = dialect{
-	launcher: regexp.MustCompile(`^sglang_router\.launch_router$|(^|/)vllm-router$|(^|/)trtllm-serve disaggregated$`),
+	launcher: regexp.MustCompile(`^sglang_router\.launch_router$|(^|/)vllm-router$|(^|/)trtllm-serve disaggregated$|^dynamo\.frontend$`),
 	flags: []flag{
 		{names: "policy context-servers.router.type", key: "engine.request_router", values: map[string]string{
 			"round_robin": "round-robin", "load_balancing": "least-loaded", "cache_aware": "prefix-aware", "kv_cache_aware": "prefix-aware",
 			"consistent_hash": "session", "consistent_hashing": "session", "manual": "session",
 		}, like: map[string]string{"power_of_two": "least-loaded", "random": "round-robin"}},
+		{names: "router-mode", key: "engine.request_router", values: map[string]string{"kv": "kv-aware", "round-robin": "round-robin"}},
 		{names: "balance-abs-threshold", key: "engine.request_router", values: map[string]string{"0": "least-loaded"}},
 	},
 }
@@ -66,6 +67,9 @@ func routerCommand(c *sim.Config) string {
 	} else {
 		s.comment("The router, from the package sglang-router.")
 		s.line("python3", "-m", "sglang_router.launch_router")
+	}
+	if c.Serve.Engine.RequestRouter == engine.KVAware {
+		s.comment("Its cache_aware is the nearest to the simulated router, which is Dynamo's: python3 -m dynamo.frontend --router-mode kv.")
 	}
 	if c.Prefill == nil {
 		s.comment("URLS lists the replicas between spaces, each like http://10.0.0.1:%d.", entryPort)

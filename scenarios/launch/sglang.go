@@ -87,6 +87,7 @@ var sglang = dialect{
 		"quantization", "cpu-offload-gb", "max-prefill-tokens", "init-expert-location", "disaggregation-mode", "enable-prefill-delayer",
 		"speculative-algorithm", "speculative-num-steps", "speculative-num-draft-tokens", "speculative-eagle-topk", "speculative-draft-model-path",
 		"tokenizer-path", sglangPCP, sglangPCPSize, "cp-strategy", "dwdp-size",
+		"enable-hierarchical-cache", "hicache-ratio", "hicache-size", "hicache-write-policy", "hicache-storage-backend",
 	},
 	readLayout: readSGLangLayout,
 	readRest:   readSGLangRest,
@@ -133,6 +134,7 @@ func readSGLangRest(s *server) {
 	readSGLangSchedule(s)
 	readSGLangStart(s)
 	s.role = map[string]sim.Role{"prefill": sim.Prefill, "decode": sim.Decode}[s.take("disaggregation-mode")]
+	readSGLangCache(s)
 }
 
 // readSGLangSchedule gives periodic EPLB SGLang's defaults, which are not a scenario's.
@@ -217,6 +219,7 @@ func writeSGLang(w *writer) {
 	writeSGLangSpeculation(w)
 	writeSGLangPriorities(w)
 	writeSGLangBalance(w)
+	writeSGLangCache(w)
 	w.lineIf(w.role != sim.Aggregated, "--disaggregation-mode", w.role)
 	writeSGLangNodes(w)
 }

@@ -74,10 +74,12 @@ func readTRTLLMRest(s *server) {
 		s.role = eitherSide
 	}
 	s.role = cmp.Or(map[string]sim.Role{"context": sim.Prefill, "generation": sim.Decode}[strings.ToLower(s.take("server-role"))], s.role)
+	readTRTLLMCache(s)
 }
 
 func writeTRTLLM(w *writer) {
 	w.requantized(false)
+	w.commentOnTiers(engine.Cache{Connector: "trtllm"})
 	method := w.word("layout.all2all", string(w.AllToAll))
 	w.exportIf(w.WholeExperts() && method != "", "TRTLLM_FORCE_COMM_METHOD", strings.ToUpper(method))
 	writeTRTLLMNodes(w)
@@ -131,6 +133,8 @@ func trtllmOptions(w *writer) map[string]any {
 	set(w.fp8KV(), "kv_cache_config.dtype", "fp8")
 	set(e.BlockTokens != usual.BlockTokens, "kv_cache_config.tokens_per_block", e.BlockTokens)
 	set(!e.PrefixCaching, "kv_cache_config.enable_block_reuse", false)
+	tiers, _ := w.tiers()
+	set(tiers.Host > 0, "kv_cache_config.host_cache_size", int64(tiers.Host))
 	set(!graphs, "cuda_graph_config", nil)
 	set(graphs, "cuda_graph_config.enable_padding", true)
 	set(graphs, "cuda_graph_config.max_batch_size", w.graphRequests())

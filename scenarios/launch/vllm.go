@@ -3,7 +3,6 @@ package launch
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"regexp"
 
 	"moesim/engine"
@@ -65,6 +64,7 @@ var vllm = dialect{
 	others: []string{
 		"model", "tensor-parallel-size tp", "data-parallel-size dp", "pipeline-parallel-size pp", "decode-context-parallel-size dcp",
 		vllmPCP, "enable-expert-parallel ep", "quantization", "cpu-offload-gb", "speculative-config", "compilation-config", "eplb-config", "kv-transfer-config",
+		"kv-offloading-size", "kv-offloading-backend",
 	},
 	readLayout: readVLLMLayout,
 	readRest:   readVLLMRest,
@@ -96,6 +96,7 @@ func readVLLMRest(s *server) {
 		s.role = sim.Prefill
 	}
 	s.role = cmp.Or(map[string]sim.Role{"prefill": sim.Prefill, "decode": sim.Decode}[s.take("disaggregation-mode")], s.role)
+	readVLLMCache(s)
 }
 
 func writeVLLM(w *writer) {
@@ -135,8 +136,7 @@ func writeVLLM(w *writer) {
 	w.lineIf(w.kernel() != "" && !e.Before("0.19") && w.AllToAll != collective.MegaMoE, "--moe-backend", w.kernel())
 	writeVLLMSpeculation(w)
 	writeVLLMBalance(w)
-	role := map[sim.Role]string{sim.Prefill: "kv_producer", sim.Decode: "kv_consumer"}[w.role]
-	w.lineIf(role != "", "--kv-transfer-config", fmt.Sprintf(`{"kv_connector":"NixlConnector","kv_role":%q}`, role))
+	writeVLLMConnectors(w)
 	writeVLLMNodes(w)
 }
 

@@ -37,7 +37,7 @@ func candidates(base *scenarios.Resolved, r *sim.Result) []*Remedy {
 	if f, err := p.Serve.Fit(&p.Model); err == nil {
 		p.profile = f.Profile
 	}
-	for _, propose := range []func(){p.router, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.dispatch, p.elastic, p.layouts, p.designs} {
+	for _, propose := range []func(){p.router, p.tiers, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.dispatch, p.elastic, p.layouts, p.designs} {
 		propose()
 	}
 	return p.remedies
@@ -161,20 +161,6 @@ func (p *proposer) batching() {
 	const wait = 8
 	p.add(mixed && e.DPPrefillWait == 0 && p.share(sim.DPImbalance) > noticeable, "wait", "DP ranks that prefill together", "",
 		setting("engine.dp_prefill_wait", wait))
-}
-
-func (p *proposer) router() {
-	const kind = "router"
-	l, w, e := p.Serve.Layout, &p.Workload, &p.profile
-	shares := scenarios.SharesPrefixes(w)
-	p.add(shares && !e.PrefixCaching, "caching", "prefix caching", "", "engine.prefix_caching=true")
-	if l.Replicas*l.DP == 1 && p.Prefill == nil {
-		return
-	}
-	for _, router := range []engine.Router{engine.LeastLoaded, engine.LeastTokens, engine.PrefixAware} {
-		suits := router == engine.LeastLoaded || router == engine.PrefixAware && shares || router == engine.LeastTokens && (w.Trace != "" || w.Classes != nil)
-		p.add(suits && router != e.RequestRouter, kind, "the "+string(router)+" router", "", setting("engine.request_router", router))
-	}
 }
 
 func (p *proposer) memory() {

@@ -68,7 +68,7 @@ func (p *pairs) binds(cause sim.Resource) bool {
 	switch cause {
 	case sim.KVSpace:
 		const nearlyFull = 0.9
-		reuses := r.PrefixHitRate != nil && *r.PrefixHitRate > 0
+		reuses := r.Cache.RecomputedTokens > 0
 		return !oneSide || r.Limit.KVStalled > 0 || r.Requests.Rejected > 0 || r.Sides[0].PeakKVUse > nearlyFull || reuses
 	case sim.BatchLimit:
 		return r.Limit.SlotsStalled > 0

@@ -9,6 +9,7 @@ import (
 	"moesim/sim/internal/kv"
 	"moesim/sim/internal/step"
 	"moesim/sim/policy"
+	"moesim/units"
 )
 
 // A RoleSpec describes identical replicas that do one job.
@@ -39,7 +40,9 @@ type Role struct {
 	RoleSpec
 	// Replicas are all that have ever started. One that has stopped may start again.
 	Replicas []*Replica
-	History  []Census // from time 0, at each change
+	// Loaded is the KV that has come from lower tiers, to one GPU of each DP rank.
+	Loaded  units.Bytes
+	History []Census // from time 0, at each change
 
 	cluster *Cluster
 	router  *router

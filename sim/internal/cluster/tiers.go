@@ -87,7 +87,7 @@ func (r *Replica) diskLeg(dpRank int, bytes units.Bytes) []leg {
 // loadRoute returns the hops by which cached tokens reach a DP rank. What comes from a disk passes through host memory.
 func (r *Replica) loadRoute(dpRank int, from kv.ByTier) (hops [][]leg) {
 	role, ports := r.role, &r.ports[dpRank]
-	bytes := func(tokens int) units.Bytes { return role.missingBytes(from.Sum(), from.Sum()-tokens) }
+	bytes := func(tokens int) units.Bytes { return role.missingBytes(from.Sum(), from.Sum()-tokens) } // of the last tokens
 	network := func(tokens int) leg {
 		l := leg{port: &ports.network, time: (rdmaEfficiency * role.Plan.GPU.NICBandwidth).Transfer(bytes(tokens)) * units.Micros(r.linkSlowdown)}
 		if role.Plan.ExpertGroup.Domains > 1 {
@@ -118,6 +118,7 @@ func (r *Role) missingBytes(tokens, present int) units.Bytes {
 // load starts to bring in the cached tokens of a request that a scheduler has just admitted.
 func (r *Replica) load(b *microBatch, dpRank int, l scheduler.Load) {
 	c, hops := r.cluster, r.loadRoute(dpRank, l.From)
+	r.role.Loaded += r.role.missingBytes(l.From.Sum(), l.From[kv.GPU])
 	if l.Parked {
 		m := &move{release: func() {}}
 		c.mover.expect(l.Request, m)

@@ -217,7 +217,7 @@ func (s *Store) rest(n *node) {
 // fill adds blocks that are of no use. With nothing older to push out, they are as good as empty.
 func (s *Store) fill(blocks int) {
 	switch newest := s.idle.older; {
-	case blocks <= 0 || newest == &s.idle:
+	case blocks <= 0 || s.idleBlocks == 0:
 	case newest.parent == nil:
 		newest.blocks += blocks
 		s.idleBlocks += blocks
