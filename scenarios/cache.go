@@ -14,6 +14,25 @@ func SharesPrefixes(w *workload.Config) bool {
 		slices.ContainsFunc(w.Classes, func(c workload.Class) bool { return c.PrefixTokens > 0 })
 }
 
+// chooseRouter gives sessions the router that their users put before the engine, as InferenceX's AgentX recipes do.
+// The engines' own would send each turn to another rank, which has to compute the whole context again.
+func (r *Resolved) chooseRouter() error {
+	c := &r.Config
+	if !c.Workload.HasSessions() || r.Scenario.Has("engine.request_router") || !c.Serve.Engine.PrefixCaching {
+		return nil
+	}
+	own, several := c.Serve.Engine.RequestRouter, false
+	r.Spec.Engine.RequestRouter = engine.Session
+	for _, side := range c.Sides() {
+		side.Engine.RequestRouter = engine.Session
+		several = several || side.Layout.Replicas*side.Layout.DP > 1
+	}
+	if several {
+		r.note("no engine.request_router given: using session, which keeps each session on one DP rank; the engine alone would use %s", own)
+	}
+	return nil
+}
+
 // cacheConditions are soft conditions for the keys of [cache].
 func (r *Resolved) cacheConditions() []condition {
 	c := &r.Config

@@ -172,6 +172,17 @@ func (s *simulation) followCaches(r *Record) {
 	}
 }
 
+// seenPrefixes reports whether a warm-up has brought in the generated prefixes. After
+// five requests for each, under 1% are still missing, which latency hardly shows but its tail does.
+func (s *simulation) seenPrefixes() bool {
+	const requestsEach = 5
+	prefixes := s.Workload.Prefixes
+	for _, class := range s.Workload.Classes {
+		prefixes += class.Prefixes
+	}
+	return !s.entry().Profile.PrefixCaching || s.meter.requests.Completed >= int64(requestsEach*prefixes)
+}
+
 func (s *simulation) cacheResult() *CacheResult {
 	m := s.meter
 	share := func(tokens int64) float64 { return float64(tokens) / float64(max(m.input, 1)) }

@@ -140,3 +140,11 @@ func (b *books) caches(t *testing.T) {
 		near(t, "the bytes loaded, in tokens", b.audit.LoadedTokens, below, 1e-6)
 	}
 }
+
+func TestSessionsComeBackToTheirRankByDefault(t *testing.T) {
+	const sessions = smallMixtral + " layout=dp4+ep workload.sessions=chat workload.concurrency=32 workload.duration=30m "
+	pinned, own := run(t, sessions), run(t, sessions, "engine.request_router=dp-balancer")
+	equal(t, "the router", pinned.Sides[0].RequestRouter, "session")
+	near(t, "its hit rate", *pinned.PrefixHitRate, pinned.Cache.IdealHitRate, 0.02)
+	between(t, "the hit rate under vLLM's own balancer", *own.PrefixHitRate, 0, *pinned.PrefixHitRate-0.1)
+}

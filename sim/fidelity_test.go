@@ -13,7 +13,8 @@ var fullSize = flag.Bool("full-size", false, "also hold pooled against exact on 
 
 // holdPooledToExact runs the same requests in both fidelities.
 func holdPooledToExact(t *testing.T, settings ...string) {
-	c := configure(t, settings...)
+	// Whether a request comes just before a report or just after decides its rank under vLLM's balancer.
+	c := configure(t, append(settings, "engine.request_router=least-loaded")...)
 	pooled := simulate(t, c)
 	c.Fidelity = sim.Exact
 	exact := simulate(t, c)

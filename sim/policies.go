@@ -34,7 +34,9 @@ func (c *Config) router(s *side) policy.Router {
 	case engine.KVAware:
 		return policy.KVAware{PrefillWeight: c.Cache.PrefillWeight}
 	case engine.Session:
-		return new(policy.SessionAffinity)
+		if s.role != Decode || c.Prefill != nil && c.Cache.DecodePrefixes { // or a turn has nothing to come back to
+			return new(policy.SessionAffinity)
+		}
 	case engine.DPBalancer:
 		if s.Plan.DP > 1 {
 			return &policy.DPBalancer{APIServers: s.Profile.FrontEnds}

@@ -199,7 +199,7 @@ func (st *steadyState) ended(r *Record) {
 
 func (st *steadyState) openIfWarm() {
 	turnovers := float64(st.meter.requests.Completed) / float64(max(st.inFlight, 1))
-	warm := st.warmup.Over() && turnovers >= st.leastWarmup() && !st.awaitsRebalance()
+	warm := st.warmup.Over() && st.seenPrefixes() && turnovers >= st.leastWarmup() && !st.awaitsRebalance()
 	late := st.effort() > st.maxEffort/2 && !st.awaitsRebalance()
 	if !st.endless {
 		late = st.clients.Progress() >= 0.5

@@ -146,6 +146,9 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 		}
 		return "scheduling and kernel launches take" + share + ", and the front end delays each prompt"
 	case sim.KVSpace:
+		if lost := float64(r.Cache.RecomputedTokens) / float64(max(r.InputTokens, 1)); lost > l.KVStalled {
+			return Percent(lost) + " of prompt tokens are computed again, as their rank's cache lacks them"
+		}
 		return "requests wait for KV blocks " + Percent(l.KVStalled) + " of the time"
 	case sim.BatchLimit:
 		return "max_running_requests holds requests back " + Percent(l.SlotsStalled) + " of the time"

@@ -13,11 +13,11 @@ type KVAware struct {
 	PrefillWeight float64
 }
 
-// Dynamo's credit for a cached token below the GPU.
-const (
-	hostCredit = 0.75
-	diskCredit = 0.25
-)
+// Credit returns the tokens of prefill that Dynamo takes some cached ones to be worth.
+func (c Cached) Credit() float64 {
+	const hostCredit, diskCredit = 0.75, 0.25
+	return float64(c.GPU) + hostCredit*float64(c.Host) + diskCredit*float64(c.Disk)
+}
 
 // Route implements [Router].
 func (k KVAware) Route(r Request, ranks Ranks) int {
@@ -29,8 +29,7 @@ func (k KVAware) Route(r Request, ranks Ranks) int {
 			continue
 		}
 		cached, work := ranks.CachedByTier(i), ranks.Work(i)
-		credit := float64(cached.GPU) + hostCredit*float64(cached.Host) + diskCredit*float64(cached.Disk)
-		cost := weight*(float64(work.PrefillTokens+r.PromptTokens)-credit) + float64(work.KVTokens)
+		cost := weight*(float64(work.PrefillTokens+r.PromptTokens)-cached.Credit()) + float64(work.KVTokens)
 		if cost < least || cost == least && rank.LastChosen < best.LastChosen {
 			choice, least, best = i, cost, rank
 		}

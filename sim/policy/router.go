@@ -31,7 +31,7 @@ type Cached struct{ GPU, Host, Disk int }
 
 // Work is what the unfinished requests that were sent to a rank ask of it.
 type Work struct {
-	PrefillTokens int // of those whose prompts are not done, less what its GPUs seemed to have
+	PrefillTokens int // of those whose prompts are not done, less the [Cached.Credit] that each had
 	KVTokens      int // of their prompts and the one that is being routed; what they share counts once
 }
 

@@ -36,6 +36,7 @@ func (p *proposer) router() {
 	}
 	try(engine.LeastLoaded, !ownBalancer, "")
 	try(engine.LeastTokens, w.Trace != "" || w.Classes != nil, "")
+	try(engine.Session, w.HasSessions(), outside)
 	try(engine.PrefixAware, shares, outside)
 	try(engine.KVAware, shares, "it needs Dynamo's router, and the engine's KV events")
 }

@@ -41,7 +41,7 @@ func (r *router) book(req *scheduler.Request) {
 	t := &r.targets[req.Target]
 	b := booking{claim: t.active.Add(&req.Request)}
 	if r.role.Prefills {
-		b.prefill = req.Input - r.cached(int(req.Target))[kv.GPU]
+		b.prefill = req.Input - int(r.CachedByTier(int(req.Target)).Credit())
 	}
 	t.prefill += b.prefill
 	r.bookings[req] = b
