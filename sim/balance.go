@@ -149,6 +149,12 @@ func (b *Balance) hierarchy(plan *layout.Plan) (groups, nodes int) {
 	return max(plan.Model.ExpertGroups, 1), plan.ExpertGroup.Domains
 }
 
+// startsPlaced reports whether EPLB has placed a side's experts before the run. A steady state comes after the first rebalance,
+// and a run waits for that only on the side where requests end, since a prefill side takes minutes to reach it.
+func (d *deployment) startsPlaced(s *side) bool {
+	return s.Balance.EPLB == StaticEPLB || s.Balance.EPLB == PeriodicEPLB && d.Measure.Steady && s.Side == d.Prefill
+}
+
 // firstPlacement returns where a side's experts are when the run starts.
 func (d *deployment) firstPlacement(s *side, promptShare float64) (*skew.Placement, error) {
 	m, popularity := &d.Model, d.popularity
@@ -160,7 +166,7 @@ func (d *deployment) firstPlacement(s *side, promptShare float64) (*skew.Placeme
 		return skew.RoundRobin(layers, m.Experts, s.Plan.EP), nil
 	}
 	linear := skew.Linear(layers, m.Experts, s.Plan.EP, s.Plan.Slots-m.Experts)
-	if s.Balance.EPLB != StaticEPLB {
+	if !d.startsPlaced(s) {
 		return linear, nil
 	}
 	var err error

@@ -90,7 +90,7 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 		promptShare = 0 // it makes no difference
 	}
 	groups, nodes := s.Balance.hierarchy(s.Plan)
-	key := fmt.Sprintf("%s %#v %v %v", poolKey(d.Config), s.Balance, promptShare, []int{s.Plan.Slots, s.Plan.EP, groups, nodes})
+	key := fmt.Sprintf("%s %#v %v %v %v", poolKey(d.Config), s.Balance, d.startsPlaced(s), promptShare, []int{s.Plan.Slots, s.Plan.EP, groups, nodes})
 	s.placement, err = p.placement(key, func() (*skew.Placement, error) { return d.firstPlacement(s, promptShare) })
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package launch
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strings"
 
 	"moesim/sim"
@@ -94,7 +95,7 @@ func rebalancingRuns(c *sim.Config) (runs []string) {
 		s.line("--dataset-name", "random", "--random-input-len", input, "--random-output-len", tokens)
 		s.line("--num-prompts", clients*int(math.Ceil(float64(steps)/each)), "--max-concurrency", clients)
 		s.line("--ignore-eos", "--temperature", 0, "--seed", c.Seed+uint64(len(runs))+1)
-		runs = append(runs, s.String())
+		runs = slices.Insert(runs, 0, s.String()) // in the order that a request passes the sides
 	}
 	return runs
 }

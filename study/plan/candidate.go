@@ -108,7 +108,7 @@ func (d *design) settings() (settings []scenarios.Setting) {
 	}
 	// Both sides share one EPLB mode, under which each needs its slots even.
 	balanced := !gt.fixes(balanceKeys...) && slices.ContainsFunc(d.groups(), func(g *group) bool { return g.side.Balance.EPLB == sim.StaticEPLB })
-	add(balanced, "balance.eplb", string(sim.StaticEPLB))
+	add(balanced, "balance.eplb", string(gt.launchedEPLB()))
 	spares := func(g *group) int {
 		if l := g.side.Layout; balanced && l.EP > 1 {
 			return layout.SpareSlots(gt.base.Config.Model, l.EP, g.side.Balance.RedundantExperts)

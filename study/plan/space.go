@@ -205,6 +205,18 @@ func (gt *gpuType) withinCap(side sim.Side, role sim.Role) sim.Side {
 	return side
 }
 
+// launchedEPLB returns the kind of EPLB that a design is confirmed and launched with: static, if its engine can do that.
+func (gt *gpuType) launchedEPLB() sim.EPLB {
+	c := &gt.base.Config
+	static, periodic := c.Serve, c.Serve
+	static.Balance.EPLB, periodic.Balance.EPLB = sim.StaticEPLB, sim.PeriodicEPLB
+	always := periodic.Refusals(&c.Model, sim.Aggregated)
+	if slices.ContainsFunc(static.Refusals(&c.Model, sim.Aggregated), func(r engine.Refusal) bool { return !slices.Contains(always, r) }) {
+		return sim.PeriodicEPLB
+	}
+	return sim.StaticEPLB
+}
+
 // takesEPLB reports whether a side can be paired with one that has EPLB, which both then have.
 func (gt *gpuType) takesEPLB(side sim.Side, role sim.Role) bool {
 	side.Balance.EPLB = sim.StaticEPLB
