@@ -55,6 +55,9 @@ func TestProfileFilesAreWellFormed(t *testing.T) {
 			if r.Lacks == nil && (r.When == nil && r.Unless == nil || r.Reason == "") {
 				t.Errorf("%s: the rule %+v is incomplete", name, r)
 			}
+			if slices.ContainsFunc(r.Lacks, func(key string) bool { return fieldIndexes()[key] == nil }) {
+				t.Errorf("%s: one of %v is no key", name, r.Lacks)
+			}
 		}
 		for _, tier := range file.Tiers {
 			spans = append(spans, tier.span)

@@ -90,6 +90,7 @@ func keyCases() []keyCase {
 		{"cluster.host_bandwidth", "10GB/s", "layout.offload=1GiB"}, {"cluster.power_w", "300", ""}, {"cluster.price_per_hour", "9.99", ""},
 
 		{"prefill.gpu", "b200", split}, {"prefill.max_batched_tokens", "512", split}, {"prefill.max_running_requests", "1", split},
+		{"prefill.max_graph_tokens", "8192", split},
 		{"prefill.memory_fraction", "0.5", split}, {"prefill.redundant_experts", "16", split + " " + static},
 
 		{"engine.version", "0.13", ""}, {"engine.tuning", "recipe", "engine.name=trtllm"}, {"workload.prompts", "random", ""},

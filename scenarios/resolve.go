@@ -186,6 +186,9 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 	if r.Scenario.Has("prefill.max_running_requests") {
 		e.MaxRunningRequests = given.MaxRunningRequests
 	}
+	if r.Scenario.Has("prefill.max_graph_tokens") {
+		e.MaxGraphTokens = given.MaxGraphTokens
+	}
 	if r.Scenario.Has("prefill.memory_fraction") {
 		usual := e.Defaults()
 		e.MemoryFraction, e.Reserve = cmp.Or(given.MemoryFraction, usual.MemoryFraction), 0

@@ -62,6 +62,7 @@ type PrefillSpec struct {
 	MaxBatchedTokens   int     `toml:"max_batched_tokens" help:"As in [engine], for this side"`
 	MaxRunningRequests int     `toml:"max_running_requests" help:"As in [engine], for this side"`
 	MemoryFraction     float64 `toml:"memory_fraction" help:"As in [engine], for this side"`
+	MaxGraphTokens     int     `toml:"max_graph_tokens" help:"As in [engine], for this side"`
 	RedundantExperts   int     `toml:"redundant_experts" help:"As in [balance], for this side"`
 }
 

@@ -71,7 +71,7 @@ func (l *launching) keepWithinCap() {
 		e.MaxRunningRequests = max(room/width, 1)
 		l.try(e, nil, why, "max_running_requests", e.MaxRunningRequests)
 	}
-	if e := l.Engine; e.MaxBatchedTokens == 0 && l.fit.sendsPromptsLowLatency(l.role) && l.fit.Profile.MaxBatchedTokens > room {
+	if e := l.Engine; e.MaxBatchedTokens == 0 && e.ChunkedPrefill && l.fit.sendsPromptsLowLatency(l.role) && l.fit.Profile.MaxBatchedTokens > room {
 		e.MaxBatchedTokens = max(room, e.DecodeTokens())
 		l.try(e, nil, why, "max_batched_tokens", e.MaxBatchedTokens)
 	}

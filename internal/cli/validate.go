@@ -47,7 +47,8 @@ func (f *measuredFlags) read(cmd *cobra.Command, paths []string) (m measured, er
 		return m, input.Problemf("", "a benchmark's result does not say what served it").
 			Try("add --with SCENARIO, once for all %d results or once for each", len(benches)).At(benches[0], 0)
 	case len(benches) == 0 && f.with != nil:
-		return m, input.Problemf("", "it is for benchmarks' results, and a table's rows describe their own servers").At("--with", 0)
+		return m, input.Problemf("", "it is for benchmarks' results, and %s begins neither as JSON nor as a printed summary", paths[0]).
+			Try("a table's rows describe their own servers").At("--with", 0)
 	}
 	var all []validate.Run
 	for _, path := range paths {

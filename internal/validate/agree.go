@@ -115,6 +115,12 @@ func (a *agreement) checkLoad(b *benchLoad, c *sim.Config) {
 	if b.RampUp != "" {
 		a.refuse("measure each rate in a run of its own", "its rate was ramped up")
 	}
+	if b.UnknownLoad {
+		a.refuse("measure with a synchronous, concurrent, throughput, constant or poisson profile", "its strategy of sending requests is not known")
+	}
+	if b.Concurrency == 0 && (b.Rate == nil || b.Rate == 0.0) {
+		a.note("it has no limit on rate or concurrency, so all its requests arrive at once")
+	}
 	if b.Rate == "trace" && c.Workload.Trace == "" {
 		a.refuse("set workload.trace in the scenario", "its arrivals came from a trace, which the file does not hold")
 	}

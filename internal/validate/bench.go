@@ -38,6 +38,7 @@ type benchLoad struct {
 	Completed    int       `json:"completed"`
 	Failed       int       `json:"failed"`
 	CountAssumed bool      `json:"count_assumed"`
+	UnknownLoad  bool      `json:"unknown_load"`
 	RampUp       string    `json:"ramp_up_strategy"`
 	Rate         any       `json:"request_rate"` // a number, "inf" or "trace"
 	Burstiness   float64   `json:"burstiness"`

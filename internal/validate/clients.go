@@ -146,10 +146,13 @@ func fromGuideLLM(benchmark object, arguments any) object {
 	c := conversion{metrics, object{"model_id": cmp.Or(findName(benchmark, "model", "backend_model"), findName(arguments, "model"))}}
 	c.result["max_concurrency"], c.result["request_rate"] = findNumber(strategy, "streams", "max_concurrency"), findNumber(strategy, "rate")
 	switch findName(strategy, "type_", "type") {
+	case "concurrent", "throughput", "poisson":
 	case "synchronous":
 		c.result["max_concurrency"] = 1.0
 	case "constant":
 		c.result["burstiness"] = evenGaps
+	default:
+		c.result["unknown_load"] = true
 	}
 	c.latency("ttft", "time_to_first_token_ms", "ms")
 	c.latency("tpot", "inter_token_latency_ms", "ms")

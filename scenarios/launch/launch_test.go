@@ -72,6 +72,8 @@ func generated(random *rand.Rand) []string {
 			"engine.max_graph_tokens=12", "balance.dispatch=hash", "balance.dispatch=lp balance.eplb=static balance.redundant_experts=16",
 			"balance.waterfill=true", "balance.eplb=periodic balance.elastic=true", "engine.scheduling_policy=priority", "engine.long_prefill_tokens=128",
 			"balance.eplb=static", "balance.placement=round-robin",
+			"engine.scheduling_policy=priority", "engine.long_prefill_tokens=256", "balance.waterfill=true", "layout.single_batch_overlap=true",
+			"balance.eplb=periodic balance.redundant_experts=16 balance.dispatch=lp",
 			"balance.eplb=periodic balance.redundant_experts=16", "balance.eplb=periodic balance.interval=16 balance.window=8 balance.blocking=true",
 		))...)
 	}

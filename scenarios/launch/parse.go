@@ -33,7 +33,7 @@ func Parse(text string) (*Pasted, error) {
 	if len(text) > maxCommandBytes {
 		return nil, located(tooLong())
 	}
-	shell, notYAML := fromManifest(text)
+	shell, notYAML := fromManifest(fence.ReplaceAllString(text, ""))
 	if len(shell) > 2*maxCommandBytes {
 		return nil, located(tooLong())
 	}
@@ -173,7 +173,9 @@ func (s *server) applyTo(scenario scenarios.Scenario, table string, settings []s
 // must share count as unused where they differ from the decode side's.
 func prefillSettings(prefill, serve *server) []setting {
 	var settings []setting
-	for _, key := range []string{"engine.max_batched_tokens", "engine.max_running_requests", "engine.memory_fraction", "balance.redundant_experts"} {
+	for _, key := range []string{
+		"engine.max_batched_tokens", "engine.max_running_requests", "engine.memory_fraction", "engine.max_graph_tokens", "balance.redundant_experts",
+	} {
 		if serve.value(key) != "" && prefill.value(key) == "" { // 0 is the engine's default, and unset the decode side's
 			prefill.set(key, "0", "")
 		}
@@ -181,7 +183,7 @@ func prefillSettings(prefill, serve *server) []setting {
 	for _, one := range prefill.settings {
 		table, name, _ := strings.Cut(one.key, ".")
 		switch {
-		case scenarios.Schema().Lookup("prefill."+name) != nil:
+		case scenarios.Schema().Lookup("prefill."+name) != nil && (name != "max_graph_tokens" || serve.capturesGraphs()):
 			one.key = "prefill." + name
 			settings = append(settings, one)
 		case name == "front_ends" || table == "cache": // requests enter there

@@ -13,7 +13,8 @@ import (
 
 var (
 	// Web pages and Windows change line ends and spaces, and leave spaces after a backslash.
-	pasteDamage   = strings.NewReplacer("\r\n", "\n", "\u00a0", " ", "\ufeff", "", "“", `"`, "”", `"`, "‘", "'", "’", "'", " —", " --", " –", " --")
+	pasteDamage   = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "“", `"`, "”", `"`, "‘", "'", "’", "'", " —", " --", " –", " --")
+	fence         = regexp.MustCompile("(?m)^[ \t]*```\\w*[ \t\r]*$") // of Markdown
 	continuation  = regexp.MustCompile("[\\\\^][ \t]*\n")
 	flagOnNewLine = regexp.MustCompile(`(?:\\?[ \t]*(?:[ \t]#.*)?\n(?:#.*\n)*)+[ \t]*(--?[A-Za-z])`)
 	// placeholder matches <master ip> in a manual, which a shell takes for redirections, and {{ .Values.tp }} in a template.
