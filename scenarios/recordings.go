@@ -34,7 +34,7 @@ func (r *Resolved) readTrace() (err error) {
 	if w.Trace == "" {
 		return nil
 	}
-	w.Reading = trace.File(w.Trace)
+	w.Reading, _ = cached(r.Scenario.files, w.Trace, func() (*trace.Source, error) { return trace.File(w.Trace), nil })
 	if !w.Independent {
 		w.Recorded, err = cached(r.Scenario.files, w.Trace, func() (*trace.Sessions, error) { return trace.ReadSessions(w.Trace) })
 	}

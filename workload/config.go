@@ -23,7 +23,7 @@ type Config struct {
 	Speedup     float64        `toml:"speedup" help:"Replay the trace this many times as fast"`
 	Independent bool           `toml:"independent" help:"Replay a table's rows as they stand, without making a turn wait for the one before"`
 	// Reading starts each pass over the Trace, which may be too long to hold. Package scenarios sets it.
-	Reading interface{ Open() (*trace.Reader, error) } `toml:"-"`
+	Reading *trace.Source `toml:"-"`
 	// Recorded are the Trace's sessions, or nil if its requests are independent. Package scenarios sets it.
 	Recorded *trace.Sessions `toml:"-"`
 

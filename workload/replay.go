@@ -22,7 +22,7 @@ type replay struct {
 }
 
 func openReplay(c Config) (*replay, error) {
-	if c.Reading != trace.File(c.Trace) {
+	if c.Reading == nil || c.Reading.Path != c.Trace {
 		return nil, input.Unread("workload.trace")
 	}
 	reader, err := c.Reading.Open()

@@ -42,5 +42,9 @@ func (d *decoder) readLabel() (l Label, err error) {
 	return l, nil
 }
 
-// Labelled reports whether the trace has a column of classes or of priorities.
-func (r *Reader) Labelled() bool { return r.decoder.label != labelColumns{-1, -1} }
+// Labelled reports whether the trace has a column of classes or of priorities. In
+// JSON Lines, one of the requests that have been read must have such a key.
+func (r *Reader) Labelled() bool {
+	given := func(col int) bool { return col >= 0 && r.decoder.rows.Given(col) }
+	return r.labelled || given(r.decoder.label.class) || given(r.decoder.label.priority)
+}

@@ -26,19 +26,20 @@ type Record struct {
 	Input, Output int
 	Session       int64  // 0 for none
 	Prefix        []Span // later calls of Next leave it alone
-	Label Label
+	Label         Label
 }
 
 // A Reader yields a trace's requests, earliest first, in bounded memory.
 type Reader struct {
-	decoder *decoder
-	window  window
-	drained bool // the file has no more rows
-	read    int
-	yielded int
-	first   int64 // the earliest time
-	last    int64 // the latest time yielded
-	err     error
+	decoder  *decoder
+	window   window
+	drained  bool // the file has no more rows
+	labelled bool // a request so far has a label
+	read     int
+	yielded  int
+	first    int64 // the earliest time
+	last     int64 // the latest time yielded
+	err      error
 }
 
 // Open opens a trace that has at least one request.
@@ -69,6 +70,7 @@ const sameUnitHint = "check that all times have the same unit and origin"
 func (r *Reader) readRow() {
 	var e entry
 	if ok, err := r.decoder.next(&e); !ok {
+		r.decoder.lines.Close()
 		r.drained, r.err = true, err
 		return
 	}
@@ -79,13 +81,18 @@ func (r *Reader) readRow() {
 	}
 	r.window.push(&e)
 	r.read++
+	r.labelled = r.labelled || e.label != Label{}
+}
+
+func (r *Reader) fill() {
+	for !r.drained && r.err == nil && !r.window.full() {
+		r.readRow()
+	}
 }
 
 // Next fills rec with the next request. It returns false at the end and after an error.
 func (r *Reader) Next(rec *Record) bool {
-	for !r.drained && r.err == nil && !r.window.full() {
-		r.readRow()
-	}
+	r.fill()
 	if r.err != nil || r.window.len() == 0 {
 		return false
 	}
@@ -109,7 +116,11 @@ func (r *Reader) Timed() bool { return r.decoder.clock != nil }
 
 // Progress returns the share of the trace that Next has yielded, from 0 to 1.
 func (r *Reader) Progress() float64 {
-	return r.decoder.lines.Progress() * float64(r.yielded) / float64(r.read)
+	share := float64(r.yielded) / float64(r.read)
+	if r.drained {
+		return share
+	}
+	return share * r.decoder.lines.Progress()
 }
 
 // Warnings describes what has been assumed or left out so far.
@@ -118,11 +129,10 @@ func (r *Reader) Warnings() []string { return r.decoder.notes() }
 // Err returns the Problem that stopped Next, if any.
 func (r *Reader) Err() error { return r.err }
 
-// Close closes the file.
-func (r *Reader) Close() error { return r.decoder.lines.Close() }
-
-// A File is the path of a trace, as the means of opening it that a workload is handed.
-type File string
-
-// Open starts a new reading of the file.
-func (f File) Open() (*Reader, error) { return Open(string(f)) }
+// Close closes the file, unless its end has done so.
+func (r *Reader) Close() error {
+	if r.drained {
+		return nil
+	}
+	return r.decoder.lines.Close()
+}

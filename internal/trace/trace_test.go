@@ -256,3 +256,21 @@ func BenchmarkAzure(b *testing.B) {
 func BenchmarkMooncake(b *testing.B) {
 	benchmarkFile(b, published(b, "inputs/traces/mooncake_conversation.jsonl"))
 }
+
+func TestASourceGivesEachReadingEveryRequest(t *testing.T) {
+	path := write(t, table([]int{4, 0, 2, 9, 1, 7}))
+	want, source := mustRead(t, path), File(path)
+	for range 3 {
+		r, err := source.Open()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []Record
+		for rec := (Record{}); r.Next(&rec); {
+			got = append(got, rec)
+		}
+		if !reflect.DeepEqual(got, want) || r.Progress() != 1 || r.Close() != nil {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}

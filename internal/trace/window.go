@@ -17,7 +17,7 @@ type entry struct {
 	input, output int32
 	session       int64
 	spans         []Span
-	label Label
+	label         Label
 }
 
 func (e *entry) before(other *entry) bool {
@@ -67,7 +67,7 @@ func (w *window) pop() (e entry) {
 	if w.head == w.tail || len(w.late) > 0 && w.late[0].before(w.slot(w.head)) {
 		e = heap.Pop(&w.late).(entry)
 	} else {
-		e, *w.slot(w.head) = *w.slot(w.head), entry{}
+		e = *w.slot(w.head)
 		w.head++
 	}
 	w.spans -= len(e.spans)
