@@ -148,3 +148,23 @@ func TestSessionsComeBackToTheirRankByDefault(t *testing.T) {
 	near(t, "its hit rate", *pinned.PrefixHitRate, pinned.Cache.IdealHitRate, 0.02)
 	between(t, "the hit rate under vLLM's own balancer", *own.PrefixHitRate, 0, *pinned.PrefixHitRate-0.1)
 }
+
+// An hour of agents should take under 2 CPU seconds, and Mooncake's trace should replay at 50,000 requests a CPU second.
+func BenchmarkCaches(b *testing.B) {
+	for _, name := range []string{"agents", "mooncake"} {
+		b.Run(name, func(b *testing.B) {
+			settings := "agents layout=8xdp8+ep cache.host=250GiB workload.concurrency=512 workload.duration=1h"
+			if name == "mooncake" {
+				settings = "model.name=deepseek-v3 cluster.gpu=h200 layout=8xtp8 engine.request_router=prefix-aware workload.trace=" +
+					dataFile(b, "traces/mooncake_conversation.jsonl")
+			}
+			config := configure(b, settings)
+			var requests int64
+			b.ReportAllocs()
+			for b.Loop() {
+				requests += simulate(b, config).Requests.Offered
+			}
+			b.ReportMetric(float64(requests)/b.Elapsed().Seconds(), "requests/s")
+		})
+	}
+}

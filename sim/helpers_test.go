@@ -117,7 +117,7 @@ func writeFile(t *testing.T, name, text string) string {
 	return path
 }
 
-func dataFile(t *testing.T, name string) string {
+func dataFile(t testing.TB, name string) string {
 	t.Helper()
 	folder := os.Getenv("MOESIM_DATA")
 	if folder == "" {
