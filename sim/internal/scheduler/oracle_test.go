@@ -219,7 +219,8 @@ func (o *oracle) schedule(now, cutoff time.Duration, out *report) block.Batch {
 		budget -= o.decode()
 	}
 	budget -= o.continuePrompt(budget)
-	for o.preemptions == before && len(o.waiting) > 0 && o.waiting[0].ready <= cutoff && budget > 0 && o.admit(o.waiting[0], now, &budget) {
+	seen := func(r *plain) bool { return r.ready <= cutoff || r.preempted > 0 }
+	for o.preemptions == before && len(o.waiting) > 0 && seen(o.waiting[0]) && budget > 0 && o.admit(o.waiting[0], now, &budget) {
 		o.waiting = o.waiting[1:]
 	}
 	if o.Order == engine.PrefillFirst && budget == o.MaxBatchedTokens {
