@@ -63,6 +63,18 @@ func ReadConfig(path string) (Model, error) {
 	return m, nil
 }
 
+// ParseConfig is [ReadConfig] for the text of a config.json. It opens no file.
+// The name is the model's, and stands for the text in problems.
+func ParseConfig(name string, text []byte) (Model, error) {
+	config, err := parseObject(name, text)
+	if err != nil {
+		return Model{}, err
+	}
+	m, err := fromConfig(config, object{})
+	m.Name = name
+	return m, err
+}
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil

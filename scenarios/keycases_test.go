@@ -49,7 +49,7 @@ type keyCase struct{ key, value, when string }
 var descriptive = []string{
 	"format_version", "description", "model.aliases", "model.source", "model.checked", "model.unverified",
 	"cluster.source", "cluster.checked", "cluster.unverified", "engine.source",
-	"compare.layouts", "compare.concurrency", "compare.rate", // these are the compare command's flags
+	"compare.layouts", "compare.concurrency", "compare.rate", "compare.seeds", // these are the compare command's flags
 }
 
 func keyCases() []keyCase {

@@ -71,6 +71,7 @@ type CompareSpec struct {
 	Layouts     []string  `toml:"layouts" help:"The layouts to compare"`
 	Concurrency []int     `toml:"concurrency" help:"The closed loops to compare them under"`
 	Rate        []float64 `toml:"rate" help:"Or the rates, in requests a second"`
+	Seeds       int       `toml:"seeds" help:"How many seeds to repeat each point with; 3 by default"`
 }
 
 // Schema returns the keys of a scenario, as the tags of [Spec] give them.

@@ -13,12 +13,31 @@ func (r *Resolved) TOML() string {
 	if r.Spec.Model.Config == "" {
 		always = append(always, "model.name")
 	}
+	perLoad := r.Spec.Compare.Concurrency != nil // the default number of requests follows each load
 	return Schema().TOML(reflect.ValueOf(r.Spec), func(name string, v reflect.Value) bool {
 		table, _, _ := strings.Cut(name, ".")
 		degree := (table == "layout" || table == "prefill") && v.Kind() == reflect.Int && v.Int() > 1
 		inline := slices.ContainsFunc(r.Scenario.settings, func(one setting) bool { return one.key == table })
-		return r.Scenario.Has(name) || degree || !v.IsZero() && (table == "workload" || inline || slices.Contains(always, name))
+		load := table == "workload" && (name != "workload.requests" || !perLoad)
+		return r.Scenario.Has(name) || degree || !v.IsZero() && (load || inline || slices.Contains(always, name))
 	})
+}
+
+// Settings returns each key that is set, with the origin of its last setting and its value as
+// it would be typed after --set. A list or an inner table is one setting. What cannot be read is left out.
+func (s Scenario) Settings() (all []Setting) {
+	var spec Spec
+	readable := slices.DeleteFunc(slices.Clone(s.settings), func(one setting) bool { return one.apply(&spec) != nil })
+	for _, one := range readable {
+		key, rest, _ := strings.Cut(one.key, ".")
+		if name, _, _ := strings.Cut(rest, "."); name != "" && isTable(key) {
+			key += "." + name
+		}
+		k, v := spec.field(key)
+		all = slices.DeleteFunc(all, func(earlier Setting) bool { return earlier.Key == key })
+		all = append(all, Setting{Key: key, Value: k.Text(v), Origin: one.origin})
+	}
+	return all
 }
 
 // Tree returns every value in force, by table and key, for a result's record.

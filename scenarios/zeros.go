@@ -28,7 +28,7 @@ func (r *Resolved) checkZeros() error {
 	refuse("remove it for the default", strings.Fields(`skew.alpha skew.overloaded_above workload.burstiness workload.speedup balance.interval balance.window
 		cache.disk_bandwidth cache.prefill_weight
 		balance.regroup autoscale.interval autoscale.target autoscale.prefill.target workload.duration workload.max_pause
-		cluster.sms cluster.gpus_per_node cluster.scale_up_bandwidth cluster.nic_bandwidth cluster.host_bandwidth`)...)
+		compare.seeds cluster.sms cluster.gpus_per_node cluster.scale_up_bandwidth cluster.nic_bandwidth cluster.host_bandwidth`)...)
 	if r.Spec.Workload.Schedule == nil && r.Spec.Workload.Concurrency == 0 && r.Spec.Workload.Trace == "" {
 		refuse("give requests a second, or a concurrency", "workload.rate")
 	}

@@ -79,9 +79,11 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 // request lays the flags' layouts and loads over the scenario's [compare] table.
 func (c *compareCommand) request(cmd *cobra.Command, args []string) (r compare.Request, err error) {
 	flags := cmd.Flags()
-	r.Seeds = c.seeds
+	if flags.Changed("seeds") {
+		r.Seeds = c.seeds
+	}
 	switch {
-	case r.Seeds == 0:
+	case c.seeds == 0:
 		return r, input.Problemf("", "it must be at least 1").At("--seeds", 0)
 	case flags.Changed("concurrency") && flags.Changed("rate"):
 		return r, input.Problemf("", "compare takes closed loops or rates, not both").Try("remove it, or --concurrency").At("--rate", 0)

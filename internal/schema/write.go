@@ -47,6 +47,15 @@ func (k *Key) Plain(v reflect.Value) any {
 	}
 }
 
+// Text writes a value as it would be typed after --set.
+func (k *Key) Text(v reflect.Value) string {
+	plain := k.Plain(v)
+	if text, ok := plain.(string); ok && text != "" {
+		return text
+	}
+	return literal(plain)
+}
+
 // literal writes a plain value as TOML, on one line.
 func literal(value any) string {
 	var parts []string

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"cmp"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -138,7 +137,7 @@ func (s *sandbox) addFile(to *options, spelled, path string) error {
 	if text := s.content(path); !strings.HasPrefix(text, unknownOutput) {
 		return cmp.Or(s.spend(len(text)), to.addYAML(path, "", []byte(text)))
 	}
-	if !exists(path) {
+	if !s.disk.has(path) {
 		s.note(spelled + " " + path + " was not read, since there is no such file here; its settings are missing")
 		return nil // it is often on another machine, and the user is told
 	}
@@ -147,11 +146,6 @@ func (s *sandbox) addFile(to *options, spelled, path string) error {
 		return err
 	}
 	return to.addYAML(path, "", saved)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // addYAML adds the leaves of a document under a prefix. JSON is YAML too.

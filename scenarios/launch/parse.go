@@ -29,7 +29,13 @@ type Pasted struct {
 // Parse reads a `vllm serve`, SGLang or `trtllm-serve` command, or a short
 // script or a container's manifest that has one. A script is followed as a shell would, but no program is run
 // and no file is touched, except that the YAML files that the command names are read.
-func Parse(text string) (*Pasted, error) {
+func Parse(text string) (*Pasted, error) { return parse(text, true) }
+
+// ParseAlone is [Parse] for text that must not reach this machine's files. Neither it nor
+// [Pasted.Apply] looks for a path that the text names: each is taken to be on another machine.
+func ParseAlone(text string) (*Pasted, error) { return parse(text, false) }
+
+func parse(text string, disk disk) (*Pasted, error) {
 	if len(text) > maxCommandBytes {
 		return nil, located(tooLong())
 	}
@@ -37,7 +43,7 @@ func Parse(text string) (*Pasted, error) {
 	if len(shell) > 2*maxCommandBytes {
 		return nil, located(tooLong())
 	}
-	s, err := readScript(shell)
+	s, err := readScript(shell, disk)
 	if notYAML != nil && (err != nil || len(s.calls) == 0 || len(s.calls[0].options) == 0) {
 		err = notYAML
 	}
@@ -71,7 +77,7 @@ func (o *option) origin() string {
 // Apply lays the command's settings over a scenario, in place of its layout.
 // The flags that were not used are among the result's notes.
 func (p *Pasted) Apply(s scenarios.Scenario) (scenarios.Scenario, error) {
-	if isUnknown(p.Model) && !exists(p.Model) {
+	if isUnknown(p.Model) && !p.script.disk.has(p.Model) {
 		return s, input.Problemf("", "the model %.60q is not known here", p.Model).
 			Try("set its variable on a line above, or name it with --model").At(commandOrigin, 0)
 	}
@@ -121,10 +127,10 @@ var snapshot = regexp.MustCompile(`/snapshots/\w+/?$`)
 // another machine stands for the preset that its last part names.
 func (p *Pasted) applyModel(s scenarios.Scenario) (scenarios.Scenario, *model.Model) {
 	if p.Model != "" {
-		setting := scenarios.ModelSetting(p.Model)
+		setting := p.script.disk.modelSetting(p.Model)
 		folder := path.Base(snapshot.ReplaceAllString(p.Model, ""))
-		if preset, _, ok := model.Lookup(folder); ok && setting.Key == "model.config" && !exists(p.Model) {
-			setting = scenarios.ModelSetting(folder)
+		if preset, _, ok := model.Lookup(folder); ok && p.script.disk.isElsewhere(p.Model) {
+			setting = p.script.disk.modelSetting(folder)
 			s = s.WithNotes(fmt.Sprintf("%s is not on this machine, so the model is the preset %s", p.Model, preset.Name))
 		}
 		s = s.With(commandOrigin, setting)

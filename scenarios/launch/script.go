@@ -24,6 +24,7 @@ type call struct {
 	options  options
 	replicas int    // as its comment gives them, or 0
 	version  string // of the engine, from its comment or its image, or ""
+	disk     disk
 }
 
 // A script is what pasted shell text would start.
@@ -31,6 +32,7 @@ type script struct {
 	calls   []call
 	routers []call
 	notes   []string
+	disk    disk
 
 	unknown []string // variables that conditions test, and whose values the text does not give
 	version string   // of the last image that was named
@@ -49,7 +51,7 @@ var (
 var remoteShells = []string{"ssh", "tmux", "screen", "su"}
 
 // readScript follows a text as a shell would. If that starts no engine, it takes every branch that may.
-func readScript(text string) (s *script, err error) {
+func readScript(text string, disk disk) (s *script, err error) {
 	defer func() {
 		if fault := recover(); fault != nil { // the interpreter panics on some forms that it does not have
 			err = input.Problemf("", "it has shell syntax that cannot be followed: %.80v", fault).Try("paste the engine's command alone")
@@ -60,7 +62,7 @@ func readScript(text string) (s *script, err error) {
 	ctx, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	for _, everyBranch := range []bool{false, true} {
-		s = &script{}
+		s = &script{disk: disk}
 		b := &sandbox{
 			script: s, everyBranch: everyBranch, halt: halt,
 			files: map[string]*bytes.Buffer{}, functions: map[string]bool{}, evalBody: &syntax.Stmt{},
@@ -108,7 +110,7 @@ func (b *sandbox) start(ctx context.Context, args []string) error {
 		return err
 	}
 	b.readImage(args[:at])
-	c := call{dialect: found, options: options, version: b.version}
+	c := call{dialect: found, options: options, version: b.version, disk: b.disk}
 	if m := headingComment.FindStringSubmatch(b.heading); m != nil {
 		c.replicas, _ = strconv.Atoi(m[1]) // too many is refused later
 		c.version = cmp.Or(m[2], c.version)

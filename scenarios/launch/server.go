@@ -22,6 +22,7 @@ import (
 type server struct {
 	options
 	dialect *dialect
+	disk    disk
 	model   *model.Model   // nil if it is not known yet
 	release engine.Profile // with a version if the script gives one
 

@@ -12,7 +12,7 @@ import (
 )
 
 func (c call) server(m *model.Model) *server {
-	s := &server{dialect: c.dialect, model: m, release: engine.Profile{Name: c.dialect.engine}}
+	s := &server{dialect: c.dialect, model: m, disk: c.disk, release: engine.Profile{Name: c.dialect.engine}}
 	if _, err := (engine.Profile{Name: c.dialect.engine, Version: c.version}).CheckVersion(); err == nil {
 		s.release.Version = c.version
 	}

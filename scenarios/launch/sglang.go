@@ -157,7 +157,7 @@ func readSGLangStart(s *server) {
 	if o == nil || o.value == "trivial" || !s.spreadsExperts() {
 		return
 	}
-	if s.model != nil && isExpertMap(o.value, s.model) {
+	if s.model != nil && s.disk.has(o.value) && isExpertMap(o.value, s.model) {
 		s.set("balance.map", o.value, name)
 		s.unset("balance.redundant_experts") // the map has them
 	} else if !s.rebalances() {

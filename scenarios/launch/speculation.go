@@ -58,7 +58,7 @@ func (s *server) readDraft(f draftFlags) model.Draft {
 	switch {
 	case checkpoint == draftPlaceholder:
 		s.take(f.checkpoint)
-	case checkpoint != "" && method != "" && method != model.MTP && exists(filepath.Join(checkpoint, "config.json")):
+	case checkpoint != "" && method != "" && method != model.MTP && s.disk.has(filepath.Join(checkpoint, "config.json")):
 		s.set("model.draft_config", checkpoint, f.checkpoint)
 	}
 	return draft

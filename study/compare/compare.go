@@ -39,7 +39,7 @@ type Request struct {
 	// the TP and DP+EP layouts of its GPU count are compared.
 	Scenario scenarios.Scenario
 	Sweeps   []Axis
-	Seeds    int // 0 means DefaultSeeds
+	Seeds    int // 0 means the scenario's, or else DefaultSeeds
 
 	// Pools, if set, is shared with other runs.
 	Pools *sim.Pools

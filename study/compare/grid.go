@@ -94,10 +94,6 @@ func (c *Comparison) Lines(axis int) (lines [][]*Cell) {
 }
 
 func newComparison(r Request) (*Comparison, error) {
-	c := &Comparison{Seeds: cmp.Or(r.Seeds, DefaultSeeds), Crossovers: []Crossover{}}
-	if c.Seeds < 1 || c.Seeds > maxSeeds {
-		return nil, input.Problemf("", "%d is outside 1 to %d", c.Seeds, maxSeeds).At("--seeds", 0)
-	}
 	// The scenario's own layout may have no use for settings that the compared ones need.
 	plain, _, err := r.Scenario.ForLayout("", "tp1")
 	if err != nil {
@@ -108,6 +104,15 @@ func newComparison(r Request) (*Comparison, error) {
 		return nil, err
 	}
 	base.Scenario = r.Scenario
+	c := &Comparison{Seeds: cmp.Or(r.Seeds, base.Spec.Compare.Seeds, DefaultSeeds), Crossovers: []Crossover{}}
+	if c.Seeds < 1 || c.Seeds > maxSeeds {
+		p := input.Problemf("", "%d is outside 1 to %d", c.Seeds, maxSeeds)
+		if r.Seeds != 0 {
+			return nil, p.At("--seeds", 0)
+		}
+		p.Key = "compare.seeds"
+		return nil, r.Scenario.Locate(p)
+	}
 	if err := c.chooseAxes(&base.Spec.Compare, r.Sweeps); err != nil {
 		return nil, err
 	}
