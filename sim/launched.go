@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 
 	"moesim/engine"
 	"moesim/internal/collective"
@@ -57,7 +58,7 @@ func (l *launching) try(changed engine.Profile, good func(*Fitting) bool, why, k
 	if err != nil || good != nil && !good(f) {
 		return false
 	}
-	f.Changes = append(l.fit.Changes, fmt.Sprintf("%s, so this run has engine.%s = %v", why, key, value))
+	f.Changes = append(slices.Clip(l.fit.Changes), fmt.Sprintf("%s, so this run has engine.%s = %v", why, key, value))
 	l.Side, l.fit = trial, f
 	return true
 }
@@ -71,12 +72,14 @@ func (l *launching) keepWithinCap() {
 		e.MaxRunningRequests = max(room/width, 1)
 		l.try(e, nil, why, "max_running_requests", e.MaxRunningRequests)
 	}
-	if e := l.Engine; e.MaxBatchedTokens == 0 && e.ChunkedPrefill && l.fit.sendsPromptsLowLatency(l.role) && l.fit.Profile.MaxBatchedTokens > room {
+	promptsExceed := l.fit.sendsPromptsLowLatency(l.role) && l.fit.Profile.MaxBatchedTokens > room
+	if e := l.Engine; e.MaxBatchedTokens == 0 && e.ChunkedPrefill && promptsExceed {
 		e.MaxBatchedTokens = max(room, e.DecodeTokens())
 		l.try(e, nil, why, "max_batched_tokens", e.MaxBatchedTokens)
 	}
 	needed := units.CeilDiv(l.fit.lowLatencyTokens(l.role), capStep) * capStep
-	if e := l.Engine; e.LowLatencyTokens == e.Defaults().LowLatencyTokens && needed > e.LowLatencyTokens && needed <= engine.MaxLowLatencyTokens {
+	raisable := needed > l.Engine.LowLatencyTokens && needed <= engine.MaxLowLatencyTokens
+	if e := l.Engine; e.LowLatencyTokens == e.Defaults().LowLatencyTokens && raisable {
 		e.LowLatencyTokens = needed
 		l.try(e, nil, why, "low_latency_tokens", needed)
 	}

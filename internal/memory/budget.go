@@ -4,6 +4,7 @@ package memory
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"moesim/engine"
@@ -91,7 +92,7 @@ func (b *Budget) divide(plan *layout.Plan, p *engine.Profile, duty Duty) {
 	b.Runtime = fixed + workingBytes(plan, p)
 	fraction := p.MemoryFraction
 	if fraction == 0 {
-		fraction = 1 - float64(staticHeadroom(plan, p, duty))/float64(hbm)
+		fraction = math.Round(1000*(1-float64(staticHeadroom(plan, p, duty))/float64(hbm))) / 1000 // as a command gives it
 	}
 	switch {
 	case p.Reserve > 0:

@@ -17,6 +17,8 @@ import (
 // mostFailed is the share of requests that may fail before the others no longer describe the load that was sent.
 const mostFailed = 0.05
 
+const rightScenario = "give --with the scenario that was measured"
+
 // benchServer is what a result says about the server that it measured.
 type benchServer struct {
 	Model   string `json:"model_id"`
@@ -53,9 +55,8 @@ func (b *bench) agree(origin string, server *scenarios.Resolved) (s scenarios.Sc
 	c, s := &server.Config, server.Scenario
 	a.checkModel(cmp.Or(b.Info.Model, b.Model), &c.Model)
 	a.checkLoad(&b.benchLoad, c)
-	const other = "give --with the scenario that was measured"
 	if b.Info.TP > 0 && c.Prefill == nil && b.Info.TP != c.Serve.Layout.Ranks() {
-		a.refuse(other, "its server had --tp-size %d, and the scenario's layout is %s", b.Info.TP, c.LayoutName())
+		a.refuse(rightScenario, "its server had --tp-size %d, and the scenario's layout is %s", b.Info.TP, c.LayoutName())
 	}
 	e := &c.Serve.Engine
 	if strings.HasPrefix(b.Backend, "sglang") && e.Name != "sglang" {
@@ -68,7 +69,7 @@ func (b *bench) agree(origin string, server *scenarios.Resolved) (s scenarios.Sc
 		s = s.With(origin, scenarios.Setting{Key: "engine.acceptance", Value: acceptance(accepted, e.DraftTokens)})
 		a.note("drafts are accepted as it reports, at %.3g tokens a step", accepted)
 	}
-	if b.Rebalanced == "true" && (c.Serve.Balance.EPLB == sim.PeriodicEPLB || c.Prefill != nil && c.Prefill.Balance.EPLB == sim.PeriodicEPLB) {
+	if b.Rebalanced == "true" && server.Spec.Balance.EPLB == sim.PeriodicEPLB {
 		s = s.Without("balance.interval", "balance.window", "balance.blocking", "balance.map").
 			With(origin, scenarios.Setting{Key: "balance.eplb", Value: string(sim.StaticEPLB)})
 		a.note("EPLB was warmed up before it, so the experts are simulated as placed from the start")
@@ -93,12 +94,12 @@ func (a *agreement) checkModel(named string, m *model.Model) {
 	switch {
 	case named == "":
 	case known && (preset.Layers != m.Layers || preset.Hidden != m.Hidden || preset.Experts != m.Experts):
-		a.refuse("give --with the scenario that was measured", format, named, m.Name)
+		a.refuse(rightScenario, format, named, m.Name)
 	case known && preset.Weights != m.Weights:
 		a.note("its checkpoint has %s weights, and the scenario %s", preset.Weights, m.Weights)
 	case known || strings.Contains(plain(named), plain(m.Name)):
 	case hubName.MatchString(named) && ownKnown:
-		a.refuse("give --with the scenario that was measured, or if they have the same sizes, remove the name from the file", format, named, m.Name)
+		a.refuse(rightScenario+", or if they have the same sizes, remove the name from the file", format, named, m.Name)
 	default:
 		a.note("its model, %.80s, is not a name that moesim knows, and is taken to be %s", named, m.Name)
 	}

@@ -50,14 +50,14 @@ func Benchmark(c *sim.Config, resultFile string) string {
 	s.number("--burstiness", w.Burstiness)
 	s.line("--ignore-eos", "--temperature", 0, "--seed", c.Seed)
 	warmUps := rebalancingRuns(c)
-	s.lineIf(warmUps != nil, "--metadata", RebalancedKey+"=true")
+	s.lineIf(warmUps != nil, "--metadata", rebalancedMark)
 	s.line("--percentile-metrics", "ttft,tpot,itl,e2el", "--metric-percentiles", "50,90,99")
 	s.line("--save-result", "--save-detailed", "--result-filename", notAFlag(resultFile))
 	return strings.Join(append(warmUps, s.String()), "\n")
 }
 
-// RebalancedKey marks, in a benchmark's result, that EPLB had placed the experts before it began.
-const RebalancedKey = "rebalanced"
+// rebalancedMark tells validate, through a benchmark's result, that EPLB had placed the experts before it began.
+const rebalancedMark = "rebalanced=true"
 
 func startBenchmark(s *shell, c *sim.Config) {
 	s.line("vllm", "bench", "serve", "--model", checkpoint(&c.Model))

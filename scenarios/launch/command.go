@@ -76,7 +76,8 @@ func sideCommand(c, servers *sim.Config, side *sim.Side, role sim.Role) string {
 	if w.Replicas > 1 {
 		replicas += "s"
 	}
-	w.comment("%s%d %s of %d x %s, for %s %s.", head, w.Replicas, replicas, w.ReplicaGPUs(), side.GPU.Name, w.dialect.engine, w.engine.Defaults().Version)
+	w.comment("%s%d %s of %d x %s, for %s %s.",
+		head, w.Replicas, replicas, w.ReplicaGPUs(), side.GPU.Name, w.dialect.engine, w.engine.Defaults().Version)
 	for _, refusal := range side.Refusals(&c.Model, role) {
 		w.comment("%s.", refusal)
 	}
@@ -155,7 +156,7 @@ func (w *writer) widensKV() bool {
 // memoryFraction returns 0 where the engine should choose. A default that follows from a formula is written out,
 // since the engine's own formula changes between releases.
 func (w *writer) memoryFraction() float64 {
-	const places = 1e4
+	const places = 1e3
 	switch {
 	case w.engine.Reserve > 0:
 		return 0

@@ -145,14 +145,14 @@ func (p *Pasted) applyModel(s scenarios.Scenario) (scenarios.Scenario, *model.Mo
 
 // applyRouter takes the way in which the script's router spreads requests, where it has a choice.
 func (p *Pasted) applyRouter(s scenarios.Scenario, serve *server, choice bool) (scenarios.Scenario, []string) {
-	if len(p.script.routers) == 0 || !choice {
+	const key = "engine.request_router"
+	if len(p.script.routers) == 0 || !choice || serve.value(key) == string(engine.LeastTokens) { // which no router's policy gives
 		return s, nil
 	}
 	r := p.script.routers[0].server(nil)
 	for _, f := range router.flags {
 		r.readFlag(f)
 	}
-	const key = "engine.request_router"
 	way := r.value(key)
 	if way == "" || way == string(engine.PrefixAware) && serve.value("engine.prefix_caching") == "false" {
 		return s, []string{"the router's policy is not known, so engine.request_router stands"}

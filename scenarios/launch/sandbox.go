@@ -144,9 +144,10 @@ func (b *sandbox) call(args []string) ([]string, error) {
 	if b.functions[args[0]] || args[0] == "eval" {
 		b.nested++
 	}
-	err := b.spend(size)
-	switch name := args[0]; {
-	case err != nil || b.functions[name] && !interp.IsBuiltin(name) || slices.Contains(pureBuiltins, name) || name == watchCommand:
+	name, err := args[0], b.spend(size)
+	function := b.functions[name] && !interp.IsBuiltin(name) // the builtin would run where the function is not declared
+	switch {
+	case err != nil || function || slices.Contains(pureBuiltins, name) || name == watchCommand:
 		return args, err
 	case name == "eval":
 		file, err := b.parse(strings.Join(args[1:], " "))

@@ -206,4 +206,6 @@ func (s *server) readGraphRequests(names string) {
 }
 
 // canRegroup reports whether an elastic group would have DP ranks to lose, and a balancer to place their experts.
-func (s *server) canRegroup() bool { return s.wholeExperts() && s.balances() && s.layout.PP <= 1 }
+func (s *server) canRegroup() bool {
+	return s.wholeExperts() && (s.balances() || s.has("init-expert-location")) && s.layout.PP <= 1
+}

@@ -201,7 +201,7 @@ func writeSGLang(w *writer) {
 	w.number("--max-total-tokens", e.MaxKVTokens)
 	w.number("--tokenizer-worker-num", w.frontEnds())
 	method := sglangBalancing[e.RequestRouter]
-	w.lineIf(w.DP > 1 && method != "", "--load-balance-method", method)
+	w.lineIf((w.DP > 1 || w.config.Prefill != nil) && method != "", "--load-balance-method", method)
 	w.lineIf(w.DP > 1 && e.DPPrefillWait > 0, "--enable-prefill-delayer", "--prefill-delayer-max-delay-passes", e.DPPrefillWait)
 	w.number("--cpu-offload-gb", math.Ceil(w.Offload.GiB()))
 	w.lineIf(e.BlockTokens != usual.BlockTokens, "--page-size", e.BlockTokens)

@@ -37,8 +37,8 @@ const (
 )
 
 func (b *sandbox) observe(shell interp.HandlerContext, args []string) error {
-	i, err := strconv.Atoi(args[min(1, len(args)-1)])
-	if err != nil || i < 0 || i >= len(b.watched) {
+	i, _ := strconv.Atoi(args[min(1, len(args)-1)]) // only a script that names our command gives no number
+	if i < 0 || i >= len(b.watched) {
 		return nil
 	}
 	w := b.watched[i]
@@ -109,7 +109,8 @@ func (b *sandbox) observeArithmetic(shell interp.HandlerContext, w *watch) error
 		}
 		if w.use == asTest {
 			b.tested(name)
-		} else if w.use == asText {
+		}
+		if w.use == asText {
 			_, err := io.WriteString(shell.Stdout, "${"+name+"}")
 			return err
 		}
