@@ -39,6 +39,9 @@ func imbalance(r *sim.Result) float64  { return *r.Skew.StepRankMaxOverMean }
 func kvTokens(r *sim.Result) float64   { return float64(r.Sides[0].KVTokensPerDPRank) }
 func promptRate(r *sim.Result) float64 { return *r.Sides[0].InputTokensPerSPerGPU }
 func linkShare(r *sim.Result) float64  { return r.Ranks[0].Time.Communication }
+func gpuHours(r *sim.Result) float64   { return r.GPUHours }
+
+func firstClassTTFT(r *sim.Result) float64 { return *r.Classes[0].TTFT.P99 }
 
 // Each built-in is set against itself without the thing that it shows. A bound
 // above 1 is the least ratio of the two, and one below 1 the greatest.
@@ -79,6 +82,12 @@ func TestBuiltinsShowTheirEffects(t *testing.T) {
 		{"prefill-cp", "workload.requests=20", "layout=tp8", meanTPOT, 1.1},
 		{"attention-ffn", "", undivided, throughput, 1.05},
 		{"attention-ffn", "layout=dp56+ffn8", undivided, throughput, 0.8},
+		{"dispatch-balancing", "", "-balance.dispatch", promptRate, 1.01},
+		{"dispatch-balancing", "measure.phase=decode", "-balance.dispatch", throughput, 0.95},
+		{"elastic-ep", "", "balance.elastic=false", meanTTFT, 0.2},
+		{"elastic-ep", "faults.0.down_for=2s", "balance.elastic=false", meanTTFT, 2},
+		{"priorities", "workload.requests=3000", "engine.scheduling_policy=fcfs", firstClassTTFT, 0.6},
+		{"autoscaling", "", "-autoscale layout.replicas=6", gpuHours, 0.7},
 		{"burst", "", "-workload.schedule", meanTTFT, 3},
 	} {
 		t.Run(c.name, func(t *testing.T) {

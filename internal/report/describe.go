@@ -63,16 +63,23 @@ func Conditions(c *sim.Config) string {
 	add(balance.RedundantExperts > 0, "%d redundant experts", balance.RedundantExperts)
 	add(balance.CapacityFactor > 0, "capacity factor %g", balance.CapacityFactor)
 	add(serve.Engine.DraftTokens > 0, "%s speculation with %s", c.Model.Draft(serve.Engine.DraftMethod).Title(), plural(serve.Engine.DraftTokens, "draft token"))
+	add(serve.Balance.Dispatch != "", "%s dispatch", serve.Balance.Dispatch)
+	add(serve.Balance.Waterfill, "shared-expert work sent to light ranks")
+	add(serve.Balance.Elastic, "elastic EP")
+	add(c.Autoscale != nil, "autoscaled")
 	add(serve.Layout.Offload > 0, "%v of weights offloaded", serve.Layout.Offload)
 	const listedFaults = 3
 	for _, f := range c.Faults[:min(len(c.Faults), listedFaults)] {
-		parts = append(parts, describeFault(f))
+		parts = append(parts, describeFault(f, serve.Balance.Elastic))
 	}
 	add(len(c.Faults) > listedFaults, "%s", plural(len(c.Faults)-listedFaults, "more fault"))
 	return strings.Join(parts, "; ")
 }
 
-func describeFault(f sim.Fault) string {
+func describeFault(f sim.Fault, elastic bool) string {
+	if f.Is(sim.Outage) && elastic {
+		return fmt.Sprintf("loss of rank %d at %v, for %v", f.Rank, f.At, f.DownFor)
+	}
 	if f.Is(sim.Outage) {
 		return fmt.Sprintf("outage of rank %d's replica at %v, for %v", f.Rank, f.At, f.DownFor)
 	}
