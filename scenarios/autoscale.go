@@ -17,6 +17,7 @@ func (r *Resolved) defaultAutoscale() {
 	if a.Cooldown == 0 && !r.Scenario.Has("autoscale.cooldown") && a.Schedule == nil {
 		a.Cooldown = sim.DefaultCooldown
 	}
+	a.SizeAtStart = r.Spec.Layout.Replicas+r.Spec.Prefill.Replicas == 0
 	r.Config.Autoscale = &a
 }
 

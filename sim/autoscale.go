@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"moesim/input"
@@ -40,6 +41,9 @@ type Autoscale struct {
 	Interval units.Duration `toml:"interval" help:"Time between looks at the metric; 15s by default"`
 	Cooldown units.Duration `toml:"cooldown" help:"How long fewer replicas must have been enough before any is drained; 5m by default"`
 	Schedule []ReplicaStep  `toml:"schedule" help:"Replicas by time, in place of a metric"`
+
+	// SizeAtStart begins with the replicas that the opening rate needs, and not with those of the layouts.
+	SizeAtStart bool `toml:"-"`
 }
 
 // RoleScaling is the bounds and the target of one role.
@@ -147,6 +151,13 @@ func (d *deployment) findGoals(ctx context.Context) (err error) {
 	if a == nil || a.Schedule != nil {
 		return nil
 	}
+	var opening float64
+	if a.SizeAtStart && a.metric() == policy.ArrivalRate {
+		opening, err = d.openingRate()
+		if err != nil {
+			return err
+		}
+	}
 	for i, s := range d.sides {
 		r := a.Of(i)
 		target := cmp.Or(r.Target, map[policy.Metric]float64{policy.Unfinished: requestsTarget, policy.KVUse: kvTarget}[a.Metric])
@@ -159,9 +170,32 @@ func (d *deployment) findGoals(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		d.goals = append(d.goals, policy.Goal{Target: target, Min: r.MinReplicas, Max: r.MaxReplicas})
+		first := int(min(math.Ceil(opening/target), float64(r.MaxReplicas)))
+		d.goals = append(d.goals, policy.Goal{Target: target, Min: r.MinReplicas, Max: r.MaxReplicas, First: first})
 	}
 	return nil
+}
+
+// openingRate returns the requests a second at the start, or in a trace's first minute. It is 0 if they wait for answers.
+func (d *deployment) openingRate() (float64, error) {
+	const span = time.Minute
+	switch w := &d.Workload; {
+	case w.Closed() || w.HasSessions():
+		return 0, nil
+	case w.PeakRate() > 0:
+		return w.RateAt(0), nil
+	}
+	stream, err := workload.Open(d.Workload, d.Seed)
+	if err != nil {
+		return 0, err
+	}
+	defer stream.Close()
+	var r workload.Request
+	arrived := 0.0
+	for stream.Next(&r) && r.Arrival < span {
+		arrived++
+	}
+	return arrived / max(min(r.Arrival, span), time.Second).Seconds(), stream.Err()
 }
 
 // profileRate finds the requests a second that one replica of a side should take, as

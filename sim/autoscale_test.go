@@ -28,7 +28,7 @@ func TestScheduledReplicasArePaidFromTheirStartAndServeAfterIt(t *testing.T) {
 }
 
 func TestEachRoleSettlesAtTheRateOverItsTarget(t *testing.T) {
-	c := configure(t, smallMixtral, "layout=tp1 prefill=tp1 workload.rate=100", lengths(100, 4),
+	c := configure(t, smallMixtral, "layout=tp1 layout.replicas=1 prefill=tp1 workload.rate=100", lengths(100, 4),
 		"autoscale={max_replicas=9,target=40,startup='2s',interval='5s',cooldown='10s',prefill={target=22}}")
 	r := simulate(t, c)
 	for i, want := range []int{3, 5} {
@@ -48,4 +48,9 @@ func TestTheDefaultTargetKeepsASteadyLoadWithinItsSLO(t *testing.T) {
 	r := run(t, deployment, "workload.rate=200 autoscale={max_replicas=64,startup='1s',interval='2s',cooldown='6s'} measure.from=10s workload.requests=4000")
 	equal(t, "the SLO being met", r.SLO.Met, true)
 	near(t, "the mean replicas", r.Scaling[0].MeanReplicas, math.Ceil(200/r.Scaling[0].Target), 1)
+}
+
+func TestWithoutANumberOfReplicasTheFleetOpensAtTheSizeOfItsLoad(t *testing.T) {
+	r := run(t, smallMixtral, "layout=tp1 workload.rate=100 workload.requests=200 autoscale.max_replicas=9 autoscale.target=30", lengths(100, 4))
+	equal(t, "the first replicas", r.Scaling[0].Changes[0], sim.FleetChange{Serving: 4})
 }

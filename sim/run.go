@@ -96,7 +96,8 @@ func newSimulation(d *deployment, capacity float64) (*simulation, error) {
 	s.scheduleResizes()
 	s.scheduleWindow()
 	if d.scales() {
-		s.cluster.Scale(d.scaler())
+		scaler, startup := d.scaler()
+		s.cluster.Scale(scaler, startup, d.Autoscale != nil)
 	}
 	return s, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"moesim/internal/trace"
 )
@@ -26,7 +27,7 @@ func classOf(classes []Class, l trace.Label) int {
 		if l.Class == "" && l.HasPriority {
 			return k.Priority == int(l.Priority) && k.Name != otherClass
 		}
-		return k.Name == cmp.Or(l.Class, otherClass)
+		return strings.EqualFold(k.Name, cmp.Or(l.Class, otherClass))
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 // each slot whose expert has copies, each rank's slack, and the busiest load.
 func leastBusiest(t *testing.T, p *skew.Placement, counts []int64, slotRank []int) float64 {
 	var slots, experts []int
-	b := make([]float64, p.Ranks)
+	b := slices.Repeat([]float64{0}, p.Ranks)
 	for slot, expert := range p.Slots[0] {
 		if len(p.Copies(0, int(expert))) == 1 {
 			b[slotRank[slot]] -= float64(counts[expert])

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"strings"
+	"unicode"
 )
 
 // A Label is what a trace says of a request's importance.
@@ -23,7 +24,7 @@ func findLabelColumns(header []string) labelColumns {
 // readLabel reads the present row's label. A priority that is a word, such as "high", names a class.
 func (d *decoder) readLabel() (l Label, err error) {
 	col := d.label.priority
-	l.Class = strings.Clone(d.rows.Text(d.label.class))
+	l.Class = className(d.rows.Text(d.label.class))
 	text := d.rows.Text(col)
 	if text == "" {
 		return l, nil
@@ -31,7 +32,7 @@ func (d *decoder) readLabel() (l Label, err error) {
 	priority, err := d.rows.Int(col)
 	switch {
 	case err != nil && !strings.ContainsAny(text[:1], "+-.0123456789"):
-		l.Class = cmp.Or(l.Class, strings.Clone(text))
+		l.Class = cmp.Or(l.Class, className(text))
 	case err != nil:
 		return l, err
 	case priority < -math.MaxInt32 || priority > math.MaxInt32:
@@ -40,6 +41,11 @@ func (d *decoder) readLabel() (l Label, err error) {
 		l.Priority, l.HasPriority = int32(priority), true
 	}
 	return l, nil
+}
+
+// className copies a cell without its control characters, as it will be printed.
+func className(cell string) string {
+	return strings.Clone(strings.Join(strings.FieldsFunc(cell, unicode.IsControl), " "))
 }
 
 // Labelled reports whether the trace has a column of classes or of priorities. In

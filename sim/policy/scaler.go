@@ -33,17 +33,21 @@ type Metric string
 const (
 	ArrivalRate Metric = "rate"     // requests a second for each replica, much as in Dynamo's planner
 	Unfinished  Metric = "requests" // waiting and running, for each replica
-	KVUse       Metric = "kv"       // the share of the KV cache that requests hold
+	KVUse       Metric = "kv"       // the share of the KV cache that requests hold; a long queue also adds one replica at a time
 )
 
 // A Goal is what a [Tracking] scaler keeps one role to.
 type Goal struct {
 	Target   float64
 	Min, Max int // replicas
+	First    int // those that it asks for at time 0; 0 keeps the layout's
 }
 
 // tolerance is the deviation from its target that Kubernetes' Horizontal Pod Autoscaler ignores.
 const tolerance = 0.1
+
+// saturatedQueue is the waiting requests at which llm-d counts a replica as full, whatever its cache holds.
+const saturatedQueue = 5
 
 // Tracking gives each role the replicas that would bring a metric to its target, by the rule of
 // Kubernetes' Horizontal Pod Autoscaler. It grows at once, and shrinks only to the most that it has
@@ -76,6 +80,12 @@ func (t *Tracking) Tick(now time.Duration, roles []Role) (replicas []int, next t
 		goal, wanted := t.Goals[i], float64(role.Up+role.Starting)
 		if need := t.load(role, rate) / goal.Target; now > 0 && math.Abs(need/wanted-1) > tolerance {
 			wanted = math.Ceil(need)
+		}
+		switch {
+		case now == 0 && goal.First > 0:
+			wanted = float64(goal.First)
+		case t.Metric == KVUse && role.Waiting > saturatedQueue*int64(role.Up):
+			wanted = max(wanted, float64(role.Up+max(role.Starting, 1)))
 		}
 		latest := wish{now, max(int(min(wanted, float64(goal.Max))), goal.Min)}
 		t.wishes[i] = append(slices.DeleteFunc(t.wishes[i], func(w wish) bool {

@@ -95,7 +95,7 @@ func (c *Comparison) Lines(axis int) (lines [][]*Cell) {
 
 func newComparison(r Request) (*Comparison, error) {
 	// The scenario's own layout may have no use for settings that the compared ones need.
-	plain, _, err := r.Scenario.ForLayout("", "tp1")
+	plain, _, err := r.Scenario.Without("faults").ForLayout("", "tp1")
 	if err != nil {
 		return nil, r.Scenario.Locate(err)
 	}

@@ -39,7 +39,7 @@ type group struct {
 
 	target  []int           // the members that it is changing to; nil if it is settled
 	moving  bool            // the weights are on their way
-	cut bool // it has lost a rank, and not yet placed the experts again
+	cut     bool            // it has lost a rank, and not yet placed the experts again
 	changes int             // a move ends only if this is still what it was
 	whole   *skew.Placement // see [Replica.Placement]
 

@@ -89,8 +89,9 @@ func (r *Role) state() policy.Role {
 	return state
 }
 
-// Scale lets a scaler decide the number of replicas, which take some time to start.
-func (c *Cluster) Scale(scaler policy.Scaler, startup time.Duration) {
+// Scale lets a scaler decide the number of replicas, which take some time to start. If
+// primed, those that it asks for at time 0 have started before the run.
+func (c *Cluster) Scale(scaler policy.Scaler, startup time.Duration, primed bool) {
 	var tick func()
 	tick = func() {
 		states := make([]policy.Role, len(c.Roles))
@@ -110,7 +111,11 @@ func (c *Cluster) Scale(scaler policy.Scaler, startup time.Duration) {
 			if most := layout.MaxGPUs / r.Plan.ReplicaGPUs(); wanted[i] < 1 || wanted[i] > most {
 				refuse(scaler, "it asked for %d %s replicas, outside 1 to %d", wanted[i], r.Name, most)
 			}
-			r.resize(wanted[i], startup)
+			if primed && c.Now == 0 {
+				r.resize(wanted[i], 0)
+			} else {
+				r.resize(wanted[i], startup)
+			}
 		}
 		if next != 0 {
 			c.At(min(next, 2*Horizon), tick)

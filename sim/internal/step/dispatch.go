@@ -14,8 +14,9 @@ import (
 
 const (
 	// solveTime is a layer's linear programme, in a kernel of its own. It is a round figure, as no measurement was at hand.
-	solveTime  units.Micros = 100
-	countBytes              = 4
+	solveTime units.Micros = 100
+	// countBytes is the size of one expert's count, in the all-reduce.
+	countBytes int = 4
 )
 
 // A dispatcher is the scratch space for dividing a layer's rows among its experts' copies.
