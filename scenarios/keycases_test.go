@@ -90,7 +90,7 @@ func keyCases() []keyCase {
 		{"cluster.host_bandwidth", "10GB/s", "layout.offload=1GiB"}, {"cluster.power_w", "300", ""}, {"cluster.price_per_hour", "9.99", ""},
 
 		{"prefill.gpu", "b200", split}, {"prefill.max_batched_tokens", "512", split}, {"prefill.max_running_requests", "1", split},
-		{"prefill.max_graph_tokens", "8192", split},
+		{"prefill.max_graph_tokens", "8192", split}, {"prefill.price_per_hour", "9", split},
 		{"prefill.memory_fraction", "0.5", split}, {"prefill.redundant_experts", "16", split + " " + static},
 
 		{"engine.version", "0.13", ""}, {"engine.tuning", "recipe", "engine.name=trtllm"}, {"workload.prompts", "random", ""},
@@ -143,7 +143,8 @@ func keyCases() []keyCase {
 		{"balance.waterfill", "true", latent + " " + lowLag}, {"balance.elastic", "false", elastic + " faults.0.at=20ms faults.0.down_for=1s"},
 		{"balance.regroup", "1s", resized}, {"resizes.0.at", "40ms", resized}, {"resizes.0.dp", "6", resized},
 
-		{"measure.phase", "decode", ""}, {"measure.steady", "false", "workload.requests=200"}, {"measure.from", "50ms", ""}, {"measure.until", "50ms", ""},
+		{"measure.rebalanced", "true", periodic}, {"measure.phase", "decode", ""},
+		{"measure.steady", "false", "workload.requests=200"}, {"measure.from", "50ms", ""}, {"measure.until", "50ms", ""},
 
 		{"faults.0.rank", "0", slowed}, {"faults.0.at", "30ms", slowed}, {"faults.0.slowdown", "9", slowed}, {"faults.0.link_slowdown", "9", slowed},
 		{"faults.0.for", "30ms", slowed}, {"faults.0.down_for", "2s", "faults.0.at=20ms faults.0.down_for=1s"}, {"faults.0.retry", "true", "faults.0.at=20ms faults.0.down_for=1s"},

@@ -173,6 +173,9 @@ func (r *Resolved) prefillSide() (*sim.Side, error) {
 		}
 		side.GPU = gpu.WithDefaults()
 	}
+	if r.Scenario.Has("prefill.price_per_hour") {
+		side.GPU.PricePerHour = given.PricePerHour
+	}
 	side.Layout = given.Layout
 	e := &side.Engine
 	e.DraftTokens, e.DraftMethod, e.Acceptance, e.KVTokens = 0, "", nil, 0

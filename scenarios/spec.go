@@ -57,7 +57,8 @@ type ModelSpec struct {
 
 // PrefillSpec is the [prefill] table. What it does not set is as on the decode side.
 type PrefillSpec struct {
-	GPU string `toml:"gpu" help:"A GPU preset, if not that of [cluster]"`
+	GPU          string  `toml:"gpu" help:"A GPU preset, if not that of [cluster]"`
+	PricePerHour float64 `toml:"price_per_hour" help:"As in [cluster], for that preset"`
 	layout.Layout
 	MaxBatchedTokens   int     `toml:"max_batched_tokens" help:"As in [engine], for this side"`
 	MaxRunningRequests int     `toml:"max_running_requests" help:"As in [engine], for this side"`

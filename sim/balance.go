@@ -152,7 +152,8 @@ func (b *Balance) hierarchy(plan *layout.Plan) (groups, nodes int) {
 // startsPlaced reports whether EPLB has placed a side's experts before the run. A steady state comes after the first rebalance,
 // and a run waits for that only on the side where requests end, since a prefill side takes minutes to reach it.
 func (d *deployment) startsPlaced(s *side) bool {
-	return s.Balance.EPLB == StaticEPLB || s.Balance.EPLB == PeriodicEPLB && d.Measure.Steady && s.Side == d.Prefill
+	warm := d.Measure.Rebalanced || d.Measure.Steady && s.Side == d.Prefill
+	return s.Balance.EPLB == StaticEPLB || s.Balance.EPLB == PeriodicEPLB && warm
 }
 
 // firstPlacement returns where a side's experts are when the run starts.
@@ -186,4 +187,20 @@ func (d *deployment) firstPlacement(s *side, promptShare float64) (*skew.Placeme
 	}
 	placement.Notes = popularity.Notes()
 	return placement, nil
+}
+
+// Settled returns the static EPLB that periodic EPLB comes to, and any other balance as it is.
+func (b Balance) Settled() Balance {
+	if b.EPLB == PeriodicEPLB {
+		b.EPLB, b.Interval, b.Window, b.Blocking = StaticEPLB, 0, 0, false
+	}
+	return b
+}
+
+// startingBalance returns the settings that give a side its first placement.
+func (d *deployment) startingBalance(s *side) Balance {
+	if d.startsPlaced(s) {
+		return s.Balance.Settled()
+	}
+	return s.Balance
 }

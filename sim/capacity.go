@@ -80,7 +80,7 @@ func (d *deployment) probeConfig() (c Config, copies int) {
 		c.Serve, c.Resizes = c.Serve.withDP(c.Resizes[n-1].DP, c.Model.Experts), nil
 		c.Faults = nil
 	}
-	c.SLO, c.Measure = SLO{}, Measure{Phase: c.Measure.Phase, Steady: true}
+	c.SLO, c.Measure = SLO{}, Measure{Phase: c.Measure.Phase, Steady: true, Rebalanced: c.Measure.Rebalanced}
 	w := &c.Workload
 	w.Requests, w.Duration, w.Rate, w.Burstiness, w.Schedule, w.Speedup = 0, 0, 0, 0, nil, 0
 

@@ -103,10 +103,11 @@ const (
 // Measure says what a run covers. Latency, throughput, skew and the ranks'
 // accounts cover the window; counts of requests cover the whole run.
 type Measure struct {
-	Phase  Phase          `toml:"phase" choices:"both,prefill,decode" help:"Simulate whole requests, or one phase with the other unlimited"`
-	Steady bool           `toml:"steady" help:"Measure the steady state, which is the default for a generated load; false measures the whole run, as vllm bench serve does"`
-	From   units.Duration `toml:"from" help:"Start of the measuring window"`
-	Until  units.Duration `toml:"until" help:"End of the measuring window; 0 is the end of the run"`
+	Phase      Phase          `toml:"phase" choices:"both,prefill,decode" help:"Simulate whole requests, or one phase with the other unlimited"`
+	Steady     bool           `toml:"steady" help:"Measure the steady state, which is the default for a generated load; false measures the whole run, as vllm bench serve does"`
+	Rebalanced bool           `toml:"rebalanced" help:"Periodic EPLB has placed the experts before the run starts, as it has on a server that is warm"`
+	From       units.Duration `toml:"from" help:"Start of the measuring window"`
+	Until      units.Duration `toml:"until" help:"End of the measuring window; 0 is the end of the run"`
 }
 
 // timed reports whether the window has set times.
@@ -133,6 +134,7 @@ func (c *Config) Validate() error {
 	refuse(c.Workload.Endless() && !c.Measure.Steady, "workload.requests", "there are no requests", "give a number, a duration or a trace")
 	refuse(c.Measure.Steady && c.Measure.timed(), "measure.steady", "it chooses the window itself", "remove it, or measure.from and measure.until")
 	refuse(c.Measure.Phase == PrefillOnly && c.Serve.Engine.DraftTokens > 0, "engine.draft_tokens", "a prefill-only run drafts nothing", "remove the key")
+	refuse(c.Measure.Rebalanced && !c.anySide(func(s *Side) bool { return s.Balance.EPLB == PeriodicEPLB }), "measure.rebalanced", "it applies only with periodic EPLB", "remove the key")
 	refuse(len(c.Faults) > MaxFaults, "faults", fmt.Sprintf("%d faults are over the limit of %d", len(c.Faults), MaxFaults), "list fewer")
 	for i, f := range c.Faults {
 		problems = append(problems, f.validate(i, c.grown().GPUs()))

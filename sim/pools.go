@@ -18,8 +18,8 @@ import (
 const (
 	usualPools = 6
 	poolBytes  = 32 * units.MiB
-	// It also keeps the placements and costed samples of this many sides.
-	maxSides = 64
+	// It also keeps the costed samples of this many sides, and this many placements.
+	maxSides, maxPlacements = 256, 64
 )
 
 // Pools lets the runs of a sweep share routed samples and recordings, which
@@ -90,7 +90,7 @@ func (p *Pools) place(d *deployment, s *side, promptShare float64) (err error) {
 		promptShare = 0 // it makes no difference
 	}
 	groups, nodes := s.Balance.hierarchy(s.Plan)
-	key := fmt.Sprintf("%s %#v %v %v %v", poolKey(d.Config), s.Balance, d.startsPlaced(s), promptShare, []int{s.Plan.Slots, s.Plan.EP, groups, nodes})
+	key := fmt.Sprintf("%s %#v %v %v", poolKey(d.Config), d.startingBalance(s), promptShare, []int{s.Plan.Slots, s.Plan.EP, groups, nodes})
 	s.placement, err = p.placement(key, func() (*skew.Placement, error) { return d.firstPlacement(s, promptShare) })
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func (p *Pools) placement(key string, place func() (*skew.Placement, error)) (_ 
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.placements == nil || len(p.placements) == maxSides {
+	if p.placements == nil || len(p.placements) == maxPlacements {
 		p.placements = map[string]*skew.Placement{}
 	}
 	p.placements[key] = placement

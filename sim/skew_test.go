@@ -124,3 +124,13 @@ func TestRebalancesAreCharged(t *testing.T) {
 	without, with := place(t, steadyEP16), place(t, steadyEP16, periodic)
 	within(t, "the KV space that two spare slots a rank take", without.KVGiB-with.KVGiB, 2*8*3*7168*2048.0/(1<<30), 0.01)
 }
+
+func TestAWarmServerStartsAsStaticEPLBDoes(t *testing.T) {
+	imbalance := func(settings string) float64 {
+		const short = " layout=dp16+ep balance.redundant_experts=16 measure.steady=false "
+		return *run(t, smallDeepSeek, closedLoop(256, 256, 500, 20), short, settings).Skew.RankMaxOverMean
+	}
+	warm, cold := imbalance("balance.eplb=periodic measure.rebalanced=true"), imbalance("balance.eplb=periodic")
+	equal(t, "the imbalance before the first rebalance", warm, imbalance("balance.eplb=static"))
+	between(t, "that of a cold server over it", cold/warm, 1.2, 10)
+}

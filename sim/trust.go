@@ -62,8 +62,18 @@ func (t *Trust) Margin(figure calibration.Figure, rival *Trust) float64 {
 	return max(under(t.calibration), under(rival.calibration))
 }
 
+// Unvalidated foresees [Trust.Unvalidated] without a run, for a load that keeps so many requests in flight.
+func (c Config) Unvalidated(inFlight, prefixHitRate float64) ([]string, error) {
+	d, err := deploy(&c)
+	if err != nil {
+		return nil, err
+	}
+	of := d.trustCase(inFlight, prefixHitRate)
+	return d.calibration().Judge(&of).Lacks, nil
+}
+
 func (d *deployment) trust(r *Result) Trust {
-	t := Trust{Case: d.trustCase(r), Ranges: map[calibration.Figure]Range{}, calibration: d.Calibration}
+	t := Trust{Case: d.trustCase(d.inFlight(r), *cmp.Or(r.PrefixHitRate, new(0.0))), Ranges: map[calibration.Figure]Range{}, calibration: d.Calibration}
 	j := d.calibration().Judge(&t.Case)
 	t.Basis, t.Unvalidated = j.Basis, append([]string{}, j.Lacks...)
 	if j.Basis != calibration.Uncovered {

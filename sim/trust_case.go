@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -9,6 +8,7 @@ import (
 
 	"moesim/engine"
 	"moesim/internal/calibration"
+	"moesim/internal/collective"
 	"moesim/model"
 	"moesim/topology"
 )
@@ -70,8 +70,8 @@ func invented(m *model.Model) bool {
 	return !matches(m.Name) && !slices.ContainsFunc(model.Presets(), matches)
 }
 
-// trustCase describes a run for comparison with measured ones.
-func (d *deployment) trustCase(r *Result) calibration.Case {
+// inFlight returns the mean number of requests that a run had under way.
+func (d *deployment) inFlight(r *Result) float64 {
 	inFlight := float64(d.Workload.Concurrency)
 	if d.Workload.Requests > 0 {
 		inFlight = min(inFlight, float64(d.Workload.Requests))
@@ -79,12 +79,17 @@ func (d *deployment) trustCase(r *Result) calibration.Case {
 	if (!d.Workload.Closed() || r.Sessions != nil) && r.RequestsPerS != nil && r.E2E.Mean != nil { // Little's law
 		inFlight = *r.RequestsPerS * *r.E2E.Mean / 1000
 	}
+	return inFlight
+}
+
+// trustCase describes a run for comparison with measured ones.
+func (d *deployment) trustCase(inFlight, prefixHitRate float64) calibration.Case {
 	l := d.Serve.Layout.WithDefaults()
 	return calibration.Case{
 		Kind: d.Kind(), Architecture: architecture(&d.Model), Invented: invented(&d.Model), Features: d.rareFeatures(),
 		PromptTokens: math.Round(d.lengths.MeanInput), ContextTokens: math.Round(d.lengths.MeanInput + d.lengths.MeanOutput),
 		Load: max(math.Round(inFlight/float64(l.Replicas)), 1), ReplicaGPUs: float64(l.GPUs() / l.Replicas),
-		PrefixHitRate: math.Round(100**cmp.Or(r.PrefixHitRate, new(0.0))) / 100,
+		PrefixHitRate: math.Round(100*prefixHitRate) / 100,
 	}
 }
 
@@ -102,6 +107,8 @@ func (d *deployment) rareFeatures() (features []string) {
 	add("attention-FFN disaggregation", func(s *side) bool { return s.Plan.FFN > 0 })
 	add("single-batch overlap", func(s *side) bool { return s.Plan.SingleBatchOverlap })
 	add("a draft method other than MTP", func(s *side) bool { return s.Plan.Drafter != nil && s.Profile.DraftMethod != model.MTP })
+	add("DeepEP v2", func(s *side) bool { return s.Plan.AllToAll == collective.DeepEPV2 })
+	add("mega-MoE", func(s *side) bool { return s.Plan.AllToAll == collective.MegaMoE })
 	add("offloading", func(s *side) bool { return s.Plan.Offload > 0 })
 	add("micro-batch overlap", func(s *side) bool { return s.Plan.Overlap })
 	add("periodic EPLB", func(s *side) bool { return s.Balance.EPLB == PeriodicEPLB })
