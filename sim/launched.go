@@ -87,18 +87,20 @@ func (l *launching) keepWithinCap() {
 
 // makeRoom finds a KV cache for a wide layout, where engines' defaults set aside all memory for every DP rank's full step.
 func (l *launching) makeRoom() {
-	e := l.Engine
+	e, keys := l.Engine, "max_batched_tokens"
 	if e.MemoryAccounting == engine.StaticMemory && e.MemoryFraction == 0 {
 		e.MemoryFraction = roomyFraction
-		if l.try(e, hasCache, noCache, "memory_fraction", roomyFraction) {
+		mended := l.try(e, hasCache, noCache, "memory_fraction", roomyFraction)
+		if mended {
 			return
 		}
+		keys = fmt.Sprintf("memory_fraction = %v and engine.%s", roomyFraction, keys)
 	}
 	roomy := func(f *Fitting) bool { return f.Budget.KV >= f.Budget.Runtime }
 	least := max(leastRoomyTokens, e.DecodeTokens())
 	for tokens := l.fit.Profile.MaxBatchedTokens / 2; l.Engine.MaxBatchedTokens == 0 && tokens >= least; tokens /= 2 {
 		e.MaxBatchedTokens = tokens
-		l.try(e, roomy, noCache, "max_batched_tokens", tokens)
+		l.try(e, roomy, noCache, keys, tokens)
 	}
 }
 
