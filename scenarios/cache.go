@@ -18,7 +18,7 @@ func SharesPrefixes(w *workload.Config) bool {
 // The engines' own would send each turn to another rank, which has to compute the whole context again.
 func (r *Resolved) chooseRouter() error {
 	c := &r.Config
-	if !c.Workload.HasSessions() || r.Scenario.Has("engine.request_router") || !c.Serve.Engine.PrefixCaching {
+	if r.Scenario.Has("engine.request_router") || !c.Serve.Engine.PrefixCaching || !c.Workload.NamesSessions() {
 		return nil
 	}
 	own, several := c.Serve.Engine.RequestRouter, false

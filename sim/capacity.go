@@ -192,6 +192,9 @@ func (s *simulation) overloaded(series []metrics.Point) bool {
 		return true
 	case s.capacity > 0 && s.lastChange() == 0:
 		return false
+	case w.HasSessions(): // one long prompt can hold others up for a minute, on a deployment that keeps up
+		queued := s.meter.queuedMS / float64(max(s.meter.completed, 1))
+		return queued > metrics.Milliseconds(longBacklog) || backlogGrows(series, s.meter.lastArrival, s.meter.requests.Offered)
 	}
 	return s.meter.longestQueue > longBacklog || backlogGrows(series, s.meter.lastArrival, s.meter.requests.Offered)
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -257,6 +258,16 @@ func (r *sessionRun) describe(result *Result) {
 		Turns: spreadOf(s.turns), HitRate: spreadOf(s.hitRate), DurationS: spreadOf(s.duration),
 		MeanTTFTMS: spreadOf(s.meanTTFT), WorstTTFTMS: spreadOf(s.worstTTFT),
 	}
+}
+
+// idleWarning is for recordings that were replayed once, of which a few long ones then take most of the time.
+func (d *deployment) idleWarning(r *Result) []string {
+	w := &d.Workload
+	if w.Recorded == nil || r.Sessions.MeanLive >= float64(min(w.Concurrency, len(w.Recorded.All)))/2 {
+		return nil
+	}
+	const text = "the trace was replayed once, so only %.1f sessions were live on average and throughput says little; give workload.duration for a steady state"
+	return []string{fmt.Sprintf(text, r.Sessions.MeanLive)}
 }
 
 func tokensPerS(msPerToken *float64) *float64 {

@@ -123,7 +123,7 @@ func (s *simulation) addCost(r *Result) {
 }
 
 func (s *simulation) warnings(r *Result) []string {
-	warnings := slices.Concat(s.clients.Warnings(), s.fileNotes(), s.cacheWarnings(), s.scalingWarnings(r), s.elasticWarnings())
+	warnings := slices.Concat(s.clients.Warnings(), s.idleWarning(r), s.fileNotes(), s.cacheWarnings(), s.scalingWarnings(r), s.elasticWarnings())
 	warn := func(when bool, format string, args ...any) {
 		if when {
 			warnings = append(warnings, fmt.Sprintf(format, args...))

@@ -78,13 +78,13 @@ func agentX() Sessions {
 var sessionPresets = map[string]Sessions{
 	agenticCoding: codingAgents,
 	"agentx":      agentX(),
-	// Prompts and answers are those of Azure's 2023 conversation trace. It does not link turns, so their number,
-	// new tokens and pauses are from the conversations of two turns or more in Mooncake's.
+	// The percentiles of the 492 conversations with several turns in the first 3,000 requests of Mooncake's conversation
+	// trace. A request continues one whose hash ids it repeats. Those span 16 minutes, so longer conversations are cut short.
 	chat: {
-		Turns:      lengthThrough(2, 2, 4, 9, 0),
-		FirstInput: lengthThrough(245, 1041, 2236, 4107, 0),
-		New:        lengthThrough(5, 27, 4737, 20_494, 30_000),
-		Output:     lengthThrough(56, 217, 432, 622, 0),
+		Turns:      lengthThrough(2, 2, 4, 7, 0),
+		FirstInput: lengthThrough(1428, 7105, 28_039, 98_518, 123_000),
+		New:        lengthThrough(5, 27, 4737, 20_494, 100_000),
+		Output:     lengthThrough(40, 375, 634, 1755, 2000),
 
 		ReuseAnswers: true, Pause: pauseThrough(39, 111, 372, 624),
 	},
@@ -155,6 +155,11 @@ func (s *Sessions) check() (p problems) {
 
 // HasSessions reports whether turns wait for the answers before them. Concurrency then counts live sessions, and a rate new ones.
 func (c Config) HasSessions() bool { return c.generatesSessions() || c.Recorded != nil }
+
+// NamesSessions reports whether requests carry a session for a router to go by, even if they do not wait for each other.
+func (c Config) NamesSessions() bool {
+	return c.HasSessions() || c.Reading != nil && c.Reading.NamesSessions()
+}
 
 func (c Config) generatesSessions() bool { return c.Sessions != Sessions{} }
 

@@ -1,6 +1,9 @@
 package chart
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A Line is one candidate's values along a sweep. A NaN in Y leaves a gap.
 type Line struct {
@@ -21,7 +24,7 @@ const sweptPoints = 32
 
 // Sweep plots each panel against the swept setting. Lines with the same label
 // look the same in every panel. An axis is logarithmic where its values lie far
-// apart, and one whose label ends in "(ms)" turns to seconds where they are long.
+// apart, unless its label ends in "(%)". One that ends in "(ms)" turns to seconds where they are long.
 func Sweep(name, xLabel string, panels []Panel) Figure {
 	var lines []Line
 	for _, p := range panels {
@@ -48,6 +51,9 @@ func Sweep(name, xLabel string, panels []Panel) Figure {
 			values = slices.Concat(values, l.Y, l.Low, l.High)
 		}
 		c.y = wideOr(zeroAxis, p.YLabel, values)
+		if strings.HasSuffix(p.YLabel, "(%)") {
+			c.y = zeroAxis(p.YLabel, values)
+		}
 		if anyShowable(values) {
 			charts = append(charts, c)
 		}

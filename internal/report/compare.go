@@ -40,8 +40,8 @@ var metricNames = map[compare.Metric]struct{ short, label string }{
 	compare.MeanTTFT:   {"Mean TTFT", "Mean TTFT (ms)"},
 	compare.P99TTFT:    {"p99 TTFT", "p99 TTFT (ms)"},
 
-	compare.HitRate:       {"Hit rate", "Prompt tokens from a cache (%)"},
-	compare.Interactivity: {"Interactivity", "Tokens/s per user at p90, with TTFT"},
+	compare.HitRate:       {"Hit rate", "Cache hit rate (%)"},
+	compare.Interactivity: {"Interactivity", "Interactivity (tokens/s)"},
 }
 
 // HeadlineMetrics returns the metrics on which a comparison gives its verdict in words.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"moesim/plots"
 	"moesim/sim"
@@ -44,7 +43,7 @@ func (c *Compare) sessionTable() Table {
 // CliffLines say how many live sessions each layout's caches hold.
 func (c *Compare) CliffLines() (lines []string) {
 	for _, cliff := range c.Cliffs {
-		name := strings.TrimSuffix(cliff.Layout+" with "+c.Where(cliff.Setting, 0), " with ")
+		name := c.lineName(cliff.Layout, cliff.Setting)
 		switch {
 		case cliff.Near != nil:
 			lines = append(lines, fmt.Sprintf("%s holds about %.0f live sessions: its cache keeps up at %s and thrashes at %s.",
@@ -72,34 +71,36 @@ func (c *Compare) sessionFigures() []plots.Figure {
 	}
 	f := plots.Sweep(sessionsFigure, "Live sessions", panels)
 	f.Title = "Hit rate and tail latency against live sessions"
-	f.Caption = "Past the cliff, turns find their history evicted and compute it again. Points are means over the seeds."
+	f.Caption = "Past the cliff, turns find their history evicted and compute it again. Interactivity is the output " +
+		"tokens a second that nine turns in ten reach, counting their TTFT. Points are means over the seeds."
 	return []plots.Figure{f}
 }
 
 func (c *Compare) sessionPanel(m compare.Metric) plots.Panel {
 	loads, _ := c.Axes[0].Numbers()
 	panel := plots.Panel{YLabel: metricNames[m].label}
-	add := func(label string, cells []*compare.Cell, layout int, m compare.Metric) {
-		line := plots.Line{Label: label, X: loads, Y: slices.Repeat([]float64{math.NaN()}, len(cells))}
-		for i, cell := range cells {
-			if e := cell.Points[layout].Estimates[m]; e != nil && (m == compare.HitRate || m == compare.IdealHitRate) {
-				line.Y[i] = 100 * e.Mean
-			} else if e != nil {
-				line.Y[i] = e.Mean
-			}
-		}
-		panel.Lines = append(panel.Lines, line)
+	scale := 1.0
+	if m == compare.HitRate {
+		scale = 100
 	}
 	for _, cells := range c.Lines(0) {
 		for i, layout := range c.Layouts {
-			if len(c.Varying()) > 1 {
-				layout += ", " + c.Where(cells[0].Setting, 0)
+			line := plots.Line{Label: c.lineName(layout, cells[0].Setting), X: loads, Y: slices.Repeat([]float64{math.NaN()}, len(cells))}
+			for j, cell := range cells {
+				if e := cell.Points[i].Estimates[m]; e != nil {
+					line.Y[j] = scale * e.Mean
+				}
 			}
-			add(layout, cells, i, m)
+			panel.Lines = append(panel.Lines, line)
 		}
 	}
-	if m == compare.HitRate {
-		add("unlimited cache", c.Lines(0)[0], 0, compare.IdealHitRate)
-	}
 	return panel
+}
+
+// lineName names a layout at a setting of the keys other than the load.
+func (c *Compare) lineName(layout string, s compare.Setting) string {
+	if where := c.Where(s, 0); where != "" {
+		return layout + " with " + where
+	}
+	return layout
 }

@@ -43,6 +43,9 @@ func Measured(c *sim.Config, r *sim.Result) string {
 // startup describes the opening burst of a closed loop, which a steady window leaves out.
 func (r *Run) startup() []string {
 	c, s := &r.Resolved.Config, r.Startup
+	if r.Sessions != nil && c.Measure.Steady && r.Window.FromS > 0 {
+		return []string{"Warm-up, left out: sessions start part-way, and their earlier prompts took " + Number(r.Window.FromS) + " s to fill the caches"}
+	}
 	if s == nil || !c.Workload.Closed() || s.TTFT.Count == 0 || c.Measure.Phase == sim.DecodeOnly {
 		return nil
 	}

@@ -10,13 +10,22 @@ import (
 type Source struct {
 	Path string
 
-	once     sync.Once
-	whole    *Reader // with every request in its window; nil if they are too many, or at fault
-	labelled bool
+	once  sync.Once
+	whole *Reader // with every request in its window; nil if they are too many, or at fault
+	// What its first window has.
+	labelled, grouped bool
 }
 
 // File returns the source of a path, which it does not open yet.
 func File(path string) *Source { return &Source{Path: path} }
+
+// NamesSessions reports whether the trace can be read, and says which session a request is of.
+func (s *Source) NamesSessions() bool {
+	if r, err := s.Open(); err == nil {
+		r.Close()
+	}
+	return s.grouped
+}
 
 // Open starts a new reading of the trace.
 func (s *Source) Open() (r *Reader, err error) {
@@ -26,7 +35,7 @@ func (s *Source) Open() (r *Reader, err error) {
 			return
 		}
 		r.fill()
-		s.labelled = r.Labelled()
+		s.labelled, s.grouped = r.Labelled(), r.grouped
 		if r.drained && r.err == nil {
 			s.whole = r
 		}

@@ -34,6 +34,7 @@ type Reader struct {
 	decoder  *decoder
 	window   window
 	drained  bool // the file has no more rows
+	grouped  bool // a request so far names its session
 	labelled bool // a request so far has a label
 	read     int
 	yielded  int
@@ -81,6 +82,7 @@ func (r *Reader) readRow() {
 	}
 	r.window.push(&e)
 	r.read++
+	r.grouped = r.grouped || e.session != 0
 	r.labelled = r.labelled || e.label != Label{}
 }
 

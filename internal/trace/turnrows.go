@@ -127,7 +127,8 @@ func (t *turnRows) readRow() (err error) {
 	}
 	r.name, r.whole = cells.Text(t.d.session), strings.HasPrefix(mode, "message_array") || mode == "" && !t.newInputOnly
 	if t.parent >= 0 {
-		r.name, r.parentName = cells.Text(t.chat), cells.Text(t.parent)
+		// A data frame writes whole numbers with a point if their column has a gap.
+		r.name, r.parentName = strings.TrimSuffix(cells.Text(t.chat), ".0"), strings.TrimSuffix(cells.Text(t.parent), ".0")
 	}
 	if earlier, ok := t.byName[r.name]; ok && t.parent >= 0 {
 		return cells.BadCell(t.chat, fmt.Sprintf("is also on line %d", t.rows[earlier].line)).Try("give each request its own")
