@@ -44,7 +44,8 @@ func (r *Resolved) cacheConditions() []condition {
 		{"cache.host_ratio", reuses, needsPrefixes},
 		{"cache.disk", reuses, needsPrefixes},
 		{"cache.decode_prefixes", reuses && c.Prefill != nil, "a [prefill] side, and prompts that share a prefix"},
-		{"cache.state_interval", reuses && r.Scenario.Has("cache.state_interval") && keepsStates(c), "a model with windows or recurrent layers, and prompts that share a prefix"},
+		{"cache.state_interval", reuses && r.Scenario.Has("cache.state_interval") && keepsStates(c),
+			"a model with windows or recurrent layers, and prompts that share a prefix"},
 		{"cache.report_delay", router.ReadsCaches(), "the kv-aware or prefix-aware router"},
 		{"cache.prefill_weight", router == engine.KVAware, "the kv-aware router"},
 	}

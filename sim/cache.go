@@ -14,7 +14,8 @@ import (
 	"moesim/workload"
 )
 
-// CacheResult is what the KV caches saved. Hit rates are shares of prompt tokens, and those of the tiers add up to [Result.PrefixHitRate].
+// CacheResult is what the KV caches saved. Hit rates are shares of prompt tokens,
+// and those of the tiers add up to [Result.PrefixHitRate].
 type CacheResult struct {
 	GPUHitRate  float64 `json:"gpu_hit_rate"`
 	HostHitRate float64 `json:"host_hit_rate"`
@@ -63,11 +64,12 @@ func (d *deployment) caching(s *side) cluster.Caching {
 		return c
 	}
 	host, disk := d.TierTokens(s.Fitting)
+	block := s.Profile.BlockTokens
 	if host > 0 {
-		c.Tiers = append(c.Tiers, cluster.TierSpec{Tier: kv.Host, Blocks: host / s.Profile.BlockTokens, Shared: settings.Shared && disk == 0})
+		c.Tiers = append(c.Tiers, cluster.TierSpec{Tier: kv.Host, Blocks: host / block, Shared: settings.Shared && disk == 0})
 	}
 	if disk > 0 {
-		c.Tiers = append(c.Tiers, cluster.TierSpec{Tier: kv.Disk, Blocks: disk / s.Profile.BlockTokens, Shared: settings.Shared})
+		c.Tiers = append(c.Tiers, cluster.TierSpec{Tier: kv.Disk, Blocks: disk / block, Shared: settings.Shared})
 	}
 	return c
 }
@@ -91,9 +93,9 @@ func (d *deployment) checkTiers() error {
 		if bytes == 0 || float64(tokens) >= need {
 			return nil
 		}
-		return input.Problemf(key, "the tier is too small for one request: %.3g GiB a GPU holds %d tokens, and the mean prompt has %d, which take %.3g GiB",
-			bytes.GiB(), tokens, prompt, s.Budget.RequestBytes(prompt).GiB()).
-			Try("raise it; a tier helps once it is larger than the GPU's own KV cache of %.3g GiB", s.Budget.KV.GiB())
+		return input.Problemf(key, "the tier is too small for one request: %v a GPU holds %d tokens, "+
+			"and the mean prompt has %d, which take %v", bytes, tokens, prompt, s.Budget.RequestBytes(prompt)).
+			Try("raise it; a tier helps once it is larger than the GPU's own KV cache of %v", s.Budget.KV)
 	}
 	host, disk := d.TierTokens(s.Fitting)
 	if err := check(first, d.HostBytes(s.Fitting), host, d.Cache.Shared && d.Cache.Disk == 0); err != nil {
@@ -111,12 +113,13 @@ func (d *deployment) cacheWarnings() (warnings []string) {
 	}
 	bytes, gpu := d.HostBytes(s.Fitting), &s.GPU
 	if gpu.HostMemory > 0 && bytes+s.Plan.Offload > gpu.HostMemory {
-		warnings = append(warnings, fmt.Sprintf("the host tier takes %.0f GiB for each GPU, and a usual %s host has %.0f GiB in all; set cluster.host_memory if yours has more",
-			bytes.GiB(), gpu.Name, gpu.HostMemory.GiB()))
+		warnings = append(warnings, fmt.Sprintf("the host tier takes %.0f GiB for each GPU, and a usual %s host has %.0f GiB in all; "+
+			"set cluster.host_memory if yours has more", bytes.GiB(), gpu.Name, gpu.HostMemory.GiB()))
 	}
-	if own := s.Budget.Space(&s.Profile); !d.Cache.Shared && d.caching(s).Write == engine.WriteThrough && host <= own.Blocks*own.BlockTokens {
-		warnings = append(warnings, fmt.Sprintf("the host tier holds %d tokens and the GPU %d; as it copies all that the GPU computes, it adds little until it is the larger",
-			host, own.Blocks*own.BlockTokens))
+	own := s.Budget.Space(&s.Profile).Blocks * s.Profile.BlockTokens
+	if !d.Cache.Shared && d.caching(s).Write == engine.WriteThrough && host <= own {
+		warnings = append(warnings, fmt.Sprintf("the host tier holds %d tokens and the GPU %d; "+
+			"as it copies all that the GPU computes, it adds little until it is the larger", host, own))
 	}
 	return warnings
 }

@@ -19,12 +19,13 @@ const (
 
 // prompts returns a trace with a prompt of 8,192 named tokens and one more for each "second:id".
 func prompts(t *testing.T, list string) string {
-	text := "arrival_s,input_tokens,output_tokens,block_size,hash_ids\n"
+	var text strings.Builder
+	text.WriteString("arrival_s,input_tokens,output_tokens,block_size,hash_ids\n")
 	for item := range strings.FieldsSeq(list) {
 		at, id, _ := strings.Cut(item, ":")
-		text += fmt.Sprintf("%s,8193,1,8192,%s\n", at, id)
+		fmt.Fprintf(&text, "%s,8193,1,8192,%s\n", at, id)
 	}
-	return " workload.trace=" + writeFile(t, "prompts.csv", text)
+	return " workload.trace=" + writeFile(t, "prompts.csv", text.String())
 }
 
 func lastTTFT(t *testing.T, settings ...string) float64 {

@@ -33,11 +33,14 @@ func tiersOverTime(r *sim.Result) Figure {
 		hits, filled func(*metrics.CachePoint) float64
 	}{
 		{true, key{"GPU", solid(blue)},
-			func(p *metrics.CachePoint) float64 { return p.GPUHitRate }, func(p *metrics.CachePoint) float64 { return orGap(p.GPUFilled) }},
+			func(p *metrics.CachePoint) float64 { return p.GPUHitRate },
+			func(p *metrics.CachePoint) float64 { return orGap(p.GPUFilled) }},
 		{r.Cache.HostTokensPerDPRank > 0, key{"Host memory", solid(green)},
-			func(p *metrics.CachePoint) float64 { return p.HostHitRate }, func(p *metrics.CachePoint) float64 { return orGap(p.HostFilled) }},
+			func(p *metrics.CachePoint) float64 { return p.HostHitRate },
+			func(p *metrics.CachePoint) float64 { return orGap(p.HostFilled) }},
 		{r.Cache.DiskTokensPerDPRank > 0, key{"Disk", solid(orange)},
-			func(p *metrics.CachePoint) float64 { return p.DiskHitRate }, func(p *metrics.CachePoint) float64 { return orGap(p.DiskFilled) }},
+			func(p *metrics.CachePoint) float64 { return p.DiskHitRate },
+			func(p *metrics.CachePoint) float64 { return orGap(p.DiskFilled) }},
 	} {
 		if tier.exists {
 			hits.marks = append(hits.marks, curve(tier.pen, seconds, smoothed(percent(tier.hits))))

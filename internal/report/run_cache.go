@@ -11,18 +11,18 @@ func (r *Run) cacheLines() []string {
 	if c == nil || r.PrefixHitRate == nil || c.IdealHitRate == 0 && *r.PrefixHitRate == 0 {
 		return nil
 	}
-	line := "The prefix cache serves " + Percent(*r.PrefixHitRate) + " of prompt tokens"
-	tiers := []string{"GPU " + Percent(c.GPUHitRate)}
+	line := "The prefix cache serves " + hitRate(*r.PrefixHitRate) + " of prompt tokens"
+	tiers := []string{"GPU " + hitRate(c.GPUHitRate)}
 	if c.HostTokensPerDPRank > 0 {
-		tiers = append(tiers, "host "+Percent(c.HostHitRate))
+		tiers = append(tiers, "host "+hitRate(c.HostHitRate))
 	}
 	if c.DiskTokensPerDPRank > 0 {
-		tiers = append(tiers, "disk "+Percent(c.DiskHitRate))
+		tiers = append(tiers, "disk "+hitRate(c.DiskHitRate))
 	}
 	if len(tiers) > 1 {
 		line += " (" + strings.Join(tiers, ", ") + ")"
 	}
-	line += ", of an ideal " + Percent(c.IdealHitRate)
+	line += ", of an ideal " + hitRate(c.IdealHitRate)
 	if c.RecomputedTokens > 0 {
 		line += fmt.Sprintf("; %s tokens are computed again", Count(c.RecomputedTokens))
 	}
@@ -35,3 +35,6 @@ func (r *Run) cacheLines() []string {
 	}
 	return []string{line}
 }
+
+// hitRate keeps a decimal, since 99% leaves half the prefill that 98% does.
+func hitRate(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

@@ -146,8 +146,8 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 		}
 		return "scheduling and kernel launches take" + share + ", and the front end delays each prompt"
 	case sim.KVSpace:
-		if lost := float64(r.Cache.RecomputedTokens) / float64(max(r.InputTokens, 1)); lost > l.KVStalled {
-			return Percent(lost) + " of prompt tokens are computed again, as their rank's cache lacks them"
+		if c := r.Cache; c != nil && float64(c.RecomputedTokens) > l.KVStalled*float64(r.InputTokens) {
+			return Percent(float64(c.RecomputedTokens)/float64(r.InputTokens)) + " of prompt tokens are computed again, as their rank's cache lacks them"
 		}
 		return "requests wait for KV blocks " + Percent(l.KVStalled) + " of the time"
 	case sim.BatchLimit:

@@ -89,7 +89,8 @@ func readVLLMCache(s *server) {
 	case connector == "lmcache":
 		readLMCache(s, names)
 	case s.value("cache.host") == "":
-		s.notes = append(s.notes, "the command does not say how large its KV store is, so none is simulated; set cache.host, and cache.shared for a pool")
+		s.notes = append(s.notes, "the command does not say how large its KV store is, so none is simulated; "+
+			"set cache.host, and cache.shared for a pool")
 	case s.on(vllmExtra("lazy-offload")):
 		s.set("cache.write", string(engine.WriteBack), vllmExtra("lazy-offload"))
 	}
@@ -101,7 +102,8 @@ func readLMCache(s *server, names string) {
 	s.readSize("cache.host", "lmcache-max-local-cpu-size", float64(units.GiB), 1)
 	if s.value("cache.host") == "" {
 		s.set("cache.host", lmcacheGiB+" GiB", names)
-		s.notes = append(s.notes, "LMCache is taken to have its default of "+lmcacheGiB+" GiB for each GPU; if its own file says otherwise, set cache.host")
+		s.notes = append(s.notes, "LMCache is taken to have its default of "+lmcacheGiB+" GiB for each GPU; "+
+			"if its own file says otherwise, set cache.host")
 	}
 	if s.take("lmcache-local-disk") != "" {
 		s.readSize("cache.disk", "lmcache-max-local-disk-size", float64(units.GiB), 1)
@@ -132,7 +134,8 @@ func readSGLangCache(s *server) {
 		}
 	}
 	if s.take("hicache-storage-backend") != "" {
-		s.notes = append(s.notes, "the command does not say how large HiCache's storage is, so none is simulated; set cache.disk, and cache.shared for a pool")
+		s.notes = append(s.notes, "the command does not say how large HiCache's storage is, so none is simulated; "+
+			"set cache.disk, and cache.shared for a pool")
 	}
 }
 

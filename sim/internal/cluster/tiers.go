@@ -89,7 +89,8 @@ func (r *Replica) loadRoute(dpRank int, from kv.ByTier) (hops [][]leg) {
 	role, ports := r.role, &r.ports[dpRank]
 	bytes := func(tokens int) units.Bytes { return role.missingBytes(from.Sum(), from.Sum()-tokens) } // of the last tokens
 	network := func(tokens int) leg {
-		l := leg{port: &ports.network, time: (rdmaEfficiency * role.Plan.GPU.NICBandwidth).Transfer(bytes(tokens)) * units.Micros(r.linkSlowdown)}
+		healthy := (rdmaEfficiency * role.Plan.GPU.NICBandwidth).Transfer(bytes(tokens))
+		l := leg{port: &ports.network, time: healthy * units.Micros(r.linkSlowdown)}
 		if role.Plan.ExpertGroup.Domains > 1 {
 			l.competes = r
 		}

@@ -227,7 +227,7 @@ func TestTiersAgreeWithTablesOfBlocks(t *testing.T) {
 }
 
 // serve runs one request with no output through a cache.
-func serve(c *Cache, p workload.Prefix) Hit {
+func serve(c *Cache, p workload.Prefix) {
 	tokens := p[len(p)-1].End
 	hit, blocks := c.Lookup(p, tokens+1), units.CeilDiv(tokens, c.BlockTokens)
 	var claim Claim
@@ -235,7 +235,6 @@ func serve(c *Cache, p workload.Prefix) Hit {
 	c.Admit(&claim, p, hit.Tokens, blocks)
 	c.Compute(&claim, Chunk{Prefix: p, From: hit.From.Sum(), To: tokens, Prompt: tokens})
 	c.Release(claim, blocks, tokens)
-	return hit
 }
 
 func tiered(gpuBlocks, hostBlocks int, write engine.CacheWrite) *Cache {
