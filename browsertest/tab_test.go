@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
@@ -109,7 +110,7 @@ func (b *tab) wantText(selector string, parts ...string) {
 	}
 }
 
-// checkLayouts audits the document on a phone and on a desktop.
+// checkLayouts audits the document on a phone, on a desktop and on A4 paper.
 func (b *tab) checkLayouts(name string) {
 	b.Helper()
 	for _, width := range []int64{390, 1440} {
@@ -120,6 +121,20 @@ func (b *tab) checkLayouts(name string) {
 		if *screenshots != "" {
 			b.keep(fmt.Sprintf("%s-%d.png", name, width), get(b, chromedp.FullScreenshot(100)))
 		}
+	}
+	const textWidth = 688 // px: A4's 210 mm, less the margins
+	b.emulate("print", textWidth)
+	for _, fault := range get(b, chromedp.Evaluate[[]string](audit)) {
+		b.Errorf("%s in print: %s", name, fault)
+	}
+	b.emulate("screen", 1440)
+}
+
+func (b *tab) emulate(media string, width int64) {
+	b.Helper()
+	b.do(chromedp.EmulateViewport(width, 900))
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Media: media}); err != nil {
+		b.Fatal(err)
 	}
 }
 

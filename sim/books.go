@@ -33,8 +33,8 @@ type sideBook struct {
 	// worstReplica has the greatest share of any replica's steps that slow GPUs take, and links.
 	worstReplica map[Resource]float64
 
-	replicaTime, frontEnd units.Micros
-	stalled               [scheduler.Stalls]units.Micros // of each replica's average queue
+	replicaTime, down, frontEnd units.Micros
+	stalled                     [scheduler.Stalls]units.Micros // of each replica's average queue
 }
 
 // scheduleWindow prepares for the kind of window that the run has.
@@ -83,7 +83,11 @@ func (s *simulation) closeAccounts() {
 			lived := units.ToMicros(r.Lifetime() - b.paid[r])
 			book.add(r, lived)
 			released += units.ToMicros(r.Released() - b.released[r])
-			b.ranks = append(b.ranks, ranksOf(r, lived)...)
+			ranks := ranksOf(r, b.opened, lived)
+			for _, rank := range ranks {
+				book.down += lived * units.Micros(rank.Time.Down) / units.Micros(len(ranks))
+			}
+			b.ranks = append(b.ranks, ranks...)
 		}
 		if span := s.now() - b.opened; span > 0 && (s.scales() || released > 0) {
 			book.replicas = float64((book.replicaTime - released) / units.ToMicros(span))
@@ -119,7 +123,7 @@ func (b *sideBook) share(t units.Micros) float64 { return min(float64(t/max(b.re
 // gpus returns the mean number that were paid for.
 func (b *sideBook) gpus() float64 { return b.replicas * float64(b.Plan.ReplicaGPUs()) }
 
-func ranksOf(r *cluster.Replica, lived units.Micros) []Rank {
+func ranksOf(r *cluster.Replica, opened time.Duration, lived units.Micros) []Rank {
 	var layerSteps float64
 	accounts := r.Forward.Accounts()
 	for _, gpu := range accounts {
@@ -127,7 +131,7 @@ func ranksOf(r *cluster.Replica, lived units.Micros) []Rank {
 	}
 	ranks, role := make([]Rank, len(accounts)), r.Role()
 	for i, gpu := range accounts {
-		shares := gpu.Time.Shares(gpu.Busy, lived)
+		shares := gpu.Time.Shares(gpu.Busy, units.ToMicros(r.Downtime(i, opened)), lived)
 		ranks[i] = Rank{
 			Rank: r.FirstGPU + i, Replica: r.Index, Role: Role(role.Name), FFN: isFFN(role.Plan.Layout, i), Assignments: gpu.Assignments,
 			IdleFraction: shares.Wait + shares.NoWork, StragglerShare: gpu.Last / max(layerSteps, 1), Time: shares,

@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"moesim/input"
 	"moesim/sim/internal/cluster"
@@ -66,6 +68,58 @@ func (c *Config) FaultyRanks(kind Resource) (ranks []int) {
 
 // lasting reports whether a fault stays to the end of the run.
 func (f *Fault) lasting() bool { return f.For+f.DownFor == 0 }
+
+// A FaultSpan is what a fault did during a run. An outage has all the ranks that it took down.
+type FaultSpan struct {
+	Kind   Resource `json:"kind"` // [Outage], [SlowRank] or [Links]
+	Ranks  []int    `json:"ranks"`
+	FromS  float64  `json:"from_s"`
+	UntilS float64  `json:"until_s"`
+}
+
+// String names the ranks and their state, such as "Ranks 2 and 3 down".
+func (f FaultSpan) String() string {
+	state := map[Resource]string{Outage: "down", SlowRank: "slow", Links: "on slow links"}[f.Kind]
+	switch n := len(f.Ranks); {
+	case n == 1:
+		return fmt.Sprintf("Rank %d %s", f.Ranks[0], state)
+	case n == 2:
+		return fmt.Sprintf("Ranks %d and %d %s", f.Ranks[0], f.Ranks[1], state)
+	case n > 2 && f.Ranks[n-1]-f.Ranks[0] == n-1:
+		return fmt.Sprintf("Ranks %d to %d %s", f.Ranks[0], f.Ranks[n-1], state)
+	}
+	return fmt.Sprintf("%d ranks %s", len(f.Ranks), state)
+}
+
+// faultSpans lists the faults that have struck, from the earliest.
+func (s *simulation) faultSpans() (spans []FaultSpan) {
+	add := func(kind Resource, ranks []int, from, until time.Duration) {
+		until = min(until, s.now())
+		if from < until {
+			spans = append(spans, FaultSpan{kind, ranks, from.Round(time.Microsecond).Seconds(), until.Round(time.Microsecond).Seconds()})
+		}
+	}
+	for _, f := range s.Faults {
+		for _, kind := range []Resource{SlowRank, Links} {
+			if f.Is(kind) {
+				add(kind, []int{f.Rank}, f.At.Std(), f.At.Std()+cmp.Or(f.For.Std(), horizon))
+			}
+		}
+	}
+	for _, role := range s.cluster.Roles {
+		for _, r := range role.Replicas {
+			for _, o := range r.Outages {
+				ranks := slices.Clone(o.GPUs)
+				for i := range ranks {
+					ranks[i] += r.FirstGPU
+				}
+				add(Outage, ranks, o.From, o.Until)
+			}
+		}
+	}
+	slices.SortStableFunc(spans, func(a, b FaultSpan) int { return cmp.Compare(a.FromS, b.FromS) })
+	return spans
+}
 
 // scheduleFaults has each fault change its replica's health as it starts and ends.
 func scheduleFaults(c *cluster.Cluster, faults []Fault) {

@@ -60,10 +60,12 @@ func (s *simulation) skewResult(stepShare float64) *SkewResult {
 	if served.Tokens > 0 {
 		r.RankMaxOverMean = meanMaxOverMean(served.Ranks)
 		s.addLayers(r, &served)
-		s.addHottest(r, &served)
 		s.addCosts(r, &served, stepShare)
 	}
 	slices.SortFunc(r.OverloadedExperts, costliestFirst)
+	if served.Tokens > 0 {
+		s.addHottest(r, &served)
+	}
 	return r
 }
 
@@ -149,7 +151,7 @@ func rankOfSlot(p *skew.Placement, slot int32) int {
 	return after - 1
 }
 
-// addHottest describes the layer that skew costs most in.
+// addHottest describes the layer of the costliest expert or, if none is overloaded, the one that skew costs most in.
 func (s *simulation) addHottest(r *SkewResult, served *routing) {
 	cost := make([]float64, len(r.Layers))
 	for layer := range cost {
@@ -159,6 +161,9 @@ func (s *simulation) addHottest(r *SkewResult, served *routing) {
 		}
 	}
 	layer := sortedBy(cost)[0]
+	if len(r.OverloadedExperts) > 0 {
+		layer, _ = slices.BinarySearch(s.Model.MoELayers(), r.OverloadedExperts[0].Layer)
+	}
 	loads, topK := served.Experts[layer], int64(s.Model.TopK)
 	r.HottestLayer = layer
 	r.Typical = s.layer(r.Placement, layer, overSum(loads, 1), max(served.Tokens/served.Steps, 1)*topK, s.usualSlowdown(layer))

@@ -85,12 +85,12 @@ func (d *deployment) layer(placement *skew.Placement, layer int, shares []float6
 	}
 	balanced := side.timer.Layer(placement, layer, evenCounts(m.Experts, assignments), 0, slow)
 
-	first := side.Plan.ExpertGPU(0, 0)
+	first := side.gpuOf(layer, 0)
 	r := &LayerResult{
 		Layer: m.MoELayers()[layer], Tokens: timed.Tokens, Loads: counts,
 		MeanLoad: float64(assignments) / float64(m.Experts), MaxOverMean: gating.MaxOverMean(counts),
 		StragglerRank: first + timed.Straggler, OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
-		BalancingUS: float64(timed.Balancing), LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM,
+		BalancingUS: float64(timed.Balancing), LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM, GPUs: d.GPUs(),
 	}
 	if timed.Ranks[timed.Straggler].ComputeBound {
 		r.Regime = Compute

@@ -110,7 +110,7 @@ func (b *sideBook) shares(d *deployment) Limit {
 		Side: b.role, StepShares: map[Resource]float64{}, worstReplica: b.worstReplica,
 		KVStalled: b.share(b.stalled[scheduler.StalledOnKV]), SlotsStalled: b.share(b.stalled[scheduler.StalledOnSlots]),
 		BudgetStalled: b.share(b.stalled[scheduler.StalledOnBudget]),
-		NoWork:        1 - b.share(p.Total()/units.Micros(b.Plan.PP)), FrontEndBusy: b.share(b.frontEnd),
+		NoWork:        1 - b.share(p.Total()/units.Micros(b.Plan.PP)+b.down), FrontEndBusy: b.share(b.frontEnd),
 	}
 	p.Skew = max(p.Skew, 0)
 	l.covered = float64(p.Covered / max(p.Total(), 1e-9))

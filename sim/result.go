@@ -14,6 +14,7 @@ import (
 // vllm bench serve defines them, over the measuring window if there is one.
 // A statistic without samples is nil.
 type Result struct {
+	Model     string   `json:"model"`
 	Layout    string   `json:"layout"` // with a prefill side, "prefill/decode"
 	GPUs      int      `json:"gpus"`
 	DurationS float64  `json:"duration_s"`
@@ -67,7 +68,8 @@ type Result struct {
 	Skew     *SkewResult    `json:"skew"` // nil for a dense model
 	Ranks    []Rank         `json:"ranks"`
 
-	Series []Point `json:"series"`
+	Series []Point     `json:"series"`
+	Faults []FaultSpan `json:"faults,omitempty"`
 
 	// Warnings are about the inputs and about how far the figures can be trusted.
 	Warnings []string `json:"-"`
@@ -75,6 +77,17 @@ type Result struct {
 	Timeline []TimedStep `json:"-"`
 
 	script *script
+}
+
+// Phase returns the part of each request that was simulated.
+func (r *Result) Phase() Phase {
+	switch {
+	case len(r.Sides) != 1 || r.Sides[0].Role == Aggregated:
+		return BothPhases
+	case r.Sides[0].Role == Prefill:
+		return PrefillOnly
+	}
+	return DecodeOnly
 }
 
 // Window is the part of a run that was measured.
@@ -234,7 +247,7 @@ type SkewResult struct {
 
 	// ExpertLoads has each MoE layer's assignments, by logical expert.
 	ExpertLoads [][]int64 `json:"-"`
-	// HottestLayer indexes Layers: the one whose ranks waited longest, or failing that the most uneven.
+	// HottestLayer indexes Layers: that of the first overloaded expert or, with none, the one that skew costs most in.
 	HottestLayer int `json:"-"`
 	// Typical is that layer in a step of the mean size.
 	Typical *LayerResult `json:"-"`
@@ -288,8 +301,10 @@ type LayerResult struct {
 	// BalancingUS is the start of each rank's dispatch, in which they work out where tokens go.
 	BalancingUS float64 `json:"balancing_us,omitempty"`
 	// Regime is what limits the straggler's GEMMs: HBM or Compute.
-	Regime Resource    `json:"regime"`
-	Ranks  []LayerRank `json:"ranks"`
+	Regime Resource `json:"regime"`
+	// Ranks are those that run the layer's experts in the first replica, of the deployment's GPUs.
+	Ranks []LayerRank `json:"ranks"`
+	GPUs  int         `json:"gpus"`
 	// Notes name what was ignored in the input files.
 	Notes []string `json:"-"`
 }
@@ -336,7 +351,7 @@ type (
 	// A Distribution sums up latencies in milliseconds: Mean, P50, P90, P99, P999 and
 	// Max, which are nil without samples, their Count, and a method Percentile.
 	Distribution = metrics.Distribution
-	// Shares divide a rank's time among Attention, Experts, Communication, Wait, Padding, Host and NoWork.
+	// Shares divide a rank's time among Attention, Experts, Communication, Wait, Padding, Host, NoWork and Down.
 	Shares = metrics.Shares
 	// A Point has the means over a stretch of a run: Seconds, Queued, Running,
 	// KVUse, OutputTokensPerS and, where it has samples, TTFT, ITL, Imbalance and Cache.

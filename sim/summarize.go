@@ -22,12 +22,12 @@ func (s *simulation) result() *Result {
 	until := max(min(m.until, s.now()), m.from)
 	seconds := (until - m.from).Seconds()
 	r := &Result{
-		Layout: s.LayoutName(), GPUs: s.GPUs(), DurationS: seconds, Requests: m.requests,
+		Model: s.Model.Name, Layout: s.LayoutName(), GPUs: s.GPUs(), DurationS: seconds, Requests: m.requests,
 		Window: Window{FromS: m.from.Seconds(), UntilS: until.Seconds()}, LongestQueueS: m.longestQueue.Seconds(),
 		InputTokens: m.input, OutputTokens: m.output, PrefixHitRate: ratio(m.cached, m.input),
 		RequestsPerS: ratio(m.completed, seconds), OutputTokensPerS: ratio(m.output, seconds),
 		TTFT: m.ttft.Distribution(), TPOT: m.tpot.Distribution(), ITL: m.itl.Distribution(), E2E: m.e2e.Distribution(),
-		Ranks: s.books.ranks, Skew: s.books.skew, Series: m.series.Points(), Timeline: s.timeline,
+		Ranks: s.books.ranks, Skew: s.books.skew, Series: m.series.Points(), Timeline: s.timeline, Faults: s.faultSpans(),
 	}
 	r.Cache = s.cacheResult()
 	s.addLoad(r)

@@ -94,11 +94,14 @@ func (d *deployment) trust(r *Result) Trust {
 }
 
 func (r *Result) headline() map[calibration.Figure]*float64 {
-	return map[calibration.Figure]*float64{
+	figures := map[calibration.Figure]*float64{
 		calibration.Throughput: r.OutputTokensPerSPerGPU,
 		calibration.MeanTPOT:   r.TPOT.Mean, calibration.MedianTPOT: r.TPOT.P50, calibration.P99TPOT: r.TPOT.P99,
-		calibration.MeanTTFT: r.TTFT.Mean, calibration.MedianTTFT: r.TTFT.P50, calibration.P99TTFT: r.TTFT.P99,
 	}
+	if r.Phase() != DecodeOnly {
+		figures[calibration.MeanTTFT], figures[calibration.MedianTTFT], figures[calibration.P99TTFT] = r.TTFT.Mean, r.TTFT.P50, r.TTFT.P99
+	}
+	return figures
 }
 
 func newRange(predicted float64, ratios calibration.Range) Range {

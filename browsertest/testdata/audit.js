@@ -9,9 +9,23 @@
   for (const e of all("a[href^='#']")) if (!document.querySelector(e.hash)) faults.add(`${name(e)} leads nowhere`);
   for (const e of all("svg")) {
     if (!e.ariaLabel) faults.add("a figure has no name");
-    if (e.getBoundingClientRect().width < 350) faults.add(`"${e.ariaLabel}" is too small to read`);
-    if (!e.parentElement.querySelector("figcaption").textContent) faults.add(`"${e.ariaLabel}" has no caption`);
+    if (!e.closest("figure").querySelector("figcaption").textContent) faults.add(`"${e.ariaLabel}" has no caption`);
   }
+
+  // Type in figures, as large as it comes out: 7 pt on paper, 11 px on a phone, and 9 px in a desktop's half column.
+  const least = matchMedia("print").matches ? (7 * 96) / 72 : innerWidth <= 390 ? 11 : 9;
+  for (const figure of all("figure:has(svg)")) {
+    const shown = [...figure.querySelectorAll("svg")].filter((e) => e.checkVisibility());
+    if (shown.length !== 1) faults.add(`${name(figure)} is shown ${shown.length} times`);
+    for (const e of shown.flatMap((svg) => [...svg.querySelectorAll("text")])) {
+      const { a, b } = e.getScreenCTM();
+      const size = parseFloat(getComputedStyle(e).fontSize) * Math.hypot(a, b);
+      if (size < least) faults.add(`${name(figure)} has type of ${size.toFixed(1)} px`);
+      const [text, sheet] = [e.getBoundingClientRect(), e.ownerSVGElement.getBoundingClientRect()];
+      if (text.left < sheet.left || text.right > sheet.right) faults.add(`${name(e)} runs off its figure`);
+    }
+  }
+  for (const e of all(".scroll")) if (e.scrollWidth > e.clientWidth + 1) faults.add(`the table "${e.ariaLabel}" is cut off`);
 
   // Contrast, as WCAG 2 defines it.
   const luminance = (colour) => {

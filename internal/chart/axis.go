@@ -79,10 +79,16 @@ func wideOr(narrow func(string, []float64) axis, label string, values []float64)
 	if lo, hi := extent(values, -hugest); lo >= tiniest && hi >= wideRatio*lo {
 		a = logAxis(label, values)
 	}
-	if quantity, ok := strings.CutSuffix(label, "(ms)"); ok && a.max >= 1e4 {
-		a.label, a.inThousands = quantity+"(s)", true
-	}
+	a.inThousands = strings.HasSuffix(label, "(ms)") && a.max >= 1e4
 	return a
+}
+
+// title returns the label, with the unit of the ticks.
+func (a axis) title() string {
+	if a.inThousands {
+		return strings.TrimSuffix(a.label, "(ms)") + "(s)"
+	}
+	return a.label
 }
 
 // cellAxis has n numbered cells.

@@ -2,6 +2,8 @@ package chart
 
 import (
 	"math"
+	"slices"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
@@ -13,7 +15,8 @@ type chart struct {
 	heading string // above it, on the left
 	note    string // above it, on the right
 	x, y    axis
-	marks   []mark // drawn in order
+	marks   []mark   // drawn in order
+	series  []Series // what they draw
 }
 
 // A mark draws one part of a chart.
@@ -66,7 +69,7 @@ func (r ticker) apply(a *plot.Axis) {
 		a.Tick.Label = r.text.style(tickFont, draw.XRight, draw.YCenter-0.3)
 	}
 	a.Label.TextStyle = r.text.style(labelFont, draw.XCenter, draw.YBottom)
-	a.Label.Text, a.Label.Padding = r.text.fit(r.label, labelFont, r.length+xAxisHeight/2), 3
+	a.Label.Text, a.Label.Padding = strings.Join(r.text.wrap(r.title(), labelFont, r.length+xAxisHeight/3, 2), "\n"), 3
 	ticks, turned := r.ticks()
 	if turned {
 		a.Tick.Label.Rotation, a.Tick.Label.XAlign, a.Tick.Label.YAlign = math.Pi/2, draw.XRight, draw.YCenter
@@ -77,7 +80,7 @@ func (r ticker) apply(a *plot.Axis) {
 	a.Tick.Marker = plot.ConstantTicks(ticks)
 }
 
-func (c chart) draw(tile draw.Canvas, axes *plot.Plot, t *typesetter) {
+func (c chart) draw(tile draw.Canvas, axes *plot.Plot, h header, t *typesetter) {
 	f := frame{Canvas: axes.DataCanvas(tile), x: c.x, y: c.y, text: t}
 	f.drawGrid(axes)
 	for _, m := range c.marks {
@@ -85,13 +88,40 @@ func (c chart) draw(tile draw.Canvas, axes *plot.Plot, t *typesetter) {
 	}
 	axes.Draw(tile)
 
-	above := f.Max.Y + headingHeight/3.0
-	note := t.fit(c.note, tickFont, f.Size().X)
-	f.FillText(t.style(tickFont, draw.XRight, draw.YBottom), vg.Point{X: f.Max.X, Y: above}, note)
-	if c.heading != "" {
-		heading := t.fit(c.heading, headingFont, f.Size().X-t.width(note, tickFont))
-		f.FillText(t.style(headingFont, draw.XLeft, draw.YBottom), vg.Point{X: f.Min.X, Y: above}, heading)
+	at := vg.Point{X: f.Max.X, Y: f.Max.Y + headingGap + 1}
+	for _, line := range slices.Backward(h.note) {
+		f.FillText(t.style(tickFont, draw.XRight, draw.YBottom), at, line)
+		at.Y += lineHeight
 	}
+	if h.heading != "" {
+		at = vg.Point{X: f.Min.X, Y: f.Max.Y + h.height() - lineHeight + 1}
+		f.FillText(t.style(headingFont, draw.XLeft, draw.YBottom), at, h.heading)
+	}
+}
+
+// A header is the text above a chart. The note goes below the heading if there is no room beside it.
+type header struct {
+	heading string
+	note    []string
+	lines   int
+}
+
+func (c chart) header(width vg.Length, t *typesetter) header {
+	const noteLines = 3
+	h := header{heading: t.fit(c.heading, headingFont, width-yAxisWidth), note: t.wrap(c.note, tickFont, width-yAxisWidth/2, noteLines)}
+	h.lines = len(h.note)
+	beside := h.lines == 1 && t.width(h.heading, headingFont)+labelGap+t.width(h.note[0], tickFont) <= width-yAxisWidth
+	if h.heading != "" && !beside {
+		h.lines++
+	}
+	return h
+}
+
+func (h header) height() vg.Length {
+	if h.lines == 0 {
+		return 0
+	}
+	return vg.Length(h.lines*lineHeight + headingGap)
 }
 
 // drawGrid rules faint lines at the labelled ticks of continuous axes.

@@ -73,13 +73,19 @@ type segment struct {
 	values []float64
 }
 
-// stack returns the marks, keys and totals of stacked bars, without the segments
-// that are empty. Each segment is painted from zero, over those beyond it, so
+// stack draws stacked bars at some places, without the segments that are empty,
+// and returns their keys and totals. Each segment is painted from zero, over those beyond it, so
 // that no seam shows between them.
-func stack(o orientation, segments []segment) (marks []mark, keys []key, totals []float64) {
+func (c *chart) stack(o orientation, places []float64, segments []segment) (keys []key, totals []float64) {
+	var marks []mark
 	for _, s := range segments {
 		if !slices.ContainsFunc(s.values, func(v float64) bool { return v > 1e-6 }) { // beyond rounding
 			continue
+		}
+		if o == rightward {
+			c.keep(s.label, s.values, places)
+		} else {
+			c.keep(s.label, places, s.values)
 		}
 		tops := slices.Clone(s.values)
 		for i, below := range totals {
@@ -88,5 +94,6 @@ func stack(o orientation, segments []segment) (marks []mark, keys []key, totals 
 		marks, keys, totals = append(marks, bars(s.colour, o, tops)), append(keys, areaKey(s.label, s.colour)), tops
 	}
 	slices.Reverse(marks)
-	return marks, keys, totals
+	c.marks = append(c.marks, marks...)
+	return keys, totals
 }

@@ -30,11 +30,10 @@ type measure struct {
 }
 
 var (
-	throughput = measure{"Output tokens/s per GPU", func(r *sim.Result) *float64 { return r.OutputTokensPerSPerGPU }}
-	meanTPOT   = measure{"Mean TPOT (ms)", func(r *sim.Result) *float64 { return r.TPOT.Mean }}
-	meanTTFT   = measure{"Mean TTFT (ms)", func(r *sim.Result) *float64 { return r.TTFT.Mean }}
-	p99TPOT    = measure{"p99 TPOT (ms)", func(r *sim.Result) *float64 { return r.TPOT.P99 }}
-	p99TTFT    = measure{"p99 TTFT (ms)", func(r *sim.Result) *float64 { return r.TTFT.P99 }}
+	meanTPOT = measure{"Mean TPOT (ms)", func(r *sim.Result) *float64 { return r.TPOT.Mean }}
+	meanTTFT = measure{"Mean TTFT (ms)", func(r *sim.Result) *float64 { return LatenciesOf(r).TTFT.Mean }}
+	p99TPOT  = measure{"p99 TPOT (ms)", func(r *sim.Result) *float64 { return r.TPOT.P99 }}
+	p99TTFT  = measure{"p99 TTFT (ms)", func(r *sim.Result) *float64 { return LatenciesOf(r).TTFT.P99 }}
 )
 
 // at returns the result under a load, or nil.
@@ -75,12 +74,23 @@ func Compare(loadLabel string, candidates []Candidate) []Figure {
 	return withData(append(figures, loadSweep(loadLabel, candidates), low, distributionsAt(CDFHighLoad, loadLabel, highest, candidates))...)
 }
 
+// throughputOf is of output tokens, unless the candidates only prefill.
+func throughputOf(candidates []Candidate) measure {
+	for _, c := range candidates {
+		if slices.ContainsFunc(c.Results, func(r *sim.Result) bool { return r != nil && r.Phase() != sim.PrefillOnly }) {
+			return measure{"Output tokens/s per GPU", func(r *sim.Result) *float64 { return r.OutputTokensPerSPerGPU }}
+		}
+	}
+	return measure{"Input tokens/s per GPU", func(r *sim.Result) *float64 { return r.Sides[0].InputTokensPerSPerGPU }}
+}
+
 func candidateLabels(candidates []Candidate) []string {
 	return column(candidates, func(c Candidate) string { return c.Label })
 }
 
 func latencyThroughput(loadLabel string, candidates []Candidate) Figure {
 	var charts []chart
+	throughput := throughputOf(candidates)
 	for _, m := range []measure{meanTPOT, meanTTFT, p99TPOT, p99TTFT} {
 		var c chart
 		var series []labelled
@@ -89,12 +99,13 @@ func latencyThroughput(loadLabel string, candidates []Candidate) Figure {
 			x, y := candidate.line(throughput), candidate.line(m)
 			series = append(series, labelled{seriesPen(i), x.Y, y.Y, column(x.X, func(load float64) string { return number(load, 5) })})
 			c.marks = append(c.marks, curve(seriesPen(i), x.Y, y.Y))
+			c.series = append(c.series, Series{Name: candidate.Label, X: x.Y, Y: y.Y, Labels: series[i].labels})
 			xs, ys = append(xs, x.Y...), append(ys, y.Y...)
 		}
 		if anyShowable(xs) && anyShowable(ys) {
 			c.x, c.y = wideOr(zeroAxis, throughput.label, xs), wideOr(zeroAxis, m.label, ys)
 			c.x.max, c.y.max = c.x.value(1+margin), c.y.value(1+margin) // for the last label
-			c.marks = append(c.marks, pointLabels(series...))
+			c.marks = append(c.marks, pointLabels(0, series...))
 			charts = append(charts, c)
 		}
 	}
@@ -107,7 +118,7 @@ func latencyThroughput(loadLabel string, candidates []Candidate) Figure {
 }
 
 func loadSweep(loadLabel string, candidates []Candidate) Figure {
-	f := Sweep(LoadSweep, loadLabel, column([]measure{throughput, p99TTFT, meanTPOT, p99TPOT}, func(m measure) Panel {
+	f := Sweep(LoadSweep, loadLabel, column([]measure{throughputOf(candidates), p99TTFT, meanTPOT, p99TPOT}, func(m measure) Panel {
 		return Panel{m.label, column(candidates, func(c Candidate) Line { return c.line(m) })}
 	}))
 	f.Title, f.Caption = "Throughput and latency against load", "Where two lines cross, the better candidate changes."
@@ -117,7 +128,7 @@ func loadSweep(loadLabel string, candidates []Candidate) Figure {
 func distributionsAt(name, loadLabel string, load float64, candidates []Candidate) Figure {
 	f := Distributions(name, candidateLabels(candidates), column(candidates, func(c Candidate) Latencies {
 		if r := c.at(load); r != nil {
-			return latenciesOf(r)
+			return LatenciesOf(r)
 		}
 		return Latencies{}
 	}))

@@ -23,6 +23,14 @@ func series(p pen, dots []Dot) labelled {
 
 func (s labelled) curve() mark { return curve(s.pen, s.xs, s.ys) }
 
+// numbersOf returns the series of [byGroup]'s groups.
+func numbersOf(groups []labelled, keys []key) (all []Series) {
+	for i, g := range groups {
+		all = append(all, Series{Name: keys[i].label, X: g.xs, Y: g.ys, Labels: g.labels})
+	}
+	return all
+}
+
 // byGroup returns a series and a key for each group, in the order of their names.
 func byGroup(dots []Dot, opacity float64) (groups []labelled, keys []key) {
 	members := map[string][]Dot{}

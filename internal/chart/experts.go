@@ -28,7 +28,21 @@ func overMean(loads []int64) (ratios []float64, mean float64) {
 	return column(loads, func(n int64) float64 { return float64(n) / mean }), mean
 }
 
-func expertLoad(layer int, loads []int64, threshold float64) Figure {
+// hottestLayer draws the layer of the expert that a summary names first.
+func hottestLayer(s *sim.SkewResult) Figure {
+	if s.HottestLayer >= min(len(s.ExpertLoads), len(s.Layers)) {
+		return Figure{}
+	}
+	var costliest *sim.OverloadedExpert
+	layer := s.Layers[s.HottestLayer].Layer
+	if all := s.OverloadedExperts; len(all) > 0 && all[0].Layer == layer {
+		costliest = &all[0]
+	}
+	return expertLoad(layer, s.ExpertLoads[s.HottestLayer], s.OverloadedAbove, costliest)
+}
+
+// expertLoad draws a layer's loads. Its note names the costliest expert, if that is known, and the hottest.
+func expertLoad(layer int, loads []int64, threshold float64, costliest *sim.OverloadedExpert) Figure {
 	ratios, mean := overMean(loads)
 	if mean == 0 {
 		return Figure{}
@@ -46,11 +60,15 @@ func expertLoad(layer int, loads []int64, threshold float64) Figure {
 		x:    cellAxis("Expert", len(loads)), y: zeroAxis("Load / mean", []float64{hottest, threshold}),
 		marks: []mark{bars(skyBlue, upward, usual), bars(vermilion, upward, hot), hline(meanPen, 1), hline(limit, threshold)},
 	}
+	if e := costliest; e != nil && ratios[e.Expert] < hottest {
+		c.note = fmt.Sprintf("expert %d costs most, at %s×; %s", e.Expert, digits(ratios[e.Expert], 3), c.note)
+	}
+	c.keep("", counting(ratios), ratios)
 	keys := []key{areaKey("Expert", skyBlue)}
 	if overloaded > 0 {
 		keys = append(keys, areaKey("Overloaded expert", vermilion))
 	}
-	keys = append(keys, key{fmt.Sprintf("Mean (%s assignments)", number(mean, 4)), meanPen}, key{fmt.Sprintf("Threshold (%s×)", digits(threshold, 3)), limit})
+	keys = append(keys, key{fmt.Sprintf("Mean (%s assignments)", number(mean, 3)), meanPen}, key{fmt.Sprintf("Threshold (%s×)", digits(threshold, 3)), limit})
 	return Figure{
 		Name: ExpertLoad, Title: fmt.Sprintf("Expert load in layer %d", layer),
 		Caption: "The tokens routed to each expert, as a multiple of the layer's mean.",
@@ -75,7 +93,11 @@ func expertHeatMap(s *sim.SkewResult) Figure {
 		scale.label += fmt.Sprintf(" (capped; the most is %s)", digits(hottest, 3))
 	}
 	names := column(s.Layers[:layers], func(l sim.LayerSkew) string { return strconv.Itoa(l.Layer) })
-	sh := single(chart{x: cellAxis("Expert", len(rows[0])), y: namedAxis("Layer", names).downward(), marks: []mark{heat(rows, scale)}})
+	c := chart{x: cellAxis("Expert", len(rows[0])), y: namedAxis("Layer", names).downward(), marks: []mark{heat(rows, scale)}}
+	for i, row := range rows {
+		c.series = append(c.series, Series{Name: "Layer " + names[i], YLabel: "Load / mean", X: counting(row), Y: row})
+	}
+	sh := single(c)
 	sh.rowHeight = min(max(vg.Length(xAxisHeight+8*layers), 90), 230)
 	ramp := make([]float64, shades)
 	for i := range ramp {

@@ -22,7 +22,9 @@ import (
 type Figure struct {
 	Name    string // the stem of its file, such as "latency-cdf"
 	Title   string
+	Subject string // what was simulated, such as the model and layout; drawn under the title
 	Caption string // how to read it, for a page to print beside it
+	Size    Size
 
 	sheet sheet
 }
@@ -52,11 +54,11 @@ func (f Figure) Write(w io.Writer, format Format) error {
 	var err error
 	switch format {
 	case PNG:
-		err = writePNG(w, f.sheet.layOut(f.Title, newTypesetter(spellMissing)))
+		err = writePNG(w, f.layOut(spellMissing))
 	case PDF:
-		err = writePDF(w, f.sheet.layOut(f.Title, newTypesetter(spellMissing)))
+		err = writePDF(w, f.layOut(spellMissing))
 	case SVG:
-		err = writeSVG(w, f.sheet.layOut(f.Title, newTypesetter(keepMissing)), f.Title)
+		err = writeSVG(w, f.layOut(keepMissing), f.Title)
 	default:
 		err = fmt.Errorf("unknown format %q", format)
 	}
@@ -66,9 +68,21 @@ func (f Figure) Write(w io.Writer, format Format) error {
 	return nil
 }
 
+func (f Figure) layOut(missing missingGlyphs) page {
+	return f.sheet.layOut(f.Title, f.Subject, f.Size, newTypesetter(missing))
+}
+
+// About gives figures a subject, and returns them.
+func About(subject string, figures ...Figure) []Figure {
+	for i := range figures {
+		figures[i].Subject = subject
+	}
+	return figures
+}
+
 // InlineSVG returns the figure as an svg element for an HTML page. It scales to
 // its container and has no ids, so a page can hold several. The title is its
 // accessible name and is not drawn, because the page prints it.
 func (f Figure) InlineSVG() (string, error) {
-	return svgElement(f.sheet.layOut("", newTypesetter(keepMissing)), f.Title, "")
+	return svgElement(f.sheet.layOut("", "", f.Size, newTypesetter(keepMissing)), f.Title, "")
 }

@@ -151,7 +151,7 @@ func TestDegenerateDataIsDrawn(t *testing.T) {
 		figures := slices.Concat(Run(&sim.Result{TTFT: evenly(round%3, time.Duration(round%4)*time.Hour)}), []Figure{
 			{},
 			Sweep("", "", []Panel{{Lines: []Line{{X: values(), Y: values(), Low: values(), High: values(), Ticks: names()}}}}),
-			Parity("", "", dots), Frontier("", "", dots, dots, &Dot{X: value(), Y: value()}),
+			Parity("", "", dots), Frontier("", "", dots, dots, &Dot{X: value(), Y: value()}, Limit{X: value()}),
 			WinnerMap("", "", "", names(), names(), names(), [][]int{{0, 9, -7}, nil, {Tie}}),
 			Distributions("", names(), make([]Latencies, round%3)),
 		})

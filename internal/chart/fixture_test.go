@@ -72,7 +72,7 @@ func gallery(text string) []Figure {
 		[]Figure{
 			Sweep("sweep", text, []Panel{{text, []Line{{Label: text, Ticks: []string{text, "b", "c", "d", "e", "f"}, Y: []float64{1, 2, 3, 4, 5, 6}}}}}),
 			WinnerMap("winners", text, text, []string{text, "b"}, []string{text, "d"}, []string{text, "f"}, [][]int{{0, 1}, {Tie, None}}),
-			Parity("parity", text, dots), Frontier(text, text, dots, dots, &dots[0]),
+			Parity("parity", text, dots), Frontier(text, text, dots, dots, &dots[0], Limit{text, 30}),
 		})
 }
 

@@ -12,10 +12,20 @@ import (
 // FrontierName is the name of the figure of [Frontier].
 const FrontierName = "frontier"
 
+// labelReach is how many points from its candidate a label may go to find room.
+const labelReach = 72
+
+// A Limit is a value on the x axis that no candidate may pass, such as an SLO's.
+type Limit struct {
+	Label string
+	X     float64 // 0 for none
+}
+
 // Frontier plots every candidate of a search. It joins and labels those that no
 // other beats on both axes, and stars the best, which may be nil.
-func Frontier(xLabel, yLabel string, all, frontier []Dot, best *Dot) Figure {
+func Frontier(xLabel, yLabel string, all, frontier []Dot, best *Dot, limit Limit) Figure {
 	groups, keys := byGroup(all, 0.7)
+	c := chart{series: numbersOf(groups, keys)}
 	frontier = slices.SortedStableFunc(slices.Values(frontier), func(a, b Dot) int { return cmp.Compare(a.X, b.X) })
 	edge := series(pen{colour: ink, width: 0.9, symbol: circle, radius: 4}, frontier)
 	marks := append([]mark{edge.curve(), edge.inlay(paper, 3.3)}, column(groups, labelled.curve)...)
@@ -32,21 +42,38 @@ func Frontier(xLabel, yLabel string, all, frontier []Dot, best *Dot) Figure {
 		marks = append(marks, pick.curve(), pick.inlay(yellow, 3.6))
 		keys = append(keys, key{strings.TrimSuffix("Best: "+pick.labels[0], ": "), pick.pen})
 	}
-	for _, g := range groups {
-		g.labels = nil // they only keep labels off their dots
+	c.series = append(c.series, Series{Name: "Frontier", X: edge.xs, Y: edge.ys, Labels: column(frontier, func(d Dot) string { return d.Label })})
+	for _, g := range groups { // the others are labelled if few, and keep labels off their dots
+		g.labels = slices.Clone(g.labels)
+		for i := range g.labels {
+			same := func(d Dot) bool { return d.X == g.xs[i] && d.Y == g.ys[i] }
+			if len(all) > maxLabelledDots/2 || slices.ContainsFunc(frontier, same) || best != nil && same(*best) {
+				g.labels[i] = ""
+			}
+		}
 		named = append(named, g)
 	}
 	span := series(pen{}, everything)
-	x, y := wideOr(zeroAxis, xLabel, span.xs), wideOr(zeroAxis, yLabel, span.ys)
+	if limit.X > 0 {
+		span.xs = append(span.xs, limit.X)
+	}
+	c.x, c.y = wideOr(zeroAxis, xLabel, span.xs), wideOr(zeroAxis, yLabel, span.ys)
 	// Nothing lies below or to the left of a frontier of costs, so labels go there.
-	if x.log {
-		x.min = x.value(-3 * margin)
+	if c.x.log {
+		c.x.min = c.x.value(-3 * margin)
 	}
-	if y.log {
-		y.min = y.value(-margin)
+	if c.y.log {
+		c.y.min = c.y.value(-margin)
 	}
-	s := single(chart{x: x, y: y, marks: append(marks, pointLabels(named...))}, keys...)
-	s.rowHeight = 260
+	c.y.max = c.y.value(1 + margin)
+	if limit.X > 0 {
+		line := labelled{pen: guide(vermilion, dashed), xs: []float64{limit.X, limit.X}, ys: []float64{c.y.min, c.y.max}}
+		c.plot(key{limit.Label, line.pen}, line.xs, line.ys)
+		keys, named = append(keys, key{limit.Label, line.pen}), append(named, line)
+	}
+	c.marks = append(append(c.marks, marks...), pointLabels(labelReach, named...))
+	s := single(c, keys...)
+	s.rowHeight = 280
 	return Figure{
 		Name: FrontierName, Title: "Frontier of the candidates", sheet: s,
 		Caption: "Each point is one candidate. No other candidate beats a ringed one on both axes.",

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"image/color"
+	"math"
 	"slices"
 
 	"gonum.org/v1/plot/vg"
@@ -16,11 +17,11 @@ type labelled struct {
 }
 
 // longestPointLabel is in points.
-const longestPointLabel = 130
+const longestPointLabel = 150
 
-// pointLabels writes each label beside its point, in the first place where it
-// covers no series and no other label. A label with no such place is left out.
-func pointLabels(series ...labelled) mark {
+// pointLabels writes each label beside its point, in the nearest place where it covers no series
+// and no other label, with a line to the point if that is far. A label with no such place is left out.
+func pointLabels(reach vg.Length, series ...labelled) mark {
 	return func(f frame) {
 		var taken []vg.Rectangle
 		for _, s := range series {
@@ -31,17 +32,45 @@ func pointLabels(series ...labelled) mark {
 				if label == "" || !f.x.shows(s.xs[i]) || !f.y.shows(s.ys[i]) {
 					continue
 				}
-				label = f.text.fit(label, pointFont, longestPointLabel)
-				half := vg.Point{X: f.text.width(label, pointFont)/2 + 0.5, Y: pointFont.Size / 2}
-				if centre, ok := f.freePlace(f.at(s.xs[i], s.ys[i]), s.pen.radius, half, taken); ok {
-					taken = append(taken, around(centre, half))
-					style := f.text.style(pointFont, draw.XCenter, draw.YCenter)
-					style.Color = darker(s.pen.colour)
-					f.FillText(style, centre, label)
+				label = f.text.fit(label, tickFont, longestPointLabel)
+				half := vg.Point{X: f.text.width(label, tickFont)/2 + 0.5, Y: tickFont.Size/2 + 0.5}
+				point := f.at(s.xs[i], s.ys[i])
+				r, ok := f.freePlace(point, s.pen.radius+1, reach, half, taken)
+				if !ok {
+					continue
+				}
+				style := f.text.style(tickFont, draw.XCenter, draw.YCenter)
+				style.Color = darker(s.pen.colour)
+				f.FillText(style, r.Min.Add(half), label)
+				taken = append(taken, r)
+				if line := leader(point, s.pen.radius+1, r); line != nil {
+					stroke(f.Canvas, pen{colour: grey, width: 0.5}, line)
+					taken = append(taken, along(line[0], line[1])...)
 				}
 			}
 		}
 	}
+}
+
+// leader returns the line from the rim of a symbol to its label, or nil if the two are side by side.
+func leader(point vg.Point, radius vg.Length, label vg.Rectangle) []vg.Point {
+	end := vg.Point{X: min(max(point.X, label.Min.X), label.Max.X), Y: min(max(point.Y, label.Min.Y), label.Max.Y)}
+	d := end.Sub(point)
+	length := vg.Length(math.Hypot(d.X.Points(), d.Y.Points()))
+	if length < 1.5*radius {
+		return nil
+	}
+	return []vg.Point{point.Add(d.Scale(radius / length)), end}
+}
+
+// along covers a line with small squares.
+func along(from, to vg.Point) (squares []vg.Rectangle) {
+	d := to.Sub(from)
+	steps := max(d.X, -d.X, d.Y, -d.Y) / 3
+	for step := vg.Length(1); step < steps; step++ {
+		squares = append(squares, around(from.Add(d.Scale(step/steps)), vg.Point{X: 0.6, Y: 0.6}))
+	}
+	return squares
 }
 
 // footprint covers a series with small squares.
@@ -50,31 +79,31 @@ func (f frame) footprint(s labelled) []vg.Rectangle {
 	for _, run := range f.runs(s.xs, s.ys) {
 		for i, p := range run {
 			squares = append(squares, around(p, vg.Point{X: s.pen.radius, Y: s.pen.radius}))
-			if i == 0 || s.pen.width == 0 {
-				continue
-			}
-			d := run[i-1].Sub(p)
-			steps := max(d.X, -d.X, d.Y, -d.Y) / 3
-			for step := vg.Length(1); step < steps; step++ {
-				squares = append(squares, around(p.Add(d.Scale(step/steps)), vg.Point{X: 0.6, Y: 0.6}))
+			if i > 0 && s.pen.width > 0 {
+				squares = append(squares, along(p, run[i-1])...)
 			}
 		}
 	}
 	return squares
 }
 
-// freePlace looks round a symbol for the centre of a free box with the given half size.
-func (f frame) freePlace(p vg.Point, radius vg.Length, half vg.Point, taken []vg.Rectangle) (vg.Point, bool) {
+// freePlace looks round a point, from a gap out to some reach beyond it, for a free box with the given half size.
+func (f frame) freePlace(p vg.Point, gap, reach vg.Length, half vg.Point, taken []vg.Rectangle) (vg.Rectangle, bool) {
+	const step = 6
 	sides := []vg.Point{{Y: 1}, {Y: -1}, {X: -1}, {X: 1}, {X: -1, Y: -1}, {X: -1, Y: 1}, {X: 1, Y: -1}, {X: 1, Y: 1}}
-	gap := radius + 1
-	for _, side := range sides {
-		centre := p.Add(vg.Point{X: side.X * (half.X + gap), Y: side.Y * (half.Y + gap)})
-		r := around(centre, half)
-		if f.Contains(r.Min) && f.Contains(r.Max) && !slices.ContainsFunc(taken, func(o vg.Rectangle) bool { return overlap(r, o) }) {
-			return centre, true
+	for away := gap; away <= gap+reach; away += step {
+		for _, side := range sides {
+			centre := p.Add(vg.Point{X: side.X * (half.X + away), Y: side.Y * (half.Y + away)})
+			if side.X == 0 { // above or below the point, it can slide along to stay in the frame
+				centre.X = min(max(centre.X, f.Min.X+half.X+1), f.Max.X-half.X-1)
+			}
+			r := around(centre, half)
+			if f.Contains(r.Min) && f.Contains(r.Max) && !slices.ContainsFunc(taken, func(o vg.Rectangle) bool { return overlap(r, o) }) {
+				return r, true
+			}
 		}
 	}
-	return vg.Point{}, false
+	return vg.Rectangle{}, false
 }
 
 func around(centre, half vg.Point) vg.Rectangle {

@@ -11,7 +11,17 @@ import (
 // Latencies are the distributions of one run, simulated or measured.
 type Latencies struct{ TTFT, TPOT, ITL, E2E metrics.Distribution }
 
-func latenciesOf(r *sim.Result) Latencies { return Latencies{r.TTFT, r.TPOT, r.ITL, r.E2E} }
+// LatenciesOf returns those of a run's latencies that mean something. A run of
+// one phase has no end-to-end time, and one that only decodes has no TTFT.
+func LatenciesOf(r *sim.Result) Latencies {
+	switch r.Phase() {
+	case sim.PrefillOnly:
+		return Latencies{TTFT: r.TTFT}
+	case sim.DecodeOnly:
+		return Latencies{TPOT: r.TPOT, ITL: r.ITL}
+	}
+	return Latencies{r.TTFT, r.TPOT, r.ITL, r.E2E}
+}
 
 // A latency is one of the four that a run measures.
 type latency struct {
@@ -52,6 +62,8 @@ func latencyPanels(set Latencies, body func(*chart, latency, metrics.Distributio
 		body(&c, l, d)
 		p50, p99 := d.Percentile(50), d.Percentile(99)
 		c.note = fmt.Sprintf("p50 %s, p99 %s", duration(p50), duration(p99))
+		c.keep("p50", []float64{p50}, nil)
+		c.keep("p99", []float64{p99}, nil)
 		c.marks = append(c.marks, vline(p50Pen, p50), vline(p99Pen, p99))
 		charts = append(charts, c)
 	}
@@ -73,6 +85,7 @@ func latencyHistogram(set Latencies) Figure {
 			shares := histogram(d, c.x)
 			c.y = zeroAxis("Share of "+l.samples+" (%)", shares)
 			c.marks = []mark{bars(skyBlue, upward, shares)}
+			c.keep("", column(counting(shares), func(i float64) float64 { return c.x.value((i + 0.5) / float64(len(shares))) }), shares)
 		}),
 	}
 }
@@ -97,7 +110,8 @@ func latencyCDF(set Latencies) Figure {
 		Caption: "The share of requests, or of tokens for ITL, that took no longer than each latency.",
 		sheet: latencyPanels(set, func(c *chart, l latency, d metrics.Distribution) {
 			xs, ys := staircase(d)
-			c.y, c.marks = cumulativeAxis(l), []mark{curve(solid(blue), xs, ys)}
+			c.y = cumulativeAxis(l)
+			c.plot(key{pen: solid(blue)}, xs, ys)
 		}),
 	}
 }
@@ -123,7 +137,7 @@ func latencyTail(set Latencies) Figure {
 				ys[i] = max(100-y, floor)
 			}
 			c.y = axis{label: "Slower " + l.samples + " (%)", min: floor, max: 130, log: true}
-			c.marks = []mark{curve(solid(blue), xs, ys)}
+			c.plot(key{pen: solid(blue)}, xs, ys)
 		}),
 	}
 }
@@ -144,8 +158,8 @@ func Distributions(name string, labels []string, sets []Latencies) Figure {
 			if len(d.Bins) > 0 {
 				xs, ys := staircase(d)
 				marked := seriesPen(i).symbolOnly(2.3)
-				c.marks = append(c.marks, curve(seriesPen(i).lineOnly(), xs, ys),
-					curve(marked, []float64{d.Percentile(50), d.Percentile(99)}, []float64{50, 99}))
+				c.plot(key{labels[i], seriesPen(i).lineOnly()}, xs, ys)
+				c.marks = append(c.marks, curve(marked, []float64{d.Percentile(50), d.Percentile(99)}, []float64{50, 99}))
 			}
 		}
 		charts = append(charts, c)

@@ -116,7 +116,8 @@ func TestPointsSitAtTheirValues(t *testing.T) {
 		t.Errorf("the line crosses its gap: %v", line)
 	}
 
-	d = drawn(t, Frontier("x", "y", nil, []Dot{{X: 4, Y: 9}, {X: 8, Y: 5}}, &Dot{X: 8, Y: 5}))
+	d = drawn(t, Frontier("x", "y", nil, []Dot{{X: 4, Y: 9}, {X: 8, Y: 5}}, &Dot{X: 8, Y: 5}, Limit{"SLO", 10}))
+	near(t, "limit", reach(d.last(t, "stroke", vermilion), across, d.scale(t, across, false)), 10)
 	near(t, "best", centres(d.last(t, "fill", yellow), across, d.scale(t, across, false)), 8)
 
 	d = drawn(t, named(t, Run(result()), ImbalanceOverTime))

@@ -35,6 +35,7 @@ func Parity(name, quantity string, dots []Dot) Figure {
 		})
 	}}}
 	groups, keys := byGroup(dots, 0.75)
+	c.series = numbersOf(groups, keys)
 	// Small groups go on top, where large ones cannot hide them.
 	slices.SortStableFunc(groups, func(a, b labelled) int { return cmp.Compare(len(b.xs), len(a.xs)) })
 	c.marks = append(c.marks, column(groups, labelled.curve)...)
@@ -43,7 +44,7 @@ func Parity(name, quantity string, dots []Dot) Figure {
 		curve(edge, []float64{lo, hi / (1 + tolerance)}, []float64{lo * (1 + tolerance), hi}),
 		curve(edge, []float64{lo / (1 - tolerance), hi}, []float64{lo, hi * (1 - tolerance)}))
 	if len(dots) <= maxLabelledDots {
-		c.marks = append(c.marks, pointLabels(groups...))
+		c.marks = append(c.marks, pointLabels(0, groups...))
 	}
 	within := 0
 	for _, d := range dots {
@@ -53,7 +54,7 @@ func Parity(name, quantity string, dots []Dot) Figure {
 	}
 	c.note = fmt.Sprintf("%d of %d within %g%%", within, len(dots), 100*tolerance)
 	s := single(c, append(keys, key{"Exact", meanPen}, areaKey(fmt.Sprintf("±%g%%", 100*tolerance), band))...)
-	s.inset, s.rowHeight = 66, 310 // a square
+	s.widest, s.rowHeight = 320, 310 // a square
 	return Figure{
 		Name: name, Title: "Predicted against measured " + quantity, sheet: s,
 		Caption: "Each point is one measured run. Above the diagonal the prediction is too high, and below it too low.",

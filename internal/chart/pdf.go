@@ -16,13 +16,13 @@ import (
 )
 
 func writePDF(w io.Writer, p page) error {
-	doc := fpdf.NewCustom(&fpdf.InitType{UnitStr: "pt", Size: fpdf.SizeType{Wd: pageWidth.Points(), Ht: p.height.Points()}})
+	doc := fpdf.NewCustom(&fpdf.InitType{UnitStr: "pt", Size: fpdf.SizeType{Wd: p.size.X.Points(), Ht: p.size.Y.Points()}})
 	doc.SetCatalogSort(true)
 	doc.SetCreationDate(time.Unix(0, 0).UTC())
 	doc.SetModificationDate(time.Unix(0, 0).UTC())
 	doc.AddPage()
 	doc.SetLineJoinStyle("round")
-	p.draw(&pdfCanvas{doc: doc, height: p.height, fonts: map[string]bool{}})
+	p.draw(&pdfCanvas{doc: doc, height: p.size.Y, fonts: map[string]bool{}})
 	return doc.Output(w)
 }
 

@@ -15,7 +15,7 @@ import (
 const dpi = 180
 
 func writePNG(w io.Writer, p page) error {
-	c := pixelCanvas{vgimg.NewWith(vgimg.UseWH(pageWidth, p.height), vgimg.UseDPI(dpi))}
+	c := pixelCanvas{vgimg.NewWith(vgimg.UseWH(p.size.X, p.size.Y), vgimg.UseDPI(dpi))}
 	p.draw(c)
 	encoder := png.Encoder{CompressionLevel: png.BestSpeed}
 	return encoder.Encode(w, c.Image())

@@ -3,6 +3,8 @@ package chart
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/plot/vg"
@@ -30,7 +32,9 @@ func rankTime(r *sim.Result) Figure {
 		shares := column(ranks, func(r sim.Rank) float64 { return 100 * r.Time.List()[a] })
 		return column(slices.Collect(slices.Chunk(shares, group)), func(chunk []float64) float64 { return stat.Mean(chunk, nil) })
 	}
-	marks, keys, _ := stack(upward, []segment{
+	c := chart{x: cellAxis("Rank", len(ranks)), y: axis{label: "Share of time (%)", max: 100}}
+	firsts := column(slices.Collect(slices.Chunk(ranks, group)), func(chunk []sim.Rank) float64 { return float64(chunk[0].Rank) })
+	keys, _ := c.stack(upward, firsts, []segment{
 		{feedForward, blue, percent(metrics.Experts)},
 		{"Attention", skyBlue, percent(metrics.Attention)},
 		{"Communication", green, percent(metrics.Communication)},
@@ -38,14 +42,23 @@ func rankTime(r *sim.Result) Figure {
 		{"Host", purple, percent(metrics.Host)},
 		{"Waiting for a straggler", vermilion, percent(metrics.Wait)},
 		{"No work", lightGrey, percent(metrics.NoWork)},
+		{"Down", ink, percent(metrics.Down)},
 	})
-	c := chart{x: cellAxis("Rank", len(ranks)), y: axis{label: "Share of the run (%)", max: 100}, marks: marks}
 	if group > 1 {
 		c.x.label = fmt.Sprintf("Rank (each bar is the mean of %d)", group)
 	}
-	if second := slices.IndexFunc(ranks, func(r sim.Rank) bool { return r.Role != ranks[0].Role }); second > 0 {
-		c.note = fmt.Sprintf("%s on the left of the line, %s from rank %d", ranks[0].Role, ranks[second].Role, second)
-		c.marks = append(c.marks, vline(solid(ink), float64(second)-0.5))
+	var parts []string
+	for i, rank := range ranks {
+		if i > 0 && job(rank) == job(ranks[i-1]) {
+			continue
+		}
+		parts = append(parts, fmt.Sprintf("%s from rank %d", job(rank), i))
+		if i > 0 {
+			c.marks = append(c.marks, vline(solid(ink), float64(i)-0.5))
+		}
+	}
+	if len(parts) > 1 {
+		c.note = strings.Join(parts, "; ")
 	}
 	return Figure{
 		Name: RankTime, Title: "Where each rank's time goes", sheet: single(c, keys...),
@@ -53,29 +66,33 @@ func rankTime(r *sim.Result) Figure {
 	}
 }
 
+// job tells a GPU from those of another side, and one with only experts from the rest.
+func job(r sim.Rank) string {
+	switch {
+	case r.FFN:
+		return "FFN"
+	case r.Role == sim.Aggregated:
+		return "attention"
+	}
+	return string(r.Role)
+}
+
 func layerTimeline(l *sim.LayerResult) Figure {
-	segments := []segment{
+	numbers := column(l.Ranks, func(r sim.LayerRank) int { return r.Rank })
+	c := chart{y: namedAxis("Rank", column(numbers, strconv.Itoa)).downward()}
+	keys, ends := c.stack(rightward, column(numbers, func(n int) float64 { return float64(n) }), []segment{
 		{"Balancing", orange, slices.Repeat([]float64{l.BalancingUS}, len(l.Ranks))},
 		{"Dispatch", green, column(l.Ranks, func(r sim.LayerRank) float64 { return r.DispatchUS - l.BalancingUS })},
 		{"Expert GEMMs", blue, column(l.Ranks, func(r sim.LayerRank) float64 { return r.ExpertsUS })},
 		{"Waiting for the straggler", vermilion, column(l.Ranks, func(r sim.LayerRank) float64 { return r.IdleUS })},
 		{"Combine", tint(green), column(l.Ranks, func(r sim.LayerRank) float64 { return r.CombineUS })},
-	}
-	if l.BalancingUS == 0 {
-		segments = segments[1:]
-	}
-	marks, keys, ends := stack(rightward, segments)
-	if len(marks) == 0 {
+	})
+	if len(keys) == 0 {
 		return Figure{}
 	}
-	rows := "Rank"
-	if first := l.Ranks[0].Rank; first > 0 { // FFN GPUs come after those of attention
-		rows = fmt.Sprintf("Rank − %d", first)
-	}
-	c := chart{x: zeroAxis("Time (µs)", append(ends, l.BalancedLayerUS)), y: cellAxis(rows, len(l.Ranks)).downward(), marks: marks}
-	c.note = fmt.Sprintf("%s µs", digits(l.LayerUS, 3))
+	c.x, c.note = zeroAxis("Time (µs)", append(ends, l.BalancedLayerUS)), digits(l.LayerUS, 3)+" µs"
 	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
-		c.note = fmt.Sprintf("rank %d is the straggler; %s", l.StragglerRank, c.note)
+		c.note = fmt.Sprintf("rank %d is last in this step; %s", l.StragglerRank, c.note)
 	}
 	if l.BalancedLayerUS > 0 {
 		balanced := guide(ink, dashed)
@@ -84,10 +101,15 @@ func layerTimeline(l *sim.LayerResult) Figure {
 	}
 	s := single(c, keys...)
 	s.rowHeight = min(max(vg.Length(xAxisHeight+16*len(l.Ranks)), 90), 290)
-	return Figure{
+	f := Figure{
 		Name: LayerTimeline, Title: fmt.Sprintf("Layer %d, rank by rank (batch of %d tokens)", l.Layer, l.Tokens), sheet: s,
 		Caption: "Each rank dispatches its tokens, runs its experts, waits until the slowest rank is done, and combines the results.",
 	}
+	if len(l.Ranks) < l.GPUs {
+		f.Title = fmt.Sprintf("Layer %d on %d of the %d ranks (batch of %d tokens)", l.Layer, len(l.Ranks), l.GPUs, l.Tokens)
+		f.Caption += " These are the ranks that run this layer's experts in the first replica."
+	}
+	return f
 }
 
 func rankLoads(before, after []float64) Figure {
@@ -98,7 +120,7 @@ func rankLoads(before, after []float64) Figure {
 	panel := func(heading string, loads []float64, p pen) chart {
 		return chart{
 			heading: heading, note: "max/mean " + digits(slices.Max(loads), 3), x: cellAxis("EP rank", len(loads)), y: y,
-			marks: []mark{bars(p.colour, upward, loads), hline(meanPen, 1)},
+			marks: []mark{bars(p.colour, upward, loads), hline(meanPen, 1)}, series: []Series{{X: counting(loads), Y: loads}},
 		}
 	}
 	return Figure{

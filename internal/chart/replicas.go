@@ -6,37 +6,36 @@ import (
 )
 
 // replicasOverTime sets each role's replicas beside the load, and beside the latency that their lag causes.
-func replicasOverTime(r *sim.Result) Figure {
-	if len(r.Scaling) == 0 || len(r.Series) == 0 {
+func (k *clock) replicasOverTime(r *sim.Result) Figure {
+	if len(r.Scaling) == 0 {
 		return Figure{}
 	}
-	x, seconds := timeAxis(r.Series)
-	arrivals := column(r.Series, func(p metrics.Point) float64 { return p.ArrivalsPerS })
-	load := chart{heading: "Load", x: x, y: zeroAxis("Requests/s", arrivals), marks: []mark{curve(solid(green), seconds, arrivals)}}
 	keys := []key{{"Arrivals", solid(green)}, {"Replicas serving", solid(blue)}, {"Paid for", solid(orange)}}
-	var fleets []chart
+	arrivals := column(r.Series, func(p metrics.Point) float64 { return p.ArrivalsPerS })
+	charts := []chart{{heading: "Load", y: zeroAxis("Requests/s", arrivals)}}
+	charts[0].plot(keys[0], k.seconds, arrivals)
 	for _, role := range r.Scaling {
-		times, paid := fleetLine(role.Changes, x.max, sim.FleetChange.Paid)
-		_, serving := fleetLine(role.Changes, x.max, func(c sim.FleetChange) int { return c.Serving })
-		fleets = append(fleets, chart{
-			heading: "Replicas, " + string(role.Role), x: x, y: zeroAxis("Replicas", paid),
-			marks: []mark{curve(solid(orange), times, paid), curve(solid(blue), times, serving)},
-		})
+		times, paid := fleetLine(role.Changes, k.x.max, sim.FleetChange.Paid)
+		_, serving := fleetLine(role.Changes, k.x.max, func(c sim.FleetChange) int { return c.Serving })
+		fleet := chart{heading: "Replicas", y: zeroAxis("Replicas", paid)}
+		if len(r.Scaling) > 1 {
+			fleet.heading += ", " + string(role.Role)
+		}
+		fleet.plot(keys[2], times, paid)
+		fleet.plot(keys[1], times, serving)
+		charts = append(charts, fleet)
 	}
-	charts := append([]chart{load}, fleets...)
-	if ms := column(r.Series, func(p metrics.Point) float64 { return orGap(p.TTFT) }); anyShowable(ms) {
-		charts = append(charts, chart{
-			heading: "Time to first token", x: x, y: wideOr(zeroAxis, "Mean TTFT (ms)", ms), marks: []mark{bridged(guide(ink, nil), seconds, ms)},
-		})
-	}
-	if len(fleets) == 1 {
+	charts = append(charts, k.ttftOverTime(r)...)
+	if len(r.Scaling) == 1 {
 		queued := column(r.Series, func(p metrics.Point) float64 { return p.Queued })
-		charts = append(charts, chart{heading: "Queue", x: x, y: zeroAxis("Queued requests", queued), marks: []mark{curve(guide(ink, nil), seconds, queued)}})
+		queue := chart{heading: "Queue", y: zeroAxis("Queued requests", queued)}
+		queue.plot(key{pen: guide(ink, nil)}, k.seconds, queued)
+		charts = append(charts, queue)
 	}
-	return Figure{
-		Name: Replicas, Title: "Replicas against load", sheet: grid(charts, keys...),
+	return k.figure(Figure{
+		Name: Replicas, Title: "Replicas against load",
 		Caption: "A replica is paid for while it starts and while it drains, as well as while it serves.",
-	}
+	}, charts, keys...)
 }
 
 // fleetLine returns the corners of a line that holds each change's level until the next.

@@ -24,25 +24,33 @@ const (
 
 // Run returns the figures of a run, without those for which it has no data.
 func Run(r *sim.Result) []Figure {
-	set := latenciesOf(r)
-	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r), overTime(r.Series), replicasOverTime(r)}
-	figures = append(figures, tiersOverTime(r))
+	set := LatenciesOf(r)
+	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r)}
+	var imbalance Figure
+	if len(r.Series) > 0 {
+		k := clockOf(r)
+		figures, imbalance = append(figures, k.overTime(r), k.replicasOverTime(r), k.tiersOverTime(r)), k.imbalanceOverTime(r.Series)
+	}
 	if s := r.Skew; s != nil {
-		if s.HottestLayer < min(len(s.ExpertLoads), len(s.Layers)) {
-			figures = append(figures, expertLoad(s.Layers[s.HottestLayer].Layer, s.ExpertLoads[s.HottestLayer], s.OverloadedAbove))
-		}
-		figures = append(figures, expertHeatMap(s))
+		figures = append(figures, hottestLayer(s), expertHeatMap(s))
 		if s.Typical != nil {
 			figures = append(figures, layerTimeline(s.Typical))
 		}
-		figures = append(figures, imbalanceOverTime(r.Series, s.Rebalances), rankLoads(s.RankLoadsBefore, s.RankLoadsAfter))
+		figures = append(figures, imbalance, rankLoads(s.RankLoadsBefore, s.RankLoadsAfter))
 	}
-	return withData(figures...)
+	return About(subjectOf(r), withData(figures...)...)
+}
+
+func subjectOf(r *sim.Result) string {
+	if r.Model == "" {
+		return r.Layout
+	}
+	return r.Model + " as " + r.Layout
 }
 
 // Layer returns the figures of one MoE layer: its experts' loads and its timeline.
 func Layer(l *sim.LayerResult) []Figure {
-	return withData(expertLoad(l.Layer, l.Loads, l.OverloadedAbove), layerTimeline(l))
+	return withData(expertLoad(l.Layer, l.Loads, l.OverloadedAbove, nil), layerTimeline(l))
 }
 
 func withData(figures ...Figure) []Figure {

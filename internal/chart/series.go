@@ -4,74 +4,83 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/plot/vg"
-
 	"moesim/internal/metrics"
 	"moesim/sim"
 )
 
-func timeAxis(points []metrics.Point) (axis, []float64) {
-	seconds := column(points, func(p metrics.Point) float64 { return p.Seconds })
-	a := zeroAxis("Time (s)", seconds)
-	if end := seconds[len(seconds)-1] + seconds[0]; end > tiniest {
-		a.max = end
+// latencyOverTime returns the chart of a mean latency, or none if it has no samples.
+func (k *clock) latencyOverTime(heading, label string, ms []float64) []chart {
+	if !anyShowable(ms) {
+		return nil
 	}
-	return a, seconds
+	c := chart{heading: heading, y: wideOr(zeroAxis, label, ms), marks: []mark{bridged(guide(ink, nil), k.seconds, ms)}}
+	c.keep("", k.seconds, ms)
+	return []chart{c}
 }
 
-func overTime(points []metrics.Point) Figure {
-	if len(points) == 0 {
-		return Figure{}
+func (k *clock) ttftOverTime(r *sim.Result) []chart {
+	if r.Phase() == sim.DecodeOnly {
+		return nil
 	}
-	x, seconds := timeAxis(points)
-	queued := column(points, func(p metrics.Point) float64 { return p.Queued })
-	running := column(points, func(p metrics.Point) float64 { return p.Running })
-	kv := column(points, func(p metrics.Point) float64 { return 100 * p.KVUse })
+	return k.latencyOverTime("Time to first token", "Mean TTFT (ms)", column(r.Series, func(p metrics.Point) float64 { return orGap(p.TTFT) }))
+}
+
+func (k *clock) overTime(r *sim.Result) Figure {
+	queued := column(r.Series, func(p metrics.Point) float64 { return p.Queued })
+	running := column(r.Series, func(p metrics.Point) float64 { return p.Running })
+	kv := column(r.Series, func(p metrics.Point) float64 { return 100 * p.KVUse })
 	if slices.Max(slices.Concat(queued, running)) == 0 {
 		return Figure{}
 	}
-	var charts []chart
-	latency := func(heading, label string, of func(metrics.Point) *float64) {
-		// A decode-only run starts with first tokens that take no time, which would stretch a log axis.
-		if ms := column(column(points, of), func(v *float64) float64 { return math.Round(1e3*orGap(v)) / 1e3 }); anyShowable(ms) {
-			charts = append(charts, chart{heading: heading, x: x, y: wideOr(zeroAxis, label, ms), marks: []mark{bridged(guide(ink, nil), seconds, ms)}})
-		}
-	}
-	latency("Time to first token", "Mean TTFT (ms)", func(p metrics.Point) *float64 { return p.TTFT })
-	latency("Inter-token latency", "Mean ITL (ms)", func(p metrics.Point) *float64 { return p.ITL })
-	charts = append(charts,
-		chart{
-			heading: "Queue", x: x, y: zeroAxis("Requests", slices.Concat(queued, running)),
-			marks: []mark{curve(solid(blue), seconds, running), curve(solid(vermilion), seconds, queued)},
-		},
-		chart{heading: "KV cache", x: x, y: zeroAxis("Blocks in use (%)", kv), marks: []mark{curve(solid(green), seconds, kv)}},
-	)
-	return Figure{
+	keys := []key{{"Running requests", solid(blue)}, {"Queued requests", solid(vermilion)}}
+	queue := chart{heading: "Queue", y: zeroAxis("Requests", slices.Concat(queued, running))}
+	queue.plot(keys[0], k.seconds, running)
+	queue.plot(keys[1], k.seconds, queued)
+	cache := chart{heading: "KV cache", y: zeroAxis("Blocks in use (%)", kv)}
+	cache.plot(key{pen: solid(green)}, k.seconds, kv)
+	itl := k.latencyOverTime("Inter-token latency", "Mean ITL (ms)", column(r.Series, func(p metrics.Point) float64 { return orGap(p.ITL) }))
+	return k.figure(Figure{
 		Name: OverTime, Title: "Latency, queue and KV use over time",
 		Caption: "Means over short stretches of the run. Faint lines cross stretches without samples.",
-		sheet:   grid(charts, key{"Running requests", solid(blue)}, key{"Queued requests", solid(vermilion)}),
-	}
+	}, slices.Concat(k.ttftOverTime(r), itl, []chart{queue, cache}), keys...)
 }
 
-func imbalanceOverTime(points []metrics.Point, rebalances []sim.Rebalance) Figure {
-	ratios := column(points, func(p metrics.Point) float64 { return orGap(p.Imbalance) })
+// beforeDrain returns how many points come before the drain, in which requests
+// have stopped arriving and a quarter of those that were running have gone.
+func beforeDrain(points []metrics.Point) int {
+	const left = 0.75
+	last := len(points) - 1
+	for last >= 0 && points[last].ArrivalsPerS == 0 {
+		last--
+	}
+	if last < 0 {
+		return len(points)
+	}
+	most := slices.Max(column(points[last:], func(p metrics.Point) float64 { return p.Running }))
+	end := len(points)
+	for end > last+1 && points[end-1].Running < left*most {
+		end--
+	}
+	return end
+}
+
+// imbalanceOverTime leaves out the drain, whose few tokens fall unevenly wherever the experts are.
+func (k *clock) imbalanceOverTime(points []metrics.Point) Figure {
+	ratios, end := column(points, func(p metrics.Point) float64 { return orGap(p.Imbalance) }), beforeDrain(points)
+	caption := "The busiest rank's assignments over the mean, in each layer of each step, averaged over short stretches of the run."
+	if end < len(points) {
+		caption += " The line stops at the drain, where batches are too small for any placement to balance."
+	}
+	for i := end; i < len(ratios); i++ {
+		ratios[i] = math.NaN()
+	}
 	// Without expert parallelism every rank has the same load, but for rounding.
 	if !slices.ContainsFunc(ratios, func(r float64) bool { return r > 1+1e-6 }) {
 		return Figure{}
 	}
-	x, seconds := timeAxis(points)
-	c := chart{x: x, y: linearAxis("Busiest rank's load / mean", append([]float64{1}, ratios...))}
-	keys := []key{{"Imbalance", solid(blue)}, {"Balanced", meanPen}}
-	if len(rebalances) > 0 {
-		rebalance := guide(orange, nil)
-		rebalance.width = min(rebalance.width, max(0.2, 60/vg.Length(len(rebalances))))
-		done := column(rebalances, func(r sim.Rebalance) float64 { return r.DoneS })
-		c.marks = append(c.marks, vline(rebalance, slices.DeleteFunc(done, func(s float64) bool { return s > x.max })...))
-		keys = append(keys, key{"New placement takes effect", guide(orange, nil)})
-	}
-	c.marks = append(c.marks, hline(meanPen, 1), bridged(solid(blue), seconds, ratios))
-	return Figure{
-		Name: ImbalanceOverTime, Title: "Rank imbalance over time", sheet: single(c, keys...),
-		Caption: "The busiest rank's assignments over the mean, in each layer of each step, averaged over short stretches of the run.",
-	}
+	line := key{"Imbalance", solid(blue)}
+	c := chart{y: linearAxis("Busiest rank's load / mean", append([]float64{1}, ratios...))}
+	c.marks = []mark{hline(meanPen, 1), bridged(line.pen, k.seconds, ratios)}
+	c.keep(line.label, k.seconds, ratios)
+	return k.figure(Figure{Name: ImbalanceOverTime, Title: "Rank imbalance over time", Caption: caption}, []chart{c}, line, key{"Balanced", meanPen})
 }

@@ -48,6 +48,7 @@ func Sweep(name, xLabel string, panels []Panel) Figure {
 				pen = pen.lineOnly()
 			}
 			c.marks = append(c.marks, errorBars(pen.colour, xs, l.Low, l.High), curve(pen, inOrder(xs, xs), inOrder(xs, l.Y)))
+			c.series = append(c.series, Series{Name: l.Label, X: xs, Y: l.Y, Low: l.Low, High: l.High, Labels: l.Ticks})
 			values = slices.Concat(values, l.Y, l.Low, l.High)
 		}
 		c.y = wideOr(zeroAxis, p.YLabel, values)

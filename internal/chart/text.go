@@ -3,6 +3,7 @@ package chart
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sort"
 	"strings"
 	"unicode"
@@ -14,13 +15,12 @@ import (
 	"gonum.org/v1/plot/vg"
 )
 
-// The type of a figure that is printed at its own size.
+// The type of a figure that is printed at its own size. Journals ask for 7 pt or more.
 var (
 	titleFont   = sans(10.5, xfont.WeightBold)
 	headingFont = sans(8.5, xfont.WeightBold)
 	labelFont   = sans(8.5, xfont.WeightNormal)
 	tickFont    = sans(7.5, xfont.WeightNormal)
-	pointFont   = sans(6.5, xfont.WeightNormal)
 )
 
 func sans(size vg.Length, weight xfont.Weight) font.Font {
@@ -38,7 +38,7 @@ const (
 // maxLabelRunes is more than fit across a page.
 const maxLabelRunes = 300
 
-// A typesetter measures and draws single lines of text for one rendering. It
+// A typesetter measures and draws lines of text for one rendering. It
 // is a [text.Handler] that remembers its measurements, since gonum asks for
 // each of them dozens of times.
 type typesetter struct {
@@ -83,7 +83,7 @@ func (t *typesetter) Box(s string, f font.Font) (width, height, depth vg.Length)
 const digitHeight = 0.7
 
 // Draw aligns the height of a digit, not of the line, to the point, so that a
-// centred label is level with its symbol.
+// centred label is level with its symbol. Any earlier lines go above the last.
 func (t *typesetter) Draw(c vg.Canvas, s string, style text.Style, at vg.Point) {
 	if s == "" {
 		return
@@ -95,10 +95,13 @@ func (t *typesetter) Draw(c vg.Canvas, s string, style text.Style, at vg.Point) 
 		c.Rotate(style.Rotation)
 		at = vg.Point{}
 	}
-	at.X += vg.Length(style.XAlign) * t.width(s, style.Font)
 	at.Y += vg.Length(style.YAlign) * digitHeight * style.Font.Size
 	c.SetColor(style.Color)
-	c.FillString(t.Fonts.Lookup(style.Font, style.Font.Size), rounded(at), s)
+	for _, line := range slices.Backward(strings.Split(s, "\n")) {
+		start := at.Add(vg.Point{X: vg.Length(style.XAlign) * t.width(line, style.Font)})
+		c.FillString(t.Fonts.Lookup(style.Font, style.Font.Size), rounded(start), line)
+		at.Y += t.Extents(style.Font).Height
+	}
 }
 
 // width allows a full em for each character that the viewer's fonts must supply.
@@ -142,6 +145,21 @@ func (t *typesetter) fit(s string, f font.Font, room vg.Length) string {
 		return t.spell(runes[:head], f) + "…" + t.spell(runes[head+cut:], f)
 	}
 	return without(sort.Search(len(runes), func(cut int) bool { return t.width(without(cut), f) <= room }))
+}
+
+// wrap breaks text at spaces into at most so many lines, and fits each.
+func (t *typesetter) wrap(s string, f font.Font, room vg.Length, most int) (lines []string) {
+	for words := strings.Fields(printable(s)); len(words) > 0; {
+		n := len(words)
+		if len(lines) < most-1 {
+			n = 1
+			for n < len(words) && t.width(t.spell([]rune(strings.Join(words[:n+1], " ")), f), f) <= room {
+				n++
+			}
+		}
+		lines, words = append(lines, t.fit(strings.Join(words[:n], " "), f, room)), words[n:]
+	}
+	return lines
 }
 
 func (t *typesetter) spell(runes []rune, f font.Font) string {

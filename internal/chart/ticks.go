@@ -20,9 +20,9 @@ type ticker struct {
 }
 
 const (
-	logPitch    = 16  // the least points between labelled ticks on a log axis
-	labelGap    = 6   // points between neighbouring labels
-	longestName = 150 // points
+	logPitch    = 16 // the least points between labelled ticks on a log axis
+	labelGap    = 6  // points between neighbouring labels
+	longestName = 90 // points
 )
 
 // ticks returns the ticks by their position from 0 to 1, and whether their
@@ -170,7 +170,7 @@ func (r ticker) nameTicks() (ticks []plot.Tick, turned bool) {
 		return r.text.fit(r.names[i], tickFont, room)
 	}
 	if !r.vertical {
-		room = max(r.length/vg.Length(r.cells)-labelGap, longestName*0.6)
+		room = max(r.length/vg.Length(r.cells)-labelGap, longestName)
 	}
 	ticks = r.cellTicks(name)
 	if r.vertical || len(ticks) == r.cells {

@@ -11,11 +11,10 @@ import (
 // tierWindow is how many stretches a hit rate is averaged over. One holds too few prompts to read.
 const tierWindow = 7
 
-func tiersOverTime(r *sim.Result) Figure {
+func (k *clock) tiersOverTime(r *sim.Result) Figure {
 	if !slices.ContainsFunc(r.Series, func(p metrics.Point) bool { return p.Cache != nil }) || r.Cache == nil {
 		return Figure{}
 	}
-	x, seconds := timeAxis(r.Series)
 	percent := func(of func(*metrics.CachePoint) float64) []float64 {
 		return column(r.Series, func(p metrics.Point) float64 {
 			if p.Cache == nil {
@@ -24,8 +23,8 @@ func tiersOverTime(r *sim.Result) Figure {
 			return 100 * of(p.Cache)
 		})
 	}
-	hits := chart{heading: "Hit rate", x: x, y: zeroAxis("Prompt tokens (%)", []float64{100})}
-	filled := chart{heading: "Space", x: x, y: zeroAxis("Tier in use or cached (%)", []float64{100})}
+	hits := chart{heading: "Hit rate", y: zeroAxis("Prompt tokens (%)", []float64{100})}
+	filled := chart{heading: "Space", y: zeroAxis("Tier in use or cached (%)", []float64{100})}
 	var keys []key
 	for _, tier := range []struct {
 		exists bool
@@ -43,21 +42,23 @@ func tiersOverTime(r *sim.Result) Figure {
 			func(p *metrics.CachePoint) float64 { return orGap(p.DiskFilled) }},
 	} {
 		if tier.exists {
-			hits.marks = append(hits.marks, curve(tier.pen, seconds, smoothed(percent(tier.hits))))
-			filled.marks = append(filled.marks, bridged(tier.pen, seconds, percent(tier.filled)))
+			hits.plot(tier.key, k.seconds, smoothed(percent(tier.hits)))
+			filled.marks = append(filled.marks, bridged(tier.pen, k.seconds, percent(tier.filled)))
+			filled.keep(tier.label, k.seconds, percent(tier.filled))
 			keys = append(keys, tier.key)
 		}
 	}
 	if len(keys) > 1 {
 		all := percent(func(p *metrics.CachePoint) float64 { return p.GPUHitRate + p.HostHitRate + p.DiskHitRate })
-		hits.marks, keys = append(hits.marks, curve(solid(vermilion), seconds, smoothed(all))), append(keys, key{"All tiers", solid(vermilion)})
+		keys = append(keys, key{"All tiers", solid(vermilion)})
+		hits.plot(keys[len(keys)-1], k.seconds, smoothed(all))
 	}
 	ideal := key{"An unlimited cache", guide(ink, dashed)}
-	hits.marks = append(hits.marks, curve(ideal.pen, seconds, smoothed(percent(func(p *metrics.CachePoint) float64 { return p.IdealHitRate }))))
-	return Figure{
-		Name: CacheTiers, Title: "KV cache tiers over time", sheet: grid([]chart{hits, filled}, append(keys, ideal)...),
+	hits.plot(ideal, k.seconds, smoothed(percent(func(p *metrics.CachePoint) float64 { return p.IdealHitRate })))
+	return k.figure(Figure{
+		Name: CacheTiers, Title: "KV cache tiers over time",
 		Caption: "Moving means of the prompt tokens that each tier served, and how full it was. The gap below the dashed line is computed again.",
-	}
+	}, []chart{hits, filled}, append(keys, ideal)...)
 }
 
 // smoothed returns the moving mean of the values that are not gaps.

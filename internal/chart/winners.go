@@ -39,6 +39,10 @@ func WinnerMap(name, xLabel, yLabel string, xs, ys, candidates []string, winner 
 	for _, w := range append(order, Tie, None) {
 		if len(cells[w]) > 0 {
 			c.marks, keys = append(c.marks, tiles(outcomes[w], cells[w])), append(keys, outcomes[w])
+			c.series = append(c.series, Series{
+				Name: outcomes[w].label, X: column(cells[w], func(c cell) float64 { return c.x }), Y: column(cells[w], func(c cell) float64 { return c.y }),
+				Labels: column(cells[w], func(c cell) string { return xs[int(c.x)] + ", " + ys[int(c.y)] }),
+			})
 		}
 	}
 	s := single(c, keys...)

@@ -46,7 +46,7 @@ otherwise a batch is routed through the model's most uneven layer. With no scena
 			return s.Locate(err)
 		}
 		doc := &report.Layer{Header: report.NewHeader(resolved, append(resolved.Notes, layer.Notes...)), LayerResult: layer, Resolved: resolved}
-		if err := out.save(plots.Layer(layer), jsonFile(layerFile, doc)); err != nil {
+		if err := out.save(chart.About(report.Deployment(&resolved.Config), plots.Layer(layer)...), jsonFile(layerFile, doc)); err != nil {
 			return err
 		}
 		return out.print(doc, doc.Warnings)

@@ -16,7 +16,6 @@ import (
 	"moesim/internal/htmlreport"
 	"moesim/internal/report"
 	"moesim/internal/sensitivity"
-	"moesim/plots"
 	"moesim/scenarios"
 	"moesim/sim"
 )
@@ -91,7 +90,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if c.out.dir != nil {
-		if err := c.out.save(plots.Run(doc.Result), append(runFiles(doc), c.out.reportFile(htmlreport.Run(doc)))...); err != nil {
+		if err := c.out.save(doc.Figures(), append(runFiles(doc), c.out.reportFile(htmlreport.Run(doc)))...); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"moesim/internal/chart"
 	"moesim/internal/report"
 	"moesim/internal/trials"
 	"moesim/plots"
@@ -55,9 +56,6 @@ type content struct {
 	files []string // inputs other than those of the assumptions, whose folders are left out too
 }
 
-// A tile is a headline figure.
-type tile struct{ Label, Value, Unit, Detail string }
-
 // A finding is a few sentences on one topic.
 type finding struct {
 	Topic string
@@ -66,7 +64,6 @@ type finding struct {
 
 type section struct {
 	Title    string
-	Featured bool // its first figure is drawn large, beside the next two
 	Findings []finding
 	Tables   []table
 	Figures  []*figure
@@ -78,7 +75,22 @@ type listing struct{ Title, Text string }
 
 type figure struct {
 	plots.Figure
-	SVG template.HTML
+	Wide, Narrow template.HTML // the style sheet shows the one that suits its column
+}
+
+func (f *figure) draw() (err error) {
+	at := func(size chart.Size) (template.HTML, error) {
+		sized := f.Figure
+		sized.Size = size
+		svg, err := sized.InlineSVG()
+		return template.HTML(svg), err // plots escapes every label
+	}
+	f.Wide, err = at(chart.Wide)
+	if err != nil {
+		return err
+	}
+	f.Narrow, err = at(chart.Narrow)
+	return err
 }
 
 func figures(all ...plots.Figure) (wrapped []*figure) {
@@ -120,11 +132,7 @@ func (r *Report) render(ctx context.Context, w io.Writer, name string) (err erro
 	for _, s := range c.Sections {
 		all = append(all, s.Figures...)
 	}
-	err = trials.Each(ctx, len(all), func(_ context.Context, i int) error {
-		svg, err := all[i].InlineSVG()
-		all[i].SVG = template.HTML(svg) // plots escapes every label
-		return err
-	})
+	err = trials.Each(ctx, len(all), func(_ context.Context, i int) error { return all[i].draw() })
 	if err != nil {
 		return err
 	}

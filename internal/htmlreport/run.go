@@ -4,10 +4,8 @@ import (
 	"slices"
 
 	"moesim/internal/chart"
-	"moesim/internal/metrics"
 	"moesim/internal/report"
 	"moesim/plots"
-	"moesim/sim"
 	"moesim/study"
 )
 
@@ -20,6 +18,7 @@ func Run(doc *report.Run) *Report {
 		Lead: report.Verdict(config, doc.Result), Tiles: tiles(doc.Result),
 		Findings: []finding{
 			{"Requests", doc.Totals()},
+			{"Faults", doc.FaultLines()},
 			{"Steps", []string{report.StepTime(&doc.Limit)}},
 			{"Ranks", []string{doc.Idleness()}},
 			{"Experts", doc.SkewLines()},
@@ -29,26 +28,6 @@ func Run(doc *report.Run) *Report {
 		Assumptions: newAssumptions("Scenario", doc.Resolved),
 	}
 	return &Report{c, []namedConfig{{config: config}}}
-}
-
-func tiles(r *sim.Result) []tile {
-	latency := func(name string, d *metrics.Distribution) tile {
-		return tile{name + " p99", report.Optional(d.P99), "ms", "median " + report.Optional(d.P50) + " ms"}
-	}
-	all := []tile{
-		{"Throughput", report.Optional(r.OutputTokensPerSPerGPU), "", "output tokens/s a GPU"},
-		latency("TTFT", &r.TTFT),
-		latency("TPOT", &r.TPOT),
-	}
-	var idle, most float64
-	for _, rank := range r.Ranks {
-		idle, most = idle+rank.IdleFraction/float64(len(r.Ranks)), max(most, rank.IdleFraction)
-	}
-	all = append(all, tile{"Ranks idle", report.Percent(idle), "", "the idlest " + report.Percent(most)})
-	if r.USDPerMillionOutputTokens != nil {
-		all = append(all, tile{"Cost", report.Dollars(r.USDPerMillionOutputTokens), "", "a million output tokens" + report.AtPrice(r.PriceSource)})
-	}
-	return all
 }
 
 // runSections opens with the figures that answer most: latency, idle ranks and hot experts.
@@ -66,7 +45,7 @@ func runSections(doc *report.Run) []section {
 	latencyHeader, latencyRows := doc.LatencyTable()
 	rankHeader, rankRows := doc.RankTable()
 	return []section{
-		{Title: "At a glance", Figures: glance, Featured: len(glance) == 3},
+		{Title: "At a glance", Figures: glance},
 		{Title: "Classes and fleets", Tables: newTables(doc.ServiceTables()), Figures: replicas},
 		{Title: "Latency", Tables: []table{newTable("Percentiles", latencyHeader, latencyRows)}, Figures: latency},
 		{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)},

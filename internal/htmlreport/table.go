@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"moesim/internal/report"
 )
@@ -13,13 +14,13 @@ type table struct {
 	Header  []cell
 	Rows    [][]cell
 	Note    string
+	Width   string // slim, broad or widest: how soon the style sheet turns its rows into cards
 }
 
 type cell struct {
-	Text    string
-	Numeric bool
-	Leads   bool // it is a comparison's winner, or a plan's pick
-	Ties    bool
+	Text   string
+	Column string // its heading, for a card to show
+	Class  string
 }
 
 // figureText matches a number with its marks, interval and unit.
@@ -28,22 +29,55 @@ var figureText = regexp.MustCompile(`^[*=]?[-+$]?\d[-\d.,e%± ]*(ms)?$`)
 // newTable takes a table of package report. A column is numeric if it has
 // a figure; the first always names its row.
 func newTable(caption string, header []string, rows [][]string) table {
-	numeric := make([]bool, len(header))
-	for column := 1; column < len(header); column++ {
-		numeric[column] = slices.ContainsFunc(rows, func(row []string) bool { return column < len(row) && figureText.MatchString(row[column]) })
-	}
-	cells := func(row []string) []cell {
-		all := make([]cell, len(header))
-		for i, text := range row {
-			all[i] = cell{Text: text, Numeric: numeric[i], Leads: strings.HasPrefix(text, "*") || text == "pick", Ties: strings.HasPrefix(text, "=")}
+	t := table{Caption: caption, Width: widthOf(append([][]string{header}, rows...))}
+	naming := true // so far, the columns name the row
+	for column, heading := range header {
+		class := "text"
+		if column > 0 && slices.ContainsFunc(rows, func(row []string) bool { return column < len(row) && figureText.MatchString(row[column]) }) {
+			class, naming = "number", false
+		} else if naming {
+			class = "name"
 		}
-		return all
+		t.Header = append(t.Header, cell{Text: heading, Class: class})
 	}
-	t := table{Caption: caption, Header: cells(header)}
-	for _, row := range rows {
-		t.Rows = append(t.Rows, cells(row))
+	for r, row := range rows {
+		cells := make([]cell, len(header))
+		for i, text := range row {
+			cells[i] = cell{text, header[i], t.Header[i].Class}
+			switch {
+			case text == "" && r > 0 && !slices.ContainsFunc(row[:i], func(before string) bool { return before != "" }):
+				cells[i].Text, cells[i].Class = t.Rows[r-1][i].Text, cells[i].Class+" ditto"
+			case strings.HasPrefix(text, "*") || text == "pick":
+				cells[i].Class += " leads"
+			case strings.HasPrefix(text, "="):
+				cells[i].Class += " ties"
+			}
+		}
+		t.Rows = append(t.Rows, cells)
 	}
 	return t
+}
+
+// widthOf classes a table by the characters across it.
+func widthOf(rows [][]string) string {
+	const gap, phone, tablet = 2, 38, 76
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, text := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(text))
+		}
+	}
+	total := 0
+	for _, width := range widths {
+		total += width + gap
+	}
+	switch {
+	case total <= phone:
+		return "slim"
+	case total <= tablet:
+		return "broad"
+	}
+	return "broad widest"
 }
 
 func newTables(all []report.Table) (tables []table) {

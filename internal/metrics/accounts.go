@@ -16,6 +16,7 @@ const (
 	Padding                      // padded tokens and dummy steps
 	Host                         // scheduling and kernel launches that the GPU waits for
 	NoWork                       // between steps
+	Down                         // in an outage
 	accounts
 )
 
@@ -31,11 +32,12 @@ type Shares struct {
 	Padding       float64 `json:"padding"`
 	Host          float64 `json:"host"`
 	NoWork        float64 `json:"no_work"`
+	Down          float64 `json:"down"`
 }
 
 // Shares closes the accounts of a rank that was inside steps for busy out of
-// total. Whatever part of its steps it did not spend, it waited.
-func (a Accounts) Shares(busy, total units.Micros) Shares {
+// total, and in an outage for down. Whatever part of its steps it did not spend, it waited.
+func (a Accounts) Shares(busy, down, total units.Micros) Shares {
 	total = max(total, busy)
 	if total == 0 {
 		return Shares{NoWork: 1}
@@ -44,12 +46,13 @@ func (a Accounts) Shares(busy, total units.Micros) Shares {
 	for _, t := range a {
 		wait -= t
 	}
-	a[Wait], a[NoWork] = max(wait, 0), total-busy
+	a[Wait], a[Down] = max(wait, 0), min(down, total-busy)
+	a[NoWork] = total - busy - a[Down]
 	share := func(account Account) float64 { return float64(a[account] / total) }
-	return Shares{share(Attention), share(Experts), share(Communication), share(Wait), share(Padding), share(Host), share(NoWork)}
+	return Shares{share(Attention), share(Experts), share(Communication), share(Wait), share(Padding), share(Host), share(NoWork), share(Down)}
 }
 
 // List returns the shares in the order of the [Account] constants.
 func (s Shares) List() []float64 {
-	return []float64{s.Attention, s.Experts, s.Communication, s.Wait, s.Padding, s.Host, s.NoWork}
+	return []float64{s.Attention, s.Experts, s.Communication, s.Wait, s.Padding, s.Host, s.NoWork, s.Down}
 }

@@ -62,10 +62,10 @@ func TestNoSamplesGiveNull(t *testing.T) {
 func TestWhatARankDoesNotSpendIsWaitOrNoWork(t *testing.T) {
 	spent := metrics.Accounts{metrics.Attention: 10, metrics.Experts: 20, metrics.Communication: 5, metrics.Padding: 3, metrics.Host: 2}
 	want := metrics.Shares{Attention: 0.1, Experts: 0.2, Communication: 0.05, Padding: 0.03, Host: 0.02, Wait: 0.35, NoWork: 0.25}
-	if got := spent.Shares(75, 100); got != want {
+	if got := spent.Shares(75, 0, 100); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got := (metrics.Accounts{}).Shares(0, 0); got != (metrics.Shares{NoWork: 1}) {
+	if got := (metrics.Accounts{}).Shares(0, 0, 0); got != (metrics.Shares{NoWork: 1}) {
 		t.Errorf("an empty run gives %+v", got)
 	}
 }

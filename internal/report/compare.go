@@ -128,7 +128,7 @@ func (c *Compare) PointTable() (header []string, rows [][]string) {
 	for _, axis := range c.Varying() {
 		header = append(header, c.Axes[axis].Label())
 	}
-	header = append(header, "layout", "tokens/s/GPU", "TPOT, ms", "p99", "TTFT, ms", "p99", "limited by")
+	header = append(header, "layout", "tokens/s/GPU", "TPOT, ms", "p99 TPOT", "TTFT, ms", "p99 TTFT", "limited by")
 	for _, cell := range c.Cells {
 		for i, p := range cell.Points {
 			row := append(c.settingCells(cell, i), p.Layout)
@@ -355,4 +355,11 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)
+}
+
+func (c *Compare) phase() sim.Phase {
+	if slices.ContainsFunc(c.Points, func(p *compare.Point) bool { return p.Result != nil && p.Result.Phase() != c.Base.Config.Measure.Phase }) {
+		return sim.BothPhases
+	}
+	return c.Base.Config.Measure.Phase
 }

@@ -201,7 +201,7 @@ func promptQueues(p *compare.Point) int {
 // names the one in which the loser is furthest behind.
 func costliestAccount(m compare.Metric, winner, loser *compare.Point) string {
 	spent := func(p *compare.Point) []float64 {
-		shares := make([]float64, metrics.NoWork+1)
+		shares := make([]float64, len(metrics.Accounts{}))
 		for _, rank := range p.Result.Ranks {
 			for account, share := range rank.Time.List() {
 				shares[account] += share / float64(len(p.Result.Ranks))
@@ -209,7 +209,8 @@ func costliestAccount(m compare.Metric, winner, loser *compare.Point) string {
 		}
 		scale := 1 / p.Estimates[m].Mean // GPU time for a token
 		if m != compare.Throughput {     // a latency passes only during steps
-			scale, shares[metrics.NoWork] = p.Estimates[m].Mean/max(1-shares[metrics.NoWork], 1e-9), 0
+			scale = p.Estimates[m].Mean / max(1-shares[metrics.NoWork]-shares[metrics.Down], 1e-9)
+			shares[metrics.NoWork], shares[metrics.Down] = 0, 0
 		}
 		for account := range shares {
 			shares[account] *= scale
@@ -230,6 +231,7 @@ func costliestAccount(m compare.Metric, winner, loser *compare.Point) string {
 		metrics.Padding:       "on padding and dummy steps",
 		metrics.Host:          "waiting for the host",
 		metrics.NoWork:        "with no work",
+		metrics.Down:          "in outages",
 	}[worst]
 	return fmt.Sprintf("%s spends longer %s (%s of the gap)", loser.Layout, what, Percent(gaps[worst]/max(total, 1e-12)))
 }

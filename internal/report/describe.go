@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"moesim/sim"
@@ -68,7 +69,6 @@ func Conditions(c *sim.Config) string {
 	add(serve.Balance.Elastic, "elastic EP")
 	add(c.Autoscale != nil, "autoscaled")
 	add(serve.Layout.Offload > 0, "%v of weights offloaded", serve.Layout.Offload)
-	const listedFaults = 3
 	for _, f := range c.Faults[:min(len(c.Faults), listedFaults)] {
 		parts = append(parts, describeFault(f, serve.Balance.Elastic))
 	}
@@ -103,6 +103,17 @@ func describeFault(f sim.Fault, elastic bool) string {
 // Setting describes a configuration's load and its [Conditions].
 func Setting(c *sim.Config) string {
 	return strings.TrimSuffix(Load(c)+"; "+Conditions(c), "; ")
+}
+
+// Subject describes a configuration under a figure's title.
+func Subject(c *sim.Config) string {
+	shared := *c
+	shared.Workload.Trace = filepath.Base(c.Workload.Trace) // a figure is passed on without its folders
+	subject := Deployment(c) + "; " + Load(&shared)
+	if phase := c.Measure.Phase; phase == sim.DecodeOnly || phase == sim.PrefillOnly {
+		subject += "; " + string(phase) + " only"
+	}
+	return subject
 }
 
 func plural(n int, noun string) string {

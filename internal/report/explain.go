@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -68,8 +69,11 @@ func (e *Explain) Totals() []string {
 		Optional(r.TTFT.P99), Optional(r.TPOT.P99), Optional(r.TTFT.P50), Optional(r.TPOT.P50))
 	if r.TPOT.Count == 0 {
 		tail = fmt.Sprintf("p99 TTFT is %s ms, against a median of %s", Optional(r.TTFT.P99), Optional(r.TTFT.P50))
+	} else if r.Phase() == sim.DecodeOnly {
+		tail = fmt.Sprintf("p99 TPOT is %s ms, against a median of %s", Optional(r.TPOT.P99), Optional(r.TPOT.P50))
 	}
-	return append((&Run{Result: r, Resolved: e.Resolved}).Totals(), tail)
+	run := &Run{Result: r, Resolved: e.Resolved}
+	return slices.Concat(run.Totals(), run.FaultLines(), []string{tail})
 }
 
 // Verdict is the run's, with the limit that the paired runs found.
@@ -117,7 +121,7 @@ func (e *Explain) CauseTable() (header []string, rows [][]string) {
 			rows = append(rows, append([]string{causeLabel(c)}, cells...))
 		}
 	}
-	return []string{"The same requests without", "throughput", "p99 TPOT", "p99 TTFT"}, rows
+	return inPhase(e.Result.Phase(), []string{"The same requests without", "throughput", "p99 TPOT", "p99 TTFT"}, rows)
 }
 
 // Culprits names the ranks and experts behind the causes, and the causes that do not matter.
@@ -144,7 +148,7 @@ func (e *Explain) RemedyTable() (header []string, rows [][]string) {
 	for i, r := range e.Remedies {
 		rows = append(rows, append([]string{fmt.Sprint(i+1, "."), e.remedyLabel(r)}, e.ratioCells(r.Ratios)...))
 	}
-	return []string{"", "On the same GPUs, with", "throughput", "p99 TPOT", "p99 TTFT"}, rows
+	return inPhase(e.Result.Phase(), []string{"", "On the same GPUs, with", "throughput", "p99 TPOT", "p99 TTFT"}, rows)
 }
 
 // remedyLabel names a combination by the numbers of its parts.
@@ -182,7 +186,7 @@ func RemedyNote(r *explain.Remedy, before *sim.Result) string {
 	const slight = 0.03
 	add(&costs, r.Throughput < 1-slight, Percent(1-r.Throughput)+" of the throughput")
 	add(&costs, r.TPOTP99 > 1+slight, "a higher p99 TPOT")
-	add(&costs, r.TTFTP99 > 1+slight, "a higher p99 TTFT")
+	add(&costs, r.TTFTP99 > 1+slight && before.Phase() != sim.DecodeOnly, "a higher p99 TTFT")
 	add(&costs, r.KVRatio < 1-slight/3, Percent(1-r.KVRatio)+" of the KV cache space")
 	add(&costs, r.Cost != "", r.Cost)
 	add(&sentences, costs != nil, "Cost: "+strings.Join(costs, "; ")+".")
@@ -205,7 +209,13 @@ func (e *Explain) Fruitless() (lines []string) {
 // Figures returns the bars of the causes and the remedies.
 func (e *Explain) Figures() []plots.Figure {
 	change := func(label string, r explain.Ratios) chart.Change {
-		return chart.Change{Label: label, Throughput: r.Throughput, TPOTP99: r.TPOTP99, TTFTP99: r.TTFTP99}
+		c := chart.Change{Label: label, Throughput: r.Throughput, TPOTP99: r.TPOTP99, TTFTP99: r.TTFTP99}
+		if phase := e.Result.Phase(); phase == sim.PrefillOnly {
+			c.TPOTP99 = math.NaN()
+		} else if phase == sim.DecodeOnly {
+			c.TTFTP99 = math.NaN()
+		}
+		return c
 	}
 	var causes, remedies []chart.Change
 	for _, c := range e.Causes {
@@ -219,5 +229,5 @@ func (e *Explain) Figures() []plots.Figure {
 	if causes == nil && remedies == nil {
 		return nil
 	}
-	return []plots.Figure{chart.Gains(causes, remedies)}
+	return chart.About(Subject(&e.Resolved.Config), chart.Gains(causes, remedies))
 }

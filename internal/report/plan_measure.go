@@ -66,9 +66,12 @@ func (p *Plan) Figures() []plots.Figure {
 			if p.Priced {
 				cost *= c.Resolved.Config.Serve.GPU.PricePerHour
 			}
-			dots = append(dots, chart.Dot{X: *c.Result.TPOT.P99, Y: cost, Group: c.GPU, Label: c.Layout})
+			dots = append(dots, chart.Dot{X: *c.Result.TPOT.P99, Y: cost, Group: c.GPU, Label: candidateName(c)})
 		}
 		return dots
 	}
-	return []plots.Figure{chart.Frontier("p99 TPOT (ms)", label, dots(slices.Concat(p.Candidates, p.Frontier)...), dots(p.Frontier...), &dots(p.Best)[0])}
+	limit := p.Base.Config.SLO.TPOTP99
+	slo := chart.Limit{Label: fmt.Sprintf("SLO: p99 TPOT %v", limit), X: 1000 * limit.Std().Seconds()}
+	all := dots(slices.Concat(p.Candidates, p.Frontier)...)
+	return chart.About(p.Title(), chart.Frontier("p99 TPOT (ms)", label, all, dots(p.Frontier...), &dots(p.Best)[0], slo))
 }

@@ -29,12 +29,16 @@ func (t *Text) Tables(tables []Table) {
 	}
 }
 
-func withRows(tables ...Table) []Table {
+// withRows returns the tables that have rows, with the columns that apply to a phase.
+func withRows(phase sim.Phase, tables ...Table) []Table {
+	for i, t := range tables {
+		tables[i].Header, tables[i].Rows = inPhase(phase, t.Header, t.Rows)
+	}
 	return slices.DeleteFunc(tables, func(t Table) bool { return t.Rows == nil })
 }
 
 var (
-	classHeader = []string{"priority", "requests/s", "TTFT p50, ms", "p99", "TPOT p99, ms", "preempted", "miss SLO", "SLO"}
+	classHeader = []string{"priority", "requests/s", "TTFT p50, ms", "TTFT p99, ms", "TPOT p99, ms", "preempted", "miss SLO", "SLO"}
 	fleetHeader = []string{"replicas", "GPU-hours", "TTFT p99, ms", "TPOT p99, ms", "miss SLO", "SLO"}
 )
 
@@ -105,7 +109,7 @@ func (r *Run) ServiceTables() []Table {
 		cells := fleetCells(bySide(f.Replicas, strconv.Itoa), f.GPUHours, f.Headline, f.SLO)
 		fleets.Rows = append(fleets.Rows, append([]string{"Fixed"}, cells...))
 	}
-	return withRows(Table{"Classes", 1, append([]string{"Class"}, classHeader...), classRows(config, r.Result)}, fleets)
+	return withRows(r.Phase(), Table{"Classes", 1, append([]string{"Class"}, classHeader...), classRows(config, r.Result)}, fleets)
 }
 
 // ServiceTables returns the same for each point, from its first seed, and the figures of sessions.
@@ -125,7 +129,7 @@ func (c *Compare) ServiceTables() []Table {
 			classes.Rows, name = append(classes.Rows, append([]string{name}, row...)), ""
 		}
 	}
-	return withRows(c.sessionTable(), classes, fleets)
+	return withRows(c.phase(), c.sessionTable(), classes, fleets)
 }
 
 // scalingLines say what the scaler aimed at.

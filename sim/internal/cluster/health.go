@@ -1,6 +1,11 @@
 package cluster
 
-import "moesim/sim/internal/scheduler"
+import (
+	"slices"
+	"time"
+
+	"moesim/sim/internal/scheduler"
+)
 
 // Health is what faults do to a replica.
 type Health struct {
@@ -21,11 +26,47 @@ func (r *Replica) SetHealth(h Health) {
 	} else {
 		r.group.setLost(h.Down, h.Retries)
 	}
+	r.noteOutage(h.Down)
 	r.role.router.refresh()
 	if h.Crashes && r.down {
 		r.crash(h.Retries)
 	}
 	r.launch()
+}
+
+// An Outage is a span in which some of a replica's GPUs were down.
+type Outage struct {
+	From, Until time.Duration // Until is the [Horizon] while it lasts
+	GPUs        []int         // counted from the replica's first
+}
+
+// noteOutage records which GPUs are down from now on: all, or in an elastic group those of some DP ranks.
+func (r *Replica) noteOutage(dpRanks []int) {
+	var gpus []int
+	for gpu := range r.role.Plan.ReplicaGPUs() {
+		if r.down || slices.Contains(dpRanks, r.role.Plan.Seat(gpu).DP) {
+			gpus = append(gpus, gpu)
+		}
+	}
+	if n := len(r.Outages); n > 0 && r.Outages[n-1].Until == Horizon {
+		if slices.Equal(gpus, r.Outages[n-1].GPUs) {
+			return
+		}
+		r.Outages[n-1].Until = r.cluster.Now
+	}
+	if gpus != nil {
+		r.Outages = append(r.Outages, Outage{r.cluster.Now, Horizon, gpus})
+	}
+}
+
+// Downtime returns how long one of the replica's GPUs has been down since some time.
+func (r *Replica) Downtime(gpu int, since time.Duration) (down time.Duration) {
+	for _, o := range r.Outages {
+		if slices.Contains(o.GPUs, gpu) {
+			down += max(min(o.Until, r.cluster.Now)-max(o.From, since), 0)
+		}
+	}
+	return down
 }
 
 // crash fails every request on the replica, and those whose cache has yet to move from it.

@@ -16,6 +16,7 @@ type Replica struct {
 	Memories []*scheduler.Memory // one for each DP rank
 	Steps    int64
 	Usage    Usage
+	Outages  []Outage
 	// Rebalancer is nil unless experts move during the run.
 	Rebalancer *Rebalancer
 	// Regroupings are the changes of its expert group, if that is elastic.

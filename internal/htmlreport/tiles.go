@@ -1,0 +1,55 @@
+package htmlreport
+
+import (
+	"moesim/internal/report"
+	"moesim/sim"
+)
+
+// A tile is a headline figure.
+type tile struct{ Label, Value, Unit, Detail string }
+
+// tiles returns the headline figures of the phases that a run simulated.
+func tiles(r *sim.Result) (all []tile) {
+	output := tile{"Throughput", report.Optional(r.OutputTokensPerSPerGPU), "", "output tokens/s a GPU"}
+	switch r.Phase() {
+	case sim.PrefillOnly:
+		all = []tile{{"Throughput", report.Optional(r.Sides[0].InputTokensPerSPerGPU), "", "input tokens/s a GPU"}, latencyTile("TTFT", &r.TTFT)}
+	case sim.DecodeOnly:
+		all = []tile{output, latencyTile("TPOT", &r.TPOT), latencyTile("ITL", &r.ITL)}
+	default:
+		all = []tile{output, latencyTile("TTFT", &r.TTFT), latencyTile("TPOT", &r.TPOT)}
+	}
+	all = append(all, rankTile(r))
+	if r.Cache != nil && r.PrefixHitRate != nil && r.Cache.IdealHitRate > 0 {
+		all = append(all, tile{"Cache hits", report.Percent(*r.PrefixHitRate), "", "of prompt tokens; at best " + report.Percent(r.Cache.IdealHitRate)})
+	}
+	return append(all, costTiles(r)...)
+}
+
+func latencyTile(name string, d *sim.Distribution) tile {
+	return tile{name + " p99", report.Optional(d.P99), "ms", "median " + report.Optional(d.P50) + " ms"}
+}
+
+func rankTile(r *sim.Result) tile {
+	var idle, down, most float64
+	for _, rank := range r.Ranks {
+		n := float64(len(r.Ranks))
+		idle, down, most = idle+rank.IdleFraction/n, down+rank.Time.Down/n, max(most, rank.IdleFraction)
+	}
+	if down > 0 {
+		return tile{"Ranks idle", report.Percent(idle), "", "and down " + report.Percent(down) + " of the time"}
+	}
+	return tile{"Ranks idle", report.Percent(idle), "", "the idlest " + report.Percent(most)}
+}
+
+// costTiles is empty if the price is unknown, or if output tokens would be priced without their prompts.
+func costTiles(r *sim.Result) []tile {
+	usd, tokens := r.USDPerMillionOutputTokens, "a million output tokens"
+	if usd == nil || r.Phase() == sim.DecodeOnly || r.Phase() == sim.PrefillOnly && r.InputTokens == 0 {
+		return nil
+	}
+	if r.Phase() == sim.PrefillOnly {
+		usd, tokens = new(*usd*float64(r.OutputTokens)/float64(r.InputTokens)), "a million input tokens"
+	}
+	return []tile{{"Cost", report.Dollars(usd), "", tokens + report.AtPrice(r.PriceSource)}}
+}
