@@ -10,13 +10,22 @@ import (
 	"moesim/sim"
 )
 
-// A Figure is a drawing with a Name (the stem of its file), a Title and a Caption, which the caller may change.
+// A Figure is a drawing with a Name (the stem of its file), a Title, a Subject, a Caption and a Size, which the caller may change.
 //
 //	func (Figure) Write(w io.Writer, format Format) error
 //	func (Figure) InlineSVG() (string, error) // an svg element for an HTML page
+//	func (Figure) Panels() []Figure           // each panel alone, if it has several
+//	func (Figure) Numbers() []Series          // the values that it draws
 //
-// Both methods may be called concurrently, and give the same bytes each time.
+// The methods may be called concurrently, and give the same bytes each time.
 type Figure = chart.Figure
+
+// A Size is a figure's WidthIn and HeightIn, in inches. Either may be 0 for the default.
+type Size = chart.Size
+
+// A Series is the numbers behind one line, or one set of bars: its Panel, Name, XLabel and
+// YLabel, and for each point X, Y and, where it has them, Low, High and Labels.
+type Series = chart.Series
 
 // A Format is a kind of image file, named by its extension.
 type Format = chart.Format

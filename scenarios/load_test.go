@@ -48,7 +48,7 @@ func TestAProblemSaysWhereWhatAndWhatToTry(t *testing.T) {
 		"[layout]\n\ntp = 3":                                `a.toml:3: layout.tp: tp must divide the query heads`,
 		"[layout]\ntp = 2\nTP = 4":                          `a.toml:3: layout.tp: it is set twice`,
 		"[workload]\nrate = nan":                            `a.toml:2: workload.rate: it must be a finite number`,
-		"[skew]\nsigma = 0":                                 `a.toml:2: skew.sigma: it must be above 0; for no skew, set skew.kind = "uniform"`,
+		"[skew]\nkind = 'zipf'\nsigma = 0":                  `a.toml:3: skew.sigma: only a log-normal skew has a sigma`,
 		"[balance]\neplb = 'on'":                            `a.toml:2: balance.eplb: unknown choice "on"; use one of off, static, periodic`,
 		"[engine]\nfirst_token = 'prefill'":                 `a.toml:2: engine.first_token: it has no effect without a [prefill] side`,
 		"model.name = ''":                                   `a.toml:1: model.name: it is empty`,

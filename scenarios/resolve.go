@@ -47,7 +47,7 @@ func (s Scenario) Resolve() (*Resolved, error) {
 	readable, broken, unreadable := s.readable()
 	r := &Resolved{Scenario: readable, Notes: slices.Clone(s.notes)}
 	var err error
-	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.Config.Validate, r.readFiles, r.findClasses, r.chooseLayouts, r.boundReplicas, r.chooseRouter, r.tune, r.checkEffects} {
+	for _, step := range []func() error{r.loadPresets, r.checkZeros, r.configure, r.flattenSkew, r.Config.Validate, r.readFiles, r.findClasses, r.chooseLayouts, r.boundReplicas, r.chooseRouter, r.tune, r.checkEffects} {
 		err = step()
 		if err != nil {
 			break

@@ -5,12 +5,12 @@ import (
 	"strings"
 
 	"moesim/input"
+	"moesim/skew"
 )
 
 // checkZeros refuses a 0 that was written out where the simulator would read it
 // as unset, and so quietly use something else.
 func (r *Resolved) checkZeros() error {
-	const uniform = `for no skew, set skew.kind = "uniform"`
 	var given Spec
 	problems := []error{r.Scenario.apply(&given)}
 	refuse := func(hint string, keys ...string) {
@@ -24,7 +24,6 @@ func (r *Resolved) checkZeros() error {
 		refuse("1 means none of this kind", append(degreeKeys(table), table+".micro_batches")...)
 	}
 	refuse("a role keeps at least one replica", "autoscale.min_replicas", "autoscale.prefill.min_replicas", "autoscale.prefill.max_replicas")
-	refuse(uniform, "skew.sigma", "skew.exponent", "skew.strength")
 	refuse("remove it for the default", strings.Fields(`skew.alpha skew.overloaded_above workload.burstiness workload.speedup balance.interval balance.window
 		cache.disk_bandwidth cache.prefill_weight
 		balance.regroup autoscale.interval autoscale.target autoscale.prefill.target workload.duration workload.max_pause
@@ -39,4 +38,28 @@ func (r *Resolved) checkZeros() error {
 		refuse(`for hot experts that do not cluster as the model's do, set skew.kind = "lognormal"`, "skew.cluster")
 	}
 	return errors.Join(problems...)
+}
+
+// flattenSkew reads a sigma, exponent or strength of 0 as what it comes to, which is equal
+// shares. The simulator would read it as unset. It must still be a key that could act.
+func (r *Resolved) flattenSkew() error {
+	c, steeper := &r.Config.Skew, r.Config.Skew
+	flat := false
+	for key, value := range map[string]*float64{"skew.sigma": &steeper.Sigma, "skew.exponent": &steeper.Exponent, "skew.strength": &steeper.Strength} {
+		if r.Scenario.Has(key) && *value == 0 {
+			*value, flat = 0.5, true
+		}
+	}
+	if !flat {
+		return nil
+	}
+	if err := steeper.Validate(); err != nil {
+		return err
+	}
+	uniform := skew.Config{Kind: "uniform", Correlation: c.Correlation, Routing: c.Routing, Overloaded: c.Overloaded}
+	if c.Strength == steeper.Strength && c.PrefillFile != "" { // only a strength of 0 flattens that recording too
+		uniform.PrefillFile, uniform.Strength = c.PrefillFile, c.Strength
+	}
+	*c = uniform
+	return nil
 }

@@ -26,6 +26,7 @@ type compareCommand struct {
 	out      *output
 	sweeps   []string
 	seeds    int
+	plotted  []string
 }
 
 func newCompare() *cobra.Command {
@@ -48,6 +49,13 @@ error is a tie. Any scenario key can be swept; two that vary give a map of winne
 	flags.StringSlice("rate", nil, "or rates, in requests a second")
 	flags.StringArrayVar(&c.sweeps, "sweep", nil, "also vary a scenario `key=v1,v2`; may be given twice")
 	flags.IntVar(&c.seeds, "seeds", compare.DefaultSeeds, "how many seeds to repeat each point with")
+	flags.StringSliceVar(&c.plotted, "plot", nil, "the `metrics` that a sweep draws, like ttft_p99_ms,itl_p99_ms")
+	complete(cmd, "plot", func() (names []string) {
+		for _, m := range compare.KnownMetrics() {
+			names = append(names, string(m))
+		}
+		return names
+	})
 	c.scenario, c.out = addScenarioFlags(cmd), addOutputFlags(cmd, true)
 	return cmd
 }
@@ -55,6 +63,9 @@ error is a tie. Any scenario key can be swept; two that vary give a map of winne
 func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 	request, err := c.request(cmd, args)
 	if err != nil {
+		return err
+	}
+	if err := c.out.needsFolder("plot"); err != nil {
 		return err
 	}
 	if err := c.out.open([]string{compareFile, pointsFile, htmlreport.FileName}, report.CompareFigureNames()); err != nil {
@@ -113,6 +124,11 @@ func (c *compareCommand) request(cmd *cobra.Command, args []string) (r compare.R
 			continue
 		}
 		s = s.With("--sweep", scenarios.Setting{Key: "compare." + axis.Label(), Value: strings.Join(axis.Values, ",")})
+	}
+	for _, name := range c.plotted {
+		if m := compare.Metric(strings.ToLower(strings.TrimSpace(name))); !slices.Contains(r.Metrics, m) {
+			r.Metrics = append(r.Metrics, m)
+		}
 	}
 	r.Scenario = s
 	return r, nil

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"moesim/input"
-	"moesim/internal/chart"
 	"moesim/internal/htmlreport"
 	"moesim/internal/outdir"
 	"moesim/internal/report"
@@ -25,44 +25,33 @@ type output struct {
 	cmd     *cobra.Command
 	json    bool
 	folder  string
-	formats []string
+	figures figureFlags
 
-	dir     *outdir.Dir // nil without --out
-	figures []plots.Format
-	kept    []string // inputs that already hold what would be written
+	dir  *outdir.Dir // nil without --out
+	kept []string    // inputs that already hold what would be written
 }
 
-// addOutputFlags adds --json and --out, and --format if the command draws.
+// addOutputFlags adds --json and --out, and the flags of figures if the command draws.
 func addOutputFlags(cmd *cobra.Command, draws bool) *output {
 	o := &output{cmd: cmd}
 	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON in place of the summary")
 	cmd.Flags().StringVar(&o.folder, "out", "", "also write files into this `folder`")
 	if draws {
-		cmd.Flags().StringSliceVar(&o.formats, "format", []string{string(plots.PNG)}, "the figures' formats: png, svg or pdf")
-		complete(cmd, "format", func() []string { return []string{string(plots.PNG), string(plots.SVG), string(plots.PDF)} })
+		o.figures.add(cmd)
 	}
 	return o
 }
 
 // open checks, before any work, that these files and figures can be written.
 func (o *output) open(files, figures []string) (err error) {
-	for _, name := range o.formats {
-		format, err := chart.ParseFormat(name)
-		if err != nil {
-			return input.Problemf("", "unknown format %q", name).Try("use png, svg or pdf").At("--format", 0)
-		}
-		if slices.Contains(o.figures, format) {
-			continue
-		}
-		o.figures = append(o.figures, format)
-		for _, figure := range figures {
-			files = append(files, figure+"."+string(format))
-		}
+	if err := o.figures.parse(); err != nil {
+		return err
 	}
+	files = append(files, o.figures.fileNames(figures)...)
 	if o.folder == "" && o.cmd.Flags().Changed("out") {
 		return input.Problemf("", "it has no value").Try("name a folder").At("--out", 0)
 	} else if o.folder == "" {
-		return o.needsFolder("format")
+		return errors.Join(o.needsFolder("format"), o.needsFolder("size"), o.needsFolder("panels"))
 	}
 	reads(o.cmd, o.cmd.Flags().Args()...)
 	files = slices.DeleteFunc(files, func(name string) bool { return slices.Contains(o.kept, name) })
@@ -137,11 +126,7 @@ func (o *output) save(figures []plots.Figure, files ...file) error {
 	}
 	defer o.dir.Close() // before any printing, which a closed pipe ends
 	files = slices.DeleteFunc(files, func(f file) bool { return slices.Contains(o.kept, f.name) })
-	for _, figure := range figures {
-		for _, format := range o.figures {
-			files = append(files, file{figure.Name + "." + string(format), func(w io.Writer) error { return figure.Write(w, format) }})
-		}
-	}
+	files = append(files, o.figures.files(figures)...)
 	err := trials.Each(o.cmd.Context(), len(files), func(ctx context.Context, i int) error {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -151,7 +136,7 @@ func (o *output) save(figures []plots.Figure, files ...file) error {
 	if err != nil {
 		return err
 	}
-	earlier, err := o.dir.Commit(o.isStaleFigure)
+	earlier, err := o.dir.Commit(o.figures.isStale)
 	if err != nil {
 		return err
 	}
@@ -161,11 +146,4 @@ func (o *output) save(figures []plots.Figure, files ...file) error {
 	}
 	fmt.Fprintln(o.cmd.ErrOrStderr(), "Files are in", report.Printable(o.dir.Path()))
 	return nil
-}
-
-// isStaleFigure reports whether an earlier file would pass for one of this
-// command's figures. A figure does not say which command or model it shows.
-func (o *output) isStaleFigure(name string) bool {
-	_, err := chart.ParseFormat(strings.TrimPrefix(filepath.Ext(name), "."))
-	return err == nil && len(o.figures) > 0
 }

@@ -21,7 +21,7 @@ func Compare(doc *report.Compare) *Report {
 	if lines := doc.CliffLines(); lines != nil {
 		c.Findings = append(c.Findings, finding{"Live sessions", lines})
 	}
-	for _, m := range report.HeadlineMetrics() {
+	for _, m := range doc.HeadlineMetrics() {
 		lines := doc.Verdict(m)
 		topic, first, _ := strings.Cut(lines[0], ": ")
 		c.Findings = append(c.Findings, finding{topic, append([]string{first}, lines[1:]...)})
@@ -46,6 +46,9 @@ func Compare(doc *report.Compare) *Report {
 		c.Sections = []section{side, ranks}
 	}
 	c.Trust = newTrust(doc.Header.Warnings, results...)
+	if len(results) > 1 {
+		c.Trust.Summaries = doc.TrustLines()
+	}
 	c.Assumptions = newAssumptions("Scenario of the first point", doc.Base, others...)
 	return r
 }
@@ -74,7 +77,7 @@ func relabelled(doc *report.Compare, label func(string) string) *report.Compare 
 
 func pointTables(doc *report.Compare) (tables []table) {
 	if len(doc.Varying()) == 2 && len(doc.Layouts) > 1 {
-		for _, m := range report.HeadlineMetrics() {
+		for _, m := range doc.HeadlineMetrics() {
 			header, rows := doc.WinnerTable(m)
 			tables = append(tables, newTable("Winners", header, rows))
 		}

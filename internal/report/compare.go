@@ -29,24 +29,11 @@ type Compare struct {
 
 // NewCompare returns a comparison's document.
 func NewCompare(c *compare.Comparison) *Compare {
-	return &Compare{NewHeader(c.Base, c.Warnings), c}
-}
-
-// metricNames have each metric's name in a sentence, and its label with the unit.
-var metricNames = map[compare.Metric]struct{ short, label string }{
-	compare.Throughput: {"Throughput", "Output tokens/s per GPU"},
-	compare.MeanTPOT:   {"Mean TPOT", "Mean TPOT (ms)"},
-	compare.P99TPOT:    {"p99 TPOT", "p99 TPOT (ms)"},
-	compare.MeanTTFT:   {"Mean TTFT", "Mean TTFT (ms)"},
-	compare.P99TTFT:    {"p99 TTFT", "p99 TTFT (ms)"},
-
-	compare.HitRate:       {"Hit rate", "Cache hit rate (%)"},
-	compare.Interactivity: {"Interactivity", "Interactivity (tokens/s)"},
-}
-
-// HeadlineMetrics returns the metrics on which a comparison gives its verdict in words.
-func HeadlineMetrics() []compare.Metric {
-	return []compare.Metric{compare.Throughput, compare.MeanTPOT, compare.MeanTTFT}
+	doc := &Compare{NewHeader(c.Base, c.Warnings), c}
+	if len(c.Asked) > 0 && len(c.Varying()) == 0 {
+		doc.Header.Warnings = append(doc.Header.Warnings, "nothing varies, so there is no sweep to plot; give several loads, or --sweep")
+	}
+	return doc
 }
 
 // Summary returns the points, and then the verdict.
@@ -57,26 +44,26 @@ func (c *Compare) Summary() string {
 	if !mapped || len(c.Points) <= listedPoints {
 		t.Gap()
 		header, rows := c.PointTable()
-		t.Table(strings.Repeat("l", len(header)-len(compare.Metrics())-1)+"rrrrrl", header, rows)
+		t.Table(strings.Repeat("l", len(c.Varying())+1)+strings.Repeat("r", len(header)-len(c.Varying())-2)+"l", header, rows)
 	}
 	t.Tables(c.ServiceTables())
 	for _, line := range slices.Concat(c.CliffLines(), c.Failures(), c.Losses()) {
 		t.Line("%s", line)
 	}
-	for _, m := range HeadlineMetrics() {
+	for _, m := range c.HeadlineMetrics() {
 		t.Gap()
 		if mapped {
 			header, rows := c.WinnerTable(m)
 			t.Table("l", header, rows)
 		} else {
-			t.Line("%s", metricNames[m].short)
+			t.Line("%s", metricName(m))
 		}
 		for _, line := range c.findings(m) {
 			t.Verbatim("  " + strings.ReplaceAll(text.WrapSoft(line, lineWidth-4), "\n", "\n    "))
 		}
 	}
 	t.Gap()
-	for _, line := range append([]string{c.Caveat()}, c.trust()...) {
+	for _, line := range append([]string{c.Caveat()}, c.TrustLines()...) {
 		t.Line("%s", line)
 	}
 	return t.String()
@@ -133,12 +120,15 @@ func (c *Compare) PointTable() (header []string, rows [][]string) {
 		for i, p := range cell.Points {
 			row := append(c.settingCells(cell, i), p.Layout)
 			for _, m := range compare.Metrics() {
-				row = append(row, mark(cell.Verdicts[m], p)+Spread(p.Estimates[m]))
+				row = append(row, mark(cell.Verdicts[m], p)+Spread(p.Estimates[c.shown(m)]))
 			}
 			rows = append(rows, append(row, limitOf(p)))
 		}
 	}
-	return header, rows
+	if c.phase() == sim.PrefillOnly {
+		header[len(c.Varying())+1] = "input tokens/s/GPU"
+	}
+	return inPhase(c.phase(), header, rows)
 }
 
 // settingCells open the row of a cell's point. Only its first names the setting.
@@ -186,7 +176,7 @@ func lostShare(share float64) string { return Number(100*share) + "%" }
 // WinnerTable returns who wins a metric at each pair of settings, when two keys vary.
 func (c *Compare) WinnerTable(m compare.Metric) (header []string, rows [][]string) {
 	across, down := c.Varying()[0], c.Varying()[1]
-	header = append([]string{metricNames[m].short + ", by " + c.Axes[across].Label()}, c.Axes[across].Values...)
+	header = append([]string{metricName(m) + ", by " + c.Axes[across].Label()}, c.Axes[across].Values...)
 	for _, line := range c.Lines(across) {
 		row := []string{c.Axes[down].Label() + " " + line[0].Values[down]}
 		for _, cell := range line {
@@ -273,14 +263,14 @@ func (c *Compare) Caveat() string {
 // modelErrors gives the greatest margin that each headline metric's winners had to clear.
 func (c *Compare) modelErrors() string {
 	var parts []string
-	for _, m := range HeadlineMetrics() {
+	for _, m := range c.HeadlineMetrics() {
 		margin := 0.0
 		for _, cell := range c.Cells {
 			if v := cell.Verdicts[m]; v != nil {
 				margin = max(margin, v.ModelError)
 			}
 		}
-		if name := metricNames[m].short; margin > 0 {
+		if name := metricName(m); margin > 0 {
 			parts = append(parts, fmt.Sprintf("%.2fx in %s", 1+margin, strings.ToLower(name[:1])+name[1:]))
 		}
 	}
@@ -290,8 +280,8 @@ func (c *Compare) modelErrors() string {
 	return " (" + sentenceList(parts) + ", which held 80% of measured pairs)"
 }
 
-// trust says how far each layout was validated, at the setting where measured runs lack most.
-func (c *Compare) trust() (lines []string) {
+// TrustLines say how far each layout was validated, at the setting where measured runs lack most.
+func (c *Compare) TrustLines() (lines []string) {
 	for _, layout := range c.Layouts {
 		other := func(p *compare.Point) bool { return p.Layout != layout || p.Result == nil }
 		points := slices.DeleteFunc(slices.Clone(c.Points), other)
@@ -355,11 +345,4 @@ func (c *Compare) WriteCSV(w io.Writer) error {
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)
-}
-
-func (c *Compare) phase() sim.Phase {
-	if slices.ContainsFunc(c.Points, func(p *compare.Point) bool { return p.Result != nil && p.Result.Phase() != c.Base.Config.Measure.Phase }) {
-		return sim.BothPhases
-	}
-	return c.Base.Config.Measure.Phase
 }

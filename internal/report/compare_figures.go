@@ -16,13 +16,13 @@ import (
 const sweepFigure = "sweep"
 
 func winnersFigure(m compare.Metric) string {
-	return "winners-" + strings.TrimPrefix(strings.ToLower(metricNames[m].short), "mean ")
+	return "winners-" + strings.TrimPrefix(strings.ToLower(metricName(m)), "mean ")
 }
 
 // CompareFigureNames returns the name of every figure that [Compare.Figures] can give.
 func CompareFigureNames() []string {
 	names := []string{chart.LatencyThroughput, chart.LoadSweep, chart.CDFLowLoad, chart.CDFHighLoad, sweepFigure, sessionsFigure}
-	for _, m := range HeadlineMetrics() {
+	for _, m := range headlineMetrics {
 		names = append(names, winnersFigure(m))
 	}
 	return names
@@ -31,7 +31,9 @@ func CompareFigureNames() []string {
 // Figures returns the comparison's figures. Where two keys vary, they are maps
 // of the winners, and lines along the second key at the first's last value; a
 // lone layout has a line for each value instead.
-func (c *Compare) Figures() []plots.Figure { return append(c.sessionFigures(), c.axisFigures()...) }
+func (c *Compare) Figures() []plots.Figure {
+	return chart.About(c.Title(), append(c.sessionFigures(), c.axisFigures()...)...)
+}
 
 func (c *Compare) axisFigures() (figures []plots.Figure) {
 	varying := c.Varying()
@@ -41,7 +43,7 @@ func (c *Compare) axisFigures() (figures []plots.Figure) {
 		var sets []chart.Latencies
 		for _, p := range c.Points {
 			if r := p.Result; r != nil {
-				labels, sets = append(labels, p.Layout), append(sets, chart.Latencies{TTFT: r.TTFT, TPOT: r.TPOT, ITL: r.ITL, E2E: r.E2E})
+				labels, sets = append(labels, p.Layout), append(sets, chart.LatenciesOf(r))
 			}
 		}
 		return []plots.Figure{chart.Distributions(chart.CDFLowLoad, labels, sets)}
@@ -50,7 +52,7 @@ func (c *Compare) axisFigures() (figures []plots.Figure) {
 	case len(varying) == 1 || len(c.Layouts) == 1:
 		return []plots.Figure{c.sweep(sweepFigure, varying[0], c.Lines(varying[0]))}
 	}
-	for _, m := range HeadlineMetrics() {
+	for _, m := range c.HeadlineMetrics() {
 		figures = append(figures, c.winnerMap(m))
 	}
 	lines := c.Lines(varying[1])
@@ -86,6 +88,9 @@ func (c *Compare) loadFigures() []plots.Figure {
 		if f.Name == chart.LoadSweep {
 			figures[i] = c.sweep(f.Name, 0, c.Lines(0))
 			figures[i].Title, figures[i].Caption = f.Title, f.Caption+" Whiskers show the interval over seeds."
+			if len(c.Asked) > 0 {
+				figures[i].Title = "Results against load"
+			}
 		}
 	}
 	return figures
@@ -93,32 +98,54 @@ func (c *Compare) loadFigures() []plots.Figure {
 
 // sweep draws each layout along an axis, on each of some lines of cells.
 func (c *Compare) sweep(name string, axis int, lines [][]*compare.Cell) plots.Figure {
-	numbers, numeric := c.Axes[axis].Numbers()
 	var panels []plots.Panel
-	for _, m := range append(HeadlineMetrics(), compare.P99TPOT) {
-		panel := plots.Panel{YLabel: metricNames[m].label}
-		for _, cells := range lines {
-			for i, layout := range c.Layouts {
-				line := plots.Line{Label: layout, X: numbers}
-				if !numeric {
-					line.Ticks = c.Axes[axis].Values
-				}
-				if len(lines) > 1 {
-					line.Label = c.Where(cells[0].Setting, axis)
-				}
-				for _, cell := range cells {
-					e := cell.Points[i].Estimates[m]
-					if e == nil {
-						e = &study.Estimate{Mean: math.NaN(), Low: math.NaN(), High: math.NaN()}
-					}
-					line.Y, line.Low, line.High = append(line.Y, e.Mean), append(line.Low, e.Low), append(line.High, e.High)
-				}
-				panel.Lines = append(panel.Lines, line)
-			}
-		}
-		panels = append(panels, panel)
+	for _, m := range c.plotted() {
+		panels = append(panels, c.panel(m, axis, lines))
 	}
 	return plots.Sweep(name, axisLabel(c.Axes[axis]), panels)
+}
+
+func (c *Compare) panel(m compare.Metric, axis int, lines [][]*compare.Cell) plots.Panel {
+	panel := plots.Panel{YLabel: metricLabel(m)}
+	for _, cells := range lines {
+		for i, label := range c.Layouts {
+			if len(lines) > 1 && len(c.Layouts) > 1 {
+				label = c.lineName(label, cells[0].Setting, axis)
+			} else if len(lines) > 1 {
+				label = c.Where(cells[0].Setting, axis)
+			}
+			panel.Lines = append(panel.Lines, c.line(label, m, axis, cells, i))
+		}
+	}
+	return panel
+}
+
+// lineName names a layout at a setting of the keys other than an axis.
+func (c *Compare) lineName(layout string, s compare.Setting, axis int) string {
+	if where := c.Where(s, axis); where != "" {
+		return layout + " with " + where
+	}
+	return layout
+}
+
+// line returns one layout's estimates along an axis, in the unit of the metric's label.
+func (c *Compare) line(label string, m compare.Metric, axis int, cells []*compare.Cell, layout int) plots.Line {
+	numbers, numeric := c.Axes[axis].Numbers()
+	line, scale := plots.Line{Label: label, X: numbers}, 1.0
+	if !numeric {
+		line.Ticks = c.Axes[axis].Values
+	}
+	if strings.HasSuffix(metricLabel(m), "(%)") {
+		scale = 100
+	}
+	for _, cell := range cells {
+		e := cell.Points[layout].Estimates[m]
+		if e == nil {
+			e = &study.Estimate{Mean: math.NaN(), Low: math.NaN(), High: math.NaN()}
+		}
+		line.Y, line.Low, line.High = append(line.Y, scale*e.Mean), append(line.Low, scale*e.Low), append(line.High, scale*e.High)
+	}
+	return line
 }
 
 func (c *Compare) winnerMap(m compare.Metric) plots.Figure {
@@ -140,6 +167,6 @@ func (c *Compare) winnerMap(m compare.Metric) plots.Figure {
 	}
 	x, y := c.Axes[across], c.Axes[down]
 	f := chart.WinnerMap(winnersFigure(m), axisLabel(x), axisLabel(y), x.Values, y.Values, c.Layouts, winners)
-	f.Title = metricNames[m].short + ": which layout wins"
+	f.Title = metricName(m) + ": which layout wins"
 	return f
 }

@@ -2,8 +2,6 @@ package report
 
 import (
 	"fmt"
-	"math"
-	"slices"
 
 	"moesim/plots"
 	"moesim/sim"
@@ -43,7 +41,7 @@ func (c *Compare) sessionTable() Table {
 // CliffLines say how many live sessions each layout's caches hold.
 func (c *Compare) CliffLines() (lines []string) {
 	for _, cliff := range c.Cliffs {
-		name := c.lineName(cliff.Layout, cliff.Setting)
+		name := c.lineName(cliff.Layout, cliff.Setting, 0)
 		switch {
 		case cliff.Near != nil:
 			lines = append(lines, fmt.Sprintf("%s holds about %.0f live sessions: its cache keeps up at %s and thrashes at %s.",
@@ -67,40 +65,16 @@ func (c *Compare) sessionFigures() []plots.Figure {
 	}
 	var panels []plots.Panel
 	for _, m := range []compare.Metric{compare.HitRate, compare.P99TTFT, compare.Throughput, compare.Interactivity} {
-		panels = append(panels, c.sessionPanel(m))
+		panels = append(panels, c.panel(m, 0, c.Lines(0)))
+	}
+	for _, panel := range panels { // near the cliff, intervals are wide enough to hide the lines
+		for i := range panel.Lines {
+			panel.Lines[i].Low, panel.Lines[i].High = nil, nil
+		}
 	}
 	f := plots.Sweep(sessionsFigure, "Live sessions", panels)
 	f.Title = "Hit rate and tail latency against live sessions"
 	f.Caption = "Past the cliff, turns find their history evicted and compute it again. Interactivity is the output " +
 		"tokens a second that nine turns in ten reach, counting their TTFT. Points are means over the seeds."
 	return []plots.Figure{f}
-}
-
-func (c *Compare) sessionPanel(m compare.Metric) plots.Panel {
-	loads, _ := c.Axes[0].Numbers()
-	panel := plots.Panel{YLabel: metricNames[m].label}
-	scale := 1.0
-	if m == compare.HitRate {
-		scale = 100
-	}
-	for _, cells := range c.Lines(0) {
-		for i, layout := range c.Layouts {
-			line := plots.Line{Label: c.lineName(layout, cells[0].Setting), X: loads, Y: slices.Repeat([]float64{math.NaN()}, len(cells))}
-			for j, cell := range cells {
-				if e := cell.Points[i].Estimates[m]; e != nil {
-					line.Y[j] = scale * e.Mean
-				}
-			}
-			panel.Lines = append(panel.Lines, line)
-		}
-	}
-	return panel
-}
-
-// lineName names a layout at a setting of the keys other than the load.
-func (c *Compare) lineName(layout string, s compare.Setting) string {
-	if where := c.Where(s, 0); where != "" {
-		return layout + " with " + where
-	}
-	return layout
 }

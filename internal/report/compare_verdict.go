@@ -17,7 +17,7 @@ const unmeasured = "No run measured it."
 // layout, they say how the metric moves. The first opens with the metric's name and a colon.
 func (c *Compare) Verdict(m compare.Metric) []string {
 	lines := c.findings(m)
-	lines[0] = metricNames[m].short + ": " + lines[0]
+	lines[0] = metricName(m) + ": " + lines[0]
 	return lines
 }
 
@@ -45,7 +45,7 @@ func (c *Compare) extremes(m compare.Metric) string {
 	slices.SortStableFunc(points, func(a, b *compare.Point) int { return cmp.Compare(a.Estimates[m].Mean, b.Estimates[m].Mean) })
 	figure := func(p *compare.Point) string {
 		unit := map[bool]string{true: " tokens/s a GPU", false: " ms"}[m == compare.Throughput]
-		return strings.TrimSuffix(Number(p.Estimates[m].Mean)+unit+" at "+c.Where(p.Setting, -1), " at ")
+		return strings.TrimSuffix(Number(p.Estimates[c.shown(m)].Mean)+unit+" at "+c.Where(p.Setting, -1), " at ")
 	}
 	if len(points) == 1 {
 		return figure(points[0]) + "."

@@ -21,13 +21,6 @@ func SessionMetrics() []Metric {
 	return []Metric{HitRate, IdealHitRate, P90TTFT, Interactivity, TotalThroughput}
 }
 
-func addSessionFigures(figures map[Metric]*float64, r *sim.Result) {
-	if s := r.Sessions; s != nil {
-		figures[HitRate], figures[IdealHitRate], figures[P90TTFT] = r.PrefixHitRate, new(r.Cache.IdealHitRate), r.TTFT.P90
-		figures[Interactivity], figures[TotalThroughput] = s.Interactivity.EndToEndP90, s.TotalTokensPerSPerGPU
-	}
-}
-
 // A Cliff is the number of live sessions beyond which a layout's caches thrash: its
 // hit rate is then more than [sim.ThrashingShortfall] below the ideal.
 type Cliff struct {

@@ -40,6 +40,8 @@ type Request struct {
 	Scenario scenarios.Scenario
 	Sweeps   []Axis
 	Seeds    int // 0 means the scenario's, or else DefaultSeeds
+	// Metrics are estimated over seeds beside the usual ones; see [KnownMetrics].
+	Metrics []Metric
 
 	// Pools, if set, is shared with other runs.
 	Pools *sim.Pools
@@ -59,6 +61,7 @@ type Comparison struct {
 
 	// Base is the scenario of the first point that ran.
 	Base     *scenarios.Resolved `json:"-"`
+	Asked    []Metric            `json:"-"` // [Request.Metrics]
 	Warnings []string            `json:"-"`
 }
 
@@ -90,10 +93,14 @@ type run struct {
 // Run makes a comparison. A point that cannot run has an error and the others
 // go on; if none can run, that is the error.
 func Run(ctx context.Context, r Request) (*Comparison, error) {
+	if err := checkMetrics(r.Metrics); err != nil {
+		return nil, err
+	}
 	c, err := newComparison(r)
 	if err != nil {
 		return nil, err
 	}
+	c.Asked = r.Metrics
 	if err := c.simulate(ctx, r); err != nil {
 		return nil, err
 	}
@@ -126,7 +133,7 @@ func (c *Comparison) simulate(ctx context.Context, r Request) error {
 	var done atomic.Int64
 	return trials.Each(ctx, total, func(ctx context.Context, i int) error {
 		p, repeat := c.Points[i%len(c.Points)], i/len(c.Points)
-		err := p.simulate(ctx, repeat, pools)
+		err := p.simulate(ctx, repeat, pools, c.Asked)
 		if repeat == 0 && p.Result != nil && len(c.Points) > detailedPoints && !slices.Contains(c.Cells[len(c.Cells)-1].Points, p) {
 			abridge(p.Result)
 		}
@@ -137,7 +144,7 @@ func (c *Comparison) simulate(ctx context.Context, r Request) error {
 	})
 }
 
-func (p *Point) simulate(ctx context.Context, repeat int, pools *sim.Pools) error {
+func (p *Point) simulate(ctx context.Context, repeat int, pools *sim.Pools, asked []Metric) error {
 	if p.Resolved == nil {
 		return nil
 	}
@@ -154,7 +161,7 @@ func (p *Point) simulate(ctx context.Context, repeat int, pools *sim.Pools) erro
 	if repeat == 0 {
 		p.Result = result
 	}
-	p.runs[repeat] = run{figures: figuresOf(result), requests: result.Requests, warnings: result.Warnings}
+	p.runs[repeat] = run{figures: estimated(result, asked), requests: result.Requests, warnings: result.Warnings}
 	return nil
 }
 
@@ -179,11 +186,7 @@ func (p *Point) settle() error {
 		p.Requests.Add(r.requests)
 	}
 	p.Estimates = map[Metric]*study.Estimate{}
-	metrics := Metrics()
-	if p.Resolved.Config.Workload.HasSessions() {
-		metrics = append(metrics, SessionMetrics()...)
-	}
-	for _, m := range metrics {
+	for m := range p.runs[0].figures {
 		p.Estimates[m] = trials.Of(p.runs, func(r run) *float64 { return r.figures[m] })
 	}
 	return nil

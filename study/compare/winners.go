@@ -7,7 +7,6 @@ import (
 
 	"moesim/internal/calibration"
 	"moesim/internal/trials"
-	"moesim/sim"
 )
 
 // A Metric is a figure of a run, named as in the JSON and the CSV.
@@ -24,14 +23,6 @@ const (
 
 // Metrics returns the figures that are estimated over seeds, and that have winners.
 func Metrics() []Metric { return []Metric{Throughput, MeanTPOT, P99TPOT, MeanTTFT, P99TTFT} }
-
-func figuresOf(r *sim.Result) map[Metric]*float64 {
-	figures := map[Metric]*float64{
-		Throughput: r.OutputTokensPerSPerGPU, MeanTPOT: r.TPOT.Mean, P99TPOT: r.TPOT.P99, MeanTTFT: r.TTFT.Mean, P99TTFT: r.TTFT.P99,
-	}
-	addSessionFigures(figures, r)
-	return figures
-}
 
 // cost returns a point's figure on a log scale on which less is better, or NaN if it has none.
 func (m Metric) cost(p *Point) float64 {
