@@ -62,7 +62,7 @@ func TestReports(t *testing.T) {
 			b.checkLayouts(c.name)
 			pdf := get(b, chromedp.PrintToPDF(chromedp.PDFPaper(chromedp.PaperA4)))
 			b.keep(c.name+".pdf", pdf)
-			if pages := bytes.Count(pdf, []byte("/Type /Page\n")); pages < 2 || pages > 6 {
+			if pages := bytes.Count(pdf, []byte("/Type /Page\n")); pages < 2 || pages > 8 {
 				t.Errorf("it prints on %d pages", pages)
 			}
 			if urls := b.requested(); len(urls) != 1 {

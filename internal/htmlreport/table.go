@@ -14,7 +14,7 @@ type table struct {
 	Header  []cell
 	Rows    [][]cell
 	Note    string
-	Width   string // slim, broad or widest: how soon the style sheet turns its rows into cards
+	Broad   bool // it is too wide for a phone, where its rows become cards
 }
 
 type cell struct {
@@ -29,7 +29,7 @@ var figureText = regexp.MustCompile(`^[*=]?[-+$]?\d[-\d.,e%± ]*(ms)?$`)
 // newTable takes a table of package report. A column is numeric if it has
 // a figure; the first always names its row.
 func newTable(caption string, header []string, rows [][]string) table {
-	t := table{Caption: caption, Width: widthOf(append([][]string{header}, rows...))}
+	t := table{Caption: caption, Broad: isBroad(append([][]string{header}, rows...))}
 	naming := true // so far, the columns name the row
 	for column, heading := range header {
 		class := "text"
@@ -58,9 +58,8 @@ func newTable(caption string, header []string, rows [][]string) table {
 	return t
 }
 
-// widthOf classes a table by the characters across it.
-func widthOf(rows [][]string) string {
-	const gap, phone, tablet = 2, 38, 76
+func isBroad(rows [][]string) bool {
+	const gap, phone = 2, 38 // characters
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, text := range row {
@@ -71,13 +70,7 @@ func widthOf(rows [][]string) string {
 	for _, width := range widths {
 		total += width + gap
 	}
-	switch {
-	case total <= phone:
-		return "slim"
-	case total <= tablet:
-		return "broad"
-	}
-	return "broad widest"
+	return total > phone
 }
 
 func newTables(all []report.Table) (tables []table) {
