@@ -127,7 +127,7 @@ func (b *tab) checkLayouts(name string) {
 	for _, fault := range get(b, chromedp.Evaluate[[]string](audit)) {
 		b.Errorf("%s in print: %s", name, fault)
 	}
-	b.emulate("screen", 1440)
+	b.emulate("", 1440)
 }
 
 func (b *tab) emulate(media string, width int64) {

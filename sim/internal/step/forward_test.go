@@ -120,7 +120,7 @@ func TestOneRanksPromptHoldsUpTheOthers(t *testing.T) {
 	prompt.AddChunk(nil, 0, 8000)
 	f, _ := newForward("mixtral-8x7b", 32, "dp2+ep")
 	total := run(f, prompt, decodes(8))
-	busy, other := f.GPUs[0].Time.Shares(total, total), f.GPUs[1].Time.Shares(total, total)
+	busy, other := f.GPUs[0].Time.Shares(total, 0, total), f.GPUs[1].Time.Shares(total, 0, total)
 	if other.Padding > 0 || other.Wait-busy.Wait < 0.8*(busy.Attention-other.Attention) || other.Attention > busy.Attention/5 {
 		t.Errorf("the ranks spend %+v and %+v; the second should wait out the first's attention, unpadded", busy, other)
 	}
