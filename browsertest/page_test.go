@@ -1,13 +1,9 @@
 package browsertest
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,46 +14,6 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-// openPage starts moesim serve and opens its page. When the test ends, Ctrl-C
-// must stop the server cleanly although the browser is still connected.
-func (b *tab) openPage(start string) (address string) {
-	b.Helper()
-	server := exec.Command(moesim, "serve", start, "--port", "0")
-	server.Stderr = os.Stderr
-	stdout, err := server.StdoutPipe()
-	if err == nil {
-		err = server.Start()
-	}
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.Cleanup(func() {
-		if err := errors.Join(server.Process.Signal(os.Interrupt), server.Wait()); server.ProcessState.ExitCode() != 130 {
-			b.Error("after Ctrl-C, want status 130:", err)
-		}
-	})
-	line, _ := bufio.NewReader(stdout).ReadString('\n')
-	if address = regexp.MustCompile(`http://127\.0\.0\.1:\d+/`).FindString(line); address == "" {
-		b.Fatalf("serve printed %q", line)
-	}
-	b.do(chromedp.Navigate(address))
-	b.await("start", start)
-	return address
-}
-
-// await waits until the answer for a field's value is shown.
-func (b *tab) await(field, value string) {
-	b.Helper()
-	const shown = `new URLSearchParams(location.search).get(%q) === %q && document.querySelector("#answer").ariaBusy === "false"`
-	b.do(chromedp.Poll[chromedp.Void](fmt.Sprintf(shown, field, value), chromedp.WithPollingInterval(20*time.Millisecond)))
-}
-
-// press sends keys to a control, over any text that it has.
-func (b *tab) press(field, keys string) {
-	b.Helper()
-	b.do(chromedp.Focus(chromedp.CSS("#"+field)), chromedp.Evaluate[chromedp.Void](`document.activeElement.select?.()`), chromedp.KeyEvent(keys))
-}
-
 // drawings returns the figures of latency, idle ranks and hot experts.
 func (b *tab) drawings() []string {
 	return get(b, chromedp.Evaluate[[]string](`["latency-histogram", "rank-time", "expert-load"].map(n => document.querySelector("[data-name=" + n + "] svg").innerHTML)`))
@@ -65,7 +21,7 @@ func (b *tab) drawings() []string {
 
 func TestDraggingTheSkew(t *testing.T) {
 	b := newTab(t)
-	address := b.openPage("skew-example")
+	address := b.openPage("skew-example").address
 	b.wantText("#verdict", "expert 0, at 2.50x")
 	b.checkLayouts("page")
 	skewed := b.drawings()
@@ -137,27 +93,139 @@ func TestALayoutThatFailsOffersOthers(t *testing.T) {
 	}
 }
 
-func TestTheDownloadedScenarioGivesThePagesAnswer(t *testing.T) {
-	b := newTab(t)
-	b.openPage("skew-example")
-	b.press("gpu", "h200")
-	b.press("strength", strings.Repeat(kb.ArrowLeft, 4))
-	b.await("strength", "0.8")
-
-	folder := t.TempDir()
+// download presses a button, and returns the path of the file that it saves.
+func (b *tab) download(button, name string) string {
+	folder := b.TempDir()
 	behaviour := cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder}
 	if _, err := chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, behaviour); err != nil {
-		t.Fatal(err)
+		b.Fatal(err)
 	}
-	b.do(chromedp.Click(chromedp.CSS("#download-scenario")))
-	scenario := filepath.Join(folder, "scenario.toml")
-	for _, err := os.Stat(scenario); err != nil; _, err = os.Stat(scenario) {
+	b.do(chromedp.Click(chromedp.CSS(button)))
+	path := filepath.Join(folder, name)
+	for _, err := os.Stat(path); err != nil; _, err = os.Stat(path) {
 		b.do(chromedp.Sleep(20 * time.Millisecond)) // this fails at the tab's deadline
 	}
+	return path
+}
 
-	shown := b.texts("h1, #verdict, table")
-	b.openReport("run", scenario)
-	if again := b.texts("h1, #verdict, table"); !slices.Equal(again, shown) {
-		t.Errorf("the page showed\n%q\nand the scenario gives\n%q", shown, again)
+// figures returns the words and numbers of the report.
+func (b *tab) figures() []string { return b.texts("h1, .subtitle, #verdict, table") }
+
+func TestADownloadRepeatsThePagesFigures(t *testing.T) {
+	for _, c := range []struct{ command, start, query, field, keys, value string }{
+		{"run", "skew-example", "gpu=h200&set=model.kv=fp8", "strength", strings.Repeat(kb.ArrowLeft, 4), "0.8"},
+		{"compare", "tp-vs-ep", "output=64", "load", "32, 256, 2048" + kb.Enter, "32, 256, 2048"},
+	} {
+		t.Run(c.command, func(t *testing.T) {
+			b := newTab(t)
+			b.openPage(c.start, c.query)
+			b.press(c.field, c.keys)
+			b.await(c.field, c.value)
+			shown := b.figures()
+			scenario, report := b.download("#download-scenario", "scenario.toml"), b.download("#download-report", "report.html")
+
+			b.openReport(c.command, scenario)
+			if again := b.figures(); !slices.Equal(again, shown) {
+				t.Errorf("the page showed\n%q\nand the scenario gives\n%q", shown, again)
+			}
+			b.do(chromedp.Navigate("file://" + report))
+			if again := b.figures(); !slices.Equal(again, shown) {
+				t.Errorf("the page showed\n%q\nand its report\n%q", shown, again)
+			}
+		})
 	}
+}
+
+func TestBackAndForwardRestoreResults(t *testing.T) {
+	b := newTab(t)
+	b.openPage("skew-example", "requests=600")
+	type step struct {
+		field, value string
+		shown        []string
+	}
+	var steps []step
+	view := func() []string {
+		const controls = `[document.title, ...[...document.forms.scenario.elements].map(e => e.value ?? "")]`
+		return append(b.figures(), get(b, chromedp.Evaluate[[]string](controls))...)
+	}
+	reached := func(field, value string) {
+		b.await(field, value)
+		steps = append(steps, step{field, value, view()})
+	}
+	reached("load", "256")
+	b.press("load", "32"+kb.Enter)
+	reached("load", "32")
+	b.wantText("title", "mixtral-8x7b", "dp8+ep", "concurrency 32")
+	b.press("start", "outage")
+	reached("start", "outage")
+	b.click("Remove faults")
+	reached("unset", "faults")
+
+	move := func(by, to int) {
+		b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("history.go(%d)", by)))
+		b.until(fmt.Sprintf(`navigation.currentEntry.index === navigation.entries().length - %d`, len(steps)-to))
+		b.until(`location.search === "?" + document.querySelector("[data-state]").dataset.state`)
+		b.await(steps[to].field, steps[to].value)
+		if shown := view(); !slices.Equal(shown, steps[to].shown) {
+			t.Errorf("step %d showed\n%q\nand now\n%q", to, steps[to].shown, shown)
+		}
+	}
+	for to := len(steps) - 2; to >= 0; to-- {
+		move(-1, to)
+	}
+	for to := 1; to < len(steps); to++ {
+		move(1, to)
+	}
+}
+
+func TestABuiltInsOtherSettingsCanBeRemoved(t *testing.T) {
+	b := newTab(t)
+	b.openPage("eplb-static", "gpu=h200", "load=64", "requests=200", "colour=red")
+	b.wantText("#settings", "colour", "layout.all2all = nvl-one-sided", "Only decode is simulated")
+	b.checkLayouts("page-settings")
+	b.click("Remove layout.all2all")
+	b.await("unset", "layout.all2all")
+	b.wantText(".subtitle", "decode only")
+
+	b.click("Simulate whole requests")
+	b.until(`!document.querySelector(".subtitle").textContent.includes("decode only")`)
+	b.click("balance.redundant_experts")
+	b.press("assignment", "balance.redundant_experts=64"+kb.Enter)
+	b.await("set", "balance.redundant_experts=64")
+	b.wantText(".subtitle", "64 redundant experts")
+}
+
+func TestAPhoneShowsAProblemAtItsField(t *testing.T) {
+	b := newTab(t)
+	b.do(chromedp.EmulateViewport(390, 844))
+	b.openPage("skew-example", "requests=1600")
+	b.press("load", "1,500"+kb.Enter)
+	b.await("load", "1,500")
+	b.wantText("#scenario .problem", "thousands")
+	if !b.inSight("#scenario .problem") || !b.inSight("#status.failure") {
+		t.Error("the problem is out of sight")
+	}
+	b.click("Use 1500")
+	b.await("load", "1500")
+	b.wantText(".subtitle", "concurrency 1,500")
+	if b.inSight("#scenario .problem") {
+		t.Error("the problem is still shown")
+	}
+}
+
+func TestAResultIsMarkedStaleWhileTheServerIsGone(t *testing.T) {
+	b := newTab(t)
+	b.expected = "net::ERR_"
+	s := b.openPage("skew-example", "requests=600")
+	s.stop(t)
+	b.press("load", "32"+kb.Enter)
+	b.until(`getComputedStyle(document.querySelector("#answer")).opacity < 0.5 && document.querySelector("#answer").ariaBusy === "false"`)
+	if !b.inSight("#gone") || len(b.texts(".downloads :enabled")) > 0 {
+		t.Error("the page does not say that the server is gone")
+	}
+
+	startServer(t, "skew-example", strings.Trim(strings.Split(s.address, ":")[2], "/"))
+	b.click("Try again")
+	b.await("load", "32")
+	b.wantText("body:not(.stale) .subtitle", "concurrency 32")
 }

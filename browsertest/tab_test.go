@@ -25,21 +25,22 @@ var audit string
 
 // A tab fails its test on any error, exception or breach of the content policy.
 type tab struct {
-	*testing.T
-	ctx context.Context
+	testing.TB
+	ctx      context.Context
+	expected string // what the console may say, besides that input was refused
 
 	mu       sync.Mutex
 	requests []string // the URLs asked for, apart from data: ones
 	faults   []string
 }
 
-func newTab(t *testing.T) *tab {
+func newTab(t testing.TB) *tab {
 	if browser == nil {
 		t.Skip("there is no chromium on the PATH")
 	}
 	ctx, closeTab := chromedp.NewContext(browser)
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	b := &tab{T: t, ctx: ctx}
+	b := &tab{TB: t, ctx: ctx}
 	t.Cleanup(func() {
 		closeTab()
 		cancel()
@@ -67,7 +68,8 @@ func (b *tab) observe(event any) {
 	case *runtime.EventExceptionThrown:
 		b.faults = append(b.faults, e.ExceptionDetails.Exception.Description)
 	case *log.EventEntryAdded:
-		if refusedInput := strings.Contains(e.Entry.Text, "status of 422"); e.Entry.Level == "error" && !refusedInput {
+		allowed := strings.Contains(e.Entry.Text, "status of 422") || b.expected != "" && strings.Contains(e.Entry.Text, b.expected)
+		if e.Entry.Level == "error" && !allowed {
 			b.faults = append(b.faults, e.Entry.Text)
 		}
 	}

@@ -5,7 +5,7 @@
 
   if (document.documentElement.scrollWidth > document.documentElement.clientWidth) faults.add("the page scrolls sideways");
   if (all("h1").length !== 1) faults.add("there is not exactly one h1");
-  for (const e of all("input, select")) if (e.labels.length === 0) faults.add(`${name(e)} has no label`);
+  for (const e of all("input:not([type=hidden]), select, textarea")) if (e.labels.length === 0) faults.add(`${name(e)} has no label`);
   for (const e of all("a[href^='#']")) if (!document.querySelector(e.hash)) faults.add(`${name(e)} leads nowhere`);
   for (const e of all("svg")) {
     if (!e.ariaLabel) faults.add("a figure has no name");

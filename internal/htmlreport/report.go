@@ -132,11 +132,25 @@ func (r *Report) render(ctx context.Context, w io.Writer, name string) (err erro
 	for _, s := range c.Sections {
 		all = append(all, s.Figures...)
 	}
-	err = trials.Each(ctx, len(all), func(_ context.Context, i int) error { return all[i].draw() })
-	if err != nil {
+	if err := drawAll(ctx, all); err != nil {
 		return err
 	}
 	return templates().ExecuteTemplate(w, name, c)
+}
+
+func drawAll(ctx context.Context, all []*figure) error {
+	return trials.Each(ctx, len(all), func(_ context.Context, i int) error { return all[i].draw() })
+}
+
+// Figures returns some figures as a report lays them out, for a page that has the [Stylesheet].
+func Figures(ctx context.Context, some []plots.Figure) (template.HTML, error) {
+	all := figures(some...)
+	if err := drawAll(ctx, all); err != nil {
+		return "", err
+	}
+	var b strings.Builder
+	err := templates().ExecuteTemplate(&b, "figures", all)
+	return template.HTML(b.String()), err
 }
 
 func (c *content) withoutFolders() func(string) string {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -31,18 +32,27 @@ func (l *Layer) Summary() string {
 	}
 	t.Table("lr", []string{"Rank", "assignments", "dispatch us", "experts us", "idle us", "combine us"}, rows)
 	t.Gap()
-	t.Line("Overloaded (above %gx the mean): %s", l.OverloadedAbove, numbered("expert", l.OverloadedExperts))
-	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
-		t.Line("Rank %d is the straggler.", l.StragglerRank)
-	} else {
-		t.Line("No rank straggles: all have the same work.")
+	for _, line := range l.Findings() {
+		t.Line("%s", line)
 	}
-	t.Line("The layer takes %s us, %.2f times the %s us of balanced loads.", Number(l.LayerUS), l.LayerUS/l.BalancedLayerUS, Number(l.BalancedLayerUS))
-	t.Line("%s", map[sim.Resource]string{
-		sim.HBM:     "The busiest GEMMs are memory-bound: reading their weights hides part of any skew.",
-		sim.Compute: "The busiest GEMMs are compute-bound: more rows take longer, and at large batches in proportion.",
-	}[l.Regime])
 	return t.String()
+}
+
+// Findings says which experts are overloaded, which rank the others wait for, and what that costs.
+func (l *Layer) Findings() []string {
+	straggler := "No rank straggles: all have the same work."
+	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
+		straggler = fmt.Sprintf("Rank %d is the straggler.", l.StragglerRank)
+	}
+	return []string{
+		fmt.Sprintf("Overloaded (above %gx the mean): %s", l.OverloadedAbove, numbered("expert", l.OverloadedExperts)),
+		straggler,
+		fmt.Sprintf("The layer takes %s us, %.2f times the %s us of balanced loads.", Number(l.LayerUS), l.LayerUS/l.BalancedLayerUS, Number(l.BalancedLayerUS)),
+		map[sim.Resource]string{
+			sim.HBM:     "The busiest GEMMs are memory-bound: reading their weights hides part of any skew.",
+			sim.Compute: "The busiest GEMMs are compute-bound: more rows take longer, and at large batches in proportion.",
+		}[l.Regime],
+	}
 }
 
 // numbered names the first few of some ranks or experts.

@@ -2,154 +2,125 @@ package serve
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"moesim/input"
-	"moesim/internal/report"
-	"moesim/internal/spelling"
-	"moesim/model"
 	"moesim/scenarios"
+	"moesim/sim"
 	"moesim/workload"
 )
 
 // DefaultStart is the built-in scenario that the page opens with.
 const DefaultStart = "skew-example"
 
-const maxFieldBytes = 200
-
-// A field is one control of the form.
-type field struct {
-	Name, Label, Hint string
-	Options           []option // the only values that it takes, if there are any
-	key               string   // the scenario key that it sets as it is, if any
-}
-
-type option struct {
-	Value, Label, Title string
-	Dense               bool // it is a model without experts
-}
-
-// fields are all that a request can set.
-var fields = sync.OnceValue(func() []field {
-	catalog := report.NewCatalog(report.CatalogKinds())
-	models := presets(catalog.Models)
-	for i, o := range models {
-		m, _ := model.Preset(o.Value)
-		models[i].Dense = m.Experts == 0
-	}
-	return []field{
-		{Name: "start", Label: "Start from", Options: slices.DeleteFunc(presets(catalog.Scenarios), hasOwnModel)},
-		{Name: "model", Label: "Model", Options: models, key: "model.name"},
-		{Name: "weights", Label: "Weights", Options: choices("as published", "bf16", "fp8", "fp8-tensor", "nvfp4", "mxfp4", "int4"), key: "model.weights"},
-		{Name: "gpu", Label: "GPU", Options: presets(catalog.GPUs), key: "cluster.gpu"},
-		{Name: "engine", Label: "Engine", Options: presets(catalog.Engines), key: "engine.name"},
-		{Name: "layouts", Label: "Layouts", Hint: "One, or several to compare: tp8, dp8+ep"},
-		{Name: "arrivals", Label: "Arrivals", Options: []option{{Value: "concurrency", Label: "concurrency"}, {Value: "rate", Label: "requests/s"}}},
-		{Name: "load", Label: "Load", Hint: "One load, or several: 8, 64, 512"},
-		{Name: "input", Label: "Prompt", key: "workload.input_tokens"},
-		{Name: "output", Label: "Output", Hint: "Tokens, like 1024 or 512..1536", key: "workload.output_tokens"},
-		{Name: "requests", Label: "Requests", key: "workload.requests"},
-		{Name: "skew", Label: "Popularity", Options: choices("as given", "model", "lognormal", "dirichlet", "zipf"), key: "skew.kind"},
-		{Name: "strength", Label: "Skew"},
-		{Name: "eplb", Label: "EPLB", Options: choices("off", "static", "periodic"), key: "balance.eplb"},
-	}
-})
-
-func presets(entries []report.Entry) (options []option) {
-	for _, e := range entries {
-		options = append(options, option{Value: e.Name, Label: e.Name, Title: e.Description})
-	}
-	return options
-}
-
-// choices returns options of which the first leaves the key unset.
-func choices(unset string, values ...string) []option {
-	options := []option{{Label: unset}}
-	for _, value := range values {
-		options = append(options, option{Value: value, Label: value})
-	}
-	return options
-}
-
-// hasOwnModel reports whether a built-in describes a model that the form cannot name.
-func hasOwnModel(start option) bool {
-	r, err := builtin(start.Value)
-	if err != nil {
-		return true
-	}
-	_, isPreset := model.Preset(r.Config.Model.Name)
-	return !isPreset
-}
-
-// builtin differs from [scenarios.Load] in never looking for a file of that name.
-func builtin(name string) (*scenarios.Resolved, error) {
-	text, _ := scenarios.Builtin(name)
-	s, err := scenarios.Parse(name, text)
-	if err != nil {
-		return nil, err
-	}
-	return s.Resolve()
-}
-
-func fieldNamed(name string) field {
-	return fields()[slices.IndexFunc(fields(), func(f field) bool { return f.Name == name })]
-}
-
-func (f field) problemf(format string, args ...any) *input.Problem {
-	return input.Problemf("", format, args...).At(f.Label, 0)
-}
-
-func (f field) check(value string) error {
-	var known []string
-	for _, o := range f.Options {
-		known = append(known, o.Value)
-	}
-	switch {
-	case len(value) > maxFieldBytes:
-		return f.problemf("it is longer than %d characters", maxFieldBytes)
-	case known != nil && !slices.Contains(known, value):
-		return f.problemf("%q is not one of the choices", value).Try("%s", spelling.Suggest(value, known))
-	}
-	return nil
-}
-
-// A form is a built-in scenario, and the value of each field. Only the fields
-// that have changed are applied, so what a field cannot show survives it.
+// A form is all that the page's address holds: a built-in scenario, the value of each field,
+// and what has been done to the keys that have no field. Only fields that have changed are applied.
 type form struct {
 	start           *scenarios.Resolved
 	initial, values map[string]string
+
+	sets   []assignment // the user's other settings
+	unsets []string     // keys of the built-in's that the user has removed
+	sizes  []assignment // the keys of a pasted model
+	pin    string       // the query of the form whose result is pinned
 }
 
 func (f *form) changed(name string) bool { return f.values[name] != f.initial[name] }
 
-// readForm lays a query over the built-in that it starts from.
-func readForm(query url.Values, start string) (*form, error) {
-	start = cmp.Or(query.Get("start"), start)
-	if err := fieldNamed("start").check(start); err != nil {
-		return nil, err
+// readForm lays a query over the built-in that it names, or else over the usual one.
+// It leaves out what it cannot take, and returns that as problems beside the form.
+func readForm(query url.Values, usual string) (*form, error) {
+	start := cmp.Or(query.Get("start"), usual)
+	problems := []error{fieldNamed("start").check(start)}
+	if problems[0] != nil {
+		start = usual
 	}
-	r, err := builtin(start)
-	if err != nil {
-		return nil, err
-	}
-	f := &form{r, valuesOf(r), valuesOf(r)}
-	for _, name := range slices.Sorted(maps.Keys(query)) {
-		if !slices.ContainsFunc(fields(), func(f field) bool { return f.Name == name }) {
-			return nil, input.Problemf("", "the page has no setting %.40q", name).Try("download the scenario to set any other key")
-		}
-		f.values[name] = strings.TrimSpace(query.Get(name))
-		if err := fieldNamed(name).check(f.values[name]); err != nil {
-			return nil, err
-		}
-	}
+	r, _ := builtin(start) // the field offers only those that resolve
+	f := &form{start: r, initial: valuesOf(r), values: valuesOf(r)}
 	f.values["start"] = start
-	return f, nil
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		if name != "start" && name != "set" {
+			problems = append(problems, f.read(name, query[name]))
+		}
+	}
+	problems = append(problems, f.read("set", query["set"])) // last, as it may change a field
+	return f, errors.Join(problems...)
+}
+
+// read takes the values of one name in a query.
+func (f *form) read(name string, values []string) error {
+	if len(values) > maxSettings {
+		return input.Problemf("", "the page takes up to %d other settings", maxSettings).Try(beyondLimits)
+	}
+	var problems []error
+	for _, value := range values {
+		value = strings.TrimSpace(value)
+		switch field := fieldNamed(name); {
+		case field != nil:
+			problems = append(problems, f.fill(field, value))
+		case name == "set":
+			problems = append(problems, f.set(parseAssignment(value)))
+		case name == "size":
+			problems = append(problems, f.addSize(parseAssignment(value)))
+		case name == "unset":
+			f.unsets = append(f.unsets, value)
+		case name == "pin":
+			f.pin = value
+		default:
+			return input.Problemf("", "the page has no setting %.40q", name).At("Address", 0)
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (f *form) fill(field *field, value string) error {
+	err := field.check(value)
+	if err == nil {
+		f.values[field.Name] = value
+	}
+	return err
+}
+
+// unfielded returns the part of the form's query that no field holds.
+func (f *form) unfielded() url.Values {
+	query := url.Values{"unset": f.unsets}
+	for name, all := range map[string][]assignment{"set": f.sets, "size": f.sizes} {
+		for _, one := range all {
+			query.Add(name, one.String())
+		}
+	}
+	if f.pin != "" {
+		query.Set("pin", f.pin)
+	}
+	return query
+}
+
+// Query returns the query that [readForm] reads as this form.
+func (f *form) Query() string {
+	query := f.unfielded()
+	for _, field := range fields() {
+		query.Set(field.Name, f.values[field.Name])
+	}
+	return query.Encode()
+}
+
+func (f *form) clone() *form {
+	c := *f
+	c.values, c.sets, c.unsets, c.sizes = maps.Clone(f.values), slices.Clone(f.sets), slices.Clone(f.unsets), slices.Clone(f.sizes)
+	return &c
+}
+
+// with returns the form with another value in one field.
+func (f *form) with(name, value string) *form {
+	c := f.clone()
+	c.values[name] = value
+	return c
 }
 
 // valuesOf fills the form from a scenario. Of a comparison it takes the layouts
@@ -158,25 +129,30 @@ func valuesOf(r *scenarios.Resolved) map[string]string {
 	c, w := &r.Config, &r.Config.Workload
 	values := map[string]string{
 		"model": c.Model.Name, "gpu": c.Serve.GPU.Name, "engine": c.Serve.Engine.Name,
-		"layouts":  cmp.Or(strings.Join(r.Spec.Compare.Layouts, ", "), c.LayoutName()),
-		"arrivals": "rate",
-		"input":    lengthText(w.Input), "output": lengthText(w.Output), "strength": "1",
+		"layouts":  cmp.Or(strings.Join(r.Spec.Compare.Layouts, ", "), layoutName(r)),
+		"sessions": w.Sessions.Preset, "arrivals": "rate",
+		"input": lengthText(w.Input), "output": lengthText(w.Output), "strength": "1",
 	}
 	if w.Closed() {
 		values["arrivals"], values["load"] = "concurrency", strconv.Itoa(w.Concurrency)
 	} else if w.Rate > 0 {
 		values["load"] = fmt.Sprint(w.Rate)
 	}
-	if eplb := string(r.Spec.Balance.EPLB); eplb != "off" {
-		values["eplb"] = eplb
-	}
-	if r.Scenario.Has("model.weights") {
-		values["weights"] = string(c.Model.Weights)
-	}
-	if r.Scenario.Has("workload.requests") {
-		values["requests"] = strconv.Itoa(w.Requests)
+	for _, one := range r.Scenario.Settings() {
+		field, text := fieldFor(one.Key), fmt.Sprint(one.Value)
+		if field != nil && slices.Contains([]string{"weights", "host", "requests", "experts", "eplb"}, field.Name) && text != "off" {
+			values[field.Name] = strings.Trim(text, "[]")
+		}
 	}
 	return values
+}
+
+// layoutName names the layout as it was given, without the replicas that an autoscaler starts with.
+func layoutName(r *scenarios.Resolved) string {
+	if r.Config.Prefill == nil {
+		return r.Spec.Layout.String()
+	}
+	return r.Spec.Prefill.Layout.String() + sim.LayoutSeparator + r.Spec.Layout.String()
 }
 
 // lengthText writes a fixed or uniform length. Others have no short form.
@@ -184,7 +160,7 @@ func lengthText(l workload.Length) string {
 	switch {
 	case l.Value > 0:
 		return strconv.Itoa(l.Value)
-	case l == workload.Uniform(l.Min, l.Max):
+	case l.Max > 0 && l == workload.Uniform(l.Min, l.Max):
 		return fmt.Sprintf("%d..%d", l.Min, l.Max)
 	}
 	return ""

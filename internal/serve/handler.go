@@ -2,7 +2,6 @@ package serve
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -10,8 +9,8 @@ import (
 	"html/template"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"moesim/input"
@@ -24,6 +23,11 @@ var assets embed.FS
 
 const htmlType = "text/html; charset=utf-8"
 
+const (
+	maxAtOnce = 2 // answers being worked out
+	deadline  = 20 * time.Second
+)
+
 // A Page is the form, the answers to it, and its downloads.
 type Page struct {
 	http.Handler
@@ -33,6 +37,7 @@ type Page struct {
 	deadline  time.Duration
 	working   chan struct{} // has a value for each answer being worked out
 	pools     sim.Pools
+	lastPin   atomic.Pointer[pin]
 }
 
 // NewPage returns the page, which opens with the named built-in scenario.
@@ -42,17 +47,23 @@ func NewPage(start string) (*Page, error) {
 	}
 	p := &Page{
 		start: start, deadline: deadline, working: make(chan struct{}, maxAtOnce),
-		templates: template.Must(template.ParseFS(assets, "assets/page.html")),
+		templates: template.Must(template.ParseFS(assets, "assets/*.html")),
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", p.serveForm)
+	mux.HandleFunc("GET /", p.serveNothing)
+	mux.HandleFunc("GET /settings", p.serveSettings)
 	mux.HandleFunc("GET /answer", p.serveAnswer)
+	mux.HandleFunc("GET /layer", p.panel("layer", p.layer))
+	mux.HandleFunc("GET /layouts", p.panel("layouts", p.otherLayouts))
+	mux.HandleFunc("GET /remedies", p.panel("remedies", p.remedies))
+	mux.HandleFunc("POST /paste", p.panel("reading", p.paste))
 	mux.HandleFunc("GET /scenario.toml", p.download("application/toml", writeScenario))
 	mux.HandleFunc("GET /"+htmlreport.FileName, p.download(htmlType, p.writeReport))
 	mux.HandleFunc("GET /report.css", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeContent(w, r, "report.css", time.Time{}, strings.NewReader(htmlreport.Stylesheet))
 	})
-	for _, name := range []string{"page.css", "page.js"} {
+	for _, name := range []string{"page.css", "page.js", "tools.js"} {
 		mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/"+name) })
 	}
 	p.Handler = guard(mux)
@@ -65,56 +76,37 @@ type control struct {
 	Value string
 }
 
+// serveForm shows the form even for an address that is partly wrong, and says what it has left out.
 func (p *Page) serveForm(w http.ResponseWriter, r *http.Request) {
-	f, err := readForm(r.URL.Query(), p.start)
-	if err != nil {
-		http.Error(w, err.Error(), statusOf(err))
-		return
-	}
+	f, refused := readForm(r.URL.Query(), p.start)
 	controls := map[string]control{}
 	for _, field := range fields() {
 		controls[field.Name] = control{field, f.values[field.Name]}
 	}
-	p.render(w, http.StatusOK, "page", controls)
+	p.render(w, statusOf(refused), "page", map[string]any{"Controls": controls, "Settings": f.settings(refused), "Keys": settableKeys()})
 }
 
-// An answer is what the page shows beside the form.
-type answer struct {
-	Problems []problem
-	Fitting  []string // layouts to offer in place of one that failed
-	Article  template.HTML
+func (p *Page) serveNothing(w http.ResponseWriter, r *http.Request) {
+	p.render(w, http.StatusNotFound, "dead-end", []problem{{Where: "Address", Msg: fmt.Sprintf("there is no page at %.80s", r.URL.Path)}})
 }
 
-type problem struct{ Field, Where, Msg, Hint string }
-
-func (p *Page) serveAnswer(w http.ResponseWriter, r *http.Request) {
-	var a answer
-	offerLayouts := false
-	q, err := p.ask(r)
-	if err == nil {
-		err = p.work(r.Context(), func(ctx context.Context) error {
-			report, whole, err := q.answer(ctx, &p.pools)
-			if err != nil {
+// panel serves a template with what fill makes of a request's form. The request's context is that of [Page.work].
+func (p *Page) panel(name string, fill func(*http.Request, *form) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var content any
+		f, err := readForm(r.URL.Query(), p.start)
+		if err == nil {
+			err = p.work(r.Context(), func(ctx context.Context) (err error) {
+				content, err = fill(r.WithContext(ctx), f)
 				return err
-			}
-			offerLayouts = !whole
-			a.Article, err = report.Article(ctx)
-			return err
-		})
+			})
+		}
+		if err != nil {
+			p.render(w, statusOf(err), "problems", problemsOf(err))
+			return
+		}
+		p.render(w, http.StatusOK, name, content)
 	}
-	a.Problems = problemsOf(err)
-	if q != nil && (offerLayouts || slices.ContainsFunc(a.Problems, func(p problem) bool { return p.Field == "layouts" })) {
-		a.Fitting = q.fitting()
-	}
-	p.render(w, statusOf(err), "answer", a)
-}
-
-func (p *Page) ask(r *http.Request) (*question, error) {
-	f, err := readForm(r.URL.Query(), p.start)
-	if err != nil {
-		return nil, err
-	}
-	return f.question()
 }
 
 // errTooLong is what a deadline means to the user.
@@ -137,15 +129,15 @@ func (p *Page) work(ctx context.Context, job func(context.Context) error) error 
 }
 
 // download serves what write makes of the form, as a file named by the path.
-func (p *Page) download(contentType string, write func(context.Context, io.Writer, *question) error) http.HandlerFunc {
+func (p *Page) download(contentType string, write func(context.Context, io.Writer, *form) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var file bytes.Buffer
-		q, err := p.ask(r)
+		f, err := readForm(r.URL.Query(), p.start)
 		if err == nil {
-			err = write(r.Context(), &file, q)
+			err = write(r.Context(), &file, f)
 		}
 		if err != nil {
-			http.Error(w, err.Error(), statusOf(err))
+			p.render(w, statusOf(err), "dead-end", problemsOf(err))
 			return
 		}
 		w.Header().Set("Content-Type", contentType)
@@ -154,18 +146,23 @@ func (p *Page) download(contentType string, write func(context.Context, io.Write
 	}
 }
 
-func writeScenario(_ context.Context, w io.Writer, q *question) error {
-	_, err := io.WriteString(w, q.TOML())
+func writeScenario(_ context.Context, w io.Writer, f *form) error {
+	q, err := f.question()
+	if err != nil {
+		return err
+	}
+	command := map[bool]string{false: "run", true: "compare"}[q.compares]
+	_, err = fmt.Fprintf(w, "# To repeat the page's figures: moesim %s scenario.toml\n\n%s", command, q.TOML())
 	return err
 }
 
-func (p *Page) writeReport(ctx context.Context, w io.Writer, q *question) error {
+func (p *Page) writeReport(ctx context.Context, w io.Writer, f *form) error {
 	return p.work(ctx, func(ctx context.Context) error {
-		report, _, err := q.answer(ctx, &p.pools)
+		o, err := p.simulate(ctx, f)
 		if err != nil {
 			return err
 		}
-		return report.Write(ctx, w)
+		return o.report.Write(ctx, w)
 	})
 }
 
@@ -190,22 +187,4 @@ func statusOf(err error) int {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError
-}
-
-// problemsOf ties each problem to the field at fault, if there is one.
-func problemsOf(err error) (all []problem) {
-	if err != nil && !input.IsProblem(err) {
-		return []problem{{Where: "No answer", Msg: err.Error()}}
-	}
-	for _, p := range input.Problems(err) {
-		shown := problem{Where: cmp.Or(p.Key, "Scenario"), Msg: p.Msg, Hint: p.Hint}
-		table, _, _ := strings.Cut(p.Key, ".")
-		for _, f := range fields() {
-			if f.Label == p.File || f.Name == "layouts" && (table == "layout" || table == "prefill") {
-				shown.Field, shown.Where = f.Name, f.Label
-			}
-		}
-		all = append(all, shown)
-	}
-	return all
 }

@@ -6,24 +6,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"moesim/internal/htmlreport"
+	"moesim/input"
 	"moesim/internal/layout"
 	"moesim/internal/report"
 	"moesim/scenarios"
 	"moesim/sim"
-	"moesim/study/compare"
+	"moesim/units"
 )
 
 // Limits on the work of the page.
 const (
 	maxLayouts  = 4
 	maxLoads    = 8
-	maxGPUs     = 1024    // in one layout
-	maxRequests = 200_000 // over all layouts and loads
-	maxAtOnce   = 2       // answers being worked out
-	deadline    = 20 * time.Second
+	maxGPUs     = 1024            // in one layout
+	maxRequests = 200_000         // over all layouts and loads
+	maxClients  = maxRequests / 4 // likewise; each sends several requests before the load is steady
 
 	beyondLimits = "the command line has no such limit"
 )
@@ -34,12 +32,25 @@ type question struct {
 	compares bool // it has several layouts or loads, in its [compare] table
 }
 
-func (f *form) question() (*question, error) {
-	s, err := f.withLayouts(f.start.Scenario.Without("description", "compare"))
-	if err != nil {
-		return nil, err
+// scenario returns the form's settings. With an error, they are those that could be read.
+func (f *form) scenario() (scenarios.Scenario, error) {
+	s := f.start.Scenario.Without("description", "compare").Without(f.unsets...)
+	s = f.withSkew(f.withKeys(f.withModel(s)))
+	for _, a := range f.sets {
+		s = s.With(otherSettings, a.setting())
 	}
-	s, err = f.withLoads(f.withSkew(f.withKeys(s)))
+	s, err := f.withLoads(s)
+	if err != nil {
+		return s, err
+	}
+	return f.withLayouts(s)
+}
+
+func (f *form) question() (*question, error) {
+	if f.values["model"] == pastedModel && f.sizes == nil {
+		return nil, fieldNamed("model").problemf("no model has been pasted").Try("choose a preset, or paste a config.json")
+	}
+	s, err := f.scenario()
 	if err != nil {
 		return nil, err
 	}
@@ -47,45 +58,135 @@ func (f *form) question() (*question, error) {
 	if err != nil {
 		return nil, err
 	}
-	points := max(len(f.list("layouts")), 1) * max(len(f.list("load")), 1)
-	if each := r.Config.Workload.Requests; each > maxRequests/points {
-		return nil, fieldNamed("requests").problemf("%s requests in all are more than the page's %s", report.Count(each*points), report.Count(maxRequests)).Try(beyondLimits)
+	layouts := max(len(f.list("layouts")), 1)
+	if err := checkAmounts(r, layouts); err != nil {
+		return nil, err
 	}
-	if points > 1 && !s.Has("compare.layouts") { // or compare would choose some
-		r, err = s.With("", scenarios.Setting{Key: "compare.layouts", Value: []any{r.Config.LayoutName()}}).Resolve()
+	if layouts == 1 && len(f.list("load")) <= 1 {
+		return &question{Resolved: r}, nil
 	}
-	return &question{r, points > 1}, err
+	s = s.With("", scenarios.Setting{Key: "compare.seeds", Value: 1})
+	if layouts == 1 { // or compare would choose some
+		s = s.With("", scenarios.Setting{Key: "compare.layouts", Value: []any{layoutName(r)}})
+	}
+	r, err = s.Resolve()
+	return &question{r, true}, err
 }
 
-// withKeys applies the fields that are one key each. An empty one takes the key's default.
+// checkAmounts refuses more clients or requests than the page can simulate, and clients that would send nothing.
+func checkAmounts(r *scenarios.Resolved, layouts int) error {
+	w, listed := &r.Config.Workload, &r.Spec.Compare
+	points, clients := layouts*max(len(listed.Concurrency), len(listed.Rate), 1), 0
+	for _, n := range listed.Concurrency {
+		clients += n
+	}
+	clients = layouts * max(clients, w.Concurrency)
+	load, requests := fieldNamed("load"), fieldNamed("requests")
+	switch given := r.Scenario.Has(requests.key); {
+	case clients > maxClients:
+		return load.problemf("%s clients in all are more than the page's %s", report.Count(clients), report.Count(maxClients)).Try(beyondLimits)
+	case given && w.Requests > maxRequests/points:
+		return requests.problemf("%s requests in all are more than the page's %s", report.Count(w.Requests*points), report.Count(maxRequests)).
+			Try(beyondLimits)
+	case given && w.Requests < w.Concurrency:
+		return load.problemf("%s clients cannot all be busy with %s requests", report.Count(w.Concurrency), report.Count(w.Requests)).
+			Try("lower the load, or raise or empty Requests")
+	}
+	return nil
+}
+
+// check returns what would stop the scenario from running, and simulates nothing:
+// a run finds such problems before it first looks at its context.
+func (q *question) check(pools *sim.Pools) error {
+	ended, end := context.WithCancel(context.Background())
+	end()
+	c := q.Config
+	c.Pools = pools
+	if _, err := sim.Run(ended, c); input.IsProblem(err) {
+		return err
+	}
+	return nil
+}
+
+// withModel applies the model and its weights.
+func (f *form) withModel(s scenarios.Scenario) scenarios.Scenario {
+	model, weights := fieldNamed("model"), fieldNamed("weights")
+	if f.values["model"] != pastedModel {
+		return f.withKey(f.withKey(s, model), weights)
+	}
+	describing := func(sizes []assignment) scenarios.Scenario {
+		var settings []scenarios.Setting
+		for _, a := range sizes {
+			settings = append(settings, a.setting())
+		}
+		return s.Without("model").With(model.Label, settings...)
+	}
+	described, precision := describing(f.sizes), f.values["weights"]
+	m, err := described.Model()
+	switch {
+	case precision == "" || err != nil:
+		return described
+	case described.Has("model.layers"): // its sizes state each part's precision, which the key alone would leave
+		return describing(sizesOf(m.Quantize(units.Precision(precision))))
+	}
+	return described.With(weights.Label, scenarios.Setting{Key: weights.key, Value: precision})
+}
+
+// withKeys applies the other fields that are one key each.
 func (f *form) withKeys(s scenarios.Scenario) scenarios.Scenario {
-	if f.changed("eplb") { // the schedule and the counts belong to one kind of EPLB
+	if f.values["eplb"] == "" && f.changed("eplb") {
 		s = s.Without("balance.policy", "balance.counts", "balance.interval", "balance.window", "balance.blocking")
 	}
-	for _, field := range fields() {
-		switch value := f.values[field.Name]; {
-		case field.key == "" || !f.changed(field.Name):
-		case value == "":
-			s = s.Without(field.key)
-		default:
-			s = s.With(field.Label, scenarios.Setting{Key: field.key, Value: value})
-		}
+	if f.values["sessions"] == "" && f.changed("sessions") {
+		s = s.Without("workload.max_pause")
+	}
+	names := []string{"gpu", "engine", "host", "sessions", "requests", "experts", "skew", "eplb"}
+	if f.values["sessions"] == "" { // sessions have lengths of their own
+		names = append(names, "input", "output")
+	}
+	for _, name := range names {
+		s = f.withKey(s, fieldNamed(name))
 	}
 	return s
 }
 
+// grouped matches a number whose thousands are set apart, like 1,500.
+var grouped = regexp.MustCompile(`\b\d{1,3}(,\d{3})+\b`)
+
+func withoutCommas(text string) string { return strings.ReplaceAll(text, ",", "") }
+
+// withKey applies a field if it has changed. An empty one takes the key's default.
+func (f *form) withKey(s scenarios.Scenario, field *field) scenarios.Scenario {
+	value := f.values[field.Name]
+	switch {
+	case !f.changed(field.Name):
+		return s
+	case value == "":
+		return s.Without(field.key)
+	case field.Name == "experts": // as copied from a program's output or a spreadsheet
+		value = strings.Join(strings.Fields(strings.Trim(value, "[]()")), " ")
+	default:
+		value = grouped.ReplaceAllStringFunc(value, withoutCommas)
+	}
+	return s.With(field.Label, scenarios.Setting{Key: field.key, Value: value})
+}
+
 func (f *form) withSkew(s scenarios.Scenario) scenarios.Scenario {
-	if m, err := s.Model(); err == nil && s.Has("skew.loads") && m.Experts != f.start.Config.Model.Experts {
+	m, err := s.Model()
+	if err == nil && m.Experts == 0 { // the page disables these fields
+		return s.Without("skew", "balance")
+	}
+	if err == nil && s.Has("skew.loads") && !f.changed("experts") && m.Experts != f.start.Config.Model.Experts {
 		s = s.Without("skew.loads").WithNotes(f.values["start"] + "'s loads are for another number of experts, so they are left out")
 	}
-	label := fieldNamed("strength").Label
-	switch strength, err := strconv.ParseFloat(f.values["strength"], 64); {
+	field := fieldNamed("strength")
+	switch strength, err := strconv.ParseFloat(f.values[field.Name], 64); {
 	case err == nil && strength == 0: // to the key, 0 means unset
-		return s.Without("skew").With(label, scenarios.Setting{Key: "skew.kind", Value: "uniform"})
+		return s.Without("skew").With(field.Label, scenarios.Setting{Key: "skew.kind", Value: "uniform"})
 	case err == nil && strength == 1:
 		return s
 	}
-	return s.With(label, scenarios.Setting{Key: "skew.strength", Value: f.values["strength"]})
+	return s.With(field.Label, scenarios.Setting{Key: field.key, Value: f.values[field.Name]})
 }
 
 func (f *form) withLayouts(s scenarios.Scenario) (scenarios.Scenario, error) {
@@ -106,25 +207,48 @@ func (f *form) withLayouts(s scenarios.Scenario) (scenarios.Scenario, error) {
 			return s, field.problemf("%s has more than the page's %s GPUs", name, report.Count(maxGPUs)).Try(beyondLimits)
 		}
 	}
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return s.Without("layout", "prefill"), nil
-	case len(names) > 1:
-		return s.With(field.Label, scenarios.Setting{Key: "compare.layouts", Value: strings.Join(names, ",")}), nil
-	case !strings.Contains(names[0], sim.LayoutSeparator):
-		s = s.Without("prefill")
 	}
-	s, dropped, err := s.ForLayout(field.Label, names[0])
-	if len(dropped) > 0 {
-		s = s.WithNotes("left out, as this layout has no use for them: " + strings.Join(dropped, ", "))
+	if len(names) > 1 {
+		s = s.With(field.Label, scenarios.Setting{Key: "compare.layouts", Value: strings.Join(names, ",")})
 	}
-	return s, err
+	if !f.changed("layouts") {
+		return withOwnLayout(s, slices.Insert(names, 0, layoutName(f.start)))
+	}
+	// A name says how many replicas it has, and the built-in's must not stay unseen.
+	return withOwnLayout(s.Without("layout.replicas", "prefill.replicas"), names)
 }
 
-// thousands matches a load like 1,024, which could also be a list.
-var thousands = regexp.MustCompile(`\d,0\d\d\b`)
+// withOwnLayout gives a scenario the first of some layouts that has a use for the most of its settings, and drops the rest.
+func withOwnLayout(s scenarios.Scenario, names []string) (scenarios.Scenario, error) {
+	twoSided := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, sim.LayoutSeparator) })
+	if len(twoSided) > 0 {
+		names = twoSided
+	} else {
+		s = s.Without("prefill", "engine.first_token")
+	}
+	var best scenarios.Scenario
+	var useless []string
+	for i, name := range names {
+		own, dropped, err := s.ForLayout(fieldNamed("layouts").Label, name)
+		if err != nil {
+			return s, err
+		}
+		if i == 0 || len(dropped) < len(useless) {
+			best, useless = own, dropped
+		}
+	}
+	if len(useless) > 0 {
+		best = best.WithNotes("left out, as this layout has no use for them: " + strings.Join(useless, ", "))
+	}
+	return best, nil
+}
 
-// withLoads makes the heaviest load the scenario's own, since it has the most requests.
+// ambiguousLoad matches an item that may be one load or several, like 1,500, and a list with such a number as 1,024 in it.
+var ambiguousLoad = regexp.MustCompile(`(^|[ ;])\d{1,3}(,\d{3})+($|[ ;]|, )|\d,0\d\d\b`)
+
+// withLoads makes the heaviest load the scenario's own, so that it is the one that is checked.
 func (f *form) withLoads(s scenarios.Scenario) (scenarios.Scenario, error) {
 	field, texts := fieldNamed("load"), f.list("load")
 	switch {
@@ -132,8 +256,9 @@ func (f *form) withLoads(s scenarios.Scenario) (scenarios.Scenario, error) {
 		return s, nil
 	case len(texts) == 0 || len(texts) > maxLoads:
 		return s, field.problemf("the page takes 1 to %d loads", maxLoads).Try("write them like 8, 64, 512")
-	case thousands.MatchString(f.values["load"]):
-		return s, field.problemf("a comma parts one load from the next").Try("write a thousand as 1000")
+	case ambiguousLoad.MatchString(f.values["load"]):
+		return s, field.problemf("a comma in %s may set thousands apart, or one load from the next", f.values["load"]).
+			Try("write a thousand as 1000, and put a space between loads")
 	}
 	var loads []float64
 	for _, text := range texts {
@@ -148,52 +273,4 @@ func (f *form) withLoads(s scenarios.Scenario) (scenarios.Scenario, error) {
 		s = s.With(field.Label, scenarios.Setting{Key: "compare." + arrivals, Value: strings.Join(texts, ",")})
 	}
 	return s.With(field.Label, scenarios.Setting{Key: "workload." + arrivals, Value: texts[slices.Index(loads, slices.Max(loads))]}), nil
-}
-
-// answer simulates as run or compare would, with one seed. It also says whether every layout ran.
-func (q *question) answer(ctx context.Context, pools *sim.Pools) (r *htmlreport.Report, whole bool, err error) {
-	if q.compares {
-		comparison, err := compare.Run(ctx, compare.Request{Scenario: q.Scenario, Seeds: 1, Pools: pools})
-		if err != nil {
-			return nil, false, err
-		}
-		doc := report.NewCompare(comparison)
-		return htmlreport.Compare(doc), len(doc.Failures()) == 0, nil
-	}
-	q.Config.Pools = pools
-	result, err := q.Run(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	doc := report.NewRun(q.Resolved, result)
-	doc.FixedFleets, err = sim.FixedFleets(ctx, q.Config, result)
-	if err != nil {
-		return nil, false, err
-	}
-	return htmlreport.Run(doc), true, nil
-}
-
-// fitting offers TP, TP+EP and DP+EP layouts that are legal and fit, on the
-// three fewest counts of GPUs that have any.
-func (q *question) fitting() (names []string) {
-	const counts = 3
-	c := &q.Config
-	longest, err := c.Longest()
-	if err != nil {
-		return nil
-	}
-	for n, found := 1, 0; n <= maxGPUs && found < counts; n *= 2 {
-		before := len(names)
-		for _, l := range slices.Compact([]layout.Layout{{TP: n, DP: 1, EP: 1}, {TP: n, DP: 1, EP: n}, {TP: 1, DP: n, EP: n}}) {
-			side := c.Serve
-			side.Layout = l.WithDefaults()
-			if f, err := side.Fit(&c.Model); err == nil && f.Budget.Fits(longest) {
-				names = append(names, side.Layout.String())
-			}
-		}
-		if len(names) > before {
-			found++
-		}
-	}
-	return names
 }

@@ -2,8 +2,8 @@
 // follows it.
 //
 // The page is for the person at this machine. It listens on loopback, answers
-// only its own origin, and builds scenarios from presets and a fixed list of
-// keys, none of which names a file.
+// only its own origin, and builds scenarios from presets and keys that name
+// no file. Pasted text is turned into such keys, and reaches no file or program.
 package serve
 
 import (
@@ -20,7 +20,7 @@ import (
 const (
 	headerTimeout = 5 * time.Second
 	stopTimeout   = time.Second
-	maxHeader     = 16 << 10 // bytes, the query included
+	maxHeader     = 64 << 10 // bytes, the query included
 )
 
 // Listen opens a port on the loopback interface. Port 0 takes any that is free.

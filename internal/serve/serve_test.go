@@ -84,9 +84,21 @@ func TestNoRequestNamesAFile(t *testing.T) {
 	if _, body := get(p, "/scenario.toml"); strings.Contains(body, "4242") {
 		t.Error("a file took the built-in's place")
 	}
-	for _, name := range []string{"start", "model", "gpu", "skew", "workload.trace", "calibration"} {
+	for _, name := range []string{"start", "model", "gpu", "skew", "sessions", "workload.trace", "calibration"} {
 		if status, _ := get(p, "/scenario.toml?"+name+"=mine.toml"); status != http.StatusUnprocessableEntity {
 			t.Errorf("%s: status %d", name, status)
+		}
+	}
+	refused := []string{"size=config=mine.toml", `set=model={config="mine.toml"}`, "set=Model.Draft-Config=mine.toml", "set=model.0.config=mine.toml"}
+	for _, k := range scenarios.Schema().All() {
+		if k.Path {
+			refused = append(refused, "set="+k.Name+"=mine.toml")
+		}
+	}
+	for _, query := range refused {
+		values, _ := url.ParseQuery(query)
+		if f, err := readForm(values, DefaultStart); err == nil || strings.Contains(f.Query(), "mine") {
+			t.Errorf("%s is taken", query)
 		}
 	}
 }
@@ -101,10 +113,17 @@ func TestProblemsNameTheirField(t *testing.T) {
 		{"layouts=200xtp8", "layouts", "1,024 GPUs"},
 		{"layouts=100xtp8/100xtp8", "layouts", "1,024 GPUs"},
 		{"layouts=tp1,tp2,tp4,tp8,tp16", "layouts", "up to 4"},
-		{"layouts=tp8&eplb=static", "eplb", "ep"},
+		{"start=tp-vs-ep&layouts=&eplb=static", "eplb", "Set EPLB to off"},
 		{"load=", "load", "1 to 8 loads"},
 		{"load=NaN", "load", "not a number"},
-		{"load=1,024", "load", "1000"},
+		{"load=1,024", "load", "Use 1024"},
+		{"load=1,500", "load", "Use 1, 500"},
+		{"load=8,+1,500", "load", "Use 8, 1500"},
+		{"load=5000", "load", "Set Requests to auto"},
+		{"start=tp-vs-ep&load=100000", "load", "200,000 clients"},
+		{"host=100", "host", "GiB"},
+		{"experts=1,2,3", "experts", "8"},
+		{"model=pasted", "model", "paste"},
 		{"load=2.5", "load", "2.5"},
 		{"requests=200001", "requests", "200,000"},
 		{"requests=60000&load=1,2&layouts=tp4,tp8", "requests", "240,000"},
@@ -126,22 +145,28 @@ func TestProblemsNameTheirField(t *testing.T) {
 func TestAnswers(t *testing.T) {
 	p := newPage(t)
 	for query, says := range map[string]string{
-		"layouts=":                         "smallest legal TP",
-		"layouts=tp1,tp8":                  "Layouts that fit",
-		"layouts=tp2/tp4":                  "Prefill: 2 × h100",
-		"layouts=tp8,dp8%2Bep&eplb=static": "no use for balance.eplb",
-		"load=64,8":                        "at concurrency 8",
-		"arrivals=rate&load=2.5":           "2.50 requests/s",
-		"model=qwen3-30b-a3b":              "another number of experts",
-		"skew=zipf&strength=0":             `kind = "uniform"`,
-		"skew=zipf&strength=1.5":           "strength = 1.5",
+		"layouts=":        "smallest legal TP",
+		"layouts=tp1,tp8": "Layouts that fit",
+		"input=1,024":     "input_tokens = 1024",
+		"start=outage&layouts=tp2&unset=faults&load=4": "on 2 x h100",
+		"model=qwen3-32b&layouts=tp2,tp4&eplb=static":  "tp2 vs tp4",
+		"sessions=chat&load=8&host=20GiB":              `host = "20 GiB"`,
+		"start=agents&sessions=&layouts=tp8&load=8":    "concurrency 8",
+		"layouts=dp4%2Bffn4":                           "as dp4+ffn4",
+		"layouts=tp2/tp4":                              "Prefill: 2 × h100",
+		"layouts=tp8,dp8%2Bep&eplb=static":             "no use for balance.eplb",
+		"load=64,8,1":                                  "at concurrency 8",
+		"arrivals=rate&load=2.5":                       "2.50 requests/s",
+		"model=qwen3-30b-a3b":                          "another number of experts",
+		"skew=zipf&strength=0":                         `kind = "uniform"`,
+		"skew=zipf&strength=1.5":                       "strength = 1.5",
 	} {
-		status, body := get(p, "/answer?requests=100&"+query)
+		status, body := get(p, "/answer?"+query+"&requests=300")
 		if status != http.StatusOK || !strings.Contains(html.UnescapeString(body), says) {
 			t.Errorf("%s: status %d, and no %q\n%.500s", query, status, says, body)
 		}
 	}
-	if _, body := get(p, "/report.html?requests=100"); !strings.HasPrefix(body, "<!doctype html>") {
+	if _, body := get(p, "/report.html?requests=300"); !strings.HasPrefix(body, "<!doctype html>") {
 		t.Errorf("the report is %.100q", body)
 	}
 }
@@ -224,16 +249,18 @@ func TestDroppingARequestOrStoppingEndsItsRun(t *testing.T) {
 }
 
 func FuzzForm(f *testing.F) {
-	for _, seed := range []string{"start=tp-vs-ep&load=8,32", "layouts=2xtp4/dp8%2Bep&strength=0", "input=1k..4k&requests=-1", "arrivals=rate&load=1e-9"} {
+	for _, seed := range []string{"start=tp-vs-ep&load=8,32", "layouts=2xtp4/dp8%2Bep&strength=0", "input=1k..4k&requests=-1", "arrivals=rate&load=1e-9", "set=faults.0.rank=1&unset=skew&size=layers=2"} {
 		f.Add(seed)
 	}
-	p := newPage(f)
 	f.Fuzz(func(t *testing.T, query string) {
-		q, err := p.ask(&http.Request{URL: &url.URL{RawQuery: query}})
+		values, _ := url.ParseQuery(query)
+		form, refused := readForm(values, DefaultStart)
+		form.settings(refused)
+		q, err := form.question()
 		switch {
 		case err != nil && !input.IsProblem(err):
 			t.Errorf("not a problem: %v", err)
-		case err == nil && (q.Config.GPUs() > maxGPUs || q.Config.Workload.Requests > maxRequests):
+		case err == nil && (q.Config.GPUs() > maxGPUs || q.Config.Workload.Requests > maxRequests || len(q.Scenario.Files()) > 1):
 			t.Errorf("beyond the limits:\n%s", q.TOML())
 		}
 	})

@@ -1,0 +1,52 @@
+package browsertest
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+)
+
+// timeChange sets a control, and leaves in "took" the milliseconds until its answer has been painted.
+const timeChange = `{
+	window.took = 0;
+	const [control, answer] = [document.getElementById(%q), document.querySelector("#answer")];
+	const began = performance.now();
+	new MutationObserver((_, observer) => {
+		observer.disconnect();
+		requestAnimationFrame(() => setTimeout(() => (window.took = performance.now() - began)));
+	}).observe(answer, { childList: true });
+	control.value = %q;
+	for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
+}`
+
+// BenchmarkChange times a change from its event until its answer is on the screen. The target is 300 ms.
+// No skew or load comes twice within twenty changes, so the server has no routed samples for a new skew.
+func BenchmarkChange(b *testing.B) {
+	for _, start := range []string{"skew-example", "tp-vs-ep"} {
+		for field, value := range map[string]func(i int) string{
+			"strength": func(i int) string { return fmt.Sprintf("%.2f", 1.05+0.05*float64(i%20)) },
+			"load":     func(i int) string { return fmt.Sprint(200 + 5*(i%20)) },
+		} {
+			b.Run(start+"/"+field, func(b *testing.B) {
+				page := newTab(b)
+				s := page.openPage(start)
+				var times []float64
+				for b.Loop() {
+					page.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(timeChange, field, value(len(times)))))
+					page.until("took > 0")
+					times = append(times, get(page, chromedp.Evaluate[float64]("took")))
+				}
+				page.wantText("#status", "Simulated in")
+				s.stop(b)
+				slices.Sort(times)
+				b.ReportMetric(times[len(times)/2], "median-ms")
+				b.ReportMetric(times[len(times)-1], "worst-ms")
+				// The server has also started, and answered the page as it opened.
+				cpu := s.ProcessState.UserTime() + s.ProcessState.SystemTime()
+				b.ReportMetric(float64(cpu.Milliseconds())/float64(len(times)+1), "server-cpu-ms")
+			})
+		}
+	}
+}

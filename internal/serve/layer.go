@@ -1,0 +1,53 @@
+package serve
+
+import (
+	"fmt"
+	"html/template"
+	"net/http"
+	"slices"
+	"strings"
+
+	"moesim/internal/htmlreport"
+	"moesim/internal/report"
+	"moesim/plots"
+	"moesim/sim"
+)
+
+// A layerView is one MoE layer under the form's loads.
+type layerView struct {
+	Title   string
+	Lines   []string
+	Figures template.HTML
+	// Adopt puts the loads that are drawn into the field, if they are not its own.
+	Adopt *action
+}
+
+func (p *Page) layer(r *http.Request, f *form) (any, error) {
+	single := f
+	if names := f.list("layouts"); len(names) > 1 { // prefer whole experts, since under TP all ranks have the same work
+		whole := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, "+") })
+		single = f.with("layouts", names[max(whole, 0)])
+	}
+	q, err := single.question()
+	if err != nil {
+		return nil, err
+	}
+	q.Config.Pools = &p.pools
+	layer, err := sim.Layer(q.Config, 0)
+	if err != nil {
+		return nil, q.Scenario.Locate(err)
+	}
+	view := layerView{
+		Title: fmt.Sprintf("One layer of %s, with %s tokens", q.Config.Serve.Layout, report.Count(layer.Tokens)),
+		Lines: (&report.Layer{LayerResult: layer}).Findings(),
+	}
+	view.Figures, err = htmlreport.Figures(r.Context(), plots.Layer(layer))
+	if err != nil {
+		return nil, err
+	}
+	if q.Config.Skew.Loads == nil || f.changed("strength") {
+		loads := strings.Join(strings.Fields(strings.Trim(fmt.Sprint(layer.Loads), "[]")), ", ")
+		view.Adopt = &action{Label: "Edit the loads that are drawn", Query: f.with("experts", loads).with("skew", "").with("strength", "1").Query()}
+	}
+	return view, nil
+}

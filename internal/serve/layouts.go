@@ -1,0 +1,78 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"moesim/sim"
+)
+
+// A candidate is a layout's name, with a few words on its kind.
+type candidate struct{ name, kind string }
+
+// candidates returns a layout of each kind for some number of GPUs.
+func candidates(gpus int) []candidate {
+	all := []candidate{{fmt.Sprintf("tp%d", gpus), "Tensor parallelism"}}
+	if gpus == 1 {
+		return all
+	}
+	ffn := max(gpus/2, 1)
+	return append(all,
+		candidate{fmt.Sprintf("tp%d+ep", gpus), "TP attention, whole experts"},
+		candidate{fmt.Sprintf("dp%d+ep", gpus), "DP attention, whole experts"},
+		candidate{fmt.Sprintf("tp%dxpcp%[1]d", gpus), "Prefill context parallelism"},
+		candidate{fmt.Sprintf("dwdp%d", gpus), "DWDP, for prefill"},
+		candidate{fmt.Sprintf("dp%d+ffn%d", gpus-ffn, ffn), "Attention and experts apart"},
+	)
+}
+
+// fitting returns the layouts with which the form runs and the engine starts,
+// on the three fewest counts of GPUs that have any.
+func (f *form) fitting(ctx context.Context, pools *sim.Pools) (byCount [][]candidate) {
+	const counts = 3
+	for gpus := 1; gpus <= maxGPUs && len(byCount) < counts && ctx.Err() == nil; gpus *= 2 {
+		fit := slices.DeleteFunc(candidates(gpus), func(c candidate) bool { return !f.with("layouts", c.name).starts(pools) })
+		if len(fit) > 0 {
+			byCount = append(byCount, fit)
+		}
+	}
+	return byCount
+}
+
+// starts reports whether a form of one layout fits in memory, starts in its engine, and can be simulated.
+func (f *form) starts(pools *sim.Pools) bool {
+	q, err := f.question()
+	if err != nil {
+		return false
+	}
+	q.Config.Pools = pools
+	placement, err := sim.Place(q.Config, sim.DefaultTokens)
+	return err == nil && placement.Fits && q.Config.StartWarnings() == nil && q.check(pools) == nil
+}
+
+// layoutActions offers each layout that fits beside those that are kept.
+func (f *form) layoutActions(ctx context.Context, pools *sim.Pools, kept []string) (rows [][]action) {
+	for _, fit := range f.fitting(ctx, pools) {
+		var row []action
+		for _, c := range fit {
+			if !slices.Contains(kept, c.name) {
+				names := strings.Join(append(slices.Clip(kept), c.name), ", ")
+				row = append(row, action{c.name, c.kind, f.with("layouts", names).Query()})
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// otherLayouts offers layouts to compare with the form's. A full list gives up its last.
+func (p *Page) otherLayouts(r *http.Request, f *form) (any, error) {
+	if _, err := f.question(); err != nil {
+		return nil, err
+	}
+	kept := f.list("layouts")
+	return f.layoutActions(r.Context(), &p.pools, kept[:min(len(kept), maxLayouts-1)]), nil
+}
