@@ -175,15 +175,18 @@ func (s *simulation) followCaches(r *Record) {
 	}
 }
 
-// seenPrefixes reports whether a warm-up has brought in the generated prefixes. After
-// five requests for each, under 1% are still missing, which latency hardly shows but its tail does.
-func (s *simulation) seenPrefixes() bool {
+// coldRequests returns how many requests bring in the generated prefixes. After five
+// for each, under 1% are still missing, which latency hardly shows but its tail does.
+func (d *deployment) coldRequests() int {
 	const requestsEach = 5
-	prefixes := s.Workload.Prefixes
-	for _, class := range s.Workload.Classes {
+	if !d.entry().Profile.PrefixCaching {
+		return 0
+	}
+	prefixes := d.Workload.Prefixes
+	for _, class := range d.Workload.Classes {
 		prefixes += class.Prefixes
 	}
-	return !s.entry().Profile.PrefixCaching || s.meter.requests.Completed >= int64(requestsEach*prefixes)
+	return requestsEach * prefixes
 }
 
 func (s *simulation) cacheResult() *CacheResult {

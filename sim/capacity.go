@@ -165,8 +165,7 @@ func (s *simulation) probedRate() float64 {
 func (d *deployment) saturatingClients() int {
 	var clients float64
 	for _, s := range d.sides {
-		ownTokens := max(d.lengths.MeanInput-float64(d.Workload.PrefixTokens), 1) + d.lengths.MeanOutput/2
-		running := min(float64(s.Profile.MaxRunningRequests), float64(s.KVTokens(int(d.lengths.MeanInput+d.lengths.MeanOutput)))/ownTokens)
+		running := min(float64(s.Profile.MaxRunningRequests), d.requestsInCache(s))
 		if d.Workload.PrefixTokens == 0 && d.Workload.Classes == nil && d.Workload.Trace == "" && s.role != Decode {
 			// Each step starts a budget's worth of prompts at most, and each of those then stays for its output.
 			steps := map[Role]float64{Aggregated: d.lengths.MeanOutput + 1, Prefill: 2}[s.role]
@@ -175,6 +174,18 @@ func (d *deployment) saturatingClients() int {
 		clients += (saturation*running + spareClients) * float64(s.Plan.Replicas*s.Plan.DP)
 	}
 	return int(min(clients, workload.MaxInFlight))
+}
+
+// requestsInCache returns about how many running requests a DP rank's KV cache holds. They share their
+// prefixes only as far as all of the rank's fit, and too many clients would leave a router's choices stale.
+func (d *deployment) requestsInCache(s *side) float64 {
+	w, l := &d.Workload, &d.lengths
+	room, prefix := float64(s.KVTokens(int(l.MeanInput+l.MeanOutput))), float64(w.PrefixTokens)
+	own, prefixes := max(l.MeanInput-prefix, 1)+l.MeanOutput/2, float64(max(w.Prefixes, 1))
+	if s.Profile.RequestRouter.ReadsCaches() {
+		prefixes = math.Ceil(prefixes / float64(s.Plan.Replicas*s.Plan.DP))
+	}
+	return max(room/(own+prefix), (room-prefixes*prefix)/own)
 }
 
 // overCapacity reports whether requests arrive faster than they can be served.

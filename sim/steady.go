@@ -23,6 +23,8 @@ const (
 	usualRequests  = 2000 // of a run of open length that cannot converge
 	// mostOverloaded bounds such a run when it is overloaded, as its backlog is held in memory.
 	mostOverloaded = 200_000
+	// coldMultiple keeps the cold caches at the start of such a run to a small part of it.
+	coldMultiple = 20
 )
 
 // Effort is counted in DP ranks' steps, which take about 40 ns each, so that a
@@ -94,7 +96,7 @@ func newSteadyState(s *simulation) *steadyState {
 		}
 	case s.overCapacity() && st.lastChange == 0:
 		st.stage, st.why = unwindowed, Overload
-		st.stopAfter = int64(min(max(windowTurnovers*s.saturatingClients(), usualRequests), mostOverloaded))
+		st.stopAfter = int64(min(max(windowTurnovers*s.saturatingClients(), coldMultiple*s.coldRequests(), usualRequests), mostOverloaded))
 	case w.Requests > 0 && w.Requests < max(enoughTurnovers*w.Concurrency, fewestRequests):
 		st.stage, st.why = unwindowed, TooFewRequests
 	case st.lastChange > 0 && !w.Closed():
@@ -199,7 +201,7 @@ func (st *steadyState) ended(r *Record) {
 
 func (st *steadyState) openIfWarm() {
 	turnovers := float64(st.meter.requests.Completed) / float64(max(st.inFlight, 1))
-	warm := st.warmup.Over() && st.seenPrefixes() && turnovers >= st.leastWarmup() && !st.awaitsRebalance()
+	warm := st.warmup.Over() && st.meter.requests.Completed >= int64(st.coldRequests()) && turnovers >= st.leastWarmup() && !st.awaitsRebalance()
 	late := st.effort() > st.maxEffort/2 && !st.awaitsRebalance()
 	if !st.endless {
 		late = st.clients.Progress() >= 0.5
