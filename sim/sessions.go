@@ -266,7 +266,8 @@ func (d *deployment) idleWarning(r *Result) []string {
 	if w.Recorded == nil || r.Sessions.MeanLive >= float64(min(w.Concurrency, len(w.Recorded.All)))/2 {
 		return nil
 	}
-	const text = "the trace was replayed once, so only %.1f sessions were live on average and throughput says little; give workload.duration for a steady state"
+	const text = "the trace was replayed once, so only %.1f sessions were live on average and throughput says little; " +
+		"give workload.duration for a steady state"
 	return []string{fmt.Sprintf(text, r.Sessions.MeanLive)}
 }
 

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"container/heap"
 	"fmt"
 	"maps"
@@ -116,7 +117,8 @@ func (s *SessionClients) begin(now time.Duration) {
 
 // findNextStart keeps to the run's clock, as a schedule's steps do, and so passes over the starts that fell within the warm-up.
 func (s *SessionClients) findNextStart() {
-	for ok := true; s.more; {
+	for s.more {
+		var ok bool
 		if s.pacer != nil {
 			s.nextStart, ok = s.pacer.next()
 		} else {
@@ -171,7 +173,7 @@ func (s *SessionClients) push(t dueTurn) {
 	heap.Push(&s.due, t)
 }
 
-// Due implements [Clients], as do the next eight.
+// Due implements [Clients].
 func (s *SessionClients) Due() (time.Duration, bool) {
 	for s.lanes == 0 && s.warming == 0 && s.more && (len(s.due) == 0 || s.nextStart <= s.due[0].at) {
 		s.startNext(s.nextStart)
@@ -183,6 +185,7 @@ func (s *SessionClients) Due() (time.Duration, bool) {
 	return s.due[0].at, true
 }
 
+// Send implements [Clients].
 func (s *SessionClients) Send(now time.Duration) Request {
 	t := heap.Pop(&s.due).(dueTurn)
 	r := t.session.request(t.turn, t.at)
@@ -193,10 +196,12 @@ func (s *SessionClients) Send(now time.Duration) Request {
 		return r
 	}
 	s.sent++
-	s.stopped = s.sent == s.config.Requests || s.sent == MaxRequests || s.config.Requests == 0 && s.stall.note(now, len(s.out))
+	stalled := s.stall.note(now, len(s.out))
+	s.stopped = s.sent == cmp.Or(s.config.Requests, MaxRequests) || stalled && s.laps && s.config.Requests == 0
 	return r
 }
 
+// Ended implements [Clients].
 func (s *SessionClients) Ended(now time.Duration, r *Request) {
 	key := turnKey{r.Session, r.Turn}
 	t := s.out[key]
@@ -222,12 +227,15 @@ func (s *SessionClients) Ended(now time.Duration, r *Request) {
 	}
 }
 
+// Stop implements [Clients].
 func (s *SessionClients) Stop() { s.stopped = true }
 
+// Done implements [Clients].
 func (s *SessionClients) Done() bool {
 	return s.stopped || s.err != nil || !s.laps && s.sent == s.turns
 }
 
+// Progress implements [Clients].
 func (s *SessionClients) Progress() float64 {
 	switch c := &s.config; {
 	case s.Done():
@@ -240,6 +248,7 @@ func (s *SessionClients) Progress() float64 {
 	return float64(s.sent) / float64(max(s.turns, s.sent+1))
 }
 
+// Warnings implements [Clients].
 func (s *SessionClients) Warnings() []string {
 	warnings := s.pacer.unreachedSteps()
 	c := &s.config
@@ -260,7 +269,10 @@ func (s *SessionClients) Warnings() []string {
 	return warnings
 }
 
-func (s *SessionClients) Err() error   { return s.err }
+// Err implements [Clients].
+func (s *SessionClients) Err() error { return s.err }
+
+// Close implements [Clients].
 func (s *SessionClients) Close() error { return nil }
 
 // Warming reports whether requests that only fill the caches have yet to end.

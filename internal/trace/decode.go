@@ -20,7 +20,7 @@ type decoder struct {
 	// Columns, or -1.
 	input, output, time, id, failure, session int
 	prefix                                    prefixColumns
-	label labelColumns
+	label                                     labelColumns
 
 	clock        *clock // nil if the trace has no times
 	earliest     int64  // of the times read

@@ -28,7 +28,7 @@ type Turn struct {
 	Prefix        []Span
 	Agent         int   // 0 for the main conversation
 	After         []int // indices of turns; with none, the pause counts from the session's start
-	Label Label
+	Label         Label
 	Pause, At     time.Duration
 }
 

@@ -52,11 +52,12 @@ func readWeka(o *object) {
 func (w *wekaSession) readList(entries []textfile.JSON, l *wekaList, within string, depth int) {
 	for i := 0; i < len(entries) && w.err == nil; i++ {
 		o := w.document.object(entries[i], fmt.Sprintf("request %d%s", i+1, within))
-		if o.take("type").Text() != "subagent" {
+		switch kind := o.take("type").Text(); {
+		case kind != "subagent":
 			w.readRequest(o, l)
-		} else if depth < maxWekaDepth {
+		case depth < maxWekaDepth:
 			w.readSubagent(o, l, depth+1)
-		} else {
+		default:
 			o.fail(fmt.Sprintf("sub-agents nest more than %d deep", maxWekaDepth), "")
 		}
 	}
