@@ -202,7 +202,7 @@ func TestWrittenScenariosReadBackTheSame(t *testing.T) {
 	}
 	inKeyFolder(t)
 	for _, c := range keyCases() {
-		if k := scenarios.Schema().Lookup(c.key); (k == nil || !k.Path) && c.when != traced { // paths come back absolute
+		if k := scenarios.Schema().Lookup(c.key); (k == nil || !k.Path) && !strings.Contains(c.when, "workload.trace=") { // paths come back absolute
 			check(mustResolve(t, "", small, c.when, c.key+"="+c.value))
 		}
 	}
