@@ -73,13 +73,11 @@ func (r *Replica) relay(req *scheduler.Request, m *move, hops [][]leg, latency t
 	})
 }
 
-// carry books some legs from when all their ports are free, and returns when the last ends.
+// carry queues each of some legs at its port, and returns when the last ends. No port stands idle
+// while its leg waits for another, since transfers to other peers would take its bandwidth meanwhile.
 func carry(now time.Duration, legs []leg) (done time.Duration) {
-	start := now
 	for _, l := range legs {
-		start = max(start, l.port.free)
-	}
-	for _, l := range legs {
+		start := max(now, l.port.free)
 		l.port.free = start + l.time.Duration()
 		if l.competes != nil {
 			l.competes.shareLinks(start, l.port.free)
