@@ -67,6 +67,8 @@ type Traits struct {
 	PipelineStopsAsync bool `toml:"pipeline_stops_async"`
 	// YearsOld is how long it came out before the last version that has a date.
 	YearsOld float64 `toml:"-"`
+	// BalancerCountsOwn says that an API server also weighs DP ranks by its own unfinished requests.
+	BalancerCountsOwn bool `toml:"balancer_counts_own"`
 }
 
 // Traits returns those of the profile's version.

@@ -39,7 +39,7 @@ func (c *Config) router(s *side) policy.Router {
 		}
 	case engine.DPBalancer:
 		if s.Plan.DP > 1 {
-			return &policy.DPBalancer{APIServers: s.Profile.FrontEnds}
+			return &policy.DPBalancer{APIServers: s.Profile.FrontEnds, CountsOwn: s.Profile.Traits().BalancerCountsOwn}
 		}
 	}
 	return policy.LeastLoaded{By: policy.Requests}

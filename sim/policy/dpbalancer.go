@@ -2,83 +2,108 @@ package policy
 
 import (
 	"math"
-	"time"
 
 	"moesim/internal/splitmix"
 )
 
 // DPBalancer is how vLLM spreads requests over the DP ranks of a replica
-// (v1/engine/core_client.py). An API server picks the least of 4 x waiting + running.
+// (v1/engine/core_client.py). An API server picks the rank with the least score.
 // It goes by the ranks' last [Report], and until the next one guesses that
 // every other server does as it does. Before that, the replica with the fewest requests is chosen.
 type DPBalancer struct {
 	// APIServers is how many each replica has, at least 1.
 	APIServers int
+	// CountsOwn chooses the score of newer versions, in which a server also goes by its own
+	// unfinished requests. The older one is 4 x waiting + running, by which all servers pick the same rank.
+	CountsOwn bool
 
 	replicas map[int]*balancedReplica
-	known    int // ranks that have been sorted into replicas
+	seats    []seat // of each rank
 }
 
-// waitingWeight is how many running requests a waiting one counts for.
-const waitingWeight = 4
+// A seat is a rank's place in its replica.
+type seat struct {
+	replica *balancedReplica
+	index   int
+}
 
 type balancedReplica struct {
 	ranks   []int
 	servers []apiServer
 }
 
-// An apiServer has its own score for each rank of its replica.
+// An apiServer has its own view of each rank of its replica.
 type apiServer struct {
-	scores   []int
-	reported time.Duration // the time of the report that they began from
+	reports []Report // with its guesses since
+	own     []int    // the unfinished requests that it sent
+	first   int      // the rank that wins a tie
 }
 
 // Route implements [Router].
 func (b *DPBalancer) Route(r Request, ranks Ranks) int {
 	b.learn(ranks)
 	replica := b.replicas[ranks.At(ranks.Least(ReplicaRequests)).Replica]
-	// The servers share a socket, and any of them may accept a connection.
-	seed := uint64(r.ID)
-	index := int(splitmix.Next(&seed) % uint64(len(replica.servers)))
-	server, n := &replica.servers[index], len(replica.ranks)
-	server.refresh(replica.ranks, ranks)
-	choice, least := 0, math.MaxInt
-	for i := range n { // each server starts its search elsewhere, so that they break ties differently
-		at := (n*index/len(replica.servers) + i) % n
-		if server.scores[at] < least && ranks.At(replica.ranks[at]).Up {
-			choice, least = at, server.scores[at]
+	server, n := replica.serverOf(r), len(replica.ranks)
+	if server.reports == nil || server.reports[0].At != ranks.Reported(replica.ranks[0]).At {
+		server.reports = server.reports[:0]
+		for _, i := range replica.ranks {
+			server.reports = append(server.reports, ranks.Reported(i))
 		}
 	}
-	if least == math.MaxInt { // no rank is up
-		return ranks.Least(Requests)
+	choice, least := ranks.Least(Requests), math.Inf(1) // which stands if no rank is up
+	for i := range n {
+		at := (server.first + i) % n
+		if score := b.score(server.reports[at], server.own[at]); score < least && ranks.At(replica.ranks[at]).Up {
+			choice, least = replica.ranks[at], score
+		}
 	}
-	server.scores[choice] += waitingWeight * len(replica.servers)
-	return replica.ranks[choice]
+	seat := b.seats[choice]
+	seat.replica.serverOf(r).own[seat.index]++
+	if seat.replica == replica {
+		server.reports[seat.index].Waiting += len(replica.servers)
+	}
+	if b.CountsOwn {
+		server.first = (server.first + 1) % n
+	}
+	return choice
 }
 
-// learn sorts new ranks into their replicas.
+// score has vLLM's constants.
+func (b *DPBalancer) score(r Report, own int) float64 {
+	if !b.CountsOwn {
+		return float64(4*r.Waiting + r.Running)
+	}
+	return float64(max(b.APIServers*own, r.Waiting+r.Running)) + 6*float64(r.Waiting)*max(r.KVUse-0.5, 0)
+}
+
+// Left implements [Bookkeeper].
+func (b *DPBalancer) Left(r Request, rank int) {
+	seat := b.seats[rank]
+	seat.replica.serverOf(r).own[seat.index]--
+}
+
+// serverOf picks one at random: the servers share a socket, and any of them may accept a connection.
+func (r *balancedReplica) serverOf(request Request) *apiServer {
+	seed := uint64(request.ID)
+	return &r.servers[splitmix.Next(&seed)%uint64(len(r.servers))]
+}
+
+// learn sorts new ranks into their replicas. Each server starts its search elsewhere, so that they break ties differently.
 func (b *DPBalancer) learn(ranks Ranks) {
 	if b.replicas == nil {
 		b.replicas = map[int]*balancedReplica{}
 	}
-	for ; b.known < ranks.Len(); b.known++ {
-		index := ranks.At(b.known).Replica
+	for rank := len(b.seats); rank < ranks.Len(); rank++ {
+		index := ranks.At(rank).Replica
 		if b.replicas[index] == nil {
 			b.replicas[index] = &balancedReplica{servers: make([]apiServer, max(b.APIServers, 1))}
 		}
-		b.replicas[index].ranks = append(b.replicas[index].ranks, b.known)
-	}
-}
-
-// refresh drops a server's guesses if a new report has come.
-func (s *apiServer) refresh(own []int, ranks Ranks) {
-	at := ranks.Reported(own[0]).At
-	if s.scores != nil && at == s.reported {
-		return
-	}
-	s.scores, s.reported = s.scores[:0], at
-	for _, i := range own {
-		report := ranks.Reported(i)
-		s.scores = append(s.scores, waitingWeight*report.Waiting+report.Running)
+		replica := b.replicas[index]
+		b.seats = append(b.seats, seat{replica, len(replica.ranks)})
+		replica.ranks = append(replica.ranks, rank)
+		for i := range replica.servers {
+			s := &replica.servers[i]
+			s.own, s.reports, s.first = append(s.own, 0), nil, len(replica.ranks)*i/len(replica.servers)
+		}
 	}
 }

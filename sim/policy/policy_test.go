@@ -85,7 +85,7 @@ func TestBuiltInPoliciesGiveTheScenariosOwnFigures(t *testing.T) {
 	const settings = skewed + " balance.eplb=periodic balance.interval=100"
 	named := run(settings, sim.Policies{})
 	given := run(settings, sim.Policies{
-		Router:     func() policy.Router { return &policy.DPBalancer{APIServers: 8} },
+		Router:     func() policy.Router { return &policy.DPBalancer{APIServers: 8, CountsOwn: true} },
 		QueueOrder: func() policy.QueueOrder { return policy.FirstComeFirstServed{} },
 		Balancer:   func() policy.Balancer { return policy.EPLB{} },
 	})
@@ -170,6 +170,27 @@ func TestDPBalancerGuessesBetweenReports(t *testing.T) {
 	}
 	if one, eight := spread(1), spread(8); one != 0 || eight < 1 || eight > 8 {
 		t.Errorf("the ranks' counts differ by %d with one server and by %d with eight; want 0, and 1 to 8", one, eight)
+	}
+}
+
+// By the older score, every server sends a report's worth of arrivals to the one least rank.
+func TestCountingOwnRequestsBreaksUpHerds(t *testing.T) {
+	repeats := func(version string) (n int) {
+		all, _ := records(t, `model = {name = "qwen3-30b-a3b", layers = 2}
+			layout.dp = 8
+			engine.version = "`+version+`"
+			measure.steady = false
+			workload = {rate = 60, requests = 600, input_tokens = 100, output_tokens = 2000}`, sim.Policies{})
+		slices.SortFunc(all, func(a, b sim.Record) int { return int(a.Arrival - b.Arrival) })
+		for i := 1; i < len(all); i++ {
+			if all[i].DPRank == all[i-1].DPRank {
+				n++
+			}
+		}
+		return n
+	}
+	if older, newer := repeats("0.24"), repeats("0.31"); 3*newer > 2*older {
+		t.Errorf("%d requests follow the one before in 0.31, and %d in 0.24; want a third fewer", newer, older)
 	}
 }
 

@@ -8,6 +8,12 @@ type Router interface {
 	Route(r Request, ranks Ranks) int
 }
 
+// A Bookkeeper is a [Router] that hears when each request is done with the rank that it chose.
+type Bookkeeper interface {
+	Router
+	Left(r Request, rank int)
+}
+
 // Ranks are the places to which a request can be sent. A DP rank of a pipeline
 // appears once for each of its micro-batches.
 type Ranks interface {
@@ -39,6 +45,7 @@ type Work struct {
 type Report struct {
 	At               time.Duration
 	Waiting, Running int
+	KVUse            float64
 }
 
 // A Rank is the state of one DP rank.

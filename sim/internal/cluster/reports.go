@@ -21,7 +21,7 @@ func (r *Replica) report() {
 	for _, i := range r.targets {
 		t := &router.targets[i]
 		running := t.scheduler.Running()
-		t.reported = policy.Report{At: at, Waiting: int(t.requests) - running, Running: running}
+		t.reported = policy.Report{At: at, Waiting: int(t.requests) - running, Running: running, KVUse: router.At(int(i)).KVUse}
 	}
 }
 

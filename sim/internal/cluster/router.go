@@ -89,12 +89,22 @@ func (r *router) count(req *scheduler.Request, sign int64) {
 	t.replica.report()
 	if sign < 0 {
 		r.unbook(req)
+		r.tellOfLeaving(req)
 	}
 	t.requests += sign
 	t.replica.requests += sign
 	t.tokens += sign * int64(req.Input)
 	for i := range r.tournaments {
 		r.tournaments[i].update(r.targets, req.Target)
+	}
+}
+
+func (r *router) tellOfLeaving(req *scheduler.Request) {
+	if keeper, ok := r.role.Router.(policy.Bookkeeper); ok {
+		guard := &r.role.cluster.guard
+		guard.enter(keeper)
+		keeper.Left(viewOf(req), int(req.Target))
+		guard.leave()
 	}
 }
 
