@@ -71,6 +71,9 @@ func (r ticker) apply(a *plot.Axis) {
 	a.Label.TextStyle = r.text.style(labelFont, draw.XCenter, draw.YBottom)
 	a.Label.Text, a.Label.Padding = strings.Join(r.text.wrap(r.title(), labelFont, r.length+xAxisHeight/3, 2), "\n"), 3
 	ticks, turned := r.ticks()
+	if r.names != nil {
+		ticks = slices.DeleteFunc(ticks, plot.Tick.IsMinor) // a cell without a name
+	}
 	if turned {
 		a.Tick.Label.Rotation, a.Tick.Label.XAlign, a.Tick.Label.YAlign = math.Pi/2, draw.XRight, draw.YCenter
 		for i := range ticks {

@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"fmt"
 	"image/color"
 	"slices"
 
@@ -67,7 +66,7 @@ func (k *clock) markWindow(w *sim.Window) {
 	}
 	k.window = "The whole run is measured."
 	if k.keys != nil {
-		k.window = fmt.Sprintf("The measuring window is from %s to %s s.", digits(w.FromS, 3), digits(w.UntilS, 3))
+		k.window = "Grey is outside the measuring window."
 	}
 }
 

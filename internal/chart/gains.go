@@ -65,10 +65,10 @@ func Gains(causes, remedies []Change) Figure {
 	}
 }
 
-// A row is divided into slots: some for its label, and one for the bar of each measure.
+// A row is divided into slots: some for its label, one for the bar of each measure, and a gap.
 const (
-	labelSlots, rowSlots = 3, 6
-	slotHeight           = 4.6 // points
+	labelSlots, rowSlots = 3, 7
+	slotHeight           = 4.2 // points
 	longestGain          = 100 // percent
 )
 
@@ -80,7 +80,7 @@ func rowLabels(labels []string) mark {
 		var zeros [][]vg.Point
 		for row, label := range labels {
 			top := float64(row) - 0.5 + float64(labelSlots)/rowSlots
-			zeros = append(zeros, []vg.Point{f.at(0, top), f.at(0, float64(row)+0.5)})
+			zeros = append(zeros, []vg.Point{f.at(0, top), f.at(0, float64(row)+0.5-1.0/rowSlots)})
 			at := vg.Point{X: f.Min.X + labelGap/2, Y: f.at(0, top).Y + headingGap}
 			f.FillText(f.text.style(tickFont, draw.XLeft, draw.YBottom), at, f.text.fit(label, tickFont, f.Size().X-labelGap/2))
 		}

@@ -14,13 +14,17 @@ type Latencies struct{ TTFT, TPOT, ITL, E2E metrics.Distribution }
 // LatenciesOf returns those of a run's latencies that mean something. A run of
 // one phase has no end-to-end time, and one that only decodes has no TTFT.
 func LatenciesOf(r *sim.Result) Latencies {
-	switch r.Phase() {
+	return Latencies{r.TTFT, r.TPOT, r.ITL, r.E2E}.in(r.Phase())
+}
+
+func (l Latencies) in(phase sim.Phase) Latencies {
+	switch phase {
 	case sim.PrefillOnly:
-		return Latencies{TTFT: r.TTFT}
+		return Latencies{TTFT: l.TTFT}
 	case sim.DecodeOnly:
-		return Latencies{TPOT: r.TPOT, ITL: r.ITL}
+		return Latencies{TPOT: l.TPOT, ITL: l.ITL}
 	}
-	return Latencies{r.TTFT, r.TPOT, r.ITL, r.E2E}
+	return l
 }
 
 // A latency is one of the four that a run measures.
@@ -140,6 +144,29 @@ func latencyTail(set Latencies) Figure {
 			c.plot(key{pen: solid(blue)}, xs, ys)
 		}),
 	}
+}
+
+// latencyByClass sets the first few classes of requests side by side or, with sessions, first turns beside later ones.
+func latencyByClass(r *sim.Result) Figure {
+	var labels []string
+	var sets []Latencies
+	for _, class := range r.Classes[:min(len(r.Classes), len(seriesColours))] {
+		labels, sets = append(labels, class.Name), append(sets, Latencies{TTFT: class.TTFT, TPOT: class.TPOT}.in(r.Phase()))
+	}
+	title := "Latency of each class"
+	if len(labels) < len(r.Classes) {
+		title = fmt.Sprintf("Latency of the first %d of %d classes", len(labels), len(r.Classes))
+	}
+	if s := r.Sessions; s != nil && len(labels) < 2 {
+		title, labels = "Latency of first and later turns", []string{"First turns", "Later turns"}
+		sets = []Latencies{Latencies{TTFT: s.FirstTurnTTFT}.in(r.Phase()), Latencies{TTFT: s.LaterTurnTTFT}.in(r.Phase())}
+	}
+	if len(labels) < 2 {
+		return Figure{}
+	}
+	f := Distributions(LatencyByClass, labels, sets)
+	f.Title, f.Caption = title, "The share of requests that took no longer than each latency. Further left is faster; symbols mark p50 and p99."
+	return f
 }
 
 // Distributions overlays the cumulative latency distributions of several runs,

@@ -21,6 +21,10 @@ func rankTime(r *sim.Result) Figure {
 	if r.Skew == nil {
 		feedForward = "MLP"
 	}
+	waiting := "Waiting for a straggler"
+	if slices.ContainsFunc(ranks, func(r sim.Rank) bool { return r.FFN }) {
+		waiting = "Bubbles and stragglers"
+	}
 	if len(ranks) == 0 {
 		return Figure{}
 	}
@@ -40,41 +44,43 @@ func rankTime(r *sim.Result) Figure {
 		{"Communication", green, percent(metrics.Communication)},
 		{"Padding", yellow, percent(metrics.Padding)},
 		{"Host", purple, percent(metrics.Host)},
-		{"Waiting for a straggler", vermilion, percent(metrics.Wait)},
+		{waiting, vermilion, percent(metrics.Wait)},
 		{"No work", lightGrey, percent(metrics.NoWork)},
 		{"Down", ink, percent(metrics.Down)},
 	})
 	if group > 1 {
 		c.x.label = fmt.Sprintf("Rank (each bar is the mean of %d)", group)
 	}
-	var parts []string
-	for i, rank := range ranks {
-		if i > 0 && job(rank) == job(ranks[i-1]) {
-			continue
+	c.divideByJob(ranks)
+	caption := "A rank is idle while it waits for a straggler or has no work. The rank that waits least is the one that the others wait for."
+	if r.Scaling != nil {
+		caption += " Each bar covers the time that its rank was paid for, and a start-up counts as no work."
+	}
+	return Figure{Name: RankTime, Title: "Where each rank's time goes", sheet: single(c, keys...), Caption: caption}
+}
+
+// divideByJob rules lines between the sides, and between attention and FFN GPUs, and says where each first comes.
+func (c *chart) divideByJob(ranks []sim.Rank) {
+	split := map[sim.Role]bool{}
+	for _, r := range ranks {
+		split[r.Role] = split[r.Role] || r.FFN
+	}
+	jobs := column(ranks, func(r sim.Rank) string {
+		if r.FFN {
+			return "FFN"
+		} else if split[r.Role] {
+			return "attention"
 		}
-		parts = append(parts, fmt.Sprintf("%s from rank %d", job(rank), i))
-		if i > 0 {
+		return string(r.Role)
+	})
+	for i := 1; i < len(jobs); i++ {
+		if jobs[i] != jobs[i-1] {
 			c.marks = append(c.marks, vline(solid(ink), float64(i)-0.5))
 		}
 	}
-	if len(parts) > 1 {
-		c.note = strings.Join(parts, "; ")
+	if kinds := distinct(jobs); len(kinds) > 1 {
+		c.note = strings.Join(column(kinds, func(job string) string { return fmt.Sprintf("%s from rank %d", job, slices.Index(jobs, job)) }), "; ")
 	}
-	return Figure{
-		Name: RankTime, Title: "Where each rank's time goes", sheet: single(c, keys...),
-		Caption: "A rank is idle while it waits for a straggler or has no work. The rank that waits least is the one that the others wait for.",
-	}
-}
-
-// job tells a GPU from those of another side, and one with only experts from the rest.
-func job(r sim.Rank) string {
-	switch {
-	case r.FFN:
-		return "FFN"
-	case r.Role == sim.Aggregated:
-		return "attention"
-	}
-	return string(r.Role)
 }
 
 func layerTimeline(l *sim.LayerResult) Figure {

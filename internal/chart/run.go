@@ -11,6 +11,7 @@ const (
 	LatencyHistogram  = "latency-histogram"
 	LatencyCDF        = "latency-cdf"
 	LatencyTail       = "latency-tail"
+	LatencyByClass    = "latency-by-class"
 	RankTime          = "rank-time"
 	OverTime          = "over-time"
 	Replicas          = "replicas"
@@ -25,7 +26,7 @@ const (
 // Run returns the figures of a run, without those for which it has no data.
 func Run(r *sim.Result) []Figure {
 	set := LatenciesOf(r)
-	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), rankTime(r)}
+	figures := []Figure{latencyHistogram(set), latencyCDF(set), latencyTail(set), latencyByClass(r), rankTime(r)}
 	var imbalance Figure
 	if len(r.Series) > 0 {
 		k := clockOf(r)
@@ -60,7 +61,7 @@ func withData(figures ...Figure) []Figure {
 // RunNames returns the name of every figure that [Run] can give.
 func RunNames() []string {
 	return []string{
-		LatencyHistogram, LatencyCDF, LatencyTail, RankTime, OverTime, Replicas, CacheTiers,
+		LatencyHistogram, LatencyCDF, LatencyTail, LatencyByClass, RankTime, OverTime, Replicas, CacheTiers,
 		ExpertLoad, ExpertHeatMap, LayerTimeline, ImbalanceOverTime, RankLoadsEPLB,
 	}
 }

@@ -39,10 +39,17 @@ func (k *clock) overTime(r *sim.Result) Figure {
 	cache := chart{heading: "KV cache", y: zeroAxis("Blocks in use (%)", kv)}
 	cache.plot(key{pen: solid(green)}, k.seconds, kv)
 	itl := k.latencyOverTime("Inter-token latency", "Mean ITL (ms)", column(r.Series, func(p metrics.Point) float64 { return orGap(p.ITL) }))
+	charts := slices.Concat(k.ttftOverTime(r), itl, []chart{queue, cache})
+	if label, ok := map[sim.Phase]string{sim.PrefillOnly: "Prompts/s", sim.DecodeOnly: "Output tokens/s"}[r.Phase()]; ok {
+		tokens := column(r.Series, func(p metrics.Point) float64 { return p.OutputTokensPerS })
+		throughput := chart{heading: "Throughput", y: zeroAxis(label, tokens)}
+		throughput.plot(key{pen: guide(ink, nil)}, k.seconds, tokens)
+		charts = slices.Insert(charts, len(charts)-2, throughput)
+	}
 	return k.figure(Figure{
 		Name: OverTime, Title: "Latency, queue and KV use over time",
 		Caption: "Means over short stretches of the run. Faint lines cross stretches without samples.",
-	}, slices.Concat(k.ttftOverTime(r), itl, []chart{queue, cache}), keys...)
+	}, charts, keys...)
 }
 
 // beforeDrain returns how many points come before the drain, in which requests

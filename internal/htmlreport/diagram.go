@@ -108,8 +108,12 @@ func memory(p *sim.Placement) []segment {
 	if p.KVTokensPerDPRank != nil {
 		kv.Detail = report.Count(*p.KVTokensPerDPRank) + " tokens on a DP rank"
 	}
+	weights := segment{Kind: "weights", Label: "Weights", GiB: p.WeightsGiB}
+	if p.FetchGiB > 0 {
+		weights.Detail = "with two buffers of " + report.Number(p.FetchGiB) + " GiB for fetched experts"
+	}
 	all := []segment{
-		{Kind: "weights", Label: "Weights", GiB: p.WeightsGiB},
+		weights,
 		{Kind: "runtime", Label: "Runtime", GiB: p.RuntimeGiB},
 		kv,
 		{Kind: "unused", Label: "Left free", GiB: max(p.HBMGiB-p.WeightsGiB-p.RuntimeGiB-p.KVGiB, 0)},

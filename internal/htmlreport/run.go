@@ -2,6 +2,7 @@ package htmlreport
 
 import (
 	"slices"
+	"strings"
 
 	"moesim/internal/chart"
 	"moesim/internal/report"
@@ -16,13 +17,8 @@ func Run(doc *report.Run) *Report {
 		Command: "run", Version: doc.Version,
 		Title: report.Deployment(config), Subtitle: report.Setting(config),
 		Lead: report.Verdict(config, doc.Result), Tiles: tiles(doc.Result),
-		Findings: []finding{
-			{"Requests", doc.Totals()},
-			{"Faults", doc.FaultLines()},
-			{"Steps", []string{report.StepTime(&doc.Limit)}},
-			{"Ranks", []string{doc.Idleness()}},
-			{"Experts", doc.SkewLines()},
-		},
+		Findings: append(findings(doc.Topics()),
+			finding{"Steps", []string{report.StepTime(&doc.Limit)}}, finding{"Ranks", []string{doc.Idleness()}}, finding{"Experts", doc.SkewLines()}),
 		Sections:    runSections(doc),
 		Trust:       newTrust(doc.Header.Warnings, doc.Result),
 		Assumptions: newAssumptions("Scenario", doc.Resolved),
@@ -30,7 +26,18 @@ func Run(doc *report.Run) *Report {
 	return &Report{c, []namedConfig{{config: config}}}
 }
 
-// runSections opens with the figures that answer most: latency, idle ranks and hot experts.
+func findings(topics []report.Topic) (all []finding) {
+	for _, t := range topics {
+		if len(t.Lines) > 0 {
+			t.Lines[0] = strings.TrimPrefix(t.Lines[0], t.Name+": ")
+		}
+		all = append(all, finding{t.Name, t.Lines})
+	}
+	return all
+}
+
+// runSections opens with what only some runs have, since that is what they were made to
+// show, and then the figures that answer most: latency, idle ranks and hot experts.
 func runSections(doc *report.Run) []section {
 	rest := plots.Run(doc.Result)
 	take := func(names ...string) []*figure {
@@ -38,20 +45,30 @@ func runSections(doc *report.Run) []section {
 		rest = slices.DeleteFunc(rest, func(f plots.Figure) bool { return slices.Contains(names, f.Name) })
 		return figures(taken...)
 	}
-	glance := take(chart.LatencyHistogram, chart.RankTime, chart.ExpertLoad)
-	latency := take(chart.LatencyCDF, chart.LatencyTail)
-	overTime := take(chart.OverTime, chart.ImbalanceOverTime)
-	replicas := take(chart.Replicas)
-	latencyHeader, latencyRows := doc.LatencyTable()
-	rankHeader, rankRows := doc.RankTable()
-	return []section{
-		{Title: "At a glance", Figures: glance},
-		{Title: "Classes and fleets", Tables: newTables(doc.ServiceTables()), Figures: replicas},
-		{Title: "Latency", Tables: []table{newTable("Percentiles", latencyHeader, latencyRows)}, Figures: latency},
-		{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)},
-		{Title: "Over time", Figures: overTime},
-		upgrades(doc.Sensitivity),
+	overTime := section{Title: "Over time", Figures: take(chart.OverTime, chart.ImbalanceOverTime)}
+	var incidents section
+	if len(doc.Faults) > 0 || doc.Skew != nil && len(doc.Skew.Regroupings) > 0 {
+		incidents, overTime = overTime, section{}
 	}
+	classes := section{Title: "Classes of requests", Tables: newTables(doc.ClassTables())}
+	if doc.Sessions == nil {
+		classes.Figures = take(chart.LatencyByClass)
+	}
+	cache := section{Title: "Prefix cache", Figures: take(chart.CacheTiers, chart.LatencyByClass)}
+	if header, rows := doc.TierTable(); rows != nil {
+		cache.Tables = []table{newTable("Tiers", header, rows)}
+	}
+	latencyHeader, latencyRows := doc.LatencyTable()
+	sections := []section{
+		incidents, classes,
+		{Title: "Autoscaling", Tables: newTables(doc.FleetTables()), Figures: take(chart.Replicas)},
+		cache,
+		{Title: "At a glance", Figures: take(chart.LatencyHistogram, chart.RankTime, chart.ExpertLoad)},
+		{Title: "Latency", Tables: []table{newTable("Percentiles", latencyHeader, latencyRows)}, Figures: take(chart.LatencyCDF, chart.LatencyTail)},
+	}
+	rankHeader, rankRows := doc.RankTable()
+	ranks := section{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)}
+	return append(sections, ranks, overTime, upgrades(doc.Sensitivity))
 }
 
 // upgrades is empty, and so left out, unless sensitivity was asked for.

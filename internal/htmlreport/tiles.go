@@ -1,6 +1,8 @@
 package htmlreport
 
 import (
+	"slices"
+
 	"moesim/internal/report"
 	"moesim/sim"
 )
@@ -19,14 +21,31 @@ func tiles(r *sim.Result) (all []tile) {
 	default:
 		all = []tile{output, latencyTile("TTFT", &r.TTFT), latencyTile("TPOT", &r.TPOT)}
 	}
-	all = append(all, rankTile(r))
-	if r.Cache != nil && r.PrefixHitRate != nil && r.Cache.IdealHitRate > 0 {
-		all = append(all, tile{"Cache hits", report.Percent(*r.PrefixHitRate), "", "of prompt tokens; at best " + report.Percent(r.Cache.IdealHitRate)})
+	return slices.Concat(all, serviceTiles(r), []tile{rankTile(r)}, costTiles(r))
+}
+
+// serviceTiles are for an SLO, sessions, a prefix cache and a fleet that scales, in the runs that have them.
+func serviceTiles(r *sim.Result) (all []tile) {
+	if a := r.SLO; a != nil && a.GoodFraction != nil {
+		all = append(all, tile{"SLO", report.SLOVerdict(a), "", report.Share(*a.GoodFraction) + " of requests within it"})
 	}
-	return append(all, costTiles(r)...)
+	if s := r.Sessions; s != nil {
+		all = append(all, tile{"Interactivity p90", report.Optional(s.Interactivity.EndToEndP90), "", "tokens/s a user, with TTFT"})
+	}
+	if r.Cache != nil && r.PrefixHitRate != nil && r.Cache.IdealHitRate > 0 && r.Phase() != sim.DecodeOnly {
+		all = append(all, tile{"Cache hits", report.Share(*r.PrefixHitRate), "", "of prompt tokens; at best " + report.Share(r.Cache.IdealHitRate)})
+	}
+	if r.Scaling != nil && r.DurationS > 0 {
+		all = append(all, tile{"GPU-hours", report.Number(r.GPUHours), "", report.Number(3600*r.GPUHours/r.DurationS) + " GPUs on average"})
+	}
+	return all
 }
 
 func latencyTile(name string, d *sim.Distribution) tile {
+	const long = 10_000 // ms
+	if d.P99 != nil && *d.P99 >= long {
+		return tile{name + " p99", report.Number(*d.P99 / 1000), "s", "median " + report.Number(*d.P50/1000) + " s"}
+	}
 	return tile{name + " p99", report.Optional(d.P99), "ms", "median " + report.Optional(d.P50) + " ms"}
 }
 

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"moesim/engine"
 	"moesim/sim"
 	"moesim/topology"
 )
@@ -68,6 +69,9 @@ func Conditions(c *sim.Config) string {
 	add(serve.Balance.Waterfill, "shared-expert work sent to light ranks")
 	add(serve.Balance.Elastic, "elastic EP")
 	add(c.Autoscale != nil, "autoscaled")
+	add(serve.Engine.SchedulingPolicy == engine.ByPriority, "priority scheduling")
+	add(c.Cache.Host > 0 || c.Cache.HostRatio > 0, "KV cache in host memory")
+	add(c.Cache.Disk > 0, "KV cache on disk")
 	add(serve.Layout.Offload > 0, "%v of weights offloaded", serve.Layout.Offload)
 	for _, f := range c.Faults[:min(len(c.Faults), listedFaults)] {
 		parts = append(parts, describeFault(f, serve.Balance.Elastic))
@@ -110,6 +114,9 @@ func Subject(c *sim.Config) string {
 	shared := *c
 	shared.Workload.Trace = filepath.Base(c.Workload.Trace) // a figure is passed on without its folders
 	subject := Deployment(c) + "; " + Load(&shared)
+	if c.Autoscale != nil {
+		subject += "; autoscaled"
+	}
 	if phase := c.Measure.Phase; phase == sim.DecodeOnly || phase == sim.PrefillOnly {
 		subject += "; " + string(phase) + " only"
 	}

@@ -72,8 +72,7 @@ func (e *Explain) Totals() []string {
 	} else if r.Phase() == sim.DecodeOnly {
 		tail = fmt.Sprintf("p99 TPOT is %s ms, against a median of %s", Optional(r.TPOT.P99), Optional(r.TPOT.P50))
 	}
-	run := &Run{Result: r, Resolved: e.Resolved}
-	return slices.Concat(run.Totals(), run.FaultLines(), []string{tail})
+	return append((&Run{Result: r, Resolved: e.Resolved}).Totals(), tail)
 }
 
 // Verdict is the run's, with the limit that the paired runs found.

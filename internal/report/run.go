@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"moesim/internal/chart"
@@ -33,9 +32,6 @@ func (r *Run) Summary() string {
 	header, rows = r.RankTable()
 	t.Table("lr", header, rows)
 	t.Line("%s", r.Idleness())
-	for _, line := range r.FaultLines() {
-		t.Line("%s", line)
-	}
 	if lines := r.SkewLines(); lines != nil {
 		t.Gap()
 		for _, line := range lines {
@@ -54,8 +50,34 @@ func (r *Run) Summary() string {
 	return t.String()
 }
 
-// Totals returns sentences on requests, throughput, cost and the SLO.
-func (r *Run) Totals() []string {
+// A Topic is a few sentences under one name. It has none if the run does not raise it.
+type Topic struct {
+	Name  string
+	Lines []string
+}
+
+// Topics returns the sentences that open a run's summary.
+func (r *Run) Topics() []Topic {
+	var slo []string
+	if r.SLO != nil {
+		slo = []string{attainment(r.Result)}
+	}
+	return []Topic{
+		{"Requests", r.requestLines()}, {"Faults", r.faultLines()}, {"Sessions", r.sessionLines()}, {"Cache", r.cacheLines()},
+		{"SLO", slo}, {"Scaling", r.scalingLines()}, {"Start", r.startup()},
+	}
+}
+
+// Totals returns the sentences of all the [Run.Topics].
+func (r *Run) Totals() (lines []string) {
+	for _, topic := range r.Topics() {
+		lines = append(lines, topic.Lines...)
+	}
+	return lines
+}
+
+// requestLines are on requests, throughput and cost.
+func (r *Run) requestLines() []string {
 	lines := []string{Measured(&r.Resolved.Config, r.Result) + ": " + r.throughput()}
 	var notes []string
 	if lost := Losses(r.Requests); lost != "" {
@@ -75,12 +97,7 @@ func (r *Run) Totals() []string {
 	if note := strings.Join(notes, "; "); note != "" {
 		lines = append(lines, strings.ToUpper(note[:1])+note[1:])
 	}
-	lines = append(lines, r.sessionLines()...)
-	lines = append(lines, r.cacheLines()...)
-	if r.SLO != nil {
-		lines = append(lines, attainment(r.Result))
-	}
-	return slices.Concat(lines, r.scalingLines(), r.startup())
+	return lines
 }
 
 // throughput is of outputs, unless the run has only a prefill side.
@@ -110,6 +127,9 @@ func (r *Run) LatencyTable() (header []string, rows [][]string) {
 	add("TPOT", &r.TPOT)
 	add("ITL", &r.ITL)
 	add("End to end", &r.E2E)
+	if r.Phase() == sim.DecodeOnly {
+		add("Whole decode", &r.E2E)
+	}
 	if s := r.Sessions; s != nil {
 		add("TTFT, first turns", &s.FirstTurnTTFT)
 		add("TTFT, later turns", &s.LaterTurnTTFT)

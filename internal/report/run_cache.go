@@ -11,18 +11,18 @@ func (r *Run) cacheLines() []string {
 	if c == nil || r.PrefixHitRate == nil || c.IdealHitRate == 0 && *r.PrefixHitRate == 0 {
 		return nil
 	}
-	line := "The prefix cache serves " + hitRate(*r.PrefixHitRate) + " of prompt tokens"
-	tiers := []string{"GPU " + hitRate(c.GPUHitRate)}
+	line := "The prefix cache serves " + Share(*r.PrefixHitRate) + " of prompt tokens"
+	tiers := []string{"GPU " + Share(c.GPUHitRate)}
 	if c.HostTokensPerDPRank > 0 {
-		tiers = append(tiers, "host "+hitRate(c.HostHitRate))
+		tiers = append(tiers, "host "+Share(c.HostHitRate))
 	}
 	if c.DiskTokensPerDPRank > 0 {
-		tiers = append(tiers, "disk "+hitRate(c.DiskHitRate))
+		tiers = append(tiers, "disk "+Share(c.DiskHitRate))
 	}
 	if len(tiers) > 1 {
 		line += " (" + strings.Join(tiers, ", ") + ")"
 	}
-	line += ", of an ideal " + hitRate(c.IdealHitRate)
+	line += ", of an ideal " + Share(c.IdealHitRate)
 	if c.RecomputedTokens > 0 {
 		line += fmt.Sprintf("; %s tokens are computed again", Count(c.RecomputedTokens))
 	}
@@ -36,5 +36,22 @@ func (r *Run) cacheLines() []string {
 	return []string{line}
 }
 
-// hitRate keeps a decimal, since 99% leaves half the prefill that 98% does.
-func hitRate(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+// TierTable returns what each tier of the prefix cache holds and serves. It has no rows if the GPU is the only one.
+func (r *Run) TierTable() (header []string, rows [][]string) {
+	c := r.Cache
+	if c == nil || c.HostTokensPerDPRank+c.DiskTokensPerDPRank == 0 {
+		return nil, nil
+	}
+	add := func(tier string, tokens int, hitRate float64) {
+		if tokens > 0 {
+			rows = append(rows, []string{tier, Count(tokens), Share(hitRate)})
+		}
+	}
+	add("GPU", r.Sides[len(r.Sides)-1].KVTokensPerDPRank, c.GPUHitRate)
+	add("Host", c.HostTokensPerDPRank, c.HostHitRate)
+	add("Disk", c.DiskTokensPerDPRank, c.DiskHitRate)
+	return []string{"Tier", "tokens a DP rank", "hit rate"}, rows
+}
+
+// Share writes a percentage with a decimal, since a hit rate of 99% leaves half the prefill that 98% does.
+func Share(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

@@ -50,6 +50,9 @@ func Verdict(c *sim.Config, r *sim.Result) string {
 	}
 	l := &r.Limit
 	limit := resourceName(l.Bottleneck)
+	if l.Bottleneck == sim.Rebalancing && r.Skew != nil && len(r.Skew.Regroupings) > len(r.Skew.Rebalances) {
+		limit = "changes of the expert group"
+	}
 	if len(r.Sides) > 1 {
 		limit += " on the " + string(l.Side) + " side"
 	}
@@ -139,7 +142,7 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 	case sim.SlowRank:
 		return "waiting for " + faultyRanks(c, sim.SlowRank) + " takes" + share
 	case sim.Rebalancing:
-		return "the stalls in which they move take" + share
+		return "the stalls in which experts move take" + share
 	case sim.Host:
 		if l.FrontEndBound() {
 			return "tokenising takes " + Percent(l.FrontEndBusy) + " of the time; see engine.front_ends"

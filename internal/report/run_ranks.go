@@ -86,8 +86,8 @@ func (r *Run) Idleness() string {
 	}
 }
 
-// FaultLines say which ranks each fault struck, and when.
-func (r *Run) FaultLines() (lines []string) {
+// faultLines say which ranks each fault struck, and when.
+func (r *Run) faultLines() (lines []string) {
 	for _, f := range r.Faults[:min(len(r.Faults), listedFaults)] {
 		lines = append(lines, fmt.Sprintf("%s for %s s, from %s to %s s.", f, Number(f.UntilS-f.FromS), Number(f.FromS), Number(f.UntilS)))
 	}

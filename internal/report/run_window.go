@@ -49,6 +49,9 @@ func (r *Run) startup() []string {
 	if s == nil || !c.Workload.Closed() || s.TTFT.Count == 0 || c.Measure.Phase == sim.DecodeOnly {
 		return nil
 	}
+	if s.TTFT.Count == 1 { // one client makes no burst
+		return nil
+	}
 	return []string{fmt.Sprintf("Opening burst, left out: the first %s requests had a median TTFT of %s ms, and at most %s ms",
 		Count(s.TTFT.Count), Optional(s.TTFT.P50), Optional(s.TTFT.Max))}
 }
@@ -75,7 +78,7 @@ func attainment(r *sim.Result) string {
 		}
 		reasons = append(reasons, fmt.Sprintf("%s is %s its limit", limit, partOf(a.Margin)))
 	}
-	line := "SLO " + sloVerdict(a)
+	line := "SLO " + SLOVerdict(a)
 	if reasons != nil {
 		line += " (" + strings.Join(reasons, "; ") + ")"
 	}

@@ -47,10 +47,11 @@ func sloCells(a *sim.Attainment) []string {
 	if a == nil || a.GoodFraction == nil {
 		return []string{"-", "-"}
 	}
-	return []string{lostShare(1 - *a.GoodFraction), sloVerdict(a)}
+	return []string{lostShare(1 - *a.GoodFraction), SLOVerdict(a)}
 }
 
-func sloVerdict(a *sim.Attainment) string {
+// SLOVerdict says in a word whether an SLO is met.
+func SLOVerdict(a *sim.Attainment) string {
 	switch {
 	case a.Met:
 		return "met"
@@ -98,9 +99,16 @@ func replicaCells(r *sim.Result) []string {
 	return fleetCells(replicas, r.GPUHours, r.Headline(), r.SLO)
 }
 
-// ServiceTables returns the figures of each class, and those of an autoscaled fleet beside fixed ones.
-func (r *Run) ServiceTables() []Table {
-	config := &r.Resolved.Config
+// ServiceTables returns the tables of classes and of fleets.
+func (r *Run) ServiceTables() []Table { return append(r.ClassTables(), r.FleetTables()...) }
+
+// ClassTables returns the figures of each class, if the classes are served differently.
+func (r *Run) ClassTables() []Table {
+	return withRows(r.Phase(), Table{"Classes", 1, append([]string{"Class"}, classHeader...), classRows(&r.Resolved.Config, r.Result)})
+}
+
+// FleetTables returns the figures of an autoscaled fleet beside fixed ones.
+func (r *Run) FleetTables() []Table {
 	fleets := Table{Title: "Fleets", Labels: 1, Header: append([]string{"Fleet"}, fleetHeader...)}
 	if r.Scaling != nil {
 		fleets.Rows = [][]string{append([]string{"Autoscaled"}, replicaCells(r.Result)...)}
@@ -109,7 +117,7 @@ func (r *Run) ServiceTables() []Table {
 		cells := fleetCells(bySide(f.Replicas, strconv.Itoa), f.GPUHours, f.Headline, f.SLO)
 		fleets.Rows = append(fleets.Rows, append([]string{"Fixed"}, cells...))
 	}
-	return withRows(r.Phase(), Table{"Classes", 1, append([]string{"Class"}, classHeader...), classRows(config, r.Result)}, fleets)
+	return withRows(r.Phase(), fleets)
 }
 
 // ServiceTables returns the same for each point, from its first seed, and the figures of sessions.
