@@ -41,6 +41,18 @@ func TestReports(t *testing.T) {
 			[]string{"as tp8", "1/8 of 256 experts", "as dp8+ep", "32 experts"},
 		},
 		{
+			"outage",
+			[]string{"run", "outage", "--requests", "1600"},
+			[]string{"Ranks 2 and 3 down for 20.0 s", "and down"},
+			[]string{"Replica 3"},
+		},
+		{
+			"explain",
+			[]string{"explain", "skew-example", "--requests", "300", "--concurrency", "32", "--output", "16"},
+			[]string{"Limited by"},
+			[]string{"1 expert"},
+		},
+		{
 			"plan",
 			[]string{"plan", "--gpus", "h100,h200", "--max-gpus", "2", "--rate", "4", "--output", "16", "--tpot", "100ms"},
 			[]string{"to be measured"},
@@ -62,7 +74,7 @@ func TestReports(t *testing.T) {
 			b.checkLayouts(c.name)
 			pdf := get(b, chromedp.PrintToPDF(chromedp.PDFPaper(chromedp.PaperA4)))
 			b.keep(c.name+".pdf", pdf)
-			if pages := bytes.Count(pdf, []byte("/Type /Page\n")); pages < 2 || pages > 8 {
+			if pages := bytes.Count(pdf, []byte("/Type /Page\n")); pages < 2 || pages > 10 {
 				t.Errorf("it prints on %d pages", pages)
 			}
 			if urls := b.requested(); len(urls) != 1 {

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"moesim/sim"
@@ -53,4 +54,21 @@ func TestFaultAtTheVeryStart(t *testing.T) {
 	r := run(t, smallMixtral, "layout=tp1 measure.phase=decode engine.first_token=prefill faults=[{rank=0,slowdown=2}]",
 		"workload.concurrency=4 workload.requests=4 workload.output_tokens=5")
 	equal(t, "the tokens out", r.OutputTokens, 20)
+}
+
+func TestAnOutageIsDowntimeAndNotIdleness(t *testing.T) {
+	const load = "workload.rate=20 workload.requests=200 measure.from=3s measure.until=8s "
+	const elastic = "layout=dp4+ep layout.all2all=deepep-ll engine.name=sglang balance.eplb=static balance.redundant_experts=8 balance.elastic=true"
+	for layout, down := range map[string][]int{"layout=2xtp2": {2, 3}, elastic: {3}} {
+		r := run(t, smallMixtral, load+layout, lengths(100, 20), `faults=[{rank=3,at="2s",down_for="3s",retry=true}]`)
+		equal(t, "the faults", marshal(t, r.Faults), marshal(t, []sim.FaultSpan{{Kind: sim.Outage, Ranks: down, FromS: 2, UntilS: 5}}))
+		for _, rank := range r.Ranks {
+			want := 0.0
+			if slices.Contains(down, rank.Rank) {
+				want = 2.0 / 5 // of the window
+			}
+			near(t, fmt.Sprint("the downtime of rank ", rank.Rank), rank.Time.Down, want, 0.001)
+			between(t, "its idleness", rank.IdleFraction, 0, 1-want)
+		}
+	}
 }

@@ -40,3 +40,13 @@ func TestTheTypicalLayerShowsALastingFault(t *testing.T) {
 	links := typical("faults=[{rank=5,link_slowdown=4}]")
 	near(t, "dispatch over slow links", links.Ranks[0].DispatchUS/sound.Ranks[0].DispatchUS, 4, 0.3)
 }
+
+func TestTheLayerThatIsDrawnHasTheCostliestExpertOnItsRank(t *testing.T) {
+	for seed := range 4 {
+		s := run(t, "model.name=qwen3-30b-a3b model.layers=8 layout=tp2xpp2+ep", closedLoop(16, 32, 200, 10), fmt.Sprint("seed=", seed)).Skew
+		top, first := s.OverloadedExperts[0], s.Typical.Ranks[0].Rank
+		equal(t, "the layer", s.Typical.Layer, top.Layer)
+		equal(t, "the stage of its ranks", first/2, top.Rank/2)
+		equal(t, "the GPUs in all", s.Typical.GPUs, 4)
+	}
+}

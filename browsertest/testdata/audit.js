@@ -17,13 +17,22 @@
   for (const figure of all("figure:has(svg)")) {
     const shown = [...figure.querySelectorAll("svg")].filter((e) => e.checkVisibility());
     if (shown.length !== 1) faults.add(`${name(figure)} is shown ${shown.length} times`);
+    const boxes = [];
     for (const e of shown.flatMap((svg) => [...svg.querySelectorAll("text")])) {
       const { a, b } = e.getScreenCTM();
       const size = parseFloat(getComputedStyle(e).fontSize) * Math.hypot(a, b);
       if (size < least) faults.add(`${name(figure)} has type of ${size.toFixed(1)} px`);
       const [text, sheet] = [e.getBoundingClientRect(), e.ownerSVGElement.getBoundingClientRect()];
       if (text.left < sheet.left || text.right > sheet.right) faults.add(`${name(e)} runs off its figure`);
+      const slack = size / 2; // a box is taller than its letters
+      const covers = (o) => text.left < o.right - 1 && o.left < text.right - 1 && text.top < o.bottom - slack && o.top < text.bottom - slack;
+      if (b === 0 && boxes.some(covers)) faults.add(`${name(e)} covers another label`);
+      if (b === 0) boxes.push(text);
     }
+  }
+  for (const row of all("thead tr")) {
+    const headings = [...row.cells].map((e) => e.textContent);
+    if (new Set(headings).size < headings.length) faults.add(`two columns have one heading among ${headings}`);
   }
   for (const e of all(".scroll")) if (e.scrollWidth > e.clientWidth + 1) faults.add(`the table "${e.ariaLabel}" is cut off`);
 

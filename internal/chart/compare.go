@@ -30,9 +30,9 @@ type measure struct {
 }
 
 var (
-	meanTPOT = measure{"Mean TPOT (ms)", func(r *sim.Result) *float64 { return r.TPOT.Mean }}
+	meanTPOT = measure{"Mean TPOT (ms)", func(r *sim.Result) *float64 { return LatenciesOf(r).TPOT.Mean }}
 	meanTTFT = measure{"Mean TTFT (ms)", func(r *sim.Result) *float64 { return LatenciesOf(r).TTFT.Mean }}
-	p99TPOT  = measure{"p99 TPOT (ms)", func(r *sim.Result) *float64 { return r.TPOT.P99 }}
+	p99TPOT  = measure{"p99 TPOT (ms)", func(r *sim.Result) *float64 { return LatenciesOf(r).TPOT.P99 }}
 	p99TTFT  = measure{"p99 TTFT (ms)", func(r *sim.Result) *float64 { return LatenciesOf(r).TTFT.P99 }}
 )
 
@@ -97,15 +97,16 @@ func latencyThroughput(loadLabel string, candidates []Candidate) Figure {
 		var xs, ys []float64
 		for i, candidate := range candidates {
 			x, y := candidate.line(throughput), candidate.line(m)
-			series = append(series, labelled{seriesPen(i), x.Y, y.Y, column(x.X, func(load float64) string { return number(load, 5) })})
+			loads := column(x.X, func(load float64) string { return number(load, 5) })
+			series = append(series, labelled{pen: seriesPen(i), xs: x.Y, ys: y.Y, labels: loads})
 			c.marks = append(c.marks, curve(seriesPen(i), x.Y, y.Y))
-			c.series = append(c.series, Series{Name: candidate.Label, X: x.Y, Y: y.Y, Labels: series[i].labels})
+			c.series = append(c.series, Series{Name: candidate.Label, X: x.Y, Y: y.Y, Labels: loads})
 			xs, ys = append(xs, x.Y...), append(ys, y.Y...)
 		}
 		if anyShowable(xs) && anyShowable(ys) {
 			c.x, c.y = wideOr(zeroAxis, throughput.label, xs), wideOr(zeroAxis, m.label, ys)
 			c.x.max, c.y.max = c.x.value(1+margin), c.y.value(1+margin) // for the last label
-			c.marks = append(c.marks, pointLabels(0, series...))
+			c.marks = append(c.marks, pointLabels(series...))
 			charts = append(charts, c)
 		}
 	}

@@ -46,21 +46,23 @@ func TestPNGsHaveInkAndClearEdges(t *testing.T) {
 }
 
 func TestLabelsDoNotCollide(t *testing.T) {
-	text := newTypesetter(keepMissing)
 	for _, name := range []string{"tp8", strings.Repeat("专家", 200)} {
 		for _, f := range gallery(name) {
-			var boxes []vg.Rectangle
-			for _, l := range drawn(t, f).labels {
-				corner := vg.Point{X: vg.Length(l.x), Y: vg.Length(l.y)}
-				font := tickFont
-				font.Size = vg.Length(l.size)
-				r := vg.Rectangle{Min: corner, Max: corner.Add(vg.Point{X: text.width(l.text, font), Y: digitHeight * font.Size})}
-				if r.Min.X < 0 || r.Max.X > pageWidth || slices.ContainsFunc(boxes, func(o vg.Rectangle) bool { return overlap(r, o) }) {
-					t.Errorf("%s: %q is cut off or covers another label", f.Name, l.text)
-				}
-				boxes = append(boxes, r)
-			}
+			checkLabels(t, f.Name, drawn(t, f))
 		}
+	}
+}
+
+func checkLabels(t *testing.T, name string, d drawing) {
+	t.Helper()
+	var boxes []vg.Rectangle
+	for _, l := range d.labels {
+		corner := vg.Point{X: vg.Length(l.x), Y: vg.Length(l.y)}
+		r := vg.Rectangle{Min: corner, Max: corner.Add(vg.Point{X: vg.Length(l.width), Y: vg.Length(digitHeight * l.size)})}
+		if r.Min.X < 0 || r.Max.X.Points() > d.width || covers(boxes, r) || l.size < 7 {
+			t.Errorf("%s: %q is cut off, covers another label or is too small", name, l.text)
+		}
+		boxes = append(boxes, r)
 	}
 }
 

@@ -72,6 +72,7 @@ func gallery(text string) []Figure {
 		[]Figure{
 			Sweep("sweep", text, []Panel{{text, []Line{{Label: text, Ticks: []string{text, "b", "c", "d", "e", "f"}, Y: []float64{1, 2, 3, 4, 5, 6}}}}}),
 			WinnerMap("winners", text, text, []string{text, "b"}, []string{text, "d"}, []string{text, "f"}, [][]int{{0, 1}, {Tie, None}}),
+			Gains([]Change{{text, 1.2, 0.9, 1.1}}, []Change{{text, 1.1, 1, 0.5}}),
 			Parity("parity", text, dots), Frontier(text, text, dots, dots, &dots[0], Limit{text, 30}),
 		})
 }
@@ -96,16 +97,16 @@ func render(t *testing.T, f Figure, format Format) []byte {
 
 // A drawing is an SVG as a reader would take it in, with y running upward.
 type drawing struct {
-	elements map[string]bool
-	labels   []svgLabel // those that are not rotated
-	text     string     // all of it
-	paths    []svgPath
-	height   float64
+	elements      map[string]bool
+	labels        []svgLabel // those that are not rotated
+	text          string     // all of it
+	paths         []svgPath
+	width, height float64
 }
 
 type svgLabel struct {
-	text       string
-	x, y, size float64
+	text              string
+	x, y, size, width float64
 }
 
 type svgPath struct {
@@ -143,13 +144,14 @@ func readSVG(t *testing.T, svg []byte) drawing {
 		}
 		switch d.elements[start.Name.Local] = true; start.Name.Local {
 		case "svg":
-			d.height = number(strings.Fields(attributes["viewBox"])[3])
+			box := strings.Fields(attributes["viewBox"])
+			d.width, d.height = number(box[2]), number(box[3])
 		case "g":
 			groups++
 		case "text":
 			_, size, _ := strings.Cut(attributes["style"], "font-size:")
 			size, _, _ = strings.Cut(size, "px")
-			l := svgLabel{x: number(attributes["x"]), y: -number(attributes["y"]), size: number(size)}
+			l := svgLabel{x: number(attributes["x"]), y: -number(attributes["y"]), size: number(size), width: number(attributes["textLength"])}
 			if err := decoder.DecodeElement(&l.text, &start); err != nil {
 				t.Fatal(err)
 			}
@@ -167,6 +169,15 @@ func readSVG(t *testing.T, svg []byte) drawing {
 			d.paths = append(d.paths, p)
 		}
 	}
+}
+
+func (d drawing) label(t *testing.T, text string) svgLabel {
+	t.Helper()
+	i := slices.IndexFunc(d.labels, func(l svgLabel) bool { return l.text == text })
+	if i < 0 {
+		t.Fatalf("no label %q among\n%s", text, d.text)
+	}
+	return d.labels[i]
 }
 
 // last returns the outlines last painted in a colour, which the legend's come before.

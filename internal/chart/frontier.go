@@ -28,6 +28,7 @@ func Frontier(xLabel, yLabel string, all, frontier []Dot, best *Dot, limit Limit
 	c := chart{series: numbersOf(groups, keys)}
 	frontier = slices.SortedStableFunc(slices.Values(frontier), func(a, b Dot) int { return cmp.Compare(a.X, b.X) })
 	edge := series(pen{colour: ink, width: 0.9, symbol: circle, radius: 4}, frontier)
+	edge.reach = labelReach
 	marks := append([]mark{edge.curve(), edge.inlay(paper, 3.3)}, column(groups, labelled.curve)...)
 	if len(frontier) > 0 {
 		keys = append(keys, key{"Frontier", edge.pen.lineOnly()})
@@ -35,6 +36,7 @@ func Frontier(xLabel, yLabel string, all, frontier []Dot, best *Dot, limit Limit
 	named, everything := []labelled{edge}, slices.Concat(all, frontier)
 	if best != nil {
 		pick := series(pen{colour: ink, symbol: star, radius: 5.2}, []Dot{*best})
+		pick.reach = labelReach
 		if i := slices.IndexFunc(frontier, func(d Dot) bool { return d.X == best.X && d.Y == best.Y }); i >= 0 {
 			pick.labels[0], edge.labels[i] = cmp.Or(best.Label, edge.labels[i]), ""
 		}
@@ -43,7 +45,7 @@ func Frontier(xLabel, yLabel string, all, frontier []Dot, best *Dot, limit Limit
 		keys = append(keys, key{strings.TrimSuffix("Best: "+pick.labels[0], ": "), pick.pen})
 	}
 	c.series = append(c.series, Series{Name: "Frontier", X: edge.xs, Y: edge.ys, Labels: column(frontier, func(d Dot) string { return d.Label })})
-	for _, g := range groups { // the others are labelled if few, and keep labels off their dots
+	for _, g := range groups { // the others keep labels off their dots, and if few are labelled where there is room
 		g.labels = slices.Clone(g.labels)
 		for i := range g.labels {
 			same := func(d Dot) bool { return d.X == g.xs[i] && d.Y == g.ys[i] }
@@ -71,7 +73,7 @@ func Frontier(xLabel, yLabel string, all, frontier []Dot, best *Dot, limit Limit
 		c.plot(key{limit.Label, line.pen}, line.xs, line.ys)
 		keys, named = append(keys, key{limit.Label, line.pen}), append(named, line)
 	}
-	c.marks = append(append(c.marks, marks...), pointLabels(labelReach, named...))
+	c.marks = append(append(c.marks, marks...), pointLabels(named...))
 	s := single(c, keys...)
 	s.rowHeight = 280
 	return Figure{

@@ -14,6 +14,7 @@ type labelled struct {
 	pen    pen
 	xs, ys []float64
 	labels []string
+	reach  vg.Length // how far from its point a label may go to find room
 }
 
 // longestPointLabel is in points.
@@ -21,9 +22,9 @@ const longestPointLabel = 150
 
 // pointLabels writes each label beside its point, in the nearest place where it covers no series
 // and no other label, with a line to the point if that is far. A label with no such place is left out.
-func pointLabels(reach vg.Length, series ...labelled) mark {
+func pointLabels(series ...labelled) mark {
 	return func(f frame) {
-		var taken []vg.Rectangle
+		var taken, written []vg.Rectangle // all that is drawn, and the labels among it
 		for _, s := range series {
 			taken = append(taken, f.footprint(s)...)
 		}
@@ -35,14 +36,14 @@ func pointLabels(reach vg.Length, series ...labelled) mark {
 				label = f.text.fit(label, tickFont, longestPointLabel)
 				half := vg.Point{X: f.text.width(label, tickFont)/2 + 0.5, Y: tickFont.Size/2 + 0.5}
 				point := f.at(s.xs[i], s.ys[i])
-				r, ok := f.freePlace(point, s.pen.radius+1, reach, half, taken)
+				r, ok := f.freePlace(point, s, half, taken, written)
 				if !ok {
 					continue
 				}
 				style := f.text.style(tickFont, draw.XCenter, draw.YCenter)
 				style.Color = darker(s.pen.colour)
 				f.FillText(style, r.Min.Add(half), label)
-				taken = append(taken, r)
+				taken, written = append(taken, r), append(written, r)
 				if line := leader(point, s.pen.radius+1, r); line != nil {
 					stroke(f.Canvas, pen{colour: grey, width: 0.5}, line)
 					taken = append(taken, along(line[0], line[1])...)
@@ -87,18 +88,22 @@ func (f frame) footprint(s labelled) []vg.Rectangle {
 	return squares
 }
 
-// freePlace looks round a point, from a gap out to some reach beyond it, for a free box with the given half size.
-func (f frame) freePlace(p vg.Point, gap, reach vg.Length, half vg.Point, taken []vg.Rectangle) (vg.Rectangle, bool) {
+// freePlace looks round a point, out to its series' reach, for a free box with the given half size.
+func (f frame) freePlace(p vg.Point, s labelled, half vg.Point, taken, written []vg.Rectangle) (vg.Rectangle, bool) {
 	const step = 6
+	gap := s.pen.radius + 1
 	sides := []vg.Point{{Y: 1}, {Y: -1}, {X: -1}, {X: 1}, {X: -1, Y: -1}, {X: -1, Y: 1}, {X: 1, Y: -1}, {X: 1, Y: 1}}
-	for away := gap; away <= gap+reach; away += step {
+	for away := gap; away <= gap+s.reach; away += step {
 		for _, side := range sides {
 			centre := p.Add(vg.Point{X: side.X * (half.X + away), Y: side.Y * (half.Y + away)})
 			if side.X == 0 { // above or below the point, it can slide along to stay in the frame
 				centre.X = min(max(centre.X, f.Min.X+half.X+1), f.Max.X-half.X-1)
 			}
 			r := around(centre, half)
-			if f.Contains(r.Min) && f.Contains(r.Max) && !slices.ContainsFunc(taken, func(o vg.Rectangle) bool { return overlap(r, o) }) {
+			if !f.Contains(r.Min) || !f.Contains(r.Max) || covers(taken, r) {
+				continue
+			}
+			if line := leader(p, gap, r); line == nil || !covers(written, along(line[0], line[1])...) {
 				return r, true
 			}
 		}
@@ -108,6 +113,12 @@ func (f frame) freePlace(p vg.Point, gap, reach vg.Length, half vg.Point, taken 
 
 func around(centre, half vg.Point) vg.Rectangle {
 	return vg.Rectangle{Min: centre.Sub(half), Max: centre.Add(half)}
+}
+
+func covers(taken []vg.Rectangle, boxes ...vg.Rectangle) bool {
+	return slices.ContainsFunc(boxes, func(b vg.Rectangle) bool {
+		return slices.ContainsFunc(taken, func(o vg.Rectangle) bool { return overlap(b, o) })
+	})
 }
 
 func overlap(a, b vg.Rectangle) bool {

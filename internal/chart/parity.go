@@ -44,7 +44,7 @@ func Parity(name, quantity string, dots []Dot) Figure {
 		curve(edge, []float64{lo, hi / (1 + tolerance)}, []float64{lo * (1 + tolerance), hi}),
 		curve(edge, []float64{lo / (1 - tolerance), hi}, []float64{lo, hi * (1 - tolerance)}))
 	if len(dots) <= maxLabelledDots {
-		c.marks = append(c.marks, pointLabels(0, groups...))
+		c.marks = append(c.marks, pointLabels(groups...))
 	}
 	within := 0
 	for _, d := range dots {

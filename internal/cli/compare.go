@@ -49,7 +49,7 @@ error is a tie. Any scenario key can be swept; two that vary give a map of winne
 	flags.StringSlice("rate", nil, "or rates, in requests a second")
 	flags.StringArrayVar(&c.sweeps, "sweep", nil, "also vary a scenario `key=v1,v2`; may be given twice")
 	flags.IntVar(&c.seeds, "seeds", compare.DefaultSeeds, "how many seeds to repeat each point with")
-	flags.StringSliceVar(&c.plotted, "plot", nil, "the `metrics` that a sweep draws, like ttft_p99_ms,itl_p99_ms")
+	flags.StringSliceVar(&c.plotted, "plot", nil, "the `metrics` that a sweep draws, like ttft_p99,itl_p99")
 	complete(cmd, "plot", func() (names []string) {
 		for _, m := range compare.KnownMetrics() {
 			names = append(names, string(m))
@@ -126,7 +126,11 @@ func (c *compareCommand) request(cmd *cobra.Command, args []string) (r compare.R
 		s = s.With("--sweep", scenarios.Setting{Key: "compare." + axis.Label(), Value: strings.Join(axis.Values, ",")})
 	}
 	for _, name := range c.plotted {
-		if m := compare.Metric(strings.ToLower(strings.TrimSpace(name))); !slices.Contains(r.Metrics, m) {
+		m := compare.Metric(strings.ToLower(strings.TrimSpace(name)))
+		if slices.Contains(compare.KnownMetrics(), m+"_ms") { // as the SLO's keys are spelled
+			m += "_ms"
+		}
+		if !slices.Contains(r.Metrics, m) {
 			r.Metrics = append(r.Metrics, m)
 		}
 	}

@@ -41,7 +41,7 @@ func Plan(doc *report.Plan) *Report {
 	title := "Scenario of the nearest miss"
 	if doc.Best != nil {
 		title = "Scenario of the pick"
-		c.Sections = []section{candidates(doc), upgrades(doc.Sensitivity), measuring(doc)}
+		c.Sections = []section{candidates(doc), upgrades(doc.Sensitivity, doc.Base.Config.Measure.Phase), measuring(doc)}
 		if shown.Result != nil {
 			c.Tiles = tiles(shown.Result)
 		}

@@ -7,6 +7,7 @@ import (
 	"html"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,6 +81,51 @@ func TestRunHasTheSummaryAndEveryFigureOnce(t *testing.T) {
 	}
 }
 
+func TestOnePhaseShowsOnlyWhatAppliesToIt(t *testing.T) {
+	for phase, c := range map[string]struct{ has, lacks []string }{
+		"prefill": {[]string{"input tokens/s a GPU", "TTFT p99", "a million input tokens"}, []string{"TPOT", "ITL p99", "output tokens"}},
+		"decode":  {[]string{"output tokens/s a GPU", "TPOT p99", "ITL p99", "before prefill is paid for"}, []string{"TTFT", "<dt>Cost"}},
+	} {
+		s := example("measure.phase="+phase, "compare.layouts=tp8,dp8+ep", "workload.concurrency=16")
+		run, _, _ := strings.Cut(written(t, Run(runOf(t, s))), `id="trust"`)
+		wantInOrder(t, run, c.has...)
+		comparison := report.NewCompare(must(compare.Run(t.Context(), compare.Request{Scenario: s, Seeds: 1})))
+		sides, _, _ := strings.Cut(written(t, Compare(comparison)), `id="trust"`)
+		for _, text := range c.lacks {
+			if strings.Contains(run, text) || strings.Contains(sides, text) {
+				t.Errorf("a report of %s alone has %q", phase, text)
+			}
+		}
+	}
+}
+
+func TestPromptsArePricedByTheGPUsThatReadThem(t *testing.T) {
+	doc := runOf(t, example("measure.phase=prefill", "cluster.price_per_hour=3600"))
+	want := report.Dollars(new(1e6 / *doc.Sides[0].InputTokensPerSPerGPU)) // at a dollar a second
+	if got := costTiles(doc.Result)[0].Value; got != want {
+		t.Errorf("a million input tokens cost %s, want %s", got, want)
+	}
+}
+
+func TestWhatARunWasMadeToShowComesFirst(t *testing.T) {
+	for builtin, parts := range map[string][]string{
+		"outage":      {"<dt>SLO", "and down", "Ranks 2 and 3 down for 20.0 s", "<h2>Over time"},
+		"priorities":  {"priority scheduling", "<h2>Classes", `data-name="latency-by-class"`},
+		"autoscaling": {"<dt>GPU-hours", "<h2>Autoscaling", `data-name="replicas"`},
+		"kv-offload":  {"in host memory", "<dt>Cache hits", "<h2>Prefix cache", "Host", `data-name="cache-tiers"`},
+	} {
+		s := must(must(scenarios.Load(builtin)).Set("workload.requests=1600"))
+		wantInOrder(t, written(t, Run(runOf(t, s))), append(parts, "<h2>At a glance")...)
+	}
+}
+
+func TestACardNamesItsRowAndEachFigure(t *testing.T) {
+	got := newTable("", []string{"load", "layout", "p99"}, [][]string{{"8", "tp8", "*1"}, {"", "dp8", "2"}}).Rows[1]
+	if want := []cell{{"8", "load", "name ditto"}, {"dp8", "layout", "name"}, {"2", "p99", "number"}}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestRunInWhichNoRequestFits(t *testing.T) {
 	page := written(t, Run(runOf(t, example("engine.kv_tokens=64"))))
 	wantInOrder(t, page, "no request could run", "300 rejected")
@@ -97,7 +143,7 @@ func TestCompareOverTwoKeysWithALayoutThatFails(t *testing.T) {
 		Seeds:    1,
 	})))
 	wantInOrder(t, written(t, Compare(doc)), doc.Failures()[0], "Throughput", "Winners", doc.Caveat(), "<svg",
-		"8 × a100 as tp8", "8 × a100 as dp8+ep", "GPU <b>h100</b>", "GPU <b>a100</b>")
+		"8 × a100 as tp8", "8 × a100 as dp8+ep", doc.TrustLines()[0], doc.TrustLines()[1], "GPU <b>h100</b>", "GPU <b>a100</b>")
 }
 
 func TestPlanWithAndWithoutAPick(t *testing.T) {

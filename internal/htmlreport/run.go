@@ -7,6 +7,7 @@ import (
 	"moesim/internal/chart"
 	"moesim/internal/report"
 	"moesim/plots"
+	"moesim/sim"
 	"moesim/study"
 )
 
@@ -68,15 +69,15 @@ func runSections(doc *report.Run) []section {
 	}
 	rankHeader, rankRows := doc.RankTable()
 	ranks := section{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)}
-	return append(sections, ranks, overTime, upgrades(doc.Sensitivity))
+	return append(sections, ranks, overTime, upgrades(doc.Sensitivity, doc.Phase()))
 }
 
 // upgrades is empty, and so left out, unless sensitivity was asked for.
-func upgrades(gains []study.Sensitivity) section {
+func upgrades(gains []study.Sensitivity, phase sim.Phase) section {
 	if len(gains) == 0 {
 		return section{}
 	}
-	header, rows := report.SensitivityTable(gains)
+	header, rows := report.SensitivityTable(gains, phase)
 	return section{Title: "What better hardware would gain", Tables: []table{newTable("Sensitivity", header, rows)}}
 }
 

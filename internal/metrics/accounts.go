@@ -38,18 +38,22 @@ type Shares struct {
 // Shares closes the accounts of a rank that was inside steps for busy out of
 // total, and in an outage for down. Whatever part of its steps it did not spend, it waited.
 func (a Accounts) Shares(busy, down, total units.Micros) Shares {
-	total = max(total, busy)
-	if total == 0 {
-		return Shares{NoWork: 1}
+	down = min(down, total)
+	up := max(total-down, busy) // a step or a stall counts whole, even if it outlasts the window
+	var outage float64
+	if down > 0 {
+		outage = float64(down / total)
+	}
+	if up == 0 {
+		return Shares{NoWork: 1 - outage, Down: outage}
 	}
 	wait := busy
 	for _, t := range a {
 		wait -= t
 	}
-	a[Wait], a[Down] = max(wait, 0), min(down, total-busy)
-	a[NoWork] = total - busy - a[Down]
-	share := func(account Account) float64 { return float64(a[account] / total) }
-	return Shares{share(Attention), share(Experts), share(Communication), share(Wait), share(Padding), share(Host), share(NoWork), share(Down)}
+	a[Wait], a[NoWork] = max(wait, 0), up-busy
+	share := func(account Account) float64 { return float64(a[account]/up) * (1 - outage) }
+	return Shares{share(Attention), share(Experts), share(Communication), share(Wait), share(Padding), share(Host), share(NoWork), outage}
 }
 
 // List returns the shares in the order of the [Account] constants.

@@ -65,6 +65,10 @@ func TestWhatARankDoesNotSpendIsWaitOrNoWork(t *testing.T) {
 	if got := spent.Shares(75, 0, 100); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
+	want = metrics.Shares{Attention: 0.05, Experts: 0.1, Communication: 0.025, Padding: 0.015, Host: 0.01, Wait: 0.175, NoWork: 0.125, Down: 0.5}
+	if got := spent.Shares(75, 100, 200); got != want {
+		t.Errorf("with an outage, got %+v, want %+v", got, want)
+	}
 	if got := (metrics.Accounts{}).Shares(0, 0, 0); got != (metrics.Shares{NoWork: 1}) {
 		t.Errorf("an empty run gives %+v", got)
 	}

@@ -64,7 +64,7 @@ func (p *Plan) Summary() string {
 	paragraph(p.Losers())
 	if p.Sensitivity != nil {
 		t.Gap()
-		header, rows := SensitivityTable(p.Sensitivity)
+		header, rows := SensitivityTable(p.Sensitivity, p.Base.Config.Measure.Phase)
 		t.Table("lr", header, rows)
 	}
 	p.addMeasuring(&t)

@@ -40,7 +40,7 @@ func (r *Run) Summary() string {
 	}
 	if r.Sensitivity != nil {
 		t.Gap()
-		header, rows = SensitivityTable(r.Sensitivity)
+		header, rows = SensitivityTable(r.Sensitivity, r.Phase())
 		t.Table("lr", header, rows)
 	}
 	t.Gap()

@@ -28,10 +28,10 @@ func (r *Run) SkewLines() []string {
 	}
 	lines = append(lines, regroupings(s)...)
 	if r.Capacity != nil {
-		lines = append(lines, fmt.Sprintf("The capacity factor drops %s of assignments, for %s", Percent(*s.DroppedFraction), changes(r.Capacity)))
+		lines = append(lines, fmt.Sprintf("The capacity factor drops %s of assignments, for %s", Percent(*s.DroppedFraction), r.changes(r.Capacity)))
 	}
 	if r.SkewCost != nil {
-		lines = append(lines, "Against balanced routing, skew gives "+changes(r.SkewCost))
+		lines = append(lines, "Against balanced routing, skew gives "+r.changes(r.SkewCost))
 		lines = append(lines, costliest(s)...)
 	}
 	return lines
@@ -60,9 +60,13 @@ func regroupings(s *sim.SkewResult) (lines []string) {
 	return lines
 }
 
-func changes(e *sim.Effect) string {
-	return fmt.Sprintf("throughput %s, TPOT p50 %s and p99 %s, TTFT p50 %s and p99 %s",
-		Change(e.Ratio.OutputTokensPerS), Change(e.Ratio.TPOTP50), Change(e.Ratio.TPOTP99), Change(e.Ratio.TTFTP50), Change(e.Ratio.TTFTP99))
+func (r *Run) changes(e *sim.Effect) string {
+	parts := []string{
+		"throughput " + Change(e.Ratio.OutputTokensPerS),
+		fmt.Sprintf("TPOT p50 %s and p99 %s", Change(e.Ratio.TPOTP50), Change(e.Ratio.TPOTP99)),
+		fmt.Sprintf("TTFT p50 %s and p99 %s", Change(e.Ratio.TTFTP50), Change(e.Ratio.TTFTP99)),
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return !applies(part, r.Phase()) }), ", ")
 }
 
 // A cost below this share of a step is reported as nothing.
