@@ -44,7 +44,7 @@ var fields = sync.OnceValue(func() []field {
 		{Name: "gpu", Label: "GPU", Options: presets(catalog.GPUs), key: "cluster.gpu"},
 		{Name: "engine", Label: "Engine", Options: presets(catalog.Engines), key: "engine.name"},
 		{Name: "layouts", Label: "Layouts", Hint: "One, or several to compare: tp8, dp8+ep"},
-		{Name: "host", Label: "Host KV", Hint: "Host KV is for each GPU: 100 GiB", Placeholder: "none", key: "cache.host"},
+		{Name: "host", Label: "Host KV", Hint: "Host KV is for each GPU, like 100 GiB", Placeholder: "none", key: "cache.host"},
 		{Name: "sessions", Label: "Kind", Options: choices("single requests", "agentic-coding", "chat"), key: "workload.sessions"},
 		{Name: "arrivals", Label: "Arrivals", Options: arrivals},
 		{Name: "load", Label: "Load", Hint: "One load, or several: 8, 64, 512"},

@@ -18,6 +18,7 @@ type layerView struct {
 	Title   string
 	Lines   []string
 	Figures template.HTML
+	Unused  bool // the field has loads, and something else decides the popularity
 	// Adopt puts the loads that are drawn into the field, if they are not its own.
 	Adopt *action
 }
@@ -41,7 +42,10 @@ func (p *Page) layer(r *http.Request, f *form) (any, error) {
 		Title: fmt.Sprintf("One layer of %s, with %s tokens", q.Config.Serve.Layout, report.Count(layer.Tokens)),
 		Lines: (&report.Layer{LayerResult: layer}).Findings(),
 	}
-	view.Figures, err = htmlreport.Figures(r.Context(), plots.Layer(layer))
+	view.Unused = q.Config.Skew.Loads == nil && f.values["experts"] != ""
+	figures := plots.Layer(layer)
+	slices.Reverse(figures) // the timeline comes next to the loads
+	view.Figures, err = htmlreport.Figures(r.Context(), figures)
 	if err != nil {
 		return nil, err
 	}

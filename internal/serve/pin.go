@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -29,11 +30,21 @@ var (
 		{"Output tokens/s a GPU", report.Optional, true, noDecode, func(r *sim.Result) *float64 { return r.OutputTokensPerSPerGPU }},
 		{"TTFT p99, ms", report.Optional, false, noPrefill, func(r *sim.Result) *float64 { return r.TTFT.P99 }},
 		{"TPOT p99, ms", report.Optional, false, noDecode, func(r *sim.Result) *float64 { return r.TPOT.P99 }},
+		{"Prompt tokens from cache", percent, true, noPrefill, func(r *sim.Result) *float64 { return unlessZero(r.PrefixHitRate) }},
 		{"Cost of 1M output tokens", report.Dollars, false, slices.Concat(noPrefill, noDecode), func(r *sim.Result) *float64 {
 			return r.USDPerMillionOutputTokens
 		}},
 	}
 )
+
+func percent(share *float64) string { return report.Percent(*cmp.Or(share, new(0.0))) }
+
+func unlessZero(figure *float64) *float64 {
+	if figure == nil || *figure == 0 {
+		return nil
+	}
+	return figure
+}
 
 // A headline is one run's name, and its figure or nil for each of the measures.
 type headline struct {

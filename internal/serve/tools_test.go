@@ -116,6 +116,9 @@ func TestLoadsGiveTheirLayer(t *testing.T) {
 	if err != nil || !slices.Equal(adopted.Loads, drawn.Loads) {
 		t.Errorf("the loads to edit are not those that were drawn (%v)", err)
 	}
+	if _, body := get(p, "/layer?skew=zipf"); !strings.Contains(body, "not in use") {
+		t.Error("loads that Popularity replaces seem to be in use")
+	}
 	if _, body := get(p, "/layer?model=qwen3-32b&layouts=tp2"); !strings.Contains(html.UnescapeString(body), "dense") {
 		t.Errorf("a dense model gives %s", body)
 	}
