@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 )
 
@@ -21,6 +22,19 @@ const timeChange = `{
 	for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
 }`
 
+// cpuSeconds returns the CPU time of the page's own thread, which unlike the clock does not grow on a busy machine.
+func (b *tab) cpuSeconds() float64 {
+	_, err := chromedp.Call(b.ctx, performance.Enable, performance.EnableParams{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	result, err := chromedp.Call(b.ctx, performance.GetMetrics, struct{}{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	return result.Metrics[slices.IndexFunc(result.Metrics, func(m *performance.Metric) bool { return m.Name == "ThreadTime" })].Value
+}
+
 // BenchmarkChange times a change from its event until its answer is on the screen. The target is 300 ms.
 // No skew or load comes twice within twenty changes, so the server has no routed samples for a new skew.
 func BenchmarkChange(b *testing.B) {
@@ -33,11 +47,13 @@ func BenchmarkChange(b *testing.B) {
 				page := newTab(b)
 				s := page.openPage(start)
 				var times []float64
+				before := page.cpuSeconds()
 				for b.Loop() {
 					page.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(timeChange, field, value(len(times)))))
 					page.until("took > 0")
 					times = append(times, get(page, chromedp.Evaluate[float64]("took")))
 				}
+				b.ReportMetric(1000*(page.cpuSeconds()-before)/float64(len(times)), "page-cpu-ms")
 				page.wantText("#status", "Simulated in")
 				s.stop(b)
 				slices.Sort(times)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +23,9 @@ const maxPasteBytes = 8 * units.MiB
 // pastedText names it in problems.
 const pastedText = "Pasted text"
 
+// codeFence matches the lines around text that is copied from Markdown.
+var codeFence = regexp.MustCompile("(?m)^```\\w*\r?$")
+
 // A reading is the form that pasted text gives. The text itself is not kept.
 type reading struct {
 	Query, Summary string
@@ -34,7 +38,8 @@ func (p *Page) paste(r *http.Request, f *form) (any, error) {
 		return nil, err
 	}
 	var read reading
-	switch text := strings.TrimSpace(strings.TrimPrefix(string(body), "\ufeff")); {
+	text := strings.TrimSpace(codeFence.ReplaceAllString(strings.TrimPrefix(string(body), "\ufeff"), ""))
+	switch {
 	case len(body) > int(maxPasteBytes):
 		err = input.Problemf("", "it is larger than %v", maxPasteBytes)
 	case strings.HasPrefix(text, "{"):
@@ -43,7 +48,7 @@ func (p *Page) paste(r *http.Request, f *form) (any, error) {
 		read, err = f.readCommand(text)
 	}
 	for _, p := range input.Problems(err) {
-		p.File, p.Hint = pastedText, strings.TrimSuffix(p.Hint, ", in quotes")
+		p.File = pastedText
 	}
 	return read, err
 }
@@ -105,6 +110,9 @@ func shapeOf(m model.Model) []assignment {
 // readCommand makes a launch command the form's deployment. The GPU, the traffic and the skew stay.
 func (f *form) readCommand(text string) (reading, error) {
 	command, err := launch.ParseAlone(text)
+	for _, p := range input.Problems(err) {
+		p.Hint = strings.TrimPrefix(strings.TrimSuffix(p.Hint, ", in quotes")+"; a config.json must begin with its {", "; ")
+	}
 	if err != nil {
 		return reading{}, err
 	}

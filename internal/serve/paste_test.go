@@ -67,7 +67,7 @@ func TestAPastedConfigIsTheModelThatItsFileGives(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := newPage(t)
-	_, next := paste(p, "start=dwdp&layouts=tp2", "\ufeff\r\n"+smallConfig)
+	_, next := paste(p, "start=dwdp&layouts=tp2", "\ufeff```json\r\n"+smallConfig+"\r\n```")
 	_, served := paste(p, next, "vllm serve /models/mine -tp 4")
 	for query, want := range map[string]model.Model{next: want, served: want, formOf(t, next).with("weights", "fp8").Query(): want.Quantize("fp8")} {
 		_, text := get(p, "/scenario.toml?"+query)
