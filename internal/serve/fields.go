@@ -37,6 +37,7 @@ var fields = sync.OnceValue(func() []field {
 	models := append(presets(catalog.Models), option{Value: pastedModel, Label: "as pasted"})
 	weights := choices("as published", "bf16", "fp8", "fp8-tensor", "nvfp4", "mxfp4", "int4")
 	arrivals := []option{{Value: "concurrency", Label: "concurrency"}, {Value: "rate", Label: "rate a second"}}
+	popularity := choices("as given", "model", "uniform", "lognormal", "dirichlet", "zipf")
 	return []field{
 		{Name: "start", Label: "Start from", Options: slices.DeleteFunc(presets(catalog.Scenarios), hasOwnModel)},
 		{Name: "model", Label: "Model", Options: models, key: "model.name"},
@@ -52,7 +53,7 @@ var fields = sync.OnceValue(func() []field {
 		{Name: "output", Label: "Output", Hint: "Tokens, like 1024 or 512..1536", key: "workload.output_tokens"},
 		{Name: "requests", Label: "Requests", key: "workload.requests"},
 		{Name: "experts", Label: "Expert loads", key: "skew.loads"},
-		{Name: "skew", Label: "Popularity", Options: choices("as given", "model", "uniform", "lognormal", "dirichlet", "zipf"), key: "skew.kind"},
+		{Name: "skew", Label: "Popularity", Options: popularity, key: "skew.kind"},
 		{Name: "strength", Label: "Skew", key: "skew.strength"},
 		{Name: "eplb", Label: "EPLB", Options: choices("off", "static", "periodic"), key: "balance.eplb"},
 	}

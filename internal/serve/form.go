@@ -152,7 +152,7 @@ func layoutName(r *scenarios.Resolved) string {
 	if r.Config.Prefill == nil {
 		return r.Spec.Layout.String()
 	}
-	return r.Spec.Prefill.Layout.String() + sim.LayoutSeparator + r.Spec.Layout.String()
+	return r.Spec.Prefill.String() + sim.LayoutSeparator + r.Spec.Layout.String()
 }
 
 // lengthText writes a fixed or uniform length. Others have no short form.

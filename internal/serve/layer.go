@@ -51,7 +51,8 @@ func (p *Page) layer(r *http.Request, f *form) (any, error) {
 	}
 	if q.Config.Skew.Loads == nil || f.changed("strength") {
 		loads := strings.Join(strings.Fields(strings.Trim(fmt.Sprint(layer.Loads), "[]")), ", ")
-		view.Adopt = &action{Label: "Edit the loads that are drawn", Query: f.with("experts", loads).with("skew", "").with("strength", "1").Query()}
+		adopted := f.with("experts", loads).with("skew", "").with("strength", "1")
+		view.Adopt = &action{Label: "Edit the loads that are drawn", Query: adopted.Query()}
 	}
 	return view, nil
 }

@@ -116,8 +116,8 @@ func (f *form) readCommand(text string) (reading, error) {
 	if err != nil {
 		return reading{}, err
 	}
-	next := f.withoutOthers("model", "layout", "prefill", "engine", "cache", "balance", "faults", "autoscale", "resizes").without("measure.phase")
-	next = next.with("weights", "").with("host", "").with("eplb", "")
+	next := f.withoutOthers("model", "layout", "prefill", "engine", "cache", "balance", "faults", "autoscale", "resizes")
+	next = next.without("measure.phase").with("weights", "").with("host", "").with("eplb", "")
 	base := scenarios.Scenario{}.With("", scenarios.Setting{Key: "cluster.gpu", Value: f.values["gpu"]})
 	var notes []string
 	if command.Model == "" || f.values["model"] == pastedModel && !knowsModel(command) {

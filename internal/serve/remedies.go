@@ -46,7 +46,8 @@ func (p *Page) remedies(r *http.Request, f *form) (any, error) {
 		}
 		next.pin = cmp.Or(f.pin, f.Query()) // so that the gain can be seen
 		gains := fmt.Sprintf("%s %s, %s %s, %s %s.", header[2], rows[i][2], header[3], rows[i][3], header[4], rows[i][4])
-		a.Remedies = append(a.Remedies, remedy{action{"Try " + one.Name, report.Flags(one), next.Query()}, gains, report.RemedyNote(one, doc.Result)})
+		try := action{"Try " + one.Name, report.Flags(one), next.Query()}
+		a.Remedies = append(a.Remedies, remedy{try, gains, report.RemedyNote(one, doc.Result)})
 	}
 	return a, nil
 }

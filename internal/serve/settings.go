@@ -200,8 +200,8 @@ func (f *form) settings(refused error) settings {
 		shown.Chips = append(shown.Chips, chip{a, a.schema().Help, !s.Has(a.Key), removed})
 		absent := map[sim.Phase]string{sim.DecodeOnly: "prefill", sim.PrefillOnly: "decode"}[sim.Phase(strings.ToLower(a.Value))]
 		if a.Key == "measure.phase" && absent != "" {
-			text := fmt.Sprintf("Only %s is simulated, as if other GPUs did the %s. If these do both, they serve less than is shown.", a.Value, absent)
-			shown.OnePhase = &caution{text, action{Label: "Simulate whole requests", Query: removed}}
+			const text = "Only %s is simulated, as if other GPUs did the %s. If these do both, they serve less than is shown."
+			shown.OnePhase = &caution{fmt.Sprintf(text, a.Value, absent), action{Label: "Simulate whole requests", Query: removed}}
 		}
 	}
 	return shown
