@@ -238,7 +238,7 @@ func (st *steadyState) skipBurst() {
 // awaitsRebalance reports whether periodic EPLB has yet to replace its first placement.
 func (st *steadyState) awaitsRebalance() bool {
 	b := st.first().Rebalancer
-	return b != nil && b.Placed == 0 && st.effort() < patientEffort
+	return b != nil && b.Placed == 0 && !st.Measure.Rebalanced && st.effort() < patientEffort
 }
 
 func (st *steadyState) open() {

@@ -20,10 +20,10 @@ import (
 const planFile = "plan.json"
 
 type planCommand struct {
-	scenario *scenarioFlags
-	out      *output
-	request  plan.Request
-	gpus     []string
+	scenario      *scenarioFlags
+	out           *output
+	request       plan.Request
+	gpus, options []string
 }
 
 func newPlan() *cobra.Command {
@@ -31,13 +31,15 @@ func newPlan() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan [scenario]",
 		Short: "What is the cheapest deployment that meets my SLO?",
-		Long: `Search GPU types and counts, layouts, all-to-all backends, EPLB, batch limits, replicas, and
-aggregated against disaggregated serving. With a rate or a trace, find the cheapest deployment that
-carries it within the SLO; without, the one with the cheapest tokens at its highest load. What the
-scenario sets, beside the layout, is kept. Ctrl-C prints the best so far.`,
+		Long: `Search GPU types and counts, layouts, all-to-all backends, EPLB, speculation, batch limits, routers,
+the host tier, replicas, and aggregated against disaggregated serving. With a rate, a trace or live
+sessions, find the cheapest deployment that carries the load within the SLO; without, the one with
+the cheapest tokens at its highest load. What the scenario sets, beside the layout, is kept. Ctrl-C
+prints the best so far.`,
 		Example: `  moesim plan --model deepseek-v3 --gpus h200 --max-gpus 32
   moesim plan --model qwen3-235b-a22b-fp8 --gpus h100,h200,b200 --rate 40 --ttft 1s --tpot 30ms --out out
-  moesim plan --model mixtral-8x7b --gpus h100=2.10,h20=0.90 --trace requests.csv`,
+  moesim plan --model mixtral-8x7b --gpus h100=2.10,h20=0.90 --trace requests.csv
+  moesim plan --model deepseek-v3 --gpus h200 --max-gpus 64 --sessions agentic-coding --concurrency 256`,
 		RunE: c.run,
 	}
 	flags := cmd.Flags()
@@ -47,11 +49,16 @@ scenario sets, beside the layout, is kept. Ctrl-C prints the best so far.`,
 	flags.String("ttft", "", "the limit on p99 TTFT, like 2s; [slo] has more")
 	flags.String("tpot", "", "the limit on p99 TPOT, like 50ms")
 	flags.BoolVar(&c.request.Aggregated, "aggregated", false, "leave out disaggregated deployments")
+	flags.StringSliceVar(&c.options, "search", nil, "also search these `options`: engines, designs, fp8-kv, fp4 or all")
+	c.request.Margin = flags.Float64("margin", plan.DefaultMargin, "how much slower than predicted the pick may run and still meet the SLO")
+	flags.IntVar(&c.request.Spares, "spares", 0, "spare `replicas` to buy for each side")
+	flags.Float64Var(&c.request.MaxKW, "max-kw", 0, "the most board power of all the GPUs, in `kilowatts`")
 	complete(cmd, "gpus", topology.Presets)
 	c.scenario, c.out = addScenarioFlags(cmd), addOutputFlags(cmd, true)
 	cmd.Annotations = map[string]string{answersInterrupt: "yes"}
 	flags.Lookup("requests").Usage = "the fewest requests in a run that confirms a finalist"
-	flags.Lookup("layout").Hidden, flags.Lookup("concurrency").Hidden = true, true
+	flags.Lookup("concurrency").Usage = "live `sessions` to carry, with --sessions or a trace of them"
+	flags.Lookup("layout").Hidden = true
 	return cmd
 }
 
@@ -59,6 +66,13 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) (err error) {
 	c.request.Scenarios, err = c.scenarios(cmd, args)
 	if err != nil {
 		return err
+	}
+	for _, name := range c.options {
+		if name == "all" {
+			c.request.Options = append(c.request.Options, plan.Options()...)
+		} else {
+			c.request.Options = append(c.request.Options, plan.Option(name))
+		}
 	}
 	names := []string{planFile, report.MeasureFile, htmlreport.FileName}
 	for _, name := range plan.BenchmarkNames() {
@@ -94,8 +108,6 @@ func (c *planCommand) scenarios(cmd *cobra.Command, args []string) (all []scenar
 	switch {
 	case flags.Changed("layout"):
 		return nil, input.Problemf("", "plan chooses the layout").Try("use compare or run for a given one").At("--layout", 0)
-	case flags.Changed("concurrency") && !flags.Changed("trace"):
-		return nil, input.Problemf("", "plan sizes for arrivals, not for a closed loop").Try("give --rate, or no load to find the highest").At("--concurrency", 0)
 	case flags.Changed("gpus") && len(c.gpus) == 0:
 		return nil, input.Problemf("", "it has no value").Try("name GPUs, like h100,h200").At("--gpus", 0)
 	case flags.Changed("gpu") && flags.Changed("gpus"):
@@ -104,6 +116,10 @@ func (c *planCommand) scenarios(cmd *cobra.Command, args []string) (all []scenar
 	s, err := c.scenario.scenario(args)
 	if err != nil {
 		return nil, err
+	}
+	if flags.Changed("concurrency") && !s.Has("workload.trace") && !s.Has("workload.sessions") {
+		return nil, input.Problemf("", "plan sizes for arrivals, not for a closed loop").
+			Try("give --rate, or no load to find the highest; with --sessions it counts live sessions").At("--concurrency", 0)
 	}
 	for _, name := range []string{"ttft", "tpot"} {
 		if flag := flags.Lookup(name); flag.Changed {

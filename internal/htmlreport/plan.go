@@ -9,7 +9,6 @@ import (
 	"moesim/internal/report"
 	"moesim/plots"
 	"moesim/scenarios"
-	"moesim/sim"
 	"moesim/study/plan"
 )
 
@@ -25,14 +24,13 @@ func Plan(doc *report.Plan) *Report {
 	if doc.Best == nil {
 		topic = "Why"
 	}
-	var results []*sim.Result
 	var others []*scenarios.Resolved
 	for _, candidate := range slices.Concat([]*plan.Candidate{shown}, doc.Candidates, doc.Frontier) {
 		if candidate != nil && candidate.Result != nil {
-			results, others = append(results, candidate.Result), append(others, candidate.Resolved)
+			others = append(others, candidate.Resolved)
 		}
 	}
-	c.Trust = newTrust(doc.Header.Warnings, results...)
+	c.Trust = trust{Validated: shown != nil && shown.Result != nil && shown.Result.Trust.Validated, Summaries: doc.TrustLines(), Warnings: doc.Header.Warnings}
 	c.Findings = []finding{{topic, verdict[1:]}, {"The others", doc.Losers()}}
 	if shown == nil {
 		return r
@@ -60,6 +58,10 @@ func candidates(doc *report.Plan) section {
 	s.Tables[0].Note = strings.TrimSpace("$/M and kWh/M are for a million output tokens. " + doc.PriceNote())
 	if len(doc.Frontier) > 1 {
 		s.Tables = append(s.Tables, listed("Cost against latency", doc.Frontier))
+	}
+	if len(doc.Alternatives) > 0 {
+		header, rows := doc.AlternativeTable()
+		s.Tables = append(s.Tables, newTable("Options that were priced and not searched", header, rows))
 	}
 	if result := doc.Best.Result; result != nil {
 		s.Figures = append(s.Figures, about("The pick", named(plots.Run(result), chart.LatencyHistogram, chart.RankTime, chart.ExpertLoad))...)

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -58,6 +57,11 @@ func (p *Plan) Summary() string {
 		header, rows := p.CandidateTable("Cost against latency", p.Frontier)
 		t.Table("lr", header, rows)
 	}
+	if len(p.Alternatives) > 0 {
+		t.Gap()
+		header, rows := p.AlternativeTable()
+		t.Table("llr", header, rows)
+	}
 	if note := p.PriceNote(); note != "" {
 		t.Line("%s", note)
 	}
@@ -110,7 +114,23 @@ func limitName(key string) string {
 }
 
 func candidateName(c *plan.Candidate) string {
-	return fmt.Sprintf("%s x %s as %s", Count(c.GPUs), c.GPU, c.Layout)
+	name := deploymentName(c.GPUs, c.GPU, c.Layout)
+	var options []string
+	for _, setting := range c.Settings {
+		if key, value, _ := strings.Cut(setting, "="); key == "model.kv" {
+			options = append(options, value+" KV")
+		} else if key == "engine.name" || strings.HasPrefix(key, "model.") {
+			options = append(options, value)
+		}
+	}
+	if options != nil {
+		name += " (" + strings.Join(options, ", ") + ")"
+	}
+	return name
+}
+
+func deploymentName(gpus int, gpu, layout string) string {
+	return fmt.Sprintf("%s x %s as %s", Count(gpus), gpu, layout)
 }
 
 var kindNames = map[plan.Kind]string{
@@ -120,95 +140,22 @@ var kindNames = map[plan.Kind]string{
 	plan.Disaggregated: "the best disaggregated candidate",
 }
 
-// Verdict returns sentences on the pick, or on why there is none.
-func (p *Plan) Verdict() (lines []string) {
-	c, opening := p.Best, "Pick, to be measured: "
-	switch {
-	case p.Partial && c == nil:
-		return []string{"Partial: interrupted before any deployment was shown to meet the SLO."}
-	case c == nil:
-		return p.miss()
-	case p.Partial && !c.Confirmed:
-		opening = "Partial: interrupted. Best so far, from short runs only and to be measured: "
-	case p.Partial:
-		opening = "Partial: interrupted. Best so far, to be measured: "
-	}
-	name := candidateName(c)
-	if c.Kind == plan.Disaggregated {
-		name += " (prefill/decode)"
-	}
-	lines = []string{opening + name + "."}
-	if len(c.Settings) > 0 {
-		lines = append(lines, "Settings: "+strings.Join(c.Settings, ", ")+".")
-	}
-	if c.Result == nil {
-		return lines
-	}
-	carries := fmt.Sprintf("It carries %s requests/s (%s output tokens/s)", Number(c.Rate), Optional(c.Result.OutputTokensPerS))
-	if c.USDPerHour != nil {
-		carries += fmt.Sprintf(" for %s an hour, %s a million output tokens", Dollars(c.USDPerHour), Dollars(c.USDPerMillionOutputTokens))
-		carries += AtPrice(c.PriceSource)
-	}
-	if c.HighestRate != nil {
-		carries += fmt.Sprintf(". Near %s requests/s, %s", Number(c.HighestRate.Mean), givesWay(c))
-	} else if c.Confirmed {
-		carries += fmt.Sprintf(". It also met the SLO under %s more load on %d seeds", Percent(p.Headroom), p.Seeds)
-	}
-	lines = append(lines, carries+".")
-	if ties := len(slices.DeleteFunc(slices.Clone(p.Candidates), func(c *plan.Candidate) bool { return !c.TiesBest })); ties > 0 {
-		lines = append(lines, "Those marked = tie with it, within chance and the model's own error.")
-	}
-	return append(lines, c.Result.Trust.Summary)
-}
-
-// givesWay says what stops a candidate from carrying more.
-func givesWay(c *plan.Candidate) string {
-	what := limitName(c.Binding) + " gives way"
-	if c.Binding == plan.Overload || c.Binding == "" {
-		what = "its queue starts to grow"
-	}
-	return what + ", limited by " + resourceName(c.Limit)
-}
-
-func (p *Plan) miss() []string {
-	c := p.NearestMiss
-	if c == nil {
-		return []string{fmt.Sprintf("No layout of %s fits on %s GPUs. Try a higher --max-gpus, a larger GPU, lower model.weights or shorter requests.", p.Base.Config.Model.Name, Count(p.MaxGPUs))}
-	}
-	r := c.Result
-	load, why, remedy := "even when nearly idle", "", "Try a looser SLO, a faster GPU or engine.draft_tokens."
-	if c.Rate == p.GivenRate {
-		load, remedy = "under this load", "Try a higher --max-gpus, a looser SLO or a faster GPU."
-	}
-	switch lost := r.Requests.Rejected; {
-	case r.SLO.Margin > 1:
-		why = fmt.Sprintf("its %s is %s times the limit, held back by %s", limitName(r.SLO.Binding), Number(r.SLO.Margin), resourceName(c.Limit))
-	case r.Overloaded:
-		why = "its queue grows without bound, held back by " + resourceName(c.Limit)
-	case lost > 0 && !r.SLO.Met:
-		why, remedy = fmt.Sprintf("it rejects %s of %s requests as too long", Count(lost), Count(r.Requests.Offered)), "Try shorter requests, or a higher model.max_context."
-	default:
-		load, why = "in one run", fmt.Sprintf("its %s is at %s of the limit, but that does not hold under more load or other seeds", limitName(r.SLO.Binding), Percent(r.SLO.Margin))
-	}
-	lines := []string{"Nothing meets the SLO.", fmt.Sprintf("The nearest miss is %s: %s, %s.", candidateName(c), load, why)}
-	if e := c.HighestRate; e != nil && e.Mean < p.GivenRate {
-		lines = append(lines, fmt.Sprintf("It meets the SLO up to a steady %s requests/s, so copies on about %s GPUs would carry the load.",
-			Number(e.Mean), Count(c.GPUs*int(math.Ceil(p.GivenRate/e.Mean*(1+p.Headroom))))))
-	} else if e != nil {
-		lines = append(lines, fmt.Sprintf("It meets the SLO up to a steady %s requests/s, but not through this load's peaks.", Number(e.Mean)))
-	}
-	return append(lines, remedy)
-}
-
 // CandidateTable returns a row for each candidate. Dollars and energy are for a million output tokens.
 func (p *Plan) CandidateTable(title string, candidates []*plan.Candidate) (header []string, rows [][]string) {
-	header = []string{title, "req/s", "$/h", "$/M", "kWh/M", "p99 TTFT", "p99 TPOT", "cost"}
+	load := "req/s"
+	if p.Best.Sessions > 0 {
+		load = "sessions"
+	}
+	header = []string{title, load, "$/h", "$/M", "kWh/M", "p99 TTFT", "p99 TPOT", "cost"}
 	for _, c := range candidates {
 		ttft, tpot := "-", "-"
 		if r := c.Result; r != nil {
 			ttft, tpot = Optional(r.TTFT.P99), Optional(r.TPOT.P99)
 		}
 		rate, cost := Number(c.Rate), fmt.Sprintf("+%.0f%%", 100*(c.CostOverBest-1))
+		if c.Sessions > 0 {
+			rate = Count(c.Sessions)
+		}
 		if e := c.HighestRate; e != nil {
 			rate += halfInterval(e)
 		}
@@ -224,8 +171,23 @@ func (p *Plan) CandidateTable(title string, candidates []*plan.Candidate) (heade
 	return header, rows
 }
 
+// AlternativeTable returns a row for each option that was priced and not searched.
+func (p *Plan) AlternativeTable() (header []string, rows [][]string) {
+	for _, a := range p.Alternatives {
+		option := "--search " + string(a.Option)
+		if a.Option == plan.Engines {
+			option = "--engine " + strings.TrimPrefix(a.Setting, "engine.name=")
+		}
+		rows = append(rows, []string{option, deploymentName(a.GPUs, a.GPU, a.Layout), Dollars(a.USDPerHour), fmt.Sprintf("%+.0f%%", 100*(a.CostOverBest-1))})
+	}
+	return []string{"Not searched", "from a few short runs", "$/h", "cost"}, rows
+}
+
 // Losers says why the best of each other GPU and kind lost, and what became of the rest.
 func (p *Plan) Losers() (lines []string) {
+	if p.Obstacle != "" {
+		return nil
+	}
 	explained := []*plan.Candidate{p.Best}
 	explain := func(name string, among func(*plan.Candidate) bool) bool {
 		i := slices.IndexFunc(p.Candidates, among)
@@ -248,7 +210,7 @@ func (p *Plan) Losers() (lines []string) {
 		case t.Bounded+t.Simulated == 0:
 			lines = append(lines, "On "+t.GPU+" even a lone request misses the SLO.")
 		default:
-			lines = append(lines, "On "+t.GPU+" nothing carries the load within the SLO.")
+			lines = append(lines, "On "+t.GPU+" nothing was found to carry the load within the SLO.")
 		}
 	}
 	return append(lines, fmt.Sprintf("Of %s replica settings, memory ruled out %s, latency when idle %s, and bounds on their rate %s; %s were simulated, in %s runs.",
@@ -260,16 +222,17 @@ func (p *Plan) lost(c *plan.Candidate) string {
 	name := candidateName(c)
 	switch {
 	case p.GivenRate > 0 && c.CostOverBest == 1:
-		return fmt.Sprintf("%s, costs the same, with less room: its %s is at %s of the limit against %s.", name, limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), Percent(p.Best.Result.SLO.Margin))
-	case p.GivenRate > 0 && c.GPUs > p.Best.GPUs:
-		return fmt.Sprintf("%s, needs %s more GPUs; its %s is at %s of the limit, mostly from %s.",
-			name, Count(c.GPUs-p.Best.GPUs), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), resourceName(c.Limit))
+		return fmt.Sprintf("%s, costs the same; its %s is at %s of the limit, against %s.", name, limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), Percent(p.Best.Result.SLO.Margin))
+	case p.GivenRate > 0 && c.BoughtGPUs > p.Best.BoughtGPUs:
+		return fmt.Sprintf("%s, needs %s; its %s is at %s of the limit, mostly from %s.",
+			name, plural(c.BoughtGPUs-p.Best.BoughtGPUs, "more GPU"), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), resourceName(c.Limit))
 	case p.GivenRate > 0:
 		return fmt.Sprintf("%s, costs %s an hour against %s.", name, Dollars(c.USDPerHour), Dollars(p.Best.USDPerHour))
 	}
-	gives := fmt.Sprintf("%s tokens/s a GPU against %s", Optional(c.Result.OutputTokensPerSPerGPU), Optional(p.Best.Result.OutputTokensPerSPerGPU))
+	each := func(c *plan.Candidate) string { return Number(c.OutputTokensPerS / float64(c.BoughtGPUs)) }
+	gives := fmt.Sprintf("%s tokens/s a GPU against %s", each(c), each(p.Best))
 	if p.Priced && c.GPU != p.Best.GPU {
-		price := func(c *plan.Candidate) string { return Dollars(&c.Resolved.Config.Serve.GPU.PricePerHour) }
+		price := func(c *plan.Candidate) string { return Dollars(new(*c.USDPerHour / float64(c.BoughtGPUs))) }
 		gives += fmt.Sprintf(", at %s an hour against %s,", price(c), price(p.Best))
 	}
 	return fmt.Sprintf("%s, gives %s before %s.", name, gives, givesWay(c))

@@ -62,10 +62,11 @@ func (p *Plan) Figures() []plots.Figure {
 	}
 	dots := func(candidates ...*plan.Candidate) (dots []chart.Dot) {
 		for _, c := range candidates {
-			cost := 1e6 / 3600 / *c.Result.OutputTokensPerSPerGPU
+			hourly := float64(c.BoughtGPUs)
 			if p.Priced {
-				cost *= c.Resolved.Config.Serve.GPU.PricePerHour
+				hourly = *c.USDPerHour
 			}
+			cost := hourly * 1e6 / 3600 / c.OutputTokensPerS
 			dots = append(dots, chart.Dot{X: *c.Result.TPOT.P99, Y: cost, Group: c.GPU, Label: candidateName(c)})
 		}
 		return dots

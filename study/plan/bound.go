@@ -8,7 +8,6 @@ import (
 	"moesim/internal/block"
 	"moesim/sim"
 	"moesim/units"
-	"moesim/workload"
 )
 
 // slack widens a bound for the noise in the few routed samples that it rests on.
@@ -92,11 +91,10 @@ type work struct {
 // A timing is a step's latency, and its period when every pipeline stage is kept busy, in seconds.
 type timing struct{ latency, period float64 }
 
-func (p *planner) newStepTimer(gt *gpuType, side sim.Side) (*stepTimer, error) {
-	c, t := gt.base.Config, p.traffic
-	c.Serve, c.Pools = side, p.pools
-	c.Workload = workload.Config{Requests: 1, Concurrency: 1, Input: workload.Fixed(int(t.input)), Output: workload.Fixed(int(t.output))}
-	watch, err := sim.NewStopwatch(c)
+func (p *planner) newStepTimer(pf *platform, side sim.Side) (*stepTimer, error) {
+	c, t := pf.base.Config, p.traffic
+	c.Serve, c.Pools, c.Workload, c.Cache = side, p.pools, t.typical(&c.Workload), side.Engine.UsualCache()
+	watch, err := sim.NewStopwatch(settled(c))
 	return &stepTimer{
 		traffic: t, watch: watch, spans: c.Model.Stack().Spans(), width: 1 + side.Engine.DraftTokens,
 		batches: make([]block.Batch, side.Layout.DP), times: map[work]timing{},
@@ -153,6 +151,9 @@ func (t *stepTimer) bound(f *sim.Fitting, role sim.Role, slo sim.SLO) bound {
 	} else {
 		b.curve = t.prefillCurve(f)
 	}
+	for i := range b.curve { // each GPU of a DWDP group is a replica
+		b.curve[i].requests *= float64(f.Plan.Replicas)
+	}
 	b.floor = max(b.floor, slack*b.curve[0].latency/b.limit(slo))
 	return b
 }
@@ -172,7 +173,7 @@ func (t *stepTimer) prefillCurve(f *sim.Fitting) []load {
 func (t *stepTimer) decodeCurve(f *sim.Fitting, role sim.Role, limit float64) []load {
 	profile, plan := &f.Profile, f.Plan
 	emitted := profile.TokensPerStep()
-	held := float64(f.KVTokens(int(t.context))) / (t.context - t.cached)
+	held := float64(f.KVTokens(int(t.context))) / (t.context - min(t.shared, t.cached))
 	most := min(held/float64(plan.PP), float64(profile.MaxRunningRequests))
 	prompts := 0.0 // that each decoding request brings in a step
 	if role == sim.Aggregated {
@@ -183,7 +184,7 @@ func (t *stepTimer) decodeCurve(f *sim.Fitting, role sim.Role, limit float64) []
 	}
 	curve, last := []load{{0, t.time(work{decodes: 1}).latency / emitted}}, max(int(most*float64(plan.DP)), 1)
 	for n := 1; curve[len(curve)-1].latency <= limit; n = min(nextBatch(n), last) {
-		period := t.meanStep(f, n, float64(n)*prompts)
+		period := t.meanCycle(f, n, float64(n)*prompts)
 		curve = append(curve, load{float64(n * plan.PP), period / emitted})
 		if n == last {
 			break
@@ -198,6 +199,16 @@ func nextBatch(n int) int {
 		return 4 * n
 	}
 	return 2 * n
+}
+
+// meanCycle is [stepTimer.meanStep] where prompts may wait for some steps, and then start together.
+func (t *stepTimer) meanCycle(f *sim.Fitting, decodes int, prompts float64) float64 {
+	p := &f.Profile
+	steps := float64(1 + max(p.AdmitInterval, p.DPPrefillWait))
+	if prompts > 0 { // no longer than it takes to fill every rank's budget
+		steps = max(min(steps, float64(p.MaxBatchedTokens*f.Plan.DP)/(prompts*t.prompt())), 1)
+	}
+	return (t.meanStep(f, decodes, steps*prompts) + (steps-1)*t.time(work{decodes: decodes}).period) / steps
 }
 
 // meanStep returns the mean time between a batch's tokens, when some prompts

@@ -5,51 +5,66 @@ import (
 	"context"
 	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/stat"
+	"strings"
 
 	"moesim/input"
 	"moesim/internal/trials"
 	"moesim/sim"
 	"moesim/study"
+	"moesim/units"
 )
 
 const (
-	// headroom is the extra load under which a finalist must still meet the SLO, on every seed.
-	headroom = 0.03
+	// leastHeadroom is the extra load that a pick carries even with no margin, to allow for chance.
+	leastHeadroom = 0.03
 	// shortRunBias is about how much higher a rate short runs pass than long ones.
 	shortRunBias = 1.03
 	// resizeShare is the part of a side's replicas that is added or taken away at a time.
 	resizeShare = 0.05
 	// maxResizes bounds the long runs that are spent on one finalist's size or rate.
 	maxResizes = 6
+	// manyTokens of output make a run so long that other seeds would add little.
+	manyTokens = 20e6
 )
 
 // confirm tests a design with long runs on several seeds. It returns nil if it fails.
 func (p *planner) confirm(ctx context.Context, d design) (*Candidate, error) {
-	confirm := p.confirmLoad
 	if p.traffic.rate > 0 {
-		confirm = p.confirmSize
+		return unlessProblem(p.confirmSize(ctx, d))
 	}
-	c, err := confirm(ctx, d)
-	if input.IsProblem(err) { // such as a trace's longest request leaving no room
+	return unlessProblem(p.confirmLoad(ctx, d))
+}
+
+// unlessProblem drops a candidate that cannot run, as when a trace's longest request leaves it no room.
+func unlessProblem(c *Candidate, err error) (*Candidate, error) {
+	if input.IsProblem(err) {
 		return nil, nil
 	}
 	return c, err
 }
 
+// stressed returns a design's long run under the SLO less its margin, and how many seeds to repeat it on.
+func (p *planner) stressed(d *design) (sim.Config, int, error) {
+	resolved, err := p.scenario(d)
+	if err != nil {
+		return sim.Config{}, 0, err
+	}
+	c := resolved.Config
+	c.SLO, c.SkipCapacity = p.slo, c.Measure.From > 0 // the capacity of a large fleet takes longer to find than the run
+	tokens := p.traffic.requestsIn(&c.Workload) * p.traffic.output
+	if c.Workload.Schedule == nil && tokens > manyTokens {
+		return c, 1, nil
+	}
+	return c, seeds, nil
+}
+
 // confirmLoad finds a design's highest rate on each seed, and settles below them all.
 func (p *planner) confirmLoad(ctx context.Context, d design) (*Candidate, error) {
-	resolved, err := p.scenario(&d)
+	c, repeats, err := p.stressed(&d)
 	if err != nil {
 		return nil, err
 	}
-	c, rates := resolved.Config, make([]float64, seeds)
-	s := rateSearch{planner: p, rateStep: fineStep}
-	if d.farBehind {
-		s.rateStep = coarseStep
-	}
-	guess := d.rate / shortRunBias
+	s, rates, guess := rateSearch{planner: p, step: fineStep}, make([]float64, repeats), d.rate/shortRunBias
 	for i := range rates {
 		rates[i], err = s.highest(ctx, c, guess)
 		if err != nil || rates[i] == 0 {
@@ -57,12 +72,10 @@ func (p *planner) confirmLoad(ctx context.Context, d design) (*Candidate, error)
 		}
 		c.Seed, guess = c.Seed+1, rates[i]
 	}
-	// Where seeds differ much, the next may be worse than these.
-	mean, deviation := stat.MeanStdDev(rates, nil)
-	d.rate = max(min(slices.Min(rates), mean-2*deviation), slices.Min(rates)/2)
-	candidate, err := p.settle(ctx, d)
+	d.rate = slices.Min(rates)
+	candidate, err := p.settle(ctx, d, s.capacity)
 	if candidate != nil {
-		candidate.Confirmed, candidate.HighestRate = true, estimate(rates...)
+		candidate.Confirmed, candidate.Seeds, candidate.HighestRate = true, repeats, estimate(rates...)
 		candidate.setBinding(cmp.Or(s.failed, candidate.Result))
 		if s.atLimit {
 			candidate.Binding = Overload
@@ -76,10 +89,11 @@ func estimate(rates ...float64) *study.Estimate {
 }
 
 // settle returns a design at its rate less the headroom, or lower if it must be to meet the SLO.
-func (p *planner) settle(ctx context.Context, d design) (*Candidate, error) {
+func (p *planner) settle(ctx context.Context, d design, capacity float64) (*Candidate, error) {
+	d.rate /= 1 + p.headroom
 	for step := range maxResizes {
-		d.rate = roundDown(d.rate / math.Pow(1+headroom, float64(1+step)))
-		if c, err := p.candidate(ctx, d); err != nil {
+		d.rate = p.traffic.roundDown(d.rate / math.Pow(coarseStep, float64(step)))
+		if c, err := p.candidate(ctx, d, capacity); err != nil {
 			return nil, err
 		} else if met(c.Result) {
 			return c, nil
@@ -88,16 +102,18 @@ func (p *planner) settle(ctx context.Context, d design) (*Candidate, error) {
 	return nil, nil
 }
 
-// steady returns a candidate under Poisson arrivals at the rate that short runs showed, and that rate.
-func (p *planner) steady(c *Candidate, l length) (sim.Config, float64) {
-	config, rate := c.Resolved.Config, c.design.capacity(proven)
-	config.Workload = p.traffic.at(config.Workload, rate, l.requests(c.design.serve.bracket, rate))
-	config.Measure = sim.Measure{Steady: config.Workload.Requests >= l.fewest}
-	return config, rate
+// steady returns a design under Poisson arrivals at some rate.
+func (p *planner) steady(d *design, l length, rate float64) sim.Config {
+	c, requests := d.config(), l.requests(d.serve.bracket, rate)
+	c.Workload, c.Measure = p.traffic.at(c.Workload, rate, requests), p.traffic.window(d.serve.bracket, rate, requests)
+	return c
 }
 
-// roundDown keeps three significant digits.
-func roundDown(rate float64) float64 {
+// roundDown keeps whole sessions, or else three significant digits.
+func (t *traffic) roundDown(rate float64) float64 {
+	if t.perSession > 0 {
+		return max(math.Floor(rate/t.perSession), 1) * t.perSession
+	}
 	exponent := 2 - int(math.Floor(math.Log10(rate)))
 	if exponent < 0 {
 		return math.Floor(rate/math.Pow10(-exponent)) * math.Pow10(-exponent)
@@ -109,70 +125,120 @@ func roundDown(rate float64) float64 {
 // takes them away while it still does.
 func (p *planner) confirmSize(ctx context.Context, d design) (*Candidate, error) {
 	d.rate = p.traffic.rate
-	failed, err := p.runWithHeadroom(ctx, d)
-	grown := failed != nil
-	for step := 0; failed != nil && err == nil; step++ {
-		short := &d.serve
-		if failed.Limit.Side == sim.Prefill {
-			short = &d.prefill
-		}
-		short.replicas += resizeStep(short.replicas) << (step / 2)
-		if d.gpus() > p.MaxGPUs || step == maxResizes {
-			return nil, nil
-		}
-		failed, err = p.runWithHeadroom(ctx, d)
-	}
-	for _, g := range d.groups() {
-		for step := 0; !grown && err == nil && g.replicas > 1 && step < maxResizes; step++ {
-			before := g.replicas
-			g.replicas -= resizeStep(before)
-			if d.capacity(func(e *bracket) float64 { return e.ceiling }) < d.rate {
-				g.replicas = before
-				break
-			}
-			failed, err = p.runWithHeadroom(ctx, d)
-			if failed != nil {
-				g.replicas = before
-				break
-			}
-		}
-	}
-	if err != nil {
+	promised := d.hourly()
+	var passed stress
+	d, ok, err := p.grow(d, func(d design) (failed *sim.Result, err error) {
+		passed, err = p.stress(ctx, d)
+		return passed.failed, err
+	})
+	if !ok {
 		return nil, err
 	}
-	candidate, err := p.candidate(ctx, d)
+	for step := 0; step < maxResizes && (step > 0 || d.hourly() == promised); step++ {
+		smaller, ok := p.shrunk(d)
+		if !ok {
+			break
+		}
+		s, err := p.stress(ctx, smaller)
+		if err != nil {
+			return nil, err
+		} else if s.failed != nil {
+			break
+		}
+		d, passed = smaller, s
+	}
+	candidate, err := p.candidate(ctx, d, passed.capacity)
 	if err != nil || !met(candidate.Result) {
 		return nil, err
 	}
-	candidate.Confirmed = true
+	candidate.Confirmed, candidate.Seeds = true, passed.seeds
 	return candidate, nil
+}
+
+// grow adds replicas to a design until a test returns no failed run. It reports whether that came about.
+func (p *planner) grow(d design, test func(design) (*sim.Result, error)) (design, bool, error) {
+	for step := 0; step <= maxResizes && p.affords(&d); step++ {
+		failed, err := test(d)
+		if failed == nil || err != nil {
+			return d, err == nil, err
+		}
+		short := &d.serve
+		waits := failed.Limit.Side == sim.Prefill || failed.SLO.Margin > 1 && strings.HasPrefix(failed.SLO.Binding, "ttft") && failed.Limit.KVStalled+failed.Limit.SlotsStalled < negligible
+		if waits && d.prefill.bracket != nil {
+			short = &d.prefill
+		}
+		short.replicas += resizeStep(short.replicas) << (step / 2)
+		d.fill(ceilingOf)
+	}
+	return d, false, nil
+}
+
+// shrunk returns the next cheaper size of a design, unless short runs or its ceilings have ruled that out.
+func (p *planner) shrunk(d design) (design, bool) {
+	for side := range d.groups() {
+		smaller := d
+		g := smaller.groups()[side]
+		g.replicas -= resizeStep(g.replicas)
+		for g.replicas > 0 && smaller.hourly() == d.hourly() {
+			g.replicas--
+		}
+		if g.replicas > 0 && smaller.capacity(possible)*fair >= p.demand() && smaller.capacity(ceilingOf) >= p.demand() {
+			smaller.fill(ceilingOf)
+			return smaller, true
+		}
+	}
+	return d, false
 }
 
 func resizeStep(replicas int) int { return max(int(resizeShare*float64(replicas)), 1) }
 
-// runWithHeadroom runs a design under the given load and its headroom, and returns the first run that misses the SLO.
-func (p *planner) runWithHeadroom(ctx context.Context, d design) (failed *sim.Result, err error) {
-	resolved, err := p.scenario(&d)
+// A stress is what came of a design's long runs under more load and a tighter SLO.
+type stress struct {
+	failed   *sim.Result // the first that missed
+	seeds    int
+	capacity float64
+}
+
+// stress runs a design under its load and the headroom.
+func (p *planner) stress(ctx context.Context, d design) (s stress, err error) {
+	c, repeats, err := p.stressed(&d)
 	if err != nil {
-		return nil, err
+		return s, err
 	}
-	c := resolved.Config
-	w := &c.Workload
-	w.Rate, w.Schedule = w.Rate*(1+headroom), slices.Clone(w.Schedule)
-	for i := range w.Schedule {
-		w.Schedule[i].Rate *= 1 + headroom
-	}
-	if p.traffic.replayed {
-		if w.Speedup == 0 {
-			w.Speedup = 1
+	c, s.seeds = settled(c), repeats
+	c.Workload, c.SkipSkew = p.traffic.heavier(c.Workload, 1+p.headroom), true
+	c.Measure.Until = units.Duration(float64(c.Measure.Until) / (1 + p.headroom))
+	for range repeats {
+		r, err := p.simulateEnough(ctx, c)
+		if err != nil || !holds(r) {
+			return stress{failed: r}, err
 		}
-		w.Speedup *= 1 + headroom
-	}
-	for range seeds {
-		if r, err := p.simulate(ctx, c); err != nil || !met(r) {
-			return r, err
+		if r.CapacityPerS != nil {
+			s.capacity = *r.CapacityPerS
 		}
-		c.Seed++
+		c.Seed, c.KnownCapacity = c.Seed+1, s.capacity
 	}
-	return nil, nil
+	return s, nil
+}
+
+// glance gives one long run to a design that short runs have sized, and that is not to be the pick.
+// It returns nil if it fails.
+func (p *planner) glance(ctx context.Context, d design) (c *Candidate, err error) {
+	d.glanced = true
+	if p.traffic.rate == 0 {
+		d.rate = min(d.rate/shortRunBias, d.hourly()/p.provenCost(0)/strict) // or it would have won in long runs
+		return unlessProblem(p.settle(ctx, d, 0))
+	}
+	d.rate = p.traffic.rate
+	_, ok, err := p.grow(d, func(d design) (failed *sim.Result, err error) {
+		c, err = p.candidate(ctx, d, 0)
+		if err == nil && !met(c.Result) {
+			failed = c.Result
+		}
+		return failed, err
+	})
+	if !ok {
+		c = nil
+	}
+	return unlessProblem(c, err)
 }

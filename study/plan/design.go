@@ -1,21 +1,13 @@
 package plan
 
 import (
-	"cmp"
-	"math"
-	"slices"
-
 	"moesim/internal/layout"
 	"moesim/sim"
+	"moesim/units"
 )
 
-const (
-	// pooledReplicas is the most replicas that a side has when no rate is given.
-	// Sharing a queue among more gains next to nothing, so larger fleets are copies.
-	pooledReplicas = 8
-	// noticeable is the gain for which a larger or more intricate deployment is preferred.
-	noticeable = 1.01
-)
+// noticeable is the gain for which a larger or more intricate deployment is preferred.
+const noticeable = 1.01
 
 // A Kind is a family of deployments.
 type Kind string
@@ -30,6 +22,8 @@ const (
 
 func kindOf(l layout.Layout) Kind {
 	switch {
+	case l.DWDP > 1:
+		return DPWithEP
 	case l.DP == 1:
 		return TPHeavy
 	case l.EP > 1:
@@ -45,17 +39,20 @@ type group struct {
 	replicas int
 }
 
-func (g group) layout() layout.Layout {
-	l := g.side.Layout
-	l.Replicas = g.replicas
+func (g group) wholeLayout() layout.Layout {
+	l := g.layout
+	l.Replicas *= g.replicas
 	return l
 }
 
 // A design is a deployment. Its prefill side is empty unless it is disaggregated.
 type design struct {
 	serve, prefill group
+	caching        caching
+	spares         int     // further replicas of each side, which are paid for and carry nothing
+	glanced        bool    // its run is not one that confirms it, and may be shorter
+	doubled        bool    // its run has proved too short
 	rate           float64 // requests a second that it is meant to carry
-	farBehind      bool    // short runs put it too far behind the best to win
 }
 
 func (d *design) groups() []*group {
@@ -65,29 +62,79 @@ func (d *design) groups() []*group {
 	return []*group{&d.serve, &d.prefill}
 }
 
-func (d *design) gpus() int {
-	n := d.serve.replicas * d.serve.gpus()
-	if d.prefill.bracket != nil {
-		n += d.prefill.replicas * d.prefill.gpus()
+// gpus returns those that carry the load.
+func (d *design) gpus() (n int) {
+	for _, g := range d.groups() {
+		n += g.replicas * g.gpus
 	}
 	return n
 }
+
+// bought returns the GPUs that are paid for, of the serving side's type and of another that prefills.
+// A deployment that needs more than one node pays for whole ones.
+func (d *design) bought() (own, other int) {
+	wholeNodes := func(g *group, gpus int) int { return units.CeilDiv(gpus, g.gpu().GPUsPerNode) * g.gpu().GPUsPerNode }
+	own = (d.serve.replicas + d.spares) * d.serve.gpus
+	if d.prefill.bracket != nil {
+		other = (d.prefill.replicas + d.spares) * d.prefill.gpus
+	}
+	switch {
+	case d.mixed():
+		return wholeNodes(&d.serve, own), wholeNodes(&d.prefill, other)
+	case own+other > d.serve.gpu().GPUsPerNode:
+		return wholeNodes(&d.serve, own+other), 0
+	}
+	return own + other, 0
+}
+
+// mixed reports whether its sides have different GPUs.
+func (d *design) mixed() bool {
+	return d.prefill.bracket != nil && d.prefill.platform != d.serve.platform
+}
+
+// total adds up some figure of each GPU that is bought.
+func (d *design) total(each func(*platform) float64) float64 {
+	own, other := d.bought()
+	sum := float64(own) * each(d.serve.platform)
+	if other > 0 {
+		sum += float64(other) * each(d.prefill.platform)
+	}
+	return sum
+}
+
+func (d *design) hourly() float64 { return d.total(func(pf *platform) float64 { return pf.price }) }
+
+func (d *design) kilowatts() float64 {
+	return d.total(func(pf *platform) float64 { return pf.gpu().PowerW / 1000 })
+}
+
+// cost is what a request a second costs an hour.
+func (d *design) cost() float64 { return d.hourly() / d.rate }
 
 func (d *design) kind() Kind {
 	if d.prefill.bracket != nil {
 		return Disaggregated
 	}
-	return kindOf(d.serve.side.Layout)
+	return kindOf(d.serve.layout)
 }
 
 func (d *design) pipelined() bool {
-	return slices.ContainsFunc(d.groups(), func(g *group) bool { return g.side.Layout.PP > 1 })
+	return d.serve.layout.PP > 1 || d.prefill.bracket != nil && d.prefill.layout.PP > 1
 }
 
-func (d *design) hourly() float64 { return float64(d.gpus()) * d.serve.price }
-
-// cost is what a request a second costs an hour.
-func (d *design) cost() float64 { return d.hourly() / d.rate }
+// intricacy orders designs by how hard they are to run: a pipeline is worst, then two
+// types of GPU, two sides, a replica over several nodes, and batch limits of its own.
+func (d *design) intricacy() (n int) {
+	split := d.prefill.bracket != nil
+	spansNodes := d.serve.gpus > d.serve.gpu().GPUsPerNode || split && d.prefill.gpus > d.prefill.gpu().GPUsPerNode
+	for _, has := range []bool{d.pipelined(), d.mixed(), split, spansNodes, d.serve.limits > 0} {
+		n *= 2
+		if has {
+			n++
+		}
+	}
+	return n
+}
 
 // capacity returns the rate of the slower side.
 func (d *design) capacity(rateOf func(*bracket) float64) float64 {
@@ -98,80 +145,37 @@ func (d *design) capacity(rateOf func(*bracket) float64) float64 {
 	return rate
 }
 
-// A sizer builds deployments from replicas whose rates it takes as given.
-type sizer struct {
-	demand  float64 // 0 to carry as much as can be
-	maxGPUs int
-	rateOf  func(*bracket) float64
+// fill adds replicas while they fit in the nodes that are paid for, to the slower side first.
+func (d *design) fill(rateOf func(*bracket) float64) {
+	for added := true; added; {
+		first, second := &d.serve, &d.prefill
+		if second.bracket != nil && float64(second.replicas)*rateOf(second.bracket) < float64(first.replicas)*rateOf(first.bracket) {
+			first, second = second, first
+		}
+		added = d.addFree(first) || second.bracket != nil && d.addFree(second)
+	}
 }
 
-// designs returns each aggregated bracket, and the pairs of the fastest prefill and
-// decode brackets of each size, with and without a pipeline, cheapest first. Of equals, more room to spare wins.
-func (c sizer) designs(brackets []*bracket) (designs []design) {
-	type class struct {
-		*gpuType
-		role      sim.Role
-		gpus      int
-		pipelined bool
+// addFree gives a side one more replica if that costs nothing, and reports whether it did.
+func (d *design) addFree(g *group) bool {
+	own, other := d.bought()
+	g.replicas++
+	if a, b := d.bought(); a == own && b == other {
+		return true
 	}
-	var fastest []*bracket
-	index := map[class]int{}
-	for _, e := range brackets {
-		key := class{e.gpuType, e.role, e.gpus(), e.side.Layout.PP > 1}
-		i, known := index[key]
-		switch {
-		case c.rateOf(e) == 0:
-		case e.role == sim.Aggregated:
-			designs = c.appendSized(designs, design{serve: group{bracket: e}})
-		case !known:
-			index[key], fastest = len(fastest), append(fastest, e)
-		case c.rateOf(e) > c.rateOf(fastest[i]):
-			fastest[i] = e
-		}
-	}
-	for _, decode := range fastest {
-		for _, prefill := range fastest {
-			if decode.role == sim.Decode && prefill.role == sim.Prefill && decode.pairsWith(prefill.replicaSpec) {
-				designs = c.appendSized(designs, design{serve: group{bracket: decode}, prefill: group{bracket: prefill}})
-			}
-		}
-	}
-	slices.SortStableFunc(designs, func(a, b design) int {
-		return cmp.Or(cmp.Compare(a.cost(), b.cost()), cmp.Compare(b.capacity(c.rateOf), a.capacity(c.rateOf)))
-	})
-	return designs
+	g.replicas--
+	return false
 }
 
-// appendSized adds a design with its replicas chosen, if it fits in the GPUs.
-func (c sizer) appendSized(designs []design, d design) []design {
-	switch {
-	case c.demand > 0:
-		for _, g := range d.groups() {
-			g.replicas = int(min(math.Ceil(c.demand/c.rateOf(g.bracket)), layout.MaxGPUs+1))
-		}
-		d.rate = c.demand
-	case d.prefill.bracket == nil:
-		d.serve.replicas = min(c.maxGPUs/d.serve.gpus(), pooledReplicas)
-		d.rate = d.capacity(c.rateOf)
-	default:
-		d = c.matched(d)
+// config returns a design under its scenario's workload. One side alone runs only its own phase.
+func (d *design) config() sim.Config {
+	c := d.serve.base.Config
+	c.Serve, c.Serve.Layout = d.serve.side, d.serve.wholeLayout()
+	c.Measure = sim.Measure{Phase: map[sim.Role]sim.Phase{sim.Prefill: sim.PrefillOnly, sim.Decode: sim.DecodeOnly}[d.serve.role]}
+	if g := &d.prefill; g.bracket != nil {
+		c.Prefill, c.Measure.Phase = new(g.side), sim.BothPhases
+		c.Prefill.Layout = g.wholeLayout()
 	}
-	if d.rate == 0 || d.gpus() > c.maxGPUs {
-		return designs
-	}
-	return append(designs, d)
-}
-
-// matched gives two sides the replicas that waste least of either.
-func (c sizer) matched(d design) design {
-	best := d
-	for d.serve.replicas = 1; d.serve.replicas <= pooledReplicas; d.serve.replicas++ {
-		for d.prefill.replicas = 1; d.prefill.replicas <= pooledReplicas && d.gpus() <= c.maxGPUs; d.prefill.replicas++ {
-			d.rate = d.capacity(c.rateOf)
-			if best.rate == 0 || d.cost()*noticeable < best.cost() {
-				best = d
-			}
-		}
-	}
-	return best
+	d.cache(&c)
+	return c
 }

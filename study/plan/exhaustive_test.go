@@ -8,39 +8,51 @@ import (
 	"moesim/sim"
 )
 
-// everyDesign lists all tunings of all layouts, and all pairs of sides with all counts of replicas.
-func everyDesign(t *testing.T, p *planner) (designs []design) {
+// everySpec bounds all tunings of all layouts, with all batch limits.
+func everySpec(t *testing.T, p *planner) []*replicaSpec {
 	t.Helper()
-	var brackets []*bracket
-	for _, m := range p.gpuTypes {
-		for _, plain := range p.layouts(m) {
-			for _, side := range append(m.tunings(plain), plain) {
-				specs, err := p.specsOf(m, side, roles)
-				if err != nil {
-					t.Fatal(err)
-				}
-				for _, s := range specs {
-					brackets = append(brackets, newBracket(s, p.slo))
+	var all []trial
+	for _, pf := range p.platforms {
+		for _, n := range sizes(pf.gpu(), p.MaxGPUs) {
+			for _, plain := range pf.trialsOf(p.layouts(pf, n), roles) {
+				for _, tuned := range append(p.expertTunings(plain.choice), plain.choice) {
+					for _, c := range append(draftTunings(tuned), tuned) {
+						all = append(all, trial{choice: c, roles: roles}, trial{choice: c, roles: []sim.Role{sim.Aggregated, sim.Decode}, further: true})
+					}
 				}
 			}
 		}
 	}
+	specs, err := p.boundAll(t.Context(), all)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return specs
+}
+
+// everyDesign lists every spec, and all pairs of sides, with all counts of replicas.
+func everyDesign(t *testing.T, p *planner) (designs []design) {
+	t.Helper()
+	var brackets []*bracket
+	for _, s := range everySpec(t, p) {
+		brackets = append(brackets, newBracket(s, p.slo))
+	}
 	for _, serve := range brackets {
-		for n := 1; n*serve.gpus() <= p.MaxGPUs; n++ {
+		for n := 1; n*serve.gpus <= p.MaxGPUs; n++ {
 			if serve.role == sim.Aggregated {
 				designs = append(designs, design{serve: group{serve, n}})
 			}
 			for _, prefill := range brackets {
-				if serve.role != sim.Decode || prefill.role != sim.Prefill || prefill.gpuType != serve.gpuType {
+				if serve.role != sim.Decode || prefill.role != sim.Prefill || !serve.pairsWith(prefill.replicaSpec) {
 					continue
 				}
-				for k := 1; n*serve.gpus()+k*prefill.gpus() <= p.MaxGPUs; k++ {
+				for k := 1; n*serve.gpus+k*prefill.gpus <= p.MaxGPUs; k++ {
 					designs = append(designs, design{serve: group{serve, n}, prefill: group{prefill, k}})
 				}
 			}
 		}
 	}
-	return designs
+	return slices.DeleteFunc(designs, func(d design) bool { return !p.affords(&d) })
 }
 
 // The exhaustive search uses no bound and no short run. It asks of every design
@@ -59,7 +71,7 @@ func TestNoDesignIsMuchCheaperThanThePick(t *testing.T) {
 				t.Fatalf("only %d designs", len(designs))
 			}
 			for _, d := range designs {
-				hourly := float64(d.gpus()) * d.serve.price
+				hourly := d.hourly()
 				if d.rate = p.traffic.rate; d.rate == 0 {
 					d.rate = 1.02 * slices.Min(best.HighestRate.Samples) * hourly / best.hourly()
 				} else if hourly >= best.hourly() {
@@ -76,19 +88,20 @@ func TestNoDesignIsMuchCheaperThanThePick(t *testing.T) {
 
 func carriesOnEverySeed(t *testing.T, p *planner, d design) (layout string, carries bool) {
 	t.Helper()
-	resolved, err := p.scenario(&d)
+	if p.traffic.rate == 0 {
+		d.rate /= 1 + p.headroom // which stress adds again
+	}
+	c, repeats, err := p.stressed(&d)
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := resolved.Config
-	if p.traffic.rate > 0 {
-		c.Workload.Rate *= 1 + headroom
-	}
-	for range seeds {
-		r, err := p.try(t.Context(), c)
+	c.Workload = p.traffic.heavier(c.Workload, 1+p.headroom)
+	c = p.traffic.atRate(c, c.Workload.Rate)
+	for range repeats {
+		r, err := p.try(t.Context(), c, probeAbortShare)
 		if err != nil {
 			t.Fatal(err)
-		} else if !met(r) {
+		} else if !holds(r) {
 			return "", false
 		}
 		c.Seed++

@@ -6,15 +6,12 @@ import (
 	"math"
 	"slices"
 
-	"moesim/input"
-	"moesim/internal/sensitivity"
 	"moesim/internal/trials"
-	"moesim/study"
 )
 
 const (
 	// tighterLimits is how many lower limits on TPOT trace the frontier, each with a budget of short runs.
-	tighterLimits, tighterBudget = 3, 24
+	tighterLimits, tighterBudget = 2, 12
 	// worthwhile is how much lower a TPOT must be to earn a place on the frontier.
 	worthwhile = 1.1
 )
@@ -31,25 +28,14 @@ func (p *planner) tighten(ctx context.Context, best *Candidate) ([]*Candidate, e
 			fastest = min(fastest, s.curve[0].latency)
 		}
 	}
-	found, done := make([]*Candidate, tighterLimits), p.counter(tightening, tighterLimits*tighterBudget)
+	found, done := make([]*Candidate, tighterLimits), p.counter(tightening, tighterLimits)
 	err := trials.Each(ctx, tighterLimits, func(ctx context.Context, i int) error {
+		defer done()
 		slo := p.slo
-		slo.TPOTP99 = seconds(slowest * math.Pow(min(fastest/slowest, 1), float64(i+1)/(tighterLimits+1)))
-		s := p.main.tighter(slo)
-		if _, err := s.run(ctx, tighterBudget, done); err != nil {
-			return err
-		}
-		// A long run measures the latency that it has, whether or not that is the one aimed for.
-		var err error
-		for _, d := range s.finalists() {
-			if p.traffic.rate > 0 {
-				found[i], err = p.confirm(ctx, d)
-			} else {
-				found[i], err = p.settle(ctx, d)
-			}
-		}
-		if input.IsProblem(err) {
-			return nil
+		slo.TPOTP99 = seconds(slowest * math.Pow(min(fastest/slowest, 1), float64(i+1)/(tighterLimits+2)))
+		d, err := p.main.tighter(slo).cheapest(ctx, tighterBudget)
+		if d != nil { // a long run measures the latency that it has, whether or not that is the one aimed for
+			found[i], err = p.glance(ctx, *d)
 		}
 		return err
 	})
@@ -73,35 +59,4 @@ func (p *planner) frontier(best *Candidate, candidates []*Candidate) []*Candidat
 		frontier = append(frontier, c)
 	}
 	return frontier
-}
-
-// sensitivity finds what more of each resource does to a candidate's latency, and to its highest rate.
-func (p *planner) sensitivity(ctx context.Context, c *Candidate) ([]study.Sensitivity, error) {
-	config := c.Resolved.Config
-	config.Pools, config.SkipCapacity = p.pools, true // only latencies are wanted of these runs
-	gains, err := sensitivity.Of(ctx, config, c.Result)
-	if err != nil {
-		return nil, err
-	}
-	p.runs.Add(int64(len(gains)))
-	// Runs of half the length overrate both sides of a ratio alike, as does judging overload by the backlog.
-	config, guess := p.steady(c, mediumRun)
-	config.SkipCapacity = true
-	base, err := p.roughlyHighest(ctx, config, guess)
-	if err != nil || base == 0 {
-		return gains, err
-	}
-	err = trials.Each(ctx, len(gains), func(ctx context.Context, i int) error {
-		faster := 1.0 // a guess, from what it did to latency
-		if ratio := gains[i].Ratio.TPOTP50; ratio != nil {
-			faster = min(max(1/(*ratio), 1), sensitivity.Factor)
-		}
-		rate, err := p.roughlyHighest(ctx, sensitivity.More(config, gains[i].Resource), base*faster)
-		gains[i].LoadRatio = new(rate / base)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return gains, nil
 }

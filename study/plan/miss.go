@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"moesim/input"
@@ -12,7 +13,7 @@ import (
 
 const (
 	// nearMisses is how many deployments are run to find the fastest when idle.
-	nearMisses = 6
+	nearMisses = 4
 	// idleInFlight is the requests in flight at which a deployment is as good as idle.
 	idleInFlight = 0.1
 )
@@ -33,8 +34,8 @@ func (p *planner) nearestMiss(ctx context.Context) (*Candidate, error) {
 // one with the highest rate under the given load.
 func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 	s := p.main
-	s.demand, s.categories = 0, p.gpuCategories()
-	if _, err := s.run(ctx, probeBudget*len(p.gpuTypes), func() {}); err != nil {
+	s.demand, s.categories = 0, p.platformCategories()
+	if _, err := s.run(ctx, probeBudget*len(p.platforms), func() {}); err != nil {
 		return nil, err
 	}
 	designs := s.finalists()
@@ -42,18 +43,17 @@ func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 		return nil, nil
 	}
 	for i := range designs {
-		copies := p.MaxGPUs / designs[i].gpus()
-		for _, g := range designs[i].groups() {
-			g.replicas *= copies
-		}
+		designs[i] = p.largest(designs[i])
 	}
 	d := slices.MaxFunc(designs, func(a, b design) int { return cmp.Compare(a.capacity(proven), b.capacity(proven)) })
 	d.rate = p.traffic.rate
-	c, err := p.candidate(ctx, d)
+	c, err := p.candidate(ctx, d, 0)
 	if err != nil {
 		return nil, err
 	}
-	config, guess := p.steady(c, longRun)
+	guess := d.capacity(proven)
+	config := p.steady(&d, longRun, guess)
+	config.SLO = p.slo
 	rate, err := p.roughlyHighest(ctx, config, guess)
 	if rate > 0 {
 		c.HighestRate = estimate(rate)
@@ -61,19 +61,44 @@ func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 	return c, err
 }
 
+// largest returns as many copies of a design as can be afforded.
+func (p *planner) largest(d design) design {
+	for copies := p.MaxGPUs / d.gpus(); copies > 1; copies-- {
+		many := d
+		for _, g := range many.groups() {
+			g.replicas *= copies
+		}
+		if p.affords(&many) {
+			return many
+		}
+	}
+	return d
+}
+
+// obstacle returns why no deployment can meet any SLO, or "".
+func (p *planner) obstacle() string {
+	t, m := p.traffic, &p.platforms[0].base.Config.Model
+	if float64(t.tooLong) <= sim.TailShare*float64(t.seen) {
+		return ""
+	}
+	return fmt.Sprintf("%d of %d requests exceed the context of %s, %d tokens, and every deployment would reject them. "+
+		"Leave them out, or raise model.max_context if it is served with more", t.tooLong, t.seen, m.Name, m.MaxContext)
+}
+
 // fastest runs the replicas with the lowest floors under a trickle of requests.
 func (p *planner) fastest(ctx context.Context) (*Candidate, error) {
 	var designs []design
 	for _, e := range p.main.brackets {
-		if e.role == sim.Aggregated {
-			designs = append(designs, design{serve: group{e, 1}, rate: roundDown(idleInFlight / (e.curve[0].latency * e.tokens))})
+		d := design{serve: group{e, 1}, caching: p.caching, spares: p.Spares, rate: p.traffic.roundDown(idleInFlight / (e.curve[0].latency * e.tokens))}
+		if e.role == sim.Aggregated && p.affords(&d) {
+			designs = append(designs, d)
 		}
 	}
 	slices.SortStableFunc(designs, func(a, b design) int { return cmp.Compare(a.serve.floor, b.serve.floor) })
-	designs = anyDesign(nearMisses).leaders(designs, nearMisses)
+	designs = category{top: nearMisses, admits: anyDesign}.leaders(designs)
 	misses := make([]*Candidate, len(designs))
 	err := trials.Each(ctx, len(designs), func(ctx context.Context, i int) (err error) {
-		misses[i], err = p.candidate(ctx, designs[i])
+		misses[i], err = p.candidate(ctx, designs[i], 0)
 		if input.IsProblem(err) {
 			misses[i], err = nil, nil
 		}

@@ -37,10 +37,12 @@ func BenchmarkNames() []string { return []string{"pick", "best-tp", "best-dp-ep"
 
 // finish adds what needs no more runs.
 func (p *planner) finish(plan *Plan) {
-	for _, gt := range p.gpuTypes {
-		t := p.tally(gt)
-		plan.Tallies = append(plan.Tallies, t)
-		plan.Evaluated += t.TooLarge + t.TooSlow + t.Bounded + t.Simulated
+	for _, pf := range p.platforms {
+		if len(pf.changes) == 0 {
+			t := p.tally(pf.gpu().Name)
+			plan.Tallies = append(plan.Tallies, t)
+			plan.Evaluated += t.TooLarge + t.TooSlow + t.Bounded + t.Simulated
+		}
 	}
 	for i, kind := range []Kind{"", TPHeavy, DPWithEP} {
 		at := slices.IndexFunc(plan.Candidates, func(c *Candidate) bool { return c.Kind == kind || kind == "" })
@@ -50,18 +52,26 @@ func (p *planner) finish(plan *Plan) {
 		}
 	}
 	if shown := cmp.Or(plan.Best, plan.NearestMiss); shown != nil && shown.Result != nil {
-		for _, warning := range slices.Concat(shown.Resolved.Config.StartWarnings(), shown.Result.Warnings) {
+		for _, refusal := range shown.Resolved.Config.Refusals() {
+			p.note("%s", refusal)
+		}
+		for _, warning := range shown.Result.Warnings {
 			p.note("%s", warning)
 		}
 	}
 	plan.Runs, plan.Warnings = int(p.runs.Load()), p.notes
 }
 
-func (p *planner) tally(gt *gpuType) Tally {
-	t := Tally{GPU: gt.base.Config.Serve.GPU.Name, TooLarge: gt.tooLarge}
+func (p *planner) tally(gpu string) Tally {
+	t := Tally{GPU: gpu}
+	for _, pf := range p.platforms {
+		if pf.gpu().Name == gpu {
+			t.TooLarge += pf.tooLarge
+		}
+	}
 	for _, s := range p.specs {
 		switch {
-		case s.gpuType != gt:
+		case s.gpu().Name != gpu:
 		case s.ceiling(p.slo) == 0:
 			t.TooSlow++
 		default:
@@ -70,7 +80,7 @@ func (p *planner) tally(gt *gpuType) Tally {
 	}
 	if p.main != nil {
 		for _, e := range p.main.brackets {
-			if e.gpuType == gt && e.probes > 0 {
+			if e.gpu().Name == gpu && e.probes > 0 {
 				t.Bounded, t.Simulated = t.Bounded-1, t.Simulated+1
 			}
 		}
@@ -88,9 +98,9 @@ func (p *planner) keepBestSoFar(ctx context.Context, plan *Plan) {
 			d := finalists[0]
 			d.rate = p.traffic.rate
 			if d.rate == 0 {
-				d.rate = roundDown(finalists[0].rate / (1 + headroom))
+				d.rate = p.traffic.roundDown(finalists[0].rate / (1 + p.headroom))
 			}
-			if c, _ := p.candidate(ctx, d); c.Resolved != nil { // without its run, if that took too long
+			if c, _ := p.candidate(ctx, d, 0); c.Resolved != nil { // without its run, if that took too long
 				c.CostOverBest, plan.Best, plan.Candidates = 1, c, []*Candidate{c}
 			}
 		}

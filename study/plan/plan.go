@@ -6,19 +6,16 @@
 //  2. A few timed steps give each a ceiling: a rate that it cannot exceed.
 //  3. Short runs of one replica, or of one side, lower those ceilings, best
 //     first, until the cheapest deployments rest on rates that were shown.
-//  4. Long runs of the whole deployment, on several seeds, confirm the finalists,
+//  4. Long runs of the whole deployment, on several seeds, confirm the cheapest,
 //     and any runner-up that could still beat what those proved.
 package plan
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync/atomic"
 
-	"moesim/internal/calibration"
 	"moesim/internal/trials"
 	"moesim/scenarios"
 	"moesim/sim"
@@ -30,23 +27,33 @@ const (
 	maxGPUTypes = 32
 	// seeds is how many seeds confirm a finalist.
 	seeds = 3
-	// top is how many of the cheapest layouts are confirmed, beside the best of each GPU and kind.
+	// top is how many of the cheapest layouts are shown, beside the best of each GPU and kind.
 	top = 3
 	// probeBudget bounds the short runs of a search, for each type of GPU.
 	probeBudget = 600
+	// surveyBudget bounds them for each category beside the pick's.
+	surveyBudget = 16
 	// When long runs show that short ones overrated, as under a bursty trace, the
 	// search is repeated for a load that is higher by this factor.
 	loadStep, maxLoadSteps = 1.25, 8
 )
 
-// A Request says what to search. The scenarios' rate or trace is the load to
-// carry; without one, each candidate runs at the highest rate that it can.
-// Backends, EPLB and batch limits are searched unless the scenarios set them.
+// DefaultMargin is about the median error in TPOT of measured runs that the model was not fitted to.
+const DefaultMargin = 0.1
+
+// A Request says what to search. The scenarios' rate, trace or live sessions are the load to carry; without one, each candidate runs at
+// the highest that it can. Backends, EPLB, speculation, batch limits, routers and a host tier are searched unless the scenarios set them.
 type Request struct {
 	Scenarios  []scenarios.Scenario // one for each type of GPU, and otherwise alike
 	MaxGPUs    int                  // in the whole deployment; at least 1
 	MaxPP      int                  // the most pipeline stages; 1 is no pipeline
 	Aggregated bool                 // leave out disaggregated deployments
+	Options    []Option             // to search as well; the others are only priced
+
+	// Margin is how much slower than predicted a pick may run and still meet the SLO, as a fraction. It is [DefaultMargin] if nil.
+	Margin *float64
+	Spares int     // further replicas of each side, which are paid for
+	MaxKW  float64 // the most board power of the GPUs that are bought; 0 is no limit
 
 	// OnProgress, if set, is told the share of the work done, from any goroutine.
 	OnProgress func(fraction float64)
@@ -59,6 +66,10 @@ type Plan struct {
 	MaxGPUs   int     `json:"max_gpus"`
 	GivenRate float64 `json:"given_rate,omitempty"` // a trace's mean, or a schedule's peak
 	Priced    bool    `json:"priced"`               // ranked by dollars, and not by GPUs
+	Margin    float64 `json:"margin"`
+	Spares    int     `json:"spares"`
+	MaxKW     float64 `json:"max_kw,omitempty"`
+	Traffic   Traffic `json:"traffic"`
 
 	Evaluated int     `json:"evaluated"` // replicas, with their settings and role, that were ruled out or simulated
 	Runs      int     `json:"runs"`      // simulations
@@ -68,33 +79,49 @@ type Plan struct {
 	Candidates  []*Candidate `json:"candidates"` // cheapest first
 	Frontier    []*Candidate `json:"frontier"`   // likewise; each has a lower p99 TPOT than the last
 	NearestMiss *Candidate   `json:"nearest_miss,omitempty"`
+	// Obstacle says why no deployment could meet any SLO, if that was plain without a search.
+	Obstacle string `json:"obstacle,omitempty"`
+	// Validated is the cheapest of the Candidates that is [Covered], if any is.
+	Validated    *Candidate    `json:"cheapest_validated,omitempty"`
+	Alternatives []Alternative `json:"alternatives"`
 
 	Sensitivity []study.Sensitivity `json:"sensitivity,omitempty"` // of Best
 	Benchmarks  []Benchmark         `json:"benchmarks"`
 
-	// Each confirmed candidate met the SLO under a share Headroom more load, on each of Seeds seeds.
+	// Each confirmed candidate met the SLO less the margin under a share Headroom more load.
 	Headroom float64 `json:"-"`
-	Seeds    int     `json:"-"`
 
 	// Base is the scenario on the first type of GPU. Its layout means nothing.
 	Base     *scenarios.Resolved `json:"-"`
 	Warnings []string            `json:"-"`
 }
 
+// Traffic sums up the requests that a plan is for. Lengths are means, in tokens.
+type Traffic struct {
+	InputTokens  float64 `json:"input_tokens"`
+	OutputTokens float64 `json:"output_tokens"`
+	IdealHitRate float64 `json:"ideal_hit_rate"` // the share of prompt tokens that an unlimited cache would serve
+}
+
 // A planner is the state of one call of [Search].
 type planner struct {
 	Request
-	gpuTypes []*gpuType
-	traffic  *traffic
-	slo      sim.SLO
-	priced   bool
-	pools    *sim.Pools
+	platforms []*platform
+	traffic   *traffic
+	caching   caching // under which designs are screened
+	priced    bool
+	pools     *sim.Pools
+
+	// Running slower by a margin is the same as meeting tighter limits under more load.
+	margin, headroom float64
+	slo              sim.SLO
 
 	specs     []*replicaSpec
 	main      *search
 	tried     []design // in long runs
 	confirmed []*Candidate
-	runs      atomic.Int64
+	others    []*Candidate // that had one long run
+	runs      *atomic.Int64
 	notes     []string
 }
 
@@ -104,12 +131,15 @@ func Search(ctx context.Context, r Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	t := p.traffic
 	plan := &Plan{
-		MaxGPUs: r.MaxGPUs, GivenRate: p.traffic.rate, Priced: p.priced, Base: p.gpuTypes[0].base,
-		Headroom: headroom, Seeds: seeds,
-		Candidates: []*Candidate{}, Frontier: []*Candidate{}, Benchmarks: []Benchmark{},
+		MaxGPUs: r.MaxGPUs, GivenRate: t.rate, Priced: p.priced, Base: p.platforms[0].base, Obstacle: p.obstacle(),
+		Margin: p.margin, Headroom: p.headroom, Spares: r.Spares, MaxKW: r.MaxKW, Traffic: Traffic{t.input, t.output, t.cached / t.input},
+		Candidates: []*Candidate{}, Frontier: []*Candidate{}, Benchmarks: []Benchmark{}, Alternatives: []Alternative{},
 	}
-	err = p.fill(ctx, plan)
+	if plan.Obstacle == "" {
+		err = p.fill(ctx, plan)
+	}
 	plan.Partial = err != nil && errors.Is(err, ctx.Err())
 	if plan.Partial {
 		p.keepBestSoFar(ctx, plan)
@@ -121,48 +151,57 @@ func Search(ctx context.Context, r Request) (*Plan, error) {
 }
 
 func (p *planner) fill(ctx context.Context, plan *Plan) (err error) {
-	if err := p.explore(ctx); err != nil {
-		return err
-	}
-	if err := p.findBest(ctx); err != nil {
-		return err
+	for _, step := range []func(context.Context) error{p.explore, p.findBest, p.recheck, p.simplifyCaching} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
 	p.rank(plan)
 	if plan.Best == nil {
 		plan.NearestMiss, err = p.nearestMiss(ctx)
 		return err
 	}
+	if err := p.survey(ctx, plan.Best); err != nil {
+		return err
+	}
+	p.rank(plan)
 	faster, err := p.tighten(ctx, plan.Best)
 	plan.Frontier = p.frontier(plan.Best, slices.Concat(plan.Candidates, faster))
+	p.addToBestFew(plan, plan.Frontier)
 	if err != nil {
 		return err
 	}
+	found, err := p.alternatives(ctx, plan.Best)
+	if err != nil {
+		return err
+	}
+	plan.Alternatives = append(plan.Alternatives, found...)
 	plan.Sensitivity, err = p.sensitivity(ctx, plan.Best)
 	return err
 }
 
-// categories asks for the best few, and for the best of each GPU and kind.
-func (p *planner) categories() []category {
-	categories := append([]category{anyDesign(top)}, p.gpuCategories()...)
+// otherCategories asks for the best few, and for the best of each platform and kind. No
+// measured run had a pipeline, and one is slow to simulate, so it is shown only where it wins.
+func (p *planner) otherCategories() []category {
+	categories := append([]category{{2, keen, unpipelined}, {top, rough, unpipelined}}, p.platformCategories()...)
 	for _, kind := range []Kind{TPHeavy, DPWithEP, Disaggregated} {
-		categories = append(categories, category{1, func(d *design) bool { return d.kind() == kind }})
-	}
-	// No measured run had a pipeline, so there is always a candidate without one.
-	return append(categories, category{1, func(d *design) bool { return !d.pipelined() }})
-}
-
-func (p *planner) gpuCategories() (categories []category) {
-	for _, gt := range p.gpuTypes {
-		categories = append(categories, category{1, func(d *design) bool { return d.serve.gpuType == gt }})
+		categories = append(categories, category{1, fair, func(d *design) bool { return d.kind() == kind && !d.pipelined() }})
 	}
 	return categories
 }
 
-// findBest screens and confirms, until no finalist promises to be cheaper than what is confirmed.
+func (p *planner) platformCategories() (categories []category) {
+	for _, pf := range p.platforms {
+		categories = append(categories, category{1, fair, func(d *design) bool { return d.serve.platform == pf && !d.mixed() }})
+	}
+	return categories
+}
+
+// findBest screens, and confirms the cheapest design that holds in long runs.
 func (p *planner) findBest(ctx context.Context) error {
-	p.main = p.newSearch(p.slo, p.categories())
-	budget := probeBudget * len(p.gpuTypes)
-	done := p.counter(screening, budget/4)
+	p.main = p.newSearch(p.specs, p.slo, category{1, strict, anyDesign})
+	budget := probeBudget * len(p.platforms)
+	done, confirmed := p.counter(screening, budget/10), p.counter(confirming, top)
 	for range maxLoadSteps {
 		settled, err := p.main.run(ctx, budget, done)
 		if err != nil {
@@ -170,82 +209,68 @@ func (p *planner) findBest(ctx context.Context) error {
 		} else if !settled {
 			p.note("the search stopped at its limit of %d short runs, so a cheaper deployment may exist", budget)
 		}
-		finalists := p.main.finalists()
-		if len(finalists) == 0 {
+		untried := category{top: 1, admits: func(d *design) bool { return p.traffic.rate > 0 || !p.wasTried(*d) }}
+		leaders := untried.leaders(sizer{p.main, proven}.designs())
+		if len(leaders) == 0 {
 			break
 		}
-		promised := finalists[0].hourly()
-		finalists = slices.DeleteFunc(finalists, p.wasTried)
-		confirmed := p.counter(confirming, len(finalists))
-		err = p.confirmAll(ctx, finalists, func(ctx context.Context, d design) (*Candidate, error) {
-			defer confirmed()
-			return p.confirm(ctx, d)
-		})
-		if err != nil {
+		confirmed()
+		if err := p.confirmAll(ctx, slices.DeleteFunc(slices.Clone(leaders), p.wasTried), p.confirm); err != nil {
 			return err
 		}
-		if p.traffic.rate == 0 || slices.ContainsFunc(p.confirmed, func(c *Candidate) bool { return c.hourly() <= promised }) {
+		asPromised := func(c *Candidate) bool { return c.hourly() <= loadStep*leaders[0].hourly() }
+		if slices.ContainsFunc(p.confirmed, asPromised) {
 			break
 		}
 		p.main.demand *= loadStep
 	}
-	return p.recheck(ctx)
+	return nil
+}
+
+// survey gives one long run to the winners of the other categories, and to the cheapest validated design.
+func (p *planner) survey(ctx context.Context, best *Candidate) error {
+	s := p.main
+	s.categories = p.otherCategories()
+	if _, err := s.run(ctx, surveyBudget*len(s.categories), func() {}); err != nil {
+		return err
+	}
+	designs := slices.DeleteFunc(s.finalists(), func(d design) bool {
+		return slices.ContainsFunc(p.confirmed, func(c *Candidate) bool { return d.sameLayout(c.design) })
+	})
+	found, err := runAll(ctx, designs, p.glance)
+	p.others = found
+	if err != nil || Covered(best.Result) {
+		return err
+	}
+	validated, err := p.findValidated(ctx)
+	if validated != nil && Covered(validated.Result) {
+		p.others = append(p.others, validated)
+	}
+	return err
 }
 
 func (p *planner) wasTried(d design) bool {
 	return slices.ContainsFunc(p.tried, func(old design) bool { return old.serve == d.serve && old.prefill == d.prefill })
 }
 
-func (p *planner) confirmAll(ctx context.Context, finalists []design, confirm func(context.Context, design) (*Candidate, error)) error {
-	p.tried = append(p.tried, finalists...)
-	candidates := make([]*Candidate, len(finalists))
-	err := trials.Each(ctx, len(finalists), func(ctx context.Context, i int) error {
-		c, err := confirm(ctx, finalists[i])
+// A test turns a design into a candidate, or into nil if it fails.
+type test func(context.Context, design) (*Candidate, error)
+
+// runAll returns the designs that pass a test. With an error, it returns those that have so far.
+func runAll(ctx context.Context, designs []design, passes test) ([]*Candidate, error) {
+	candidates := make([]*Candidate, len(designs))
+	err := trials.Each(ctx, len(designs), func(ctx context.Context, i int) error {
+		c, err := passes(ctx, designs[i])
 		if err == nil {
 			candidates[i] = c
 		}
 		return err
 	})
-	p.confirmed = append(p.confirmed, slices.DeleteFunc(candidates, func(c *Candidate) bool { return c == nil })...)
+	return slices.DeleteFunc(candidates, func(c *Candidate) bool { return c == nil }), err
+}
+
+func (p *planner) confirmAll(ctx context.Context, designs []design, confirm test) error {
+	passed, err := runAll(ctx, designs, confirm)
+	p.tried, p.confirmed = append(p.tried, designs...), append(p.confirmed, passed...)
 	return err
-}
-
-func (c *Candidate) hourly() float64 { return c.design.hourly() }
-
-// cost is what candidates are ranked by: the price of a given load, or else of a token.
-func (p *planner) cost(c *Candidate) float64 {
-	if p.traffic.rate > 0 {
-		return c.hourly()
-	}
-	return c.hourly() / max(*c.Result.OutputTokensPerS, math.SmallestNonzeroFloat32)
-}
-
-// rank orders the confirmed candidates, one for each layout. Of equals, the one furthest within the SLO wins.
-func (p *planner) rank(plan *Plan) {
-	slices.SortStableFunc(p.confirmed, func(a, b *Candidate) int {
-		return cmp.Or(cmp.Compare(p.cost(a), p.cost(b)), cmp.Compare(a.Result.SLO.Margin, b.Result.SLO.Margin))
-	})
-	plan.Candidates = plan.Candidates[:0]
-	for _, c := range p.confirmed {
-		same := func(other *Candidate) bool {
-			return other.design.serve.gpuType == c.design.serve.gpuType && other.Layout == c.Layout
-		}
-		if !slices.ContainsFunc(plan.Candidates, same) {
-			plan.Candidates, plan.Best = append(plan.Candidates, c), p.confirmed[0]
-			p.setAgainst(plan.Best, c)
-		}
-	}
-}
-
-// setAgainst says how a candidate stands to the best.
-func (p *planner) setAgainst(best, c *Candidate) {
-	costs := func(c *Candidate) *study.Estimate { // on each seed
-		if c.HighestRate == nil {
-			return &study.Estimate{Samples: []float64{p.cost(c)}}
-		}
-		return trials.Of(c.HighestRate.Samples, func(rate float64) *float64 { return new(p.cost(c) * c.HighestRate.Mean / rate) })
-	}
-	c.CostOverBest = p.cost(c) / p.cost(best)
-	modelError := trials.ModelError(calibration.Throughput, best.Result, c.Result) // cost goes as its inverse
-	c.TiesBest = c != best && !trials.Differ(costs(best), costs(c), modelError)
 }

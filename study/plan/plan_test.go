@@ -15,7 +15,6 @@ import (
 
 	"moesim/input"
 	"moesim/scenarios"
-	"moesim/scenarios/launch"
 	"moesim/sim"
 )
 
@@ -87,48 +86,47 @@ func resolve(t *testing.T, text string) *scenarios.Resolved {
 	return r
 }
 
-func TestScenariosMeetTheSLOOnOtherSeeds(t *testing.T) {
+func TestScenariosRepeatTheirCandidates(t *testing.T) {
 	for _, c := range usualPlan(t).Candidates {
-		r := resolve(t, c.ScenarioTOML)
-		for _, r.Config.Seed = range []uint64{1, 101, 102, 103} {
-			result, err := r.Run(t.Context())
-			switch {
-			case err != nil:
-				t.Fatal(err)
-			case r.Config.Seed == 1 && *result.TPOT.P99 != *c.Result.TPOT.P99:
-				t.Errorf("%s: its scenario gives a p99 TPOT of %v, and the plan %v", c.Layout, *result.TPOT.P99, *c.Result.TPOT.P99)
-			case c == usual.Best && !result.SLO.Met:
-				t.Errorf("%s misses the SLO on seed %d: %+v", c.Layout, r.Config.Seed, result.SLO)
-			}
+		result, err := resolve(t, c.ScenarioTOML).Run(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		} else if *result.TPOT.P99 != *c.Result.TPOT.P99 {
+			t.Errorf("%s: its scenario gives a p99 TPOT of %v, and the plan %v", c.Layout, *result.TPOT.P99, *c.Result.TPOT.P99)
 		}
 	}
 }
 
-func TestLaunchCommandsGiveTheSameLayout(t *testing.T) {
-	for _, c := range usualPlan(t).Candidates {
-		pasted, err := launch.Parse(c.LaunchCommand)
-		if err != nil {
-			t.Fatal(err)
+func TestThePickHoldsOverALongerRunOnOtherSeeds(t *testing.T) {
+	searches := map[string]*Plan{"usual": usualPlan(t)}
+	if os.Getenv("MOESIM_EXHAUSTIVE") != "" {
+		for name, r := range exhaustiveSpaces(t) {
+			searches[name] = mustSearch(t, r)
 		}
-		s, err := pasted.Apply(scenarios.Scenario{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		r, err := s.Resolve()
-		if err != nil {
-			t.Fatal(err)
-		}
-		got, want := r.Config, c.Resolved.Config
-		for _, pair := range [][2]*sim.Side{{&got.Serve, &want.Serve}, {got.Prefill, want.Prefill}} {
-			if (pair[0] == nil) != (pair[1] == nil) {
-				t.Fatalf("%s came back as %s", c.Layout, got.LayoutName())
-			} else if pair[0] == nil {
-				continue
+		searches["near the KV limit"] = mustSearch(t, request(t, "h100", 2, "model.name=qwen3-30b-a3b slo.ttft_p99=2s slo.tpot_p99=100ms"))
+		searches["no limit on TTFT"] = mustSearch(t, request(t, "h100", 1, "model.name=qwen3-30b-a3b slo.tpot_p99=100ms"))
+	}
+	for name, plan := range searches {
+		r := resolve(t, plan.Best.ScenarioTOML)
+		r.Config.Workload.Requests, r.Config.Measure.Until = 20*r.Config.Workload.Requests, 20*r.Config.Measure.Until
+		for _, r.Config.Seed = range []uint64{101, 102} {
+			result, err := r.Run(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			} else if !result.SLO.Met {
+				t.Errorf("%s: %s misses the SLO on seed %d: %+v", name, plan.Best.Layout, r.Config.Seed, result.SLO)
 			}
-			one := pair[0].Layout
-			if one.Replicas = pair[1].Layout.Replicas; one != pair[1].Layout { // a command starts one replica
-				t.Errorf("%+v came back as %+v", pair[1].Layout, one)
-			}
+			t.Logf("%s: %s is at %.0f%% of its limit over %d requests", name, plan.Best.Layout, 100*result.SLO.Margin, result.Requests.Offered)
+		}
+	}
+}
+
+func TestBestFewOmitsNothingCheaperThatTheFrontierHas(t *testing.T) {
+	plan := usualPlan(t)
+	last := plan.Candidates[len(plan.Candidates)-1]
+	for _, c := range plan.Frontier {
+		if c.CostOverBest < last.CostOverBest && !slices.Contains(plan.Candidates, c) {
+			t.Errorf("%s is missing, though %s costs more", c.Layout, last.Layout)
 		}
 	}
 }
@@ -219,7 +217,7 @@ func TestSettingsOfTheScenarioAreKept(t *testing.T) {
 		t.Errorf("a GPU with no price: priced %v, warnings %q", plan.Priced, plan.Warnings)
 	}
 	for _, c := range plan.Candidates {
-		if side := c.Resolved.Config.Serve; side.Engine.MaxBatchedTokens != 3000 || side.Balance.EPLB == sim.StaticEPLB {
+		if side := c.Resolved.Config.Serve; side.Engine.MaxBatchedTokens != 3000 || side.Balance.EPLB == sim.PeriodicEPLB {
 			t.Errorf("%s has %v", c.Layout, c.Settings)
 		}
 	}

@@ -6,8 +6,7 @@ import "sync/atomic"
 type stage struct{ from, to float64 }
 
 var (
-	exploring  = stage{0, 0.25}
-	tuning     = stage{0.25, 0.35}
+	exploring  = stage{0, 0.35}
 	screening  = stage{0.35, 0.55}
 	confirming = stage{0.55, 0.8}
 	tightening = stage{0.8, 1}

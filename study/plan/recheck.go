@@ -9,7 +9,7 @@ import (
 )
 
 // recheckRounds is how many rounds of runners-up the pick faces, and recheckedAtOnce the size of a round.
-const recheckRounds, recheckedAtOnce = 3, 2
+const recheckRounds, recheckedAtOnce = 2, 2
 
 // recheck gives long runs to the designs that short runs put behind a finalist,
 // but not behind what the finalists then proved. Short runs do not overrate all
@@ -20,31 +20,32 @@ func (p *planner) recheck(ctx context.Context) error {
 		return nil // there is no rate to beat
 	}
 	s := *p.main
-	s.demand = p.traffic.rate
+	if len(p.confirmed) == 0 {
+		s.demand = p.demand()
+	}
 	for range recheckRounds {
-		bar := p.provenCost() / noticeable
-		open := category{recheckedAtOnce, func(d *design) bool { return d.cost() < bar && !p.wasTried(*d) }}
+		s.bar = p.provenCost(s.demand) / strict
+		open := category{recheckedAtOnce, rough, func(d *design) bool { return d.cost() < s.bar && !p.wasTried(*d) }}
 		s.categories = []category{open}
 		if _, err := s.run(ctx, probeBudget, func() {}); err != nil {
 			return err
 		}
-		runnersUp := open.leaders(sizer{s.demand, p.MaxGPUs, possible}.designs(s.brackets), open.top)
+		runnersUp := s.finalists()
 		if len(runnersUp) == 0 {
 			break
 		}
-		err := p.confirmAll(ctx, runnersUp, func(ctx context.Context, d design) (*Candidate, error) { return p.confirmRunnerUp(ctx, d, bar) })
-		if err != nil {
+		if err := p.confirmAll(ctx, runnersUp, p.challenge(s.bar)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// provenCost returns the least [design.cost] that long runs have shown on every seed.
-func (p *planner) provenCost() float64 {
+// provenCost returns the least [design.cost] that long runs have shown on every seed, in a search for some demand.
+func (p *planner) provenCost(demand float64) float64 {
 	least := math.Inf(1)
 	for _, c := range p.confirmed {
-		rate := c.Rate
+		rate := demand
 		if c.HighestRate != nil {
 			rate = slices.Min(c.HighestRate.Samples)
 		}
@@ -53,18 +54,42 @@ func (p *planner) provenCost() float64 {
 	return least
 }
 
-// confirmRunnerUp confirms a design only if it carries the load at which it has some cost. Most fail on the first run.
-func (p *planner) confirmRunnerUp(ctx context.Context, d design, cost float64) (*Candidate, error) {
-	asked := d
-	if p.traffic.rate == 0 {
-		asked.rate = d.hourly() / cost / (1 + headroom) // which runWithHeadroom adds again
+// challenge returns a test that confirms a design only if it carries the load at which it has some cost. Most fail on the first run.
+func (p *planner) challenge(cost float64) test {
+	return func(ctx context.Context, d design) (*Candidate, error) {
+		asked := d
+		asked.rate = p.traffic.rate
+		if asked.rate == 0 {
+			asked.rate = d.hourly() / cost / (1 + p.headroom) // which stress adds again
+		}
+		s, err := p.stress(ctx, asked)
+		switch {
+		case s.failed != nil || input.IsProblem(err):
+			return nil, nil
+		case err != nil:
+			return nil, err
+		}
+		return p.confirm(ctx, d)
 	}
-	failed, err := p.runWithHeadroom(ctx, asked)
-	switch {
-	case failed != nil || input.IsProblem(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
+}
+
+// simplifyCaching tries the pick with the other routers, and without its host tier. One that costs no more takes its place, if it asks for less.
+func (p *planner) simplifyCaching(ctx context.Context) error {
+	choices := p.cachings()[1:]
+	if len(p.confirmed) == 0 || len(choices) == 0 {
+		return nil
 	}
-	return p.confirm(ctx, d)
+	best := slices.MinFunc(p.confirmed, p.compare)
+	var others []design
+	for _, other := range choices {
+		d := best.design
+		d.caching = other
+		if best.HighestRate != nil {
+			d.rate = best.HighestRate.Mean
+		}
+		if !slices.Equal(d.settings(), best.design.settings()) {
+			others = append(others, d)
+		}
+	}
+	return p.confirmAll(ctx, others, p.challenge(p.provenCost(p.demand())))
 }

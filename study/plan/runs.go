@@ -1,43 +1,75 @@
 package plan
 
 import (
-	"cmp"
 	"context"
-	"math"
+	"slices"
 
 	"moesim/input"
 	"moesim/sim"
 )
 
-const (
-	// Rates are tried on a ladder, so that a result does not depend on where its
-	// search began. The fine one is for candidates that might win.
-	fineStep, coarseStep = 1.01, 1.025
-	// maxRateSteps is how far a search for the highest rate strays from its guess.
-	maxRateSteps = 256
-	// A run is given up once this share of its requests has missed a limit on a 99th percentile.
-	abortShare = 0.03
-)
+// A run is given up once this share of its requests has missed a limit on a 99th
+// percentile. A search for the highest rate learns from a miss, and so waits longer.
+const probeAbortShare, searchAbortShare = 0.03, 0.3
 
 // A length says how long a kind of run is.
 type length struct {
-	lifetimes     float64 // of a request, for a queue to show
-	usual, fewest int     // requests, for a 99th percentile to show
+	// Lifetimes of a request, for a queue to show, and as many as will do in a run of over plentyRequests.
+	lifetimes, enough float64
+	usual, fewest     int // requests, for a 99th percentile to show
 }
 
 var (
-	shortRun  = length{6, 800, 200}
-	mediumRun = length{7, 2000, 600}
-	longRun   = length{15, 2000, 600}
+	shortRun  = length{4, 4, 800, 200}
+	mediumRun = length{13, 2.5, 2000, 600}
+	longRun   = length{15, 4, 3000, 600}
+)
+
+const (
+	plentyRequests, mostRequests = 10_000, 1_000_000
+	// rampLifetimes pass before the window opens, in a run that is too short to find its steady state.
+	rampLifetimes = 1.5
+	// fullShare is the share of the time for which requests may wait for KV cache space or a place in the batch.
+	fullShare = 0.05
 )
 
 // requests returns the size of a run at some rate. It is below the usual only where
 // long outputs under a light load, which share few steps, would make that slow.
 func (l length) requests(e *bracket, rate float64) int {
-	const stepsEach, most = 200, 1_000_000 // steps that a usual request costs, and requests in any run
+	const stepsEach = 200 // steps that a usual request costs
 	inFlight := rate * e.lifetime()
 	least := float64(l.usual) * min(stepsEach*max(inFlight, 1)/e.tokens, 1)
-	return int(min(max(l.lifetimes*inFlight, least, float64(l.fewest)), most))
+	lasting := min(l.lifetimes*inFlight, max(plentyRequests, l.enough*inFlight))
+	return int(min(max(lasting, least, float64(l.fewest)), mostRequests))
+}
+
+// window returns how to measure so many requests of a workload that arrive at some rate.
+func (t *traffic) window(e *bracket, rate float64, requests int) sim.Measure {
+	if t.perSession > 0 || requests <= t.most && requests >= longRun.fewest && float64(requests+1) >= mediumRun.lifetimes*rate*e.lifetime() {
+		return sim.Measure{Steady: true}
+	}
+	return t.timedWindow(e, rate, requests)
+}
+
+func (t *traffic) timedWindow(e *bracket, rate float64, requests int) (m sim.Measure) {
+	span := float64(min(requests, t.most)) / rate
+	m.From = seconds(min(rampLifetimes*e.lifetime(), span/2))
+	if requests <= t.most { // those of a shorter trace might all end after the last arrives
+		m.Until = seconds(span)
+	}
+	return m
+}
+
+// settled returns a configuration in which static EPLB stands in for periodic, which takes several times as long to simulate.
+func settled(c sim.Config) sim.Config {
+	if c.Prefill != nil {
+		c.Prefill = new(*c.Prefill)
+	}
+	for _, side := range c.Sides() {
+		side.Balance = side.Balance.Settled()
+	}
+	c.Measure.Rebalanced = false
+	return c
 }
 
 // simulate runs a configuration, and counts the run.
@@ -52,84 +84,48 @@ func met(r *sim.Result) bool {
 	return r != nil && r.E2E.Count > 0 && !r.Overloaded && (r.SLO == nil || r.SLO.Met)
 }
 
-// try is simulate for a run that matters only if it meets its SLO. It returns
-// no result if the run was given up early, or cannot be made.
-func (p *planner) try(ctx context.Context, c sim.Config) (*sim.Result, error) {
+// holds is met for a run that decides. Where none has found the capacity, a deployment must also
+// have had room for its requests, since a queue for that can take far longer to build up than the run lasts.
+func holds(r *sim.Result) bool {
+	return met(r) && (r.CapacityPerS != nil || r.Sessions != nil || r.Limit.KVStalled+r.Limit.SlotsStalled < fullShare)
+}
+
+// tooShort reports whether a run missed its SLO only because it ended before it could settle.
+func tooShort(r *sim.Result) bool {
+	return r != nil && r.SLO != nil && slices.Equal(r.SLO.Misses, []sim.Miss{sim.MissedTooShort})
+}
+
+// simulateEnough is simulate, but doubles a run that is too short.
+func (p *planner) simulateEnough(ctx context.Context, c sim.Config) (*sim.Result, error) {
+	r, err := p.simulate(ctx, c)
+	if err != nil || !tooShort(r) || c.Workload.Requests == 0 || c.Workload.Requests == p.traffic.most {
+		return r, err
+	}
+	c.Workload.Requests = min(2*c.Workload.Requests, p.traffic.most)
+	return p.simulate(ctx, c)
+}
+
+// try is simulateEnough for a run that is not shown. It returns no result if it
+// was given up once some share of its requests were late, or if it cannot be made.
+func (p *planner) try(ctx context.Context, c sim.Config, abortShare float64) (*sim.Result, error) {
 	run, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	allowed, slo := int(abortShare*float64(c.Workload.Requests)), c.SLO
+	allowed, slo, sessions := abortShare*p.traffic.requestsIn(&c.Workload), c.SLO, c.Workload.HasSessions()
+	c = settled(c)
+	c.SkipSkew = true
 	c.OnRequest = func(r sim.Record) {
 		late := slo.TTFTP99 > 0 && r.TTFT > slo.TTFTP99.Std() || slo.TPOTP99 > 0 && r.TPOT > slo.TPOTP99.Std()
-		if late {
+		warming := sessions && r.Output == 1
+		if late && !warming {
 			allowed--
 			if allowed < 0 {
 				giveUp()
 			}
 		}
 	}
-	r, err := p.simulate(run, c)
+	r, err := p.simulateEnough(run, c)
 	if run.Err() != nil || input.IsProblem(err) {
 		return nil, ctx.Err()
 	}
 	return r, err
-}
-
-// A rateSearch finds the highest rate at which one deployment meets its SLO, on one seed or several.
-type rateSearch struct {
-	*planner
-	rateStep float64
-	// capacity is the highest stable rate, once a run has found it. It hardly depends on the
-	// seed, so later runs need not find it again, and higher rates need not be run.
-	capacity float64
-	failed   *sim.Result // the nearest run above the latest rate found, if any ended
-	atLimit  bool        // the capacity is what stopped that search
-}
-
-// highest returns the highest rate, or 0. It strides away from a guess, and then bisects.
-func (s *rateSearch) highest(ctx context.Context, c sim.Config, guess float64) (rate float64, err error) {
-	start := int(math.Round(math.Log(guess) / math.Log(s.rateStep)))
-	low, high := math.MinInt32, math.MaxInt32
-	for at, stride := start, 1; high-low > 1 && at >= start-maxRateSteps && at <= start+maxRateSteps; stride *= 2 {
-		c.Workload.Rate = math.Pow(s.rateStep, float64(at))
-		r, err := s.tryBelowCapacity(ctx, c)
-		switch {
-		case err != nil:
-			return 0, err
-		case met(r):
-			low, rate = at, c.Workload.Rate
-		case r != nil:
-			high, s.failed, s.atLimit = at, r, false
-		case c.Workload.Rate > cmp.Or(s.capacity, math.Inf(1)):
-			high, s.atLimit = at, true
-		default:
-			high, stride, s.atLimit = at, max(stride, 2), false
-		}
-		switch {
-		case high == math.MaxInt32:
-			at += stride
-		case low == math.MinInt32:
-			at -= stride
-		default:
-			at = low + (high-low)/2
-		}
-	}
-	return rate, nil
-}
-
-// tryBelowCapacity is try, but returns no result for a rate that is known to overload the deployment.
-func (s *rateSearch) tryBelowCapacity(ctx context.Context, c sim.Config) (*sim.Result, error) {
-	c.KnownCapacity = s.capacity
-	if s.capacity > 0 && c.Workload.Rate > s.capacity {
-		return nil, nil
-	}
-	r, err := s.try(ctx, c)
-	if r != nil && r.CapacityPerS != nil {
-		s.capacity = *r.CapacityPerS
-	}
-	return r, err
-}
-
-// roughlyHighest returns a deployment's highest rate on one seed, to within a coarse step.
-func (p *planner) roughlyHighest(ctx context.Context, c sim.Config, guess float64) (float64, error) {
-	return (&rateSearch{planner: p, rateStep: coarseStep}).highest(ctx, c, guess)
 }

@@ -4,11 +4,9 @@ import (
 	"context"
 	"math"
 	"slices"
-	"time"
 
 	"moesim/internal/trials"
 	"moesim/sim"
-	"moesim/units"
 )
 
 const (
@@ -16,20 +14,16 @@ const (
 	resolution = 1.03
 	// giveUpShare is the share of its ceiling below which a replica is given up.
 	giveUpShare = 0.02
-	// rampLifetimes is how many request lifetimes a short run leaves unmeasured.
-	rampLifetimes = 2
-	// busyRequests is the requests in flight at which a replica gains little from sharing a queue.
-	busyRequests = 512
-	// Alone, the two sides of a disaggregated deployment each get a share of the TTFT limits.
-	prefillShare, decodeShare = 0.85, 0.5
 	// withinReach is how much dearer than the best a design can look in short runs, and still win in long ones.
 	withinReach = 1.15
 	// firstDrop is the share of its ceiling that a replica is first tried at. Ceilings ignore queueing, so few are reached.
 	firstDrop = 0.88
 	// justBelow keeps a rate that failed from being tried again.
 	justBelow = 1.001
-	// probesAhead is how many unsettled designs of each category are probed at once.
-	probesAhead = 2
+
+	// How much cheaper than a category's winner a design may be, and still go untried: the
+	// pick's rivals, the runner-up's, those of another category, and those of one that is out of reach.
+	strict, keen, fair, rough = 1.02, 1.04, 1.08, 1.25
 )
 
 // A bracket is a replica spec in one search, with what is known of the highest rate
@@ -42,55 +36,64 @@ type bracket struct {
 	probes    int
 }
 
-func proven(e *bracket) float64   { return e.low }
-func possible(e *bracket) float64 { return e.high }
+func proven(e *bracket) float64    { return e.low }
+func possible(e *bracket) float64  { return e.high }
+func ceilingOf(e *bracket) float64 { return e.ceiling }
 
-// A category asks for the cheapest few of some designs.
+// A category asks for the cheapest few of some designs, to within a tolerance.
 type category struct {
-	top    int
-	admits func(*design) bool
+	top       int
+	tolerance float64
+	admits    func(*design) bool
 }
 
-func anyDesign(top int) category { return category{top, func(*design) bool { return true }} }
+func anyDesign(*design) bool { return true }
+
+func unpipelined(d *design) bool { return !d.pipelined() }
 
 // A search narrows the brackets' rates until the winners of its categories are
 // known. It is best-first: a bracket is simulated only while, at the highest
-// rate that it could still have, it would be part of a winner.
+// rate that it could still have, it would beat what has been shown.
 type search struct {
 	*planner
 	slo        sim.SLO
-	demand     float64
+	demand     float64 // with its headroom; 0 to carry as much as can be
+	bar        float64 // a cost that only cheaper designs matter below
 	brackets   []*bracket
 	categories []category
+
+	paired map[[2]*bracket]bool
 }
 
-// newSearch enters each layout with each choice of batch limits. Of its backends
-// and tunings it takes the one with the highest ceiling, since those change only
-// the time of a step, which the ceiling has measured.
-func (p *planner) newSearch(slo sim.SLO, categories []category) *search {
+// newSearch enters each layout with each choice of batch limits. Of its backends, tunings and
+// drafts it takes the one with the highest ceiling, since the ceiling has measured what those change.
+func (p *planner) newSearch(specs []*replicaSpec, slo sim.SLO, categories ...category) *search {
 	type class struct {
-		*gpuType
-		role   sim.Role
+		post
 		name   string
 		limits int
 	}
-	s, index := &search{planner: p, slo: slo, demand: p.traffic.rate, categories: categories}, map[class]int{}
-	for _, replicaSpec := range p.specs {
-		e := newBracket(replicaSpec, slo)
-		key := class{e.gpuType, e.role, e.name(), e.limits}
+	s := &search{planner: p, slo: slo, demand: p.demand(), bar: math.Inf(1), categories: categories, paired: map[[2]*bracket]bool{}}
+	index := map[class]int{}
+	for _, spec := range specs {
+		e := newBracket(spec, slo)
+		key := class{post{e.platform, e.role}, e.name, e.limits}
 		if i, known := index[key]; !known {
 			index[key], s.brackets = len(s.brackets), append(s.brackets, e)
-		} else if e.ceiling > noticeable*s.brackets[i].ceiling {
+		} else if old := s.brackets[i]; e.merit(slo) > noticeable*old.merit(slo) || old.ceiling == 0 && e.floor < old.floor {
 			s.brackets[i] = e
 		}
 	}
 	return s
 }
 
+// demand returns the rate that a design must carry, with its headroom.
+func (p *planner) demand() float64 { return p.traffic.rate * (1 + p.headroom) }
+
 // tighter returns a search for the one cheapest design under a lower limit on
 // TPOT. What failed before still fails, and prefill sides are as they were.
 func (s *search) tighter(slo sim.SLO) *search {
-	next := s.newSearch(slo, []category{anyDesign(1)})
+	next := s.newSearch(s.specs, slo, category{1, rough, unpipelined})
 	next.demand = s.demand
 	for i, e := range next.brackets { // both searches enter the same classes in the same order
 		if old := s.brackets[i]; e.role == sim.Prefill {
@@ -107,13 +110,6 @@ func newBracket(s *replicaSpec, slo sim.SLO) *bracket {
 	return &bracket{replicaSpec: s, load: s.best(slo), ceiling: ceiling, high: ceiling}
 }
 
-// A probe is a short run of a bracket, at a rate for each replica.
-type probe struct {
-	*bracket
-	rate float64
-	met  bool
-}
-
 // run probes until the categories are settled or the budget of runs is spent, which it reports.
 func (s *search) run(ctx context.Context, budget int, done func()) (settled bool, err error) {
 	for budget > 0 {
@@ -123,7 +119,7 @@ func (s *search) run(ctx context.Context, budget int, done func()) (settled bool
 		}
 		err := trials.Each(ctx, len(probes), func(ctx context.Context, i int) error {
 			defer done()
-			r, err := s.try(ctx, s.probeConfig(&probes[i]))
+			r, err := s.try(ctx, s.probeConfig(&probes[i]), probeAbortShare)
 			probes[i].met = met(r)
 			return err
 		})
@@ -138,60 +134,56 @@ func (s *search) run(ctx context.Context, budget int, done func()) (settled bool
 	return false, nil
 }
 
-func (p *probe) record() {
-	p.probes++
-	switch {
-	case p.met:
-		p.low = p.rate
-	case p.low == 0 && p.rate < giveUpShare*p.ceiling:
-		p.high = 0
-	default:
-		p.high = max(p.rate/justBelow, p.low)
-	}
-}
-
 // leaders returns the designs that take a category's places, one for each layout.
-func (c category) leaders(designs []design, top int) (leaders []design) {
-	for _, d := range designs {
-		if len(leaders) == top {
-			break
-		}
-		if c.admits(&d) && !slices.ContainsFunc(leaders, d.sameLayout) {
-			leaders = append(leaders, d)
+func (c category) leaders(designs []design) (leaders []design) {
+	for i := 0; i < len(designs) && len(leaders) < c.top; i++ {
+		if d := &designs[i]; c.admits(d) && !slices.ContainsFunc(leaders, d.sameLayout) {
+			leaders = append(leaders, *d)
 		}
 	}
 	return leaders
 }
 
 func (d *design) sameLayout(other design) bool {
-	return d.serve.gpuType == other.serve.gpuType && d.serve.name() == other.serve.name() && d.prefill.bracket == other.prefill.bracket
+	return d.serve.platform == other.serve.platform && d.serve.name == other.serve.name && d.prefill.bracket == other.prefill.bracket
 }
 
+// nextProbes returns those of the first design in each category that is not settled.
+// The others wait until the first category has a design, which tells how much they matter.
 func (s *search) nextProbes() (probes []probe) {
-	designs := sizer{s.demand, s.MaxGPUs, possible}.designs(s.brackets)
+	hoped, shown := sizer{s, possible}.designs(), sizer{s, proven}.designs()
 	for _, c := range s.categories {
-		unsettled := 0
-		for place, d := range c.leaders(designs, c.top+probesAhead-1) {
-			if unsettled == probesAhead || place >= c.top && unsettled == 0 {
+		toBeat := s.bar
+		if winners := c.leaders(shown); len(winners) == c.top {
+			last, tolerance := winners[c.top-1].cost(), c.tolerance
+			if last > rough*withinReach*shown[0].cost() {
+				tolerance = max(tolerance, rough)
+			}
+			toBeat = min(toBeat, last/tolerance)
+		}
+		for _, d := range c.leaders(hoped) {
+			if d.cost() >= toBeat {
 				break
 			}
-			wanted := s.probesOf(&d)
+			wanted := s.probesOf(&d, toBeat, max(c.tolerance, resolution))
 			for _, p := range wanted {
 				if !slices.ContainsFunc(probes, func(other probe) bool { return other.bracket == p.bracket }) {
 					probes = append(probes, p)
 				}
 			}
-			unsettled += min(len(wanted), 1)
+			if len(wanted) > 0 {
+				break
+			}
 		}
 	}
 	return probes
 }
 
 // probesOf returns a probe for each side that has yet to show that it carries its part of a design's rate.
-func (s *search) probesOf(d *design) (probes []probe) {
+func (s *search) probesOf(d *design, toBeat, resolution float64) (probes []probe) {
 	for _, g := range d.groups() {
 		need := d.rate / float64(g.replicas)
-		if g.low >= need || s.demand == 0 && g.low*resolution >= need {
+		if g.low*justBelow >= need || s.demand == 0 && g.low*resolution >= need {
 			continue
 		}
 		// Steps down from the ceiling lengthen until one meets the SLO, and then bisect.
@@ -199,65 +191,50 @@ func (s *search) probesOf(d *design) (probes []probe) {
 		if g.low > 0 {
 			rate = math.Sqrt(g.low * g.high)
 		}
+		// One failure at the rate below which it cannot win puts it out.
+		if least := s.leastToWin(d, g, toBeat); least > g.low && (g.low == 0 || least > rate) {
+			rate = least
+		}
 		if rate > need || rate*resolution > need && s.demand > 0 {
 			rate = need
 		}
-		probes = append(probes, probe{bracket: g.bracket, rate: rate})
+		p := probe{bracket: g.bracket, rate: rate}
+		if g.role == sim.Prefill && s.traffic.perSession > 0 {
+			p.decode = d.serve.bracket
+		}
+		if p.decode == nil || p.decode.low > 0 {
+			probes = append(probes, p)
+		}
 	}
 	return probes
 }
 
-// finalists returns the winners of all categories, at the rates that they have shown.
-func (s *search) finalists() (finalists []design) {
-	designs := sizer{s.demand, s.MaxGPUs, proven}.designs(s.brackets)
+// leastToWin returns the rate that each of a side's replicas needs, for its design to cost less than some amount.
+func (s *search) leastToWin(d *design, g *group, cost float64) float64 {
+	if s.demand == 0 {
+		return d.hourly() / cost / float64(g.replicas)
+	}
+	further := math.Floor((cost*s.demand - d.hourly()) / (float64(g.gpus) * g.price))
+	return s.demand / (float64(g.replicas) + further)
+}
+
+// finalists returns the winners of all categories, cheapest first, at the rates that they have shown.
+func (s *search) finalists() []design {
+	designs := sizer{s, proven}.designs()
+	var winners []design
 	for _, c := range s.categories {
-		for _, d := range c.leaders(designs, c.top) {
-			d.farBehind = d.cost() > withinReach*designs[0].cost()
-			if !slices.Contains(finalists, d) {
-				finalists = append(finalists, d)
-			}
-		}
+		winners = append(winners, c.leaders(designs)...)
 	}
-	return finalists
+	return slices.DeleteFunc(designs, func(d design) bool { return !slices.Contains(winners, d) })
 }
 
-// lifetime returns the seconds that a request spends in a bracket at its ceiling.
-func (e *bracket) lifetime() float64 { return e.load.latency * e.tokens }
-
-// probeConfig simulates one replica, or a few that share a queue where that matters.
-func (s *search) probeConfig(p *probe) sim.Config {
-	copies := min(math.Ceil(busyRequests/p.load.requests), pooledReplicas, float64(s.MaxGPUs/p.gpus()))
-	if s.demand > 0 {
-		copies = min(copies, math.Ceil(s.demand/p.rate))
+// cheapest screens with a budget of runs, and returns the cheapest finalist if there is one.
+func (s *search) cheapest(ctx context.Context, budget int) (*design, error) {
+	if _, err := s.run(ctx, budget, func() {}); err != nil {
+		return nil, err
 	}
-	c, rate := p.base.Config, copies*p.rate
-	c.Serve, c.SLO, c.SkipCapacity = p.side, s.slo, true
-	c.Serve.Layout.Replicas = int(copies)
-	requests := shortRun.requests(p.bracket, rate)
-	if p.role == sim.Prefill { // a queue needs time to reach the limit
-		requests = max(requests, int(shortRun.lifetimes*min(p.limit(s.slo)*rate, float64(shortRun.usual))))
+	if finalists := s.finalists(); len(finalists) > 0 {
+		return &finalists[0], nil
 	}
-	c.Workload = s.traffic.at(c.Workload, rate, requests)
-	span := float64(c.Workload.Requests) / rate
-	c.Measure = sim.Measure{From: seconds(min(rampLifetimes*p.lifetime(), span/3))}
-	if c.Workload.Requests == requests { // those of a shorter trace might all end after the last arrives
-		c.Measure.Until = seconds(span)
-	}
-	switch p.role {
-	case sim.Prefill:
-		c.Measure.Phase, c.SLO = sim.PrefillOnly, shareTTFT(sim.SLO{E2EP99: s.slo.E2EP99}, s.slo, prefillShare)
-		c.Serve.Engine.DraftTokens, c.Serve.Engine.Acceptance = 0, nil
-	case sim.Decode:
-		c.Measure.Phase, c.SLO = sim.DecodeOnly, shareTTFT(s.slo, s.slo, decodeShare)
-	}
-	return c
-}
-
-func seconds(s float64) units.Duration { return units.Duration(s * float64(time.Second)) }
-
-// shareTTFT returns an SLO with a share of another's limits on TTFT.
-func shareTTFT(slo, whole sim.SLO, share float64) sim.SLO {
-	part := func(limit units.Duration) units.Duration { return units.Duration(share * float64(limit)) }
-	slo.TTFTP50, slo.TTFTP90, slo.TTFTP99 = part(whole.TTFTP50), part(whole.TTFTP90), part(whole.TTFTP99)
-	return slo
+	return nil, nil
 }

@@ -1,12 +1,16 @@
 package plan
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
 	"moesim/input"
+	"moesim/internal/trials"
+	"moesim/scenarios"
 	"moesim/sim"
 	"moesim/workload"
 )
@@ -20,67 +24,112 @@ type traffic struct {
 	replayed bool    // arrivals are a trace's own, and rate is their mean
 	most     int     // requests that the workload can supply
 	longest  int
+	// perSession is the turns a second of a live session whose answers are slow. It is 0 for independent requests.
+	perSession float64
 
-	// Means over requests, in tokens. Cached is what an unbounded prefix cache would serve.
-	input, cached, output float64
-	context               float64       // the mean over output tokens
-	prompts               []float64     // uncached lengths, sorted
-	byLength              []promptClass // the longest 15%, the next 35%, and the rest
+	seen, tooLong int // requests, and those beyond the model's context
+	prefixes      int // distinct spans in the sample
+
+	// Means over requests, in tokens. Cached is what an unbounded prefix cache would serve,
+	// and shared the part of that which running requests can hold in common.
+	input, cached, shared, output float64
+	context                       float64       // the mean over output tokens
+	prompts                       []float64     // uncached lengths, sorted
+	byLength                      []promptClass // the longest 15%, the next 35%, and the rest
+}
+
+// A survey gathers the [traffic] of some requests.
+type survey struct {
+	traffic
+	maxContext int
+	caches     bool
+	known      map[uint64]int // the furthest end of each span so far
+	firstTurns float64
 }
 
 // describeTraffic reads a sample of the requests, and a trace to its end.
-func describeTraffic(ctx context.Context, c *sim.Config) (*traffic, error) {
-	w := c.Workload
-	if w.HasSessions() {
-		return nil, input.Problemf("workload", "plan sizes for a rate of independent requests, and these are sessions").
-			Try("see how many fit with moesim compare and a list of live sessions, like --concurrency 16,64,256")
-	}
-	w.Duration = 0
-	t := &traffic{rate: w.Rate, most: workload.MaxRequests}
-	for _, step := range w.Schedule {
-		t.rate = max(t.rate, step.Rate)
-	}
-	t.replayed = w.Trace != "" && t.rate == 0 && !w.Closed()
-	if w.Trace == "" {
-		w.Requests, w.Concurrency, w.Rate, w.Schedule, w.Burstiness = sampleRequests, 1, 0, nil, 0
-	}
-	stream, err := workload.Open(w, c.Seed)
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	var r workload.Request
-	n, seen := 0, map[uint64]int{}
-	for ; ctx.Err() == nil && stream.Next(&r); n++ {
-		if r.Input+r.Output > c.Model.MaxContext { // rejected whatever the layout
-			continue
-		}
-		t.longest = max(t.longest, r.Input+r.Output)
-		if len(t.prompts) < sampleRequests {
-			t.add(&r, seen, c.Serve.Engine.PrefixCaching)
-		}
+func describeTraffic(ctx context.Context, base *scenarios.Resolved) (*traffic, error) {
+	c := &base.Config
+	s := survey{maxContext: c.Model.MaxContext, caches: c.Serve.Engine.PrefixCaching, known: map[uint64]int{}}
+	s.most = workload.MaxRequests
+	var err error
+	if c.Workload.HasSessions() {
+		err = s.readSessions(ctx, base)
+	} else {
+		err = s.readRequests(ctx, c.Workload, c.Seed)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case stream.Err() != nil:
-		return nil, stream.Err()
-	case len(t.prompts) == 0:
+	case err != nil:
+		return nil, err
+	case len(s.prompts) == 0:
 		return nil, input.Problemf("workload", "every request exceeds the model's context of %d tokens", c.Model.MaxContext).
 			Try("shorten them, or raise model.max_context if it is served with more")
-	case t.replayed && r.Arrival <= 0:
-		return nil, input.Problemf("workload.trace", "all its requests arrive at once, so it has no rate").Try("give one with --rate")
-	case t.replayed:
-		t.rate = float64(n) / r.Arrival.Seconds()
 	}
-	if w.Trace != "" {
-		t.most = n
-	}
-	sampled := float64(len(t.prompts))
-	t.context /= t.output
+	t, sampled := &s.traffic, float64(len(s.prompts))
+	t.context, t.shared, t.prefixes = t.context/t.output, t.shared/max(s.firstTurns, 1), len(s.known)
 	t.input, t.cached, t.output = t.input/sampled, t.cached/sampled, t.output/sampled
 	t.sortPrompts()
 	return t, nil
+}
+
+func (s *survey) readRequests(ctx context.Context, w workload.Config, seed uint64) error {
+	s.rate, w.Duration = w.PeakRate(), 0
+	s.replayed = w.Trace != "" && s.rate == 0 && !w.Closed()
+	if w.Trace == "" {
+		w.Requests, w.Concurrency, w.Rate, w.Schedule, w.Burstiness = sampleRequests, 1, 0, nil, 0
+	}
+	stream, err := workload.Open(w, seed)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	var r workload.Request
+	for ctx.Err() == nil && stream.Next(&r) {
+		s.add(&r)
+	}
+	if w.Trace != "" {
+		s.most = s.seen
+	}
+	switch {
+	case stream.Err() != nil || !s.replayed:
+		return stream.Err()
+	case r.Arrival <= 0:
+		return input.Problemf("workload.trace", "all its requests arrive at once, so it has no rate").Try("give one with --rate")
+	}
+	s.rate = float64(s.seen) / r.Arrival.Seconds()
+	return nil
+}
+
+func (s *survey) add(r *workload.Request) {
+	s.seen++
+	if r.Input+r.Output > s.maxContext { // rejected whatever the layout
+		s.tooLong++
+		return
+	}
+	s.longest = max(s.longest, r.Input+r.Output)
+	if len(s.prompts) == sampleRequests {
+		return
+	}
+	in, out, cached := float64(r.Input), float64(r.Output), float64(s.remember(r))
+	s.input, s.cached, s.output = s.input+in, s.cached+cached, s.output+out
+	s.context += out * (in + out/2)
+	s.prompts = append(s.prompts, in-cached)
+	if r.Turn == 0 { // what a later turn finds is its own session's
+		s.shared, s.firstTurns = s.shared+cached, s.firstTurns+1
+	}
+}
+
+// remember puts a prompt in an unbounded cache, and returns the tokens that were there.
+func (s *survey) remember(r *workload.Request) (cached int) {
+	for _, span := range r.Prefix {
+		if s.known[span.ID] > 0 && s.caches {
+			cached = min(span.End, s.known[span.ID], r.Input-1)
+		}
+		s.known[span.ID] = max(s.known[span.ID], span.End)
+	}
+	return cached
 }
 
 func (t *traffic) sortPrompts() {
@@ -91,20 +140,6 @@ func (t *traffic) sortPrompts() {
 			t.byLength, end = append(t.byLength, promptClass{float64(end-start) / n, stat.Mean(t.prompts[start:end], nil)}), start
 		}
 	}
-}
-
-func (t *traffic) add(r *workload.Request, seen map[uint64]int, caches bool) {
-	cached := 0
-	for _, span := range r.Prefix {
-		if seen[span.ID] > 0 && caches {
-			cached = min(span.End, seen[span.ID], r.Input-1)
-		}
-		seen[span.ID] = max(seen[span.ID], span.End)
-	}
-	in, out := float64(r.Input), float64(r.Output)
-	t.input, t.cached, t.output = t.input+in, t.cached+float64(cached), t.output+out
-	t.context += out * (in + out/2)
-	t.prompts = append(t.prompts, in-float64(cached))
 }
 
 // prompt returns the mean tokens that a prompt has to compute.
@@ -136,9 +171,69 @@ func (t *traffic) classes(budget float64) (classes []promptClass) {
 	return classes
 }
 
-// at returns a workload's requests at a steady rate.
+// at returns about so many of a workload's requests at a steady rate, or from as many live sessions as send that.
 func (t *traffic) at(w workload.Config, rate float64, requests int) workload.Config {
-	w.Rate, w.Requests = rate, min(requests, t.most)
-	w.Concurrency, w.Duration, w.Schedule, w.Speedup = 0, 0, nil, 0
+	w.Rate, w.Requests, w.Concurrency, w.Duration, w.Schedule, w.Speedup = 0, 0, 0, 0, nil, 0
+	if t.perSession > 0 {
+		w.Duration, w.Burstiness = sessionWindow(rate, requests), 0
+	} else {
+		w.Requests = min(requests, t.most)
+	}
+	t.setRate(&w, rate)
+	return w
+}
+
+// typical returns one request of the mean lengths, with prompts of a workload's kind.
+func (t *traffic) typical(w *workload.Config) workload.Config {
+	return workload.Config{Requests: 1, Concurrency: 1, Input: workload.Fixed(int(t.input)), Output: workload.Fixed(int(t.output)), Prompts: w.Prompts}
+}
+
+// setRate changes the load of a workload that [traffic.at] has returned.
+func (t *traffic) setRate(w *workload.Config, rate float64) {
+	if t.perSession > 0 {
+		w.Concurrency = t.sessionsAt(rate)
+	} else {
+		w.Rate = rate
+	}
+}
+
+// atRate returns a configuration at another rate, with a window that still ends at the last arrival.
+func (t *traffic) atRate(c sim.Config, rate float64) sim.Config {
+	t.setRate(&c.Workload, rate)
+	if c.Measure.Until > 0 {
+		c.Measure.Until = max(seconds(float64(c.Workload.Requests)/rate), c.Measure.From+c.Measure.From/2)
+	}
+	return c
+}
+
+// load returns the setting that does for a scenario what [traffic.setRate] does.
+func (t *traffic) load(rate float64) scenarios.Setting {
+	if t.perSession > 0 {
+		return scenarios.Setting{Key: trials.ConcurrencyKey, Value: t.sessionsAt(rate), Origin: origin}
+	}
+	return scenarios.Setting{Key: trials.RateKey, Value: rate, Origin: origin}
+}
+
+// requestsIn returns about how many requests a run of a workload measures.
+func (t *traffic) requestsIn(w *workload.Config) float64 {
+	switch {
+	case w.Requests > 0:
+		return float64(w.Requests)
+	case w.Duration > 0:
+		return max(t.rate, float64(w.Concurrency)*t.perSession) * w.Duration.Std().Seconds()
+	}
+	return float64(t.most)
+}
+
+// heavier returns a workload with its load multiplied, of whatever kind that is.
+func (t *traffic) heavier(w workload.Config, by float64) workload.Config {
+	w.Rate, w.Schedule = by*w.Rate, slices.Clone(w.Schedule)
+	for i := range w.Schedule {
+		w.Schedule[i].Rate *= by
+	}
+	w.Concurrency = int(math.Round(by * float64(w.Concurrency)))
+	if t.replayed && w.PeakRate() == 0 && !w.Closed() {
+		w.Speedup = by * cmp.Or(w.Speedup, 1)
+	}
 	return w
 }
