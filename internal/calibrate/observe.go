@@ -26,7 +26,7 @@ const (
 	// denseWeight discounts dense runs, which use few of the terms as MoE runs do.
 	denseWeight = 0.4
 	// ownClusterWeight reflects that repeats on one cluster agree far better than clusters do.
-	ownClusterWeight = 4
+	ownClusterWeight = 10
 )
 
 // An observation is one measured figure of one run, or its ratio to a rival's. To
