@@ -3,6 +3,7 @@ package calibrate
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"moesim/input"
@@ -91,5 +92,23 @@ func TestLossWeightGivesPercentageError(t *testing.T) {
 		if slope := (loss(r+h) - loss(r-h)) / (2 * h); math.Abs(lossWeight(r)*r-slope) > 1e-5 {
 			t.Errorf("at %g: %g, want %g", r, lossWeight(r)*r, slope)
 		}
+	}
+}
+
+func TestSensitivityToAgeFollowsFromTheKernels(t *testing.T) {
+	cases := measure(t, func(*calibration.Terms) {}, 4)
+	cases[0].Config.Serve.Engine.Version = "0.11"
+	p := newProblem(cases, Options{Base: calibration.Shipped()})
+	if err := p.measureSensitivity(t.Context(), p.all(), p.base); err != nil {
+		t.Fatal(err)
+	}
+	term := slices.Index(p.terms, "yearly_floor")
+	both, err := p.simulate(t.Context(), []validate.Job{{Case: &cases[0], Under: p.base}, {Case: &cases[0], Under: p.nudged(p.base, term)}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	simulated := math.Log(both[1].Figures[validate.TPOT]/both[0].Figures[validate.TPOT]) / nudge
+	if derived := p.sensitivity[0][0][term]; math.Abs(derived/simulated-1) > 0.15 {
+		t.Errorf("derived %.3f, and simulated %.3f", derived, simulated)
 	}
 }

@@ -1,22 +1,20 @@
 package validate
 
 import (
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
+
+	"moesim/workload"
 )
 
 // The shipped terms were fitted to these runs among others, so this detects a
 // regression and does not measure accuracy. The bounds lie about a tenth above today's errors.
 func TestMeasuredSampleHasNotRegressed(t *testing.T) {
-	data := os.Getenv("MOESIM_DATA")
-	if data == "" {
-		t.Skip("MOESIM_DATA is not set")
-	}
-	all, err := ReadTable(filepath.Join(data, "serving/serving.csv"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	all := measuredRuns(t, "serving.csv")
 	var sample []Run
 	for i := 0; i < len(all); i += 9 {
 		sample = append(sample, all[i])
@@ -38,4 +36,42 @@ func TestMeasuredSampleHasNotRegressed(t *testing.T) {
 	if len(bounds) > 0 {
 		t.Errorf("the sample has no runs for %v", bounds)
 	}
+}
+
+// No recording backs benchmark_skew. If it only covered some other error, real text would need it too.
+func TestRealTextDoesNotNeedTheSkewOfRandomPrompts(t *testing.T) {
+	text := slices.DeleteFunc(Prepare(measuredRuns(t, "more.csv")), func(c Case) bool {
+		return c.Err != nil || c.Guessed || c.Config.Workload.Prompts != workload.Text || c.Measured[TPOT] == 0
+	})
+	random := slices.Clone(text)
+	for i := range random {
+		random[i].Config.Workload.Prompts = workload.Random
+	}
+	asText, asRandom := Score("", predict(t, text)).Errors[TPOT], Score("", predict(t, random)).Errors[TPOT]
+	if asText.Runs < 40 || asText.MAPE >= asRandom.MAPE {
+		t.Errorf("mean TPOT as text: %+v, and as random prompts: %+v", asText, asRandom)
+	}
+}
+
+// The shipped terms were fitted to these pairs too, so this also detects only a regression.
+func TestDeepSeekOnB300HasTPAgainstDPRight(t *testing.T) {
+	runs := slices.DeleteFunc(measuredRuns(t, "more.csv"), func(r Run) bool { return !strings.HasPrefix(r.ID, "rx-") })
+	for figure, c := range Contests(Counted(predict(t, Prepare(runs)))) {
+		if c.Pairs < 50 || c.MAPE > 7 || math.Abs(c.Bias) > 3 {
+			t.Errorf("%s: %+v", figure, c)
+		}
+	}
+}
+
+func measuredRuns(t *testing.T, name string) []Run {
+	t.Helper()
+	data := os.Getenv("MOESIM_DATA")
+	if data == "" {
+		t.Skip("MOESIM_DATA is not set")
+	}
+	runs, err := ReadTable(filepath.Join(data, "serving", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return runs
 }

@@ -178,6 +178,7 @@ var properties = []struct {
 	name string
 	of   func(Outcome) string
 }{
+	{"table", func(o Outcome) string { return cmp.Or(o.table, "benchmark results") }},
 	{"model", func(o Outcome) string { return o.Family }},
 	{"GPU", func(o Outcome) string { return o.Config.Serve.GPU.Name }},
 	{"engine", func(o Outcome) string { return o.Config.Serve.Engine.Name }},

@@ -34,6 +34,7 @@ type Run struct {
 	Family  string
 	chunked bool // the server streamed several tokens at a time
 
+	table string   // the name of its file, unless that is one benchmark's result
 	notes []string // about its file; see [Notes]
 }
 
@@ -74,7 +75,7 @@ func ReadTable(path string) ([]Run, error) {
 	}
 	notes := r.ignored(path)
 	for i := range runs {
-		runs[i].notes = notes
+		runs[i].table, runs[i].notes = filepath.Base(path), notes
 	}
 	return runs, table.Err()
 }
