@@ -9,6 +9,7 @@ import (
 	"moesim/sim/internal/step"
 	"moesim/sim/policy"
 	"moesim/skew"
+	"moesim/units"
 	"moesim/workload"
 )
 
@@ -76,10 +77,8 @@ func (d *deployment) newSide(config *Side, role Role) (*side, error) {
 		return nil, err
 	}
 	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
-	if d.Workload.Prompts == workload.Random && config.Engine.Acceptance == nil {
-		for position, chance := range f.Profile.Acceptance {
-			f.Profile.Acceptance[position] = s.timer.Terms().AfterRandomPrompt(chance)
-		}
+	if d.Workload.Prompts == workload.Random {
+		s.takeRandomPrompts()
 	}
 	if d.popularity != nil {
 		err = d.Pools.place(d, s, d.promptShare(role))
@@ -91,6 +90,18 @@ func (d *deployment) newSide(config *Side, role Role) (*side, error) {
 func (d *deployment) promptShare(role Role) float64 {
 	l := &d.lengths
 	return map[Role]float64{Aggregated: l.MeanInput / (l.MeanInput + l.MeanOutput), Prefill: 1}[role]
+}
+
+// takeRandomPrompts slows tokenising, and lowers the acceptance of drafts unless that was given.
+func (s *side) takeRandomPrompts() {
+	terms := s.timer.Terms()
+	terms.FrontToken *= units.Micros(terms.BenchmarkTokenising)
+	if s.Engine.Acceptance != nil {
+		return
+	}
+	for position, chance := range s.Profile.Acceptance {
+		s.Profile.Acceptance[position] = terms.AfterRandomPrompt(chance)
+	}
 }
 
 // serving returns the side on which requests end, which results describe first.

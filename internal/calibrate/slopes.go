@@ -167,6 +167,8 @@ func acts(term string, c *validate.Case) bool {
 		return moe
 	case "benchmark_skew":
 		return moe && c.Config.Workload.Prompts == workload.Random
+	case "benchmark_tokenising":
+		return c.Config.Workload.Prompts == workload.Random
 	case "benchmark_acceptance":
 		return serve.Engine.DraftTokens > 0 && c.Config.Workload.Prompts == workload.Random
 	}

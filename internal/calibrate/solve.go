@@ -34,11 +34,13 @@ func lossWeight(residual float64) float64 {
 func (p *problem) spread(term string, factor profile) float64 {
 	common, engine, generation, pair := 0.18, 0.025, 0.05, 0.015
 	switch {
-	case strings.HasPrefix(term, "benchmark_"): // properties of the prompts
+	case term == "front_token_us": // AgentX gets first tokens in half a second after prompts of over 100,000
+		common, engine, generation, pair = 0.1, 0.05, 0.03, 0.01
+	case term == "benchmark_skew" || term == "benchmark_acceptance": // properties of the prompts
 		common, engine, generation, pair = 0.5, 1e-4, 1e-4, 1e-4
 	case term == "gather_calls": // counted in vLLM's source
 		common, engine, generation, pair = 0.1, 0.3, 0.05, 0.03
-	case strings.HasSuffix(term, "_us") || term == "kv_transfer" || term == "launch_exposed":
+	case strings.HasSuffix(term, "_us") || term == "kv_transfer" || term == "launch_exposed" || term == "benchmark_tokenising":
 		common, engine, generation, pair = 1, 0.5, 0.3, 0.15
 	case strings.HasSuffix(term, "_compute") || term == "prefill_attention": // power limits and tuning both act on arithmetic
 		common, engine, generation, pair = 0.3, 0.1, 0.1, 0.03

@@ -124,6 +124,9 @@ func (p *Profile) complete() error {
 	if p.Generation != "" && !slices.Contains(topology.Generations(), p.Generation) {
 		return input.Problemf("terms.generation", "unknown generation %q", p.Generation).Try("%s", spelling.Suggest(p.Generation, topology.Generations()))
 	}
+	if p.FrontToken > 0 { // a file without this factor gives one time for both kinds of prompt
+		p.BenchmarkTokenising = cmp.Or(p.BenchmarkTokenising, 1)
+	}
 	values, bounded, shipped := p.Values(), p.Bounded().Values(), Shipped().Terms(p.Engine, p.Generation).Values()
 	for i, name := range TermNames() {
 		if values[i] == 0 {

@@ -48,9 +48,10 @@ type Terms struct {
 	YearlyFloor float64 `toml:"yearly_floor" help:"Fixed cost of kernels in a version that is a year older"`
 	YearlyRate  float64 `toml:"yearly_rate" help:"Its attention and expert work, likewise"`
 
-	// These are not costs. They act where a workload's prompts are random.
+	// These act only where a workload's prompts are random.
 	BenchmarkSkew       float64 `toml:"benchmark_skew" help:"Spread of expert popularity under random prompts, against the model's own"`
 	BenchmarkAcceptance float64 `toml:"benchmark_acceptance" help:"Odds that a draft token is kept after a random prompt, against those after text"`
+	BenchmarkTokenising float64 `toml:"benchmark_tokenising" help:"Time to take in a random prompt's tokens, which form no usual words, against text's"`
 }
 
 // Prior returns the terms before any end-to-end run is seen: kernels as they
@@ -61,7 +62,7 @@ func Prior() Terms {
 		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, FrontStream: 50, Handoff: 30000,
 		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
-		NetworkTransfer: 1, GatherCalls: 3, KVTransfer: 2, YearlyFloor: 1.15, YearlyRate: 1.15, BenchmarkSkew: 1, BenchmarkAcceptance: 1,
+		NetworkTransfer: 1, GatherCalls: 3, KVTransfer: 2, YearlyFloor: 1.15, YearlyRate: 1.15, BenchmarkSkew: 1, BenchmarkAcceptance: 1, BenchmarkTokenising: 2,
 	}
 }
 
