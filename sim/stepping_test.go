@@ -54,3 +54,13 @@ workload = {concurrency = 128, requests = 1000, input_tokens = 8192, prefix_toke
 		}
 	}
 }
+
+// A prompt comes during nearly every step that has one, so ranks that looked again after each would never stop prefilling.
+func TestDPRanksPrefillTogetherUnderHeavyLoad(t *testing.T) {
+	const busy = smallDeepSeek + " model.layers=30 cluster.gpu=h200 layout=dp8+ep workload.rate=45 workload.requests=1500 " +
+		"workload.input_tokens=1024 workload.output_tokens=128 "
+	for _, wait := range []string{"engine.name=vllm engine.admit_interval=", "engine.name=trtllm engine.dp_prefill_wait="} {
+		eager, together := run(t, busy+wait+"0"), run(t, busy+wait+"10")
+		between(t, wait+"10: mean TPOT over that without", *together.TPOT.Mean / *eager.TPOT.Mean, 0, 0.7)
+	}
+}

@@ -66,7 +66,7 @@ type microBatch struct {
 	started, ended time.Duration
 	loaded         time.Duration // when the last KV that a step reads from host memory has come
 	cutoff         time.Duration // requests that were ready by then are visible
-	unpolled       int           // decode steps since the cutoff moved
+	unpolled       int           // steps since the cutoff moved
 	stretch
 }
 

@@ -49,10 +49,12 @@ type Role struct {
 	pool    *kv.Store // the tier that its replicas share, if any
 	next    *handoff  // nil if requests end here
 	up      int       // replicas that are serving
+
+	prefillsTogether bool
 }
 
 func newRole(c *Cluster, spec RoleSpec) *Role {
-	r := &Role{RoleSpec: spec, cluster: c}
+	r := &Role{RoleSpec: spec, cluster: c, prefillsTogether: prefillsTogether(spec.Profile)}
 	r.router = &router{role: r}
 	for range spec.Plan.Replicas {
 		r.addReplica().setState(serving)

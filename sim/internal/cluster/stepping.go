@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"moesim/engine"
 	"moesim/sim/internal/scheduler"
 	"moesim/units"
 )
@@ -44,15 +45,23 @@ func (r *Replica) updateLevels() {
 func (b *microBatch) poll(r *Role, now time.Duration) (composed bool) {
 	follows := b.ended == now
 	composed = follows && r.Profile.AsyncScheduling
-	switch decoding := follows && b.unpolled > 0; {
-	case decoding && b.unpolled < r.Profile.AdmitInterval:
-	case decoding && b.unpolled < r.Profile.DPPrefillWait && !b.allHavePrompts(now):
-	case composed:
-		b.cutoff, b.unpolled = b.started, 0
+	seen := now
+	if composed {
+		seen = b.started
+	}
+	switch mayWait := follows && b.unpolled > 0; {
+	case mayWait && b.unpolled < r.Profile.AdmitInterval:
+	case mayWait && b.unpolled < r.Profile.DPPrefillWait && !b.allHavePrompts(seen):
 	default:
-		b.cutoff, b.unpolled = now, 0
+		b.cutoff, b.unpolled = seen, 0
 	}
 	return composed
+}
+
+// prefillsTogether reports whether DP ranks hold new prompts back even after a step that had some.
+// Under load, those that came during that step would otherwise keep the prefilling going.
+func prefillsTogether(p *engine.Profile) bool {
+	return p.DPPrefillWait > 0 || p.AdmitInterval > 0 && p.Traits().AdmitsOnCadence
 }
 
 // allHavePrompts reports whether every DP rank has a new request ready.
@@ -86,9 +95,10 @@ func (r *Replica) startStep(b *microBatch, index int) {
 	}
 	b.unpolled++
 	steps := 1
-	if prompts > 0 {
+	if prompts > 0 && !r.role.prefillsTogether {
 		b.unpolled = 0
-	} else if r.stageFree[0] <= now {
+	}
+	if prompts == 0 && r.stageFree[0] <= now {
 		steps = r.quietSteps(b, composed)
 	}
 	if steps > 1 {
