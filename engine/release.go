@@ -61,6 +61,8 @@ type Traits struct {
 	RoutesPadding bool `toml:"routes_padding"`
 	// ChecksContext says that it refuses to start unless its cache holds one request of the model's whole context.
 	ChecksContext bool `toml:"checks_context"`
+	// SamplesUnsorted says that it applies top-k and top-p without sorting the logits, which takes far less memory.
+	SamplesUnsorted bool `toml:"samples_unsorted"`
 	// FailsAboveCap says that a batch above the cap of low-latency DeepEP is a fault, and is not sent in slices.
 	FailsAboveCap bool `toml:"fails_above_cap"`
 	// PipelineStopsAsync says that it schedules nothing ahead when it has pipeline stages.

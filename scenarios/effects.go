@@ -10,7 +10,6 @@ import (
 	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/sim"
-	"moesim/workload"
 )
 
 // A condition is what a key needs before it can act.
@@ -64,7 +63,7 @@ func (r *Resolved) softConditions() []condition {
 		{"engine.fuse_shared_experts", c.Serve.Engine.FuseSharedExperts != "on" || couldFuse(c), "one shared expert that is just like the routed ones, and no all-to-all"},
 		{"balance.dispatch", copied(&c.Serve) || c.Prefill != nil && copied(c.Prefill), "spare slots and an all-to-all"},
 		{"engine.low_latency_tokens", keepsCap(c), "an engine that has a cap of its own; this one's is max_batched_tokens"},
-		{"workload.prompts", c.Model.Experts > 0 || w.Prompts != workload.Random, "a MoE model"},
+
 		{"engine.order", mixed, needsBoth},
 		{"engine.admit_interval", mixed, needsBoth},
 		{"engine.dp_prefill_wait", mixed, needsBoth},

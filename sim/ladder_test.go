@@ -88,7 +88,7 @@ func climb(t *testing.T, settings string, w sharedPrefixes, rungs []rung) []rung
 
 // llm-d's router is taken as prefix-aware. The source does not say how long a rung lasts, and a minute is assumed.
 func TestQwenLadderSaturatesAsMeasured(t *testing.T) {
-	const settings = "model.name=qwen3-32b layout=8xtp2 engine.request_router=prefix-aware cache.host="
+	const settings = "model.name=qwen3-32b layout=8xtp2 workload.prompts=random engine.request_router=prefix-aware cache.host="
 	w := sharedPrefixes{groups: 250, prefix: 16000, question: 256, output: 256, block: 128}
 	for offload, host := range map[string]string{"none": "0GiB", "200 GiB": "100GiB"} {
 		t.Run(offload, func(t *testing.T) {
@@ -102,10 +102,9 @@ func TestQwenLadderSaturatesAsMeasured(t *testing.T) {
 	}
 }
 
-// The source does not give the KV cache's size. The test takes the least with which vLLM starts at the
-// model's own context, as the estimate is below that. docs/caches.md has the errors under the estimate too.
+// The source gives no flag but the memory fraction. Its client, inference-perf, makes prompts of random tokens.
 func TestGPTOSSLadderHasTheMeasuredTTFT(t *testing.T) {
-	const settings = "model.name=gpt-oss-120b layout=16xtp1 engine.memory_fraction=0.95 engine.kv_tokens=131072 engine.request_router="
+	const settings = "model.name=gpt-oss-120b layout=16xtp1 engine.memory_fraction=0.95 workload.prompts=random engine.request_router="
 	w := sharedPrefixes{groups: 150, prefix: 6000, question: 500, output: 500, block: 500}
 	for published, router := range map[string]string{"round-robin": "round-robin", "llm-d": "prefix-aware"} {
 		t.Run(router, func(t *testing.T) {

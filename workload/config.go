@@ -34,7 +34,7 @@ type Config struct {
 	Output       Length  `toml:"output_tokens" help:"Output length"`
 	PrefixTokens int     `toml:"prefix_tokens" help:"Leading tokens that a prompt shares with others"`
 	Prefixes     int     `toml:"prefixes" help:"Number of distinct shared prefixes, all equally popular"`
-	Prompts      Prompts `toml:"prompts" choices:"text,random" help:"Real text, or a benchmark's random token ids, under which a model's own skew is wider; text by default"`
+	Prompts      Prompts `toml:"prompts" choices:"text,random" help:"Real text, or a benchmark's random token ids, which widen a model's own skew and are slower to tokenise; text by default"`
 	Classes      []Class `toml:"classes" help:"Kinds of request to mix, or those that a trace names"`
 }
 

@@ -18,8 +18,14 @@ const (
 	driverBytes     = 600 * units.MiB  // the CUDA context and libraries
 	collectiveBytes = 2000 * units.MiB // NCCL's buffers, with more than one GPU; vLLM logs 2.53 GiB for both at TP8
 	graphBytes      = 512 * units.MiB  // an allowance for captured CUDA graphs
-	samplerBytes    = 32               // for each logit: several FP32 copies, and the indices of a sort
-	typicalTokens   = 4096             // stages are compared by how many requests of this length they hold
+
+	typicalTokens = 4096 // stages are compared by how many requests of this length they hold
+)
+
+// The sampler's bytes for each logit.
+const (
+	samplerBytes = 2 + 3*4 // the logit, and in FP32 its copy, its probability and the noise of a draw
+	sortBytes    = 18      // a sort's values, indices and scratch; gpt-oss on one H100 logs about that (vllm-project/vllm issues 23278, 27508)
 )
 
 // A Budget is how one GPU's memory is spent, on the stage that has least room for KV.
@@ -132,7 +138,11 @@ func workingBytes(plan *layout.Plan, p *engine.Profile) units.Bytes {
 	}
 	routed := max(p.MaxBatchedTokens, min(gathered, cmp.Or(p.Traits().MoEChunkTokens, gathered)))
 	forward := block.ActivationBytes * (p.MaxBatchedTokens*(liveTensors*m.Hidden+widest) + routed*m.TopK*expertRow + 2*gathered*dispatched)
-	bytes := units.Bytes(max(forward, samplerBytes*m.Vocab*min(p.MaxRunningRequests, 1024)))
+	eachLogit := samplerBytes + sortBytes
+	if p.Traits().SamplesUnsorted {
+		eachLogit = samplerBytes
+	}
+	bytes := units.Bytes(max(forward, eachLogit*m.Vocab*min(p.MaxRunningRequests, 1024)))
 	if p.Graphs != engine.NoGraphs {
 		bytes += graphBytes
 	}
