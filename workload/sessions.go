@@ -66,12 +66,15 @@ var codingAgents = Sessions{
 
 // agentX has what InferenceX publishes of its AgentX corpus, and the rest as for [codingAgents]. The benchmark discards
 // each live answer, so its uncached input of 1,700 and 6,800 tokens at P50 and P90 includes the recorded one.
+// Its 393 sessions have 98,827 requests, or 251 each, of which the main agent's turns explain 140. The rest are taken
+// to be sub-agents'. Those have short contexts, so the published inputs need main agents that all grow long.
 func agentX() Sessions {
 	s := codingAgents
 	s.Turns, s.Output = lengthThrough(0, 65, 330, 0, 3000), lengthThrough(0, 444, 2700, 0, 32_000)
 	s.New, s.ReuseAnswers = lengthThrough(0, 750, 3200, 0, 100_000), false
 	s.Pause = Pause{P50: units.Duration(1900 * time.Millisecond), P90: units.Duration(23_700 * time.Millisecond), P99: units.Duration(1027 * time.Second)}
-	s.LongPause, s.LongPauseShare = Pause{}, 0
+	s.LongPause, s.LongPauseShare, s.LongContextShare = Pause{}, 0, 1
+	s.ForkShare, s.ForkTurns = 0.019, Length{Dist: lognormal, Median: 11, Sigma: 1.16, Max: 1000} // the recorded median, and the main agents' spread
 	return s
 }
 

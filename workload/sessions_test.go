@@ -75,19 +75,19 @@ func TestAgentXMatchesItsPublishedQuantiles(t *testing.T) {
 	g := newSessionGenerator(preset(t, "agentx"), 1)
 	var inputs, uncached []float64
 	for number := range 1500 {
-		var last []Span
+		last := map[int][]Span{}
 		for _, turn := range g.session(number) {
-			inputs, uncached = append(inputs, float64(turn.Input)), append(uncached, float64(turn.Input-trace.Shared(last, turn.Prefix)))
-			last = turn.Prefix
+			inputs, uncached = append(inputs, float64(turn.Input)), append(uncached, float64(turn.Input-trace.Shared(last[turn.Agent], turn.Prefix)))
+			last[turn.Agent] = turn.Prefix
 		}
 	}
 	slices.Sort(inputs)
 	slices.Sort(uncached)
 	n := len(inputs)
-	got := []float64{inputs[n/2], inputs[n*9/10], uncached[n/2], uncached[n*9/10]}
+	got := []float64{inputs[n/2], inputs[n*9/10], uncached[n/2], uncached[n*9/10], float64(n) / 1500}
 	t.Log(got)
-	if !slices.EqualFunc(got, []float64{142e3, 550e3, 1700, 6800}, func(got, want float64) bool { return near(got, want, 0.15) }) {
-		t.Errorf("the inputs and the uncached inputs have a p50 and p90 of %v", got)
+	if !slices.EqualFunc(got, []float64{142e3, 550e3, 1700, 6800, 98827.0 / 393}, func(got, want float64) bool { return near(got, want, 0.15) }) {
+		t.Errorf("the p50 and p90 of the inputs and of the uncached inputs, and a session's requests, are %v", got)
 	}
 }
 
