@@ -82,11 +82,15 @@ const (
 	PrefixAware Router = "prefix-aware" // longest cached prefix, among ranks that are not much busier
 	DPBalancer  Router = "dp-balancer"  // vLLM's: the least of 4 x waiting + running, by counts up to 100 ms old
 	Session     Router = "session"      // the rank that had the session's first turn
+	SessionHash Router = "session-hash" // the rank that the session's id hashes to
 	KVAware     Router = "kv-aware"     // Dynamo's: the least of tokens to compute plus KV in use
 )
 
 // ReadsCaches reports whether a router goes by what the ranks have cached.
 func (r Router) ReadsCaches() bool { return r == PrefixAware || r == KVAware }
+
+// PinsSessions reports whether a router sends all turns of a session to one rank.
+func (r Router) PinsSessions() bool { return r == Session || r == SessionHash }
 
 // Profile is an engine's settings. Limits are for one DP rank. Its keys are
 // those of a scenario's [engine] table.
@@ -105,7 +109,7 @@ type Profile struct {
 	DPPrefillWait      int       `toml:"dp_prefill_wait" help:"Decode steps that new prompts wait for every DP rank to have one, so that ranks prefill together"`
 	FrontEnds          int       `toml:"front_ends" help:"Processes that take in and tokenise a replica's requests; by default one for each DP rank in vLLM, else for each host"`
 	AsyncScheduling    bool      `toml:"async_scheduling" help:"Compose the next step while this one runs"`
-	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,dp-balancer,prefix-aware,session,kv-aware" help:"How requests are spread over replicas and DP ranks"`
+	RequestRouter      Router    `toml:"request_router" choices:"least-loaded,round-robin,least-tokens,dp-balancer,prefix-aware,session,session-hash,kv-aware" help:"How requests are spread over replicas and DP ranks"`
 	FirstToken         string    `toml:"first_token" choices:"prefill,decode" help:"Which side of a disaggregated deployment samples the first token"`
 
 	SchedulingPolicy   SchedulingPolicy `toml:"scheduling_policy" choices:"fcfs,priority" help:"The order of the queue and of preemption; priority by default if requests differ in it"`

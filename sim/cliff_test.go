@@ -32,7 +32,8 @@ func (c *hitCurve) falls(by float64) float64 {
 	return math.Inf(1)
 }
 
-// agentX returns the configuration of a launch command under that benchmark's rules.
+// agentX returns the configuration of a launch command under that benchmark's rules. Its early versions cut each session's pauses to 10 s,
+// and later ones only the whole system's. The measured throughput doubles from 1 session to 2 and again to 4, as under the early rule.
 func agentX(t *testing.T, command, sessions string) sim.Config {
 	t.Helper()
 	command, _, _ = strings.Cut(command, " (router")
@@ -41,8 +42,8 @@ func agentX(t *testing.T, command, sessions string) sim.Config {
 		t.Fatal(err)
 	}
 	s, err := scenarios.Parse("agentx.toml", []byte(`cluster.gpu = "b300"
-		engine.request_router = "session"
-		workload = { sessions = "agentx", max_pause = "300s", duration = "1h", concurrency = `+sessions+` }`))
+		engine.request_router = "session-hash"
+		workload = { sessions = "agentx", max_pause = "10s", duration = "1h", concurrency = `+sessions+` }`))
 	if err == nil {
 		s, err = parsed.Apply(s)
 	}
@@ -57,7 +58,7 @@ func agentX(t *testing.T, command, sessions string) sim.Config {
 }
 
 // InferenceX measured GLM-5.2 on 8 B300 at rising numbers of sessions. Nothing is fitted to those runs.
-// The cliff is where the hit rate has fallen halfway. Its edge, where thrashing starts, is only logged.
+// The cliff is where the hit rate has fallen halfway, and its edge where thrashing starts.
 func TestTheHitRateCliffIsWhereItWasMeasured(t *testing.T) {
 	if os.Getenv("MOESIM_THOROUGH") == "" {
 		t.Skip("MOESIM_THOROUGH is not set")
@@ -77,19 +78,23 @@ func TestTheHitRateCliffIsWhereItWasMeasured(t *testing.T) {
 			cell := func(name string) string { return row[slices.Index(rows[0], name)] }
 			number := func(name string) float64 { x, _ := strconv.ParseFloat(cell(name), 64); return x }
 			c := agentX(t, cell("launch_command"), cell("concurrency"))
-			var hits, ideal, tokens float64
+			var hits, ideal, tokens, ttft, tpot float64
 			for seed := range uint64(seeds) {
 				c.Seed = seed + 1
 				r := simulate(t, c)
+				ttft, tpot = ttft+*r.TTFT.P50/seeds, tpot+*r.TPOT.P50/seeds
 				hits, ideal, tokens = hits+*r.PrefixHitRate/seeds, ideal+r.Cache.IdealHitRate/seeds, tokens+*r.Sessions.TotalTokensPerSPerGPU/seeds
 			}
 			measured.add(number("concurrency"), number("gpu_hit_rate"), number("theoretical_hit_rate"))
 			simulated.add(number("concurrency"), hits, ideal)
-			t.Logf("%s at %s: hits %.2f against %s, %.0f tokens/s a GPU against %s",
-				layout, cell("concurrency"), hits, cell("gpu_hit_rate"), tokens, cell("total_tokens_per_s_per_gpu"))
+			t.Logf("%s at %s: hits %.2f against %s, %.0f tokens/s a GPU against %s; median TTFT %.0f ms against %s, and %.1f tokens/s a user against %s",
+				layout, cell("concurrency"), hits, cell("gpu_hit_rate"), tokens, cell("total_tokens_per_s_per_gpu"),
+				ttft, cell("ttft_median_ms"), 1000/tpot, cell("user_tokens_per_s_median"))
 		}
 		t.Logf("%s: halfway at %.1f sessions against %.1f; the edge at %.1f against %.1f", layout,
 			simulated.falls(halfway), measured.falls(halfway), simulated.falls(sim.ThrashingShortfall), measured.falls(sim.ThrashingShortfall))
-		between(t, layout+"'s cliff over the measured one", simulated.falls(halfway)/measured.falls(halfway), 1/factor, factor)
+		for _, by := range []float64{halfway, sim.ThrashingShortfall} {
+			between(t, layout+"'s cliff over the measured one", simulated.falls(by)/measured.falls(by), 1/factor, factor)
+		}
 	}
 }

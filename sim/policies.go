@@ -33,6 +33,8 @@ func (c *Config) router(s *side) policy.Router {
 		return policy.PrefixAware{}
 	case engine.KVAware:
 		return policy.KVAware{PrefillWeight: c.Cache.PrefillWeight}
+	case engine.SessionHash:
+		return policy.SessionHash{}
 	case engine.Session:
 		if s.role != Decode || c.Prefill != nil && c.Cache.DecodePrefixes { // or a turn has nothing to come back to
 			return new(policy.SessionAffinity)

@@ -87,6 +87,7 @@ type sessionRun struct {
 	tallies            map[int64]*sessionTally
 	samples            struct{ turns, hitRate, meanTTFT, worstTTFT, duration []float64 }
 	finished           int64
+	unserved           int64 // measured turns that had no token yet when the window closed
 }
 
 // A sessionTally is what was measured of one session.
@@ -201,6 +202,9 @@ func (r *sessionRun) measure(record *Record, standing workload.Standing) {
 			ttft = r.first
 		}
 		ttft.Add(record.TTFT, 1)
+		if record.Arrival+record.TTFT > r.meter.until {
+			r.unserved++
+		}
 		r.each.Add(record.E2E/time.Duration(record.Output), 1)
 		r.inFlightS += max(min(r.now(), r.meter.until)-max(record.Arrival, r.meter.from), 0).Seconds()
 		if r.batches != nil && !r.closed {
@@ -227,6 +231,15 @@ func (r *sessionRun) sample(session int64) {
 	s.turns, s.hitRate = append(s.turns, float64(t.turns)), append(s.hitRate, float64(t.cached)/float64(t.input))
 	s.meanTTFT = append(s.meanTTFT, metrics.Milliseconds(t.ttft)/float64(t.turns))
 	s.worstTTFT = append(s.worstTTFT, metrics.Milliseconds(t.worstTTFT))
+}
+
+// servingSeconds returns how long the measured requests take at the pace of a window. That is its own length, except that one
+// of sessions opens with no turn waiting and may close with many, which are measured but were not served in it.
+func (s *simulation) servingSeconds(windowS float64) float64 {
+	if s.sessionRun == nil || s.meter.completed == 0 {
+		return windowS
+	}
+	return windowS * float64(s.meter.completed) / float64(max(s.meter.completed-s.sessionRun.unserved, 1))
 }
 
 // describe adds the window and the sessions' figures to a result.

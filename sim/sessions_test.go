@@ -53,6 +53,34 @@ func TestSessionsBeyondTheCacheThrash(t *testing.T) {
 	equal(t, "the limit", many.Limit.Resource, sim.KVSpace)
 }
 
+// The queue that builds up is no work done.
+func TestMoreSessionsOnAFullServerGetNoMoreDone(t *testing.T) {
+	const full = "engine.prefix_caching=false engine.max_running_requests=1 workload.duration=20s"
+	some, many := run(t, smallSessions, full, "workload.concurrency=100"), run(t, smallSessions, full, "workload.concurrency=1000")
+	within(t, "tokens a second", *many.Sessions.TotalTokensPerSPerGPU, *some.Sessions.TotalTokensPerSPerGPU, 0.05)
+	within(t, "turns a second", *many.RequestsPerS, *many.OutputTokensPerS/50, 0.02)
+}
+
+func TestHashingKeepsSessionsOnTheirRanksAndIgnoresLoad(t *testing.T) {
+	_, records := recorded(t, configure(t, smallSessions, "layout=4xtp1 engine.request_router=session-hash",
+		"workload.sessions.turns=2 workload.concurrency=800 workload.requests=1600 measure.steady=false"))
+	home, sessions := map[int64]int{}, [4]float64{}
+	for _, turn := range records {
+		if replica, known := home[turn.Session]; known {
+			equal(t, "a later turn's replica", turn.Replica, replica)
+			continue
+		}
+		home[turn.Session] = turn.Replica
+		sessions[turn.Replica]++
+	}
+	var chiSquared float64
+	for _, n := range sessions {
+		mean := float64(len(home)) / 4
+		chiSquared += (n - mean) * (n - mean) / mean
+	}
+	between(t, "chi-squared, with 3 degrees of freedom", chiSquared, 0.11, 11.3) // its 1st and 99th percentiles
+}
+
 func TestADurationEndsAClosedLoop(t *testing.T) {
 	const loop = "model.name=qwen3-30b-a3b model.layers=4 workload.concurrency=16 workload.duration=20s"
 	r, records := recorded(t, configure(t, loop))

@@ -40,11 +40,11 @@ func (s *simulation) addClasses(r *Result) {
 		t := &m.classes[i]
 		class := t.named(s.Workload.Classes[i].Name)
 		class.ClassLoad = &ClassLoad{
-			Priority: s.Workload.Classes[i].Priority, RequestsPerS: ratio(t.completed, r.DurationS),
+			Priority: s.Workload.Classes[i].Priority, RequestsPerS: ratio(t.completed, s.servingSeconds(r.DurationS)),
 			MeanQueueMS: ratio(t.queuedMS, t.completed), Preemptions: t.preemptions, Lost: t.ended - t.completed,
 		}
 		if slo := s.sloOf(i); *slo != (SLO{}) && (t.ended > 0 || s.Workload.Trace == "") {
-			class.SLO = t.attainment(r, float64(class.Lost)/float64(max(t.ended, 1)), slo, &class)
+			class.SLO = s.attainment(t, r, float64(class.Lost)/float64(max(t.ended, 1)), slo, &class)
 			// A class that goes first can keep its latency while the others' backlog grows.
 			class.SLO.settle(r, t.ended, r.Overloaded && s.Serve.Engine.Rank(1) == 0)
 		}
@@ -52,14 +52,14 @@ func (s *simulation) addClasses(r *Result) {
 	}
 	switch {
 	case s.judgedByClass():
-		r.SLO = m.attainment(r, r.Requests.Lost(), &SLO{}, &ClassResult{})
+		r.SLO = s.attainment(&m.classTally, r, r.Requests.Lost(), &SLO{}, &ClassResult{})
 		for _, class := range r.Classes {
 			if a := class.SLO; a != nil && a.Margin > r.SLO.Margin {
 				r.SLO.Margin, r.SLO.Binding, r.SLO.Class = a.Margin, a.Binding, class.Name
 			}
 		}
 	case s.SLO != SLO{}:
-		r.SLO = m.attainment(r, r.Requests.Lost(), &s.SLO, &ClassResult{TTFT: r.TTFT, TPOT: r.TPOT, E2E: r.E2E})
+		r.SLO = s.attainment(&m.classTally, r, r.Requests.Lost(), &s.SLO, &ClassResult{TTFT: r.TTFT, TPOT: r.TPOT, E2E: r.E2E})
 	default:
 		return
 	}
@@ -68,8 +68,8 @@ func (s *simulation) addClasses(r *Result) {
 
 // attainment holds some requests' latencies against an SLO. Gaps between tokens are
 // those of all requests, since a batch shares them. lost is the share that were rejected or failed.
-func (t *classTally) attainment(r *Result, lost float64, slo *SLO, of *ClassResult) *Attainment {
-	a := &Attainment{GoodputPerS: ratio(t.good, r.DurationS), GoodFraction: ratio(t.good, t.ended), lost: lost}
+func (s *simulation) attainment(t *classTally, r *Result, lost float64, slo *SLO, of *ClassResult) *Attainment {
+	a := &Attainment{GoodputPerS: ratio(t.good, s.servingSeconds(r.DurationS)), GoodFraction: ratio(t.good, t.ended), lost: lost}
 	for _, c := range []struct {
 		key   string
 		limit units.Duration

@@ -25,7 +25,7 @@ func (s *simulation) result() *Result {
 		Model: s.Model.Name, Layout: s.LayoutName(), GPUs: s.GPUs(), DurationS: seconds, Requests: m.requests,
 		Window: Window{FromS: m.from.Seconds(), UntilS: until.Seconds()}, LongestQueueS: m.longestQueue.Seconds(),
 		InputTokens: m.input, OutputTokens: m.output, PrefixHitRate: ratio(m.cached, m.input),
-		RequestsPerS: ratio(m.completed, seconds), OutputTokensPerS: ratio(m.output, seconds),
+		RequestsPerS: ratio(m.completed, s.servingSeconds(seconds)), OutputTokensPerS: ratio(m.output, seconds),
 		TTFT: m.ttft.Distribution(), TPOT: m.tpot.Distribution(), ITL: m.itl.Distribution(), E2E: m.e2e.Distribution(),
 		Ranks: s.books.ranks, Skew: s.books.skew, Series: m.series.Points(), Timeline: s.timeline, Faults: s.faultSpans(),
 	}
@@ -88,7 +88,7 @@ func (s *simulation) addSide(r *Result, b *sideBook) Limit {
 		summary.RequestRouter = b.Profile.RequestRouter
 	}
 	if b.role != Decode {
-		summary.InputTokensPerSPerGPU = ratio(r.InputTokens, gpuSeconds)
+		summary.InputTokensPerSPerGPU = ratio(r.InputTokens, s.servingSeconds(gpuSeconds))
 	}
 	if b.role != Prefill {
 		summary.OutputTokensPerSPerGPU = ratio(r.OutputTokens, gpuSeconds)
@@ -111,7 +111,8 @@ func (s *simulation) addCost(r *Result) {
 	}
 	r.OutputTokensPerSPerGPU = ratio(r.OutputTokens, 3600*r.GPUHours)
 	if r.Sessions != nil {
-		r.Sessions.TotalTokensPerSPerGPU = ratio(r.InputTokens+r.OutputTokens, 3600*r.GPUHours)
+		prompts := float64(r.InputTokens) / s.servingSeconds(1)
+		r.Sessions.TotalTokensPerSPerGPU = ratio(prompts+float64(r.OutputTokens), 3600*r.GPUHours)
 	}
 	millions := float64(r.OutputTokens) / 1e6
 	if priced {

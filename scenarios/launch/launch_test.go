@@ -67,7 +67,7 @@ func generated(random *rand.Rand) []string {
 			"engine.moe_kernel=deepgemm", "engine.moe_kernel=cutlass", "engine.moe_kernel=trtllm", "model.kv=fp8", "model.kv=bf16", "model.weights=fp8",
 			"layout.offload=4GiB", "engine.tuning=recipe", "engine.tuning=recipe", "engine.dp_prefill_wait=10", "engine.admit_interval=4",
 			"engine.request_router=round-robin", "engine.request_router=least-loaded", "engine.request_router=prefix-aware",
-			"engine.request_router=least-tokens", "engine.request_router=session", "engine.request_router=dp-balancer",
+			"engine.request_router=least-tokens", "engine.request_router=session-hash", "engine.request_router=dp-balancer",
 			"engine.front_ends=2", "engine.order=mixed", "engine.admission=prompt", "engine.dp_padding=false",
 			"engine.max_graph_tokens=12", "balance.dispatch=hash", "balance.dispatch=lp balance.eplb=static balance.redundant_experts=16",
 			"balance.waterfill=true", "balance.eplb=periodic balance.elastic=true", "engine.scheduling_policy=priority", "engine.long_prefill_tokens=128",

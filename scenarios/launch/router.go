@@ -26,6 +26,7 @@ var routings = map[engine.Router]routing{
 	engine.PrefixAware: {policy: "cache_aware", trtllm: "kv_cache_aware"},
 	engine.KVAware:     {policy: "cache_aware", trtllm: "kv_cache_aware"},
 	engine.Session:     {policy: "consistent_hash", sglang: "manual", trtllm: "load_balancing"},
+	engine.SessionHash: {policy: "consistent_hash", sglang: "consistent_hashing", trtllm: "load_balancing"},
 }
 
 // router reads the command of a router, which has one setting.
@@ -34,7 +35,7 @@ var router = dialect{
 	flags: []flag{
 		{names: "policy context-servers.router.type", key: "engine.request_router", values: map[string]string{
 			"round_robin": "round-robin", "load_balancing": "least-loaded", "cache_aware": "prefix-aware", "kv_cache_aware": "prefix-aware",
-			"consistent_hash": "session", "consistent_hashing": "session", "manual": "session",
+			"consistent_hash": "session-hash", "consistent_hashing": "session-hash", "manual": "session",
 		}, like: map[string]string{"power_of_two": "least-loaded", "random": "round-robin"}},
 		{names: "router-mode", key: "engine.request_router", values: map[string]string{"kv": "kv-aware", "round-robin": "round-robin"}},
 		{names: "balance-abs-threshold", key: "engine.request_router", values: map[string]string{"0": "least-loaded"}},
@@ -70,6 +71,9 @@ func routerCommand(c *sim.Config) string {
 	}
 	if c.Serve.Engine.RequestRouter == engine.KVAware {
 		s.comment("Its cache_aware is the nearest to the simulated router, which is Dynamo's: python3 -m dynamo.frontend --router-mode kv.")
+	}
+	if c.Serve.Engine.RequestRouter == engine.Session {
+		s.comment("The simulated router gives a new session to the least loaded rank. If this one does not, simulate it as session-hash.")
 	}
 	if c.Prefill == nil {
 		s.comment("URLS lists the replicas between spaces, each like http://10.0.0.1:%d.", entryPort)

@@ -3,6 +3,8 @@ package policy
 import (
 	"maps"
 	"time"
+
+	"moesim/internal/splitmix"
 )
 
 // SessionAffinity sends every turn of a session to the rank that had its first.
@@ -39,4 +41,25 @@ func (s *SessionAffinity) Route(r Request, ranks Ranks) int {
 	}
 	s.bindings[r.Session] = binding{b.rank, r.Arrival}
 	return b.rank
+}
+
+// SessionHash sends a session to the rank that its id hashes to, whatever the loads, as the consistent hashing of vLLM's
+// and SGLang's routers does. When a rank comes or goes, only its share of the sessions moves.
+// A request without a session goes to the least loaded.
+type SessionHash struct{}
+
+// Route implements [Router].
+func (SessionHash) Route(r Request, ranks Ranks) int {
+	choice, highest := ranks.Least(Requests), uint64(0)
+	if r.Session == 0 {
+		return choice
+	}
+	id := uint64(r.Session)
+	draws := splitmix.Next(&id)
+	for i := range ranks.Len() {
+		if draw := splitmix.Next(&draws); draw > highest && ranks.At(i).Up {
+			choice, highest = i, draw
+		}
+	}
+	return choice
 }
