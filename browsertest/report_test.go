@@ -44,7 +44,7 @@ func TestReports(t *testing.T) {
 			"outage",
 			[]string{"run", "outage", "--requests", "1600"},
 			[]string{"Ranks 2 and 3 down for 20.0 s", "and down"},
-			[]string{"Replica 3"},
+			[]string{"replica 3"},
 		},
 		{
 			"explain",

@@ -17,6 +17,9 @@
   for (const figure of all("figure:has(svg)")) {
     const shown = [...figure.querySelectorAll("svg")].filter((e) => e.checkVisibility());
     if (shown.length !== 1) faults.add(`${name(figure)} is shown ${shown.length} times`);
+    for (const e of shown.flatMap((svg) => [...svg.querySelectorAll("image")])) {
+      if (e.getBoundingClientRect().height < 6) faults.add(`${name(figure)} has a heat map or colour bar that is squashed`);
+    }
     const boxes = [];
     for (const e of shown.flatMap((svg) => [...svg.querySelectorAll("text")])) {
       const { a, b } = e.getScreenCTM();

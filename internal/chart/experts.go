@@ -89,11 +89,12 @@ func expertHeatMap(s *sim.SkewResult) Figure {
 	// A few very hot experts would leave all the others one colour.
 	slices.Sort(all)
 	scale := axis{label: "Load / layer's mean", max: max(2, math.Ceil(all[len(all)*99/100]))}
-	if hottest := all[len(all)-1]; hottest > scale.max {
-		scale.label += fmt.Sprintf(" (capped; the most is %s)", digits(hottest, 3))
-	}
+
 	names := column(s.Layers[:layers], func(l sim.LayerSkew) string { return strconv.Itoa(l.Layer) })
 	c := chart{x: cellAxis("Expert", len(rows[0])), y: namedAxis("Layer", names).downward(), marks: []mark{heat(rows, scale)}}
+	if hottest := all[len(all)-1]; hottest > scale.max {
+		c.note = fmt.Sprintf("colours stop at %s×; the hottest has %s×", digits(scale.max, 3), digits(hottest, 3))
+	}
 	for i, row := range rows {
 		c.series = append(c.series, Series{Name: "Layer " + names[i], YLabel: "Load / mean", X: counting(row), Y: row})
 	}

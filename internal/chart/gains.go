@@ -58,7 +58,8 @@ func Gains(causes, remedies []Change) Figure {
 	panel("Without each cause", causes)
 	panel("With each remedy", remedies)
 	s := grid(charts, keys...)
-	s.columns, s.rowHeight, s.leastRow = 1, 0, xAxisHeight+rowSlots*slotHeight*vg.Length(max(len(causes), len(remedies)))
+	s.abreast = 1.25 * pageWidth // each panel needs the room for a long label
+	s.rowHeight, s.leastRow = 0, xAxisHeight+rowSlots*slotHeight*vg.Length(max(len(causes), len(remedies)))
 	return Figure{
 		Name: GainsName, Title: "What holds it back, and what would help", sheet: s,
 		Caption: "Causes are taken away one at a time, so their gains do not add up. A bar to the left of the line is a loss.",

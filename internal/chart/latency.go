@@ -74,6 +74,14 @@ func latencyPanels(set Latencies, body func(*chart, latency, metrics.Distributio
 	return grid(charts, key{"Median (p50)", p50Pen}, key{"99th percentile (p99)", p99Pen})
 }
 
+// shareOf opens a caption with what some distributions count.
+func shareOf(sets ...Latencies) string {
+	if slices.ContainsFunc(sets, func(l Latencies) bool { return len(l.ITL.Bins) > 0 }) {
+		return "The share of requests, or of tokens for ITL,"
+	}
+	return "The share of requests"
+}
+
 func duration(ms float64) string {
 	if ms >= 1000 {
 		return digits(ms/1000, 3) + " s"
@@ -84,7 +92,7 @@ func duration(ms float64) string {
 func latencyHistogram(set Latencies) Figure {
 	return Figure{
 		Name: LatencyHistogram, Title: "Latency histograms",
-		Caption: "The share of requests, or of tokens for ITL, at each latency. On a log axis the bins widen with the latency.",
+		Caption: shareOf(set) + " at each latency. On a log axis the bins widen with the latency.",
 		sheet: latencyPanels(set, func(c *chart, l latency, d metrics.Distribution) {
 			shares := histogram(d, c.x)
 			c.y = zeroAxis("Share of "+l.samples+" (%)", shares)
@@ -111,7 +119,7 @@ func cumulativeAxis(l latency) axis {
 func latencyCDF(set Latencies) Figure {
 	return Figure{
 		Name: LatencyCDF, Title: "Cumulative latency distributions",
-		Caption: "The share of requests, or of tokens for ITL, that took no longer than each latency.",
+		Caption: shareOf(set) + " that took no longer than each latency.",
 		sheet: latencyPanels(set, func(c *chart, l latency, d metrics.Distribution) {
 			xs, ys := staircase(d)
 			c.y = cumulativeAxis(l)
@@ -133,7 +141,7 @@ func staircase(d metrics.Distribution) (ms, percent []float64) {
 func latencyTail(set Latencies) Figure {
 	return Figure{
 		Name: LatencyTail, Title: "Latency tails",
-		Caption: "The share of requests, or of tokens for ITL, that took longer than each latency, on a log scale: 1% is p99 and 0.1% is p99.9.",
+		Caption: shareOf(set) + " that took longer than each latency, on a log scale: 1% is p99 and 0.1% is p99.9.",
 		sheet: latencyPanels(set, func(c *chart, l latency, d metrics.Distribution) {
 			xs, ys := staircase(d)
 			floor := min(50/float64(d.Count), 0.5) // half a sample, and below p99
@@ -165,7 +173,7 @@ func latencyByClass(r *sim.Result) Figure {
 		return Figure{}
 	}
 	f := Distributions(LatencyByClass, labels, sets)
-	f.Title, f.Caption = title, "The share of requests that took no longer than each latency. Further left is faster; symbols mark p50 and p99."
+	f.Title = title
 	return f
 }
 
@@ -201,6 +209,6 @@ func Distributions(name string, labels []string, sets []Latencies) Figure {
 	s.legend = append(s.legend, areaKey("Symbols: p50 and p99", paper))
 	return Figure{
 		Name: name, Title: "Latency distributions", sheet: s,
-		Caption: "The share of requests, or of tokens for ITL, that took no longer than each latency. Further left is faster; symbols mark p50 and p99.",
+		Caption: shareOf(sets...) + " that took no longer than each latency. Further left is faster; symbols mark p50 and p99.",
 	}
 }

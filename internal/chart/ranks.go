@@ -21,10 +21,7 @@ func rankTime(r *sim.Result) Figure {
 	if r.Skew == nil {
 		feedForward = "MLP"
 	}
-	waiting := "Waiting for a straggler"
-	if slices.ContainsFunc(ranks, func(r sim.Rank) bool { return r.FFN }) {
-		waiting = "Bubbles and stragglers"
-	}
+
 	if len(ranks) == 0 {
 		return Figure{}
 	}
@@ -44,7 +41,7 @@ func rankTime(r *sim.Result) Figure {
 		{"Communication", green, percent(metrics.Communication)},
 		{"Padding", yellow, percent(metrics.Padding)},
 		{"Host", purple, percent(metrics.Host)},
-		{waiting, vermilion, percent(metrics.Wait)},
+		{"Waiting for other ranks", vermilion, percent(metrics.Wait)},
 		{"No work", lightGrey, percent(metrics.NoWork)},
 		{"Down", ink, percent(metrics.Down)},
 	})
@@ -52,7 +49,10 @@ func rankTime(r *sim.Result) Figure {
 		c.x.label = fmt.Sprintf("Rank (each bar is the mean of %d)", group)
 	}
 	c.divideByJob(ranks)
-	caption := "A rank is idle while it waits for a straggler or has no work. The rank that waits least is the one that the others wait for."
+	caption := "A rank is idle while it waits for other ranks or has no work."
+	if slices.ContainsFunc(ranks, func(r sim.Rank) bool { return r.Time.Wait > 0 }) {
+		caption += " The rank that waits least is the one that the others wait for."
+	}
 	if r.Scaling != nil {
 		caption += " Each bar covers the time that its rank was paid for, and a start-up counts as no work."
 	}
@@ -97,10 +97,11 @@ func layerTimeline(l *sim.LayerResult) Figure {
 		return Figure{}
 	}
 	c.x, c.note = zeroAxis("Time (µs)", append(ends, l.BalancedLayerUS)), digits(l.LayerUS, 3)+" µs"
-	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
+	waits := slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 })
+	if waits {
 		c.note = fmt.Sprintf("rank %d is last in this step; %s", l.StragglerRank, c.note)
 	}
-	if l.BalancedLayerUS > 0 {
+	if waits && l.BalancedLayerUS > 0 {
 		balanced := guide(ink, dashed)
 		c.note += fmt.Sprintf(", against %s µs if balanced", digits(l.BalancedLayerUS, 3))
 		c.marks, keys = append(c.marks, vline(balanced, l.BalancedLayerUS)), append(keys, key{"End if balanced", balanced})

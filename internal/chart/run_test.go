@@ -39,6 +39,16 @@ func TestEveryTimeAxisMarksFaultsRebalancesAndTheWindow(t *testing.T) {
 	}
 }
 
+func TestATimelineWithoutWaitingHasNoBalancedEnd(t *testing.T) {
+	l := result().Skew.Typical
+	for i := range l.Ranks {
+		l.Ranks[i].IdleUS = 0
+	}
+	if text := drawn(t, layerTimeline(l)).text; strings.Contains(text, "balanced") {
+		t.Errorf("it says\n%s", text)
+	}
+}
+
 func TestImbalanceStopsAtTheDrain(t *testing.T) {
 	r := result()
 	for i, running := range []float64{10, 100, 20, 100, 100, 100, 90, 50, 10, 1} {

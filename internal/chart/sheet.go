@@ -21,7 +21,7 @@ const (
 	headingGap     = 3
 	columnGap      = 14
 	rowGap         = 7
-	colourBarStrip = 49
+	colourBarStrip = 49 // with a label of one line
 
 	singleHeight = 200 // of a chart alone, with its axes, at the page's width
 	panelHeight  = 145 // of one in a grid
@@ -33,6 +33,7 @@ type sheet struct {
 	legend    []key
 	charts    []chart // row by row
 	columns   int
+	abreast   vg.Length // the least width for more than one column, if not twoAbreast
 	rowHeight vg.Length // at the page's width; a narrower figure has less
 	leastRow  vg.Length // if its rows of text need some height at any width
 	widest    vg.Length // of the grid, if it has a limit
@@ -75,7 +76,7 @@ func (s sheet) layOut(title, subject string, size Size, t *typesetter) page {
 	}
 	p := page{sheet: s, text: t, size: size.points()}
 	inner := p.size.X - 2*pageMargin
-	if p.size.X < twoAbreast {
+	if p.size.X < cmp.Or(s.abreast, twoAbreast) {
 		p.columns = 1
 	}
 	p.title, p.subject = t.wrap(title, titleFont, inner, titleLines), t.wrap(subject, tickFont, inner, titleLines)
@@ -83,7 +84,7 @@ func (s sheet) layOut(title, subject string, size Size, t *typesetter) page {
 	inset := max(0, inner-cmp.Or(s.widest, inner)) / 2
 	p.tiles = draw.Tiles{Cols: p.columns, Rows: units.CeilDiv(len(s.charts), p.columns), PadX: columnGap, PadLeft: inset, PadRight: inset}
 	p.tile.X = (inner+columnGap-2*inset)/vg.Length(p.columns) - columnGap
-	p.tile.Y = max(s.rowHeight*vg.Length(math.Sqrt(float64(p.size.X/pageWidth))), s.leastRow, leastHeight)
+	p.tile.Y = max(s.rowHeight*vg.Length(math.Sqrt(min(float64(p.size.X/pageWidth), 1))), s.leastRow, leastHeight)
 	p.shareHeight()
 	return p
 }

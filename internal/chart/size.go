@@ -13,9 +13,10 @@ import (
 // With no width, a figure is as wide as the text of a page. With no height, or too little, it takes what it needs.
 type Size struct{ WidthIn, HeightIn float64 }
 
-// The sizes at which a page shows a figure. The smallest type is 11 px or more once they are
-// scaled to half of a desktop's report and to a phone, and 7 pt or more in half of an A4 page.
+// The sizes at which a page shows a figure. The smallest type is 11 px or more once they are scaled
+// to a desktop's report, to half of that and to a phone, and 7 pt or more in half of an A4 page.
 var (
+	Full   = Size{WidthIn: 10}
 	Wide   = Size{WidthIn: 5}
 	Narrow = Size{WidthIn: 10.0 / 3}
 )

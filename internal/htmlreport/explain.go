@@ -10,7 +10,7 @@ import (
 
 // Explain returns the report of an explanation.
 func Explain(doc *report.Explain) *Report {
-	config := &doc.Resolved.Config
+	config, run := &doc.Resolved.Config, doc.Run()
 	header, rows := doc.CauseTable()
 	causes := section{
 		Title: "Causes", Tables: []table{newTable("Each taken away in turn", header, rows)}, Figures: figures(doc.Figures()...),
@@ -28,8 +28,7 @@ func Explain(doc *report.Explain) *Report {
 	c := content{
 		Command: "explain", Version: doc.Version,
 		Title: report.Deployment(config), Subtitle: report.Setting(config),
-		Lead: doc.Verdict(), Tiles: tiles(doc.Result),
-		Findings:    []finding{{"Requests", doc.Totals()}, {"Steps", []string{report.StepTime(&doc.Limit)}}},
+		Lead: run.Verdict(), Tiles: tiles(doc.Result), Findings: runFindings(run),
 		Sections:    []section{causes, remedies, now},
 		Trust:       newTrust(doc.Warnings, doc.Result),
 		Assumptions: newAssumptions("Scenario", doc.Resolved),

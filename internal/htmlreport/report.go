@@ -15,10 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"moesim/internal/chart"
 	"moesim/internal/report"
-	"moesim/internal/trials"
-	"moesim/plots"
 )
 
 // FileName is what a report is saved as.
@@ -73,42 +70,6 @@ type section struct {
 // A listing is text to copy, such as a command.
 type listing struct{ Title, Text string }
 
-type figure struct {
-	plots.Figure
-	Wide, Narrow template.HTML // the style sheet shows the one that suits its column
-}
-
-func (f *figure) draw() (err error) {
-	at := func(size chart.Size) (template.HTML, error) {
-		sized := f.Figure
-		sized.Size = size
-		svg, err := sized.InlineSVG()
-		return template.HTML(svg), err // plots escapes every label
-	}
-	f.Wide, err = at(chart.Wide)
-	if err != nil {
-		return err
-	}
-	f.Narrow, err = at(chart.Narrow)
-	return err
-}
-
-func figures(all ...plots.Figure) (wrapped []*figure) {
-	for _, f := range all {
-		wrapped = append(wrapped, &figure{Figure: f})
-	}
-	return wrapped
-}
-
-// about says in their titles which of several deployments some figures show.
-func about(name string, all []plots.Figure) []*figure {
-	wrapped := figures(all...)
-	for _, f := range wrapped {
-		f.Title = name + ": " + strings.ToLower(f.Title[:1]) + f.Title[1:]
-	}
-	return wrapped
-}
-
 // Write writes the report as a whole document.
 func (r *Report) Write(ctx context.Context, w io.Writer) error {
 	return r.render(ctx, w, "document")
@@ -128,29 +89,14 @@ func (r *Report) render(ctx context.Context, w io.Writer, name string) (err erro
 		return err
 	}
 	mapText(&c, c.withoutFolders())
-	var all []*figure
+	var groups [][]*figure
 	for _, s := range c.Sections {
-		all = append(all, s.Figures...)
+		groups = append(groups, s.Figures)
 	}
-	if err := drawAll(ctx, all); err != nil {
+	if err := drawAll(ctx, groups...); err != nil {
 		return err
 	}
 	return templates().ExecuteTemplate(w, name, c)
-}
-
-func drawAll(ctx context.Context, all []*figure) error {
-	return trials.Each(ctx, len(all), func(_ context.Context, i int) error { return all[i].draw() })
-}
-
-// Figures returns some figures as a report lays them out, for a page that has the [Stylesheet].
-func Figures(ctx context.Context, some []plots.Figure) (template.HTML, error) {
-	all := figures(some...)
-	if err := drawAll(ctx, all); err != nil {
-		return "", err
-	}
-	var b strings.Builder
-	err := templates().ExecuteTemplate(&b, "figures", all)
-	return template.HTML(b.String()), err
 }
 
 func (c *content) withoutFolders() func(string) string {

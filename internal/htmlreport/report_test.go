@@ -83,7 +83,7 @@ func TestRunHasTheSummaryAndEveryFigureOnce(t *testing.T) {
 
 func TestOnePhaseShowsOnlyWhatAppliesToIt(t *testing.T) {
 	for phase, c := range map[string]struct{ has, lacks []string }{
-		"prefill": {[]string{"input tokens/s a GPU", "TTFT p99", "a million input tokens"}, []string{"TPOT", "ITL p99", "output tokens"}},
+		"prefill": {[]string{"input tokens/s a GPU", "TTFT p99", "a million input tokens"}, []string{"TPOT", "ITL", "output tokens"}},
 		"decode":  {[]string{"output tokens/s a GPU", "TPOT p99", "ITL p99", "before prefill is paid for"}, []string{"TTFT", "<dt>Cost"}},
 	} {
 		s := example("measure.phase="+phase, "compare.layouts=tp8,dp8+ep", "workload.concurrency=16")

@@ -17,9 +17,8 @@ func Run(doc *report.Run) *Report {
 	c := content{
 		Command: "run", Version: doc.Version,
 		Title: report.Deployment(config), Subtitle: report.Setting(config),
-		Lead: report.Verdict(config, doc.Result), Tiles: tiles(doc.Result),
-		Findings: append(findings(doc.Topics()),
-			finding{"Steps", []string{report.StepTime(&doc.Limit)}}, finding{"Ranks", []string{doc.Idleness()}}, finding{"Experts", doc.SkewLines()}),
+		Lead: doc.Verdict(), Tiles: tiles(doc.Result),
+		Findings:    append(runFindings(doc), finding{"Ranks", []string{doc.Idleness()}}, finding{"Experts", doc.SkewLines()}),
 		Sections:    runSections(doc),
 		Trust:       newTrust(doc.Header.Warnings, doc.Result),
 		Assumptions: newAssumptions("Scenario", doc.Resolved),
@@ -27,14 +26,14 @@ func Run(doc *report.Run) *Report {
 	return &Report{c, []namedConfig{{config: config}}}
 }
 
-func findings(topics []report.Topic) (all []finding) {
-	for _, t := range topics {
+func runFindings(doc *report.Run) (all []finding) {
+	for _, t := range doc.Topics() {
 		if len(t.Lines) > 0 {
 			t.Lines[0] = strings.TrimPrefix(t.Lines[0], t.Name+": ")
 		}
 		all = append(all, finding{t.Name, t.Lines})
 	}
-	return all
+	return append(all, finding{"Steps", []string{doc.StepTime()}})
 }
 
 // runSections opens with what only some runs have, since that is what they were made to
@@ -68,7 +67,9 @@ func runSections(doc *report.Run) []section {
 		{Title: "Latency", Tables: []table{newTable("Percentiles", latencyHeader, latencyRows)}, Figures: take(chart.LatencyCDF, chart.LatencyTail)},
 	}
 	rankHeader, rankRows := doc.RankTable()
-	ranks := section{Title: "Ranks and experts", Tables: []table{newTable("Shares of each rank's time", rankHeader, rankRows)}, Figures: figures(rest...)}
+	shares := newTable("Shares of each rank's time", rankHeader, rankRows)
+	shares.Note = "Idle is the sum of waiting for other ranks and having no work. The other columns add up to the whole."
+	ranks := section{Title: "Ranks and experts", Tables: []table{shares}, Figures: figures(rest...)}
 	return append(sections, ranks, overTime, upgrades(doc.Sensitivity, doc.Phase()))
 }
 

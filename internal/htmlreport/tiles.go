@@ -63,12 +63,12 @@ func rankTile(r *sim.Result) tile {
 
 // costTiles is empty if the price is unknown, or if output tokens would be priced without their prompts.
 func costTiles(r *sim.Result) []tile {
-	usd, tokens := r.USDPerMillionOutputTokens, "a million output tokens"
-	if usd == nil || r.Phase() == sim.DecodeOnly || r.Phase() == sim.PrefillOnly && r.InputTokens == 0 {
+	usd, tokens := report.USDPerMillion(r), "a million output tokens"
+	if usd == nil || r.Phase() == sim.DecodeOnly {
 		return nil
 	}
 	if r.Phase() == sim.PrefillOnly {
-		usd, tokens = new(*usd*float64(r.OutputTokens)/float64(r.InputTokens)), "a million input tokens"
+		tokens = "a million input tokens"
 	}
 	return []tile{{"Cost", report.Dollars(usd), "", tokens + report.AtPrice(r.PriceSource)}}
 }

@@ -87,7 +87,10 @@ func (c *Compare) loadFigures() []plots.Figure {
 	for i, f := range figures {
 		if f.Name == chart.LoadSweep {
 			figures[i] = c.sweep(f.Name, 0, c.Lines(0))
-			figures[i].Title, figures[i].Caption = f.Title, f.Caption+" Whiskers show the interval over seeds."
+			figures[i].Title, figures[i].Caption = f.Title, f.Caption
+			if c.Seeds > 1 {
+				figures[i].Caption += " Whiskers show the interval over seeds."
+			}
 			if len(c.Asked) > 0 {
 				figures[i].Title = "Results against load"
 			}

@@ -24,7 +24,7 @@ func (c *Compare) sessionTable() Table {
 	for _, axis := range c.Varying() {
 		t.Header = append(t.Header, c.Axes[axis].Label())
 	}
-	t.Header = append(t.Header, "layout", "hits", "ideal", "TTFT p90, ms", "interactivity", "all tokens/s/GPU")
+	t.Header = append(t.Header, "layout", "cache hits", "at best", "TTFT p90, ms", "interactivity", "all tokens/s/GPU")
 	for _, cell := range c.Cells {
 		for i, p := range cell.Points {
 			e := p.Estimates

@@ -24,17 +24,21 @@ func Deployment(c *sim.Config) string {
 
 // Load describes a configuration's arrivals.
 func Load(c *sim.Config) string {
-	switch w := &c.Workload; {
+	w, unit := &c.Workload, " requests/s"
+	if w.HasSessions() {
+		unit = " new " + sessionNoun(w) + "s a second"
+	}
+	switch {
 	case w.HasSessions() && w.Closed():
 		return plural(w.Concurrency, "live "+sessionNoun(w))
-	case w.HasSessions() && w.Schedule == nil && w.Rate > 0:
-		return Number(w.Rate) + " new " + sessionNoun(w) + "s a second"
+	case w.Closed() && w.Requests > 0 && w.Requests < w.Concurrency: // the other clients send nothing
+		return plural(w.Requests, "request") + " at once"
 	case w.Closed():
 		return "concurrency " + Count(w.Concurrency)
 	case w.Schedule != nil:
-		return "a varying rate"
+		return "a varying rate of up to " + brief(w.PeakRate()) + unit
 	case w.Rate > 0:
-		return Number(w.Rate) + " requests/s"
+		return brief(w.Rate) + unit
 	default:
 		return "trace " + w.Trace
 	}
@@ -65,7 +69,7 @@ func Conditions(c *sim.Config) string {
 	add(balance.RedundantExperts > 0, "%d redundant experts", balance.RedundantExperts)
 	add(balance.CapacityFactor > 0, "capacity factor %g", balance.CapacityFactor)
 	add(serve.Engine.DraftTokens > 0, "%s speculation with %s", c.Model.Draft(serve.Engine.DraftMethod).Title(), plural(serve.Engine.DraftTokens, "draft token"))
-	add(serve.Balance.Dispatch != "", "%s dispatch", serve.Balance.Dispatch)
+	add(serve.Balance.Dispatch != "", "%s dispatch among copies", serve.Balance.Dispatch)
 	add(serve.Balance.Waterfill, "shared-expert work sent to light ranks")
 	add(serve.Balance.Elastic, "elastic EP")
 	add(c.Autoscale != nil, "autoscaled")

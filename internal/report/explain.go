@@ -38,8 +38,8 @@ func (e *Explain) Summary() string {
 	lines(Deployment(c) + "; " + Setting(c))
 	lines(e.Totals()...)
 	t.Gap()
-	lines(e.Verdict())
-	t.Tables((&Run{Result: e.Result, Resolved: e.Resolved}).ServiceTables())
+	lines(e.Run().Verdict())
+	t.Tables(e.Run().ServiceTables())
 	t.Gap()
 	header, rows := e.CauseTable()
 	t.Table("lr", header, rows)
@@ -72,14 +72,14 @@ func (e *Explain) Totals() []string {
 	} else if r.Phase() == sim.DecodeOnly {
 		tail = fmt.Sprintf("p99 TPOT is %s ms, against a median of %s", Optional(r.TPOT.P99), Optional(r.TPOT.P50))
 	}
-	return append((&Run{Result: r, Resolved: e.Resolved}).Totals(), tail)
+	return append(e.Run().Totals(), tail)
 }
 
-// Verdict is the run's, with the limit that the paired runs found.
-func (e *Explain) Verdict() string {
+// Run returns the run that is explained, with the limit that the paired runs found.
+func (e *Explain) Run() *Run {
 	r := *e.Result
 	r.Limit = e.Limit
-	return Verdict(&e.Resolved.Config, &r)
+	return &Run{Result: &r, Resolved: e.Resolved}
 }
 
 // matters reports whether a cause changes any figure by a percent.
@@ -148,6 +148,15 @@ func (e *Explain) RemedyTable() (header []string, rows [][]string) {
 		rows = append(rows, append([]string{fmt.Sprint(i+1, "."), e.remedyLabel(r)}, e.ratioCells(r.Ratios)...))
 	}
 	return inPhase(e.Result.Phase(), []string{"", "On the same GPUs, with", "throughput", "p99 TPOT", "p99 TTFT"}, rows)
+}
+
+// Gains says in a sentence what a remedy changes.
+func (e *Explain) Gains(r *explain.Remedy) string {
+	names, rows := inPhase(e.Result.Phase(), []string{"Throughput", "p99 TPOT", "p99 TTFT"}, [][]string{e.ratioCells(r.Ratios)})
+	for i := range names {
+		names[i] += " " + rows[0][i]
+	}
+	return strings.Join(names, ", ") + "."
 }
 
 // remedyLabel names a combination by the numbers of its parts.

@@ -28,6 +28,18 @@ func Number(v float64) string {
 	}
 }
 
+// brief is [Number] without the zeros at its end, for a figure that was given and not measured.
+func brief(v float64) string {
+	text := Number(v)
+	if strings.Contains(text, ".") && !strings.Contains(text, "e") {
+		return strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+	}
+	return text
+}
+
+// Share writes a percentage with a decimal, since a hit rate of 99% leaves half the prefill that 98% does.
+func Share(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
 // Dollars writes an amount with its cents, or a dash if it is unknown. Amounts
 // under ten cents keep two significant digits.
 func Dollars(usd *float64) string {

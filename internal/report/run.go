@@ -45,8 +45,8 @@ func (r *Run) Summary() string {
 	}
 	t.Gap()
 	t.Line("%s", r.Trust.Summary)
-	t.Line("%s", StepTime(&r.Limit))
-	t.Line("%s", Verdict(&r.Resolved.Config, r.Result))
+	t.Line("%s", r.StepTime())
+	t.Line("%s", r.Verdict())
 	return t.String()
 }
 
@@ -63,8 +63,8 @@ func (r *Run) Topics() []Topic {
 		slo = []string{attainment(r.Result)}
 	}
 	return []Topic{
-		{"Requests", r.requestLines()}, {"Faults", r.faultLines()}, {"Sessions", r.sessionLines()}, {"Cache", r.cacheLines()},
-		{"SLO", slo}, {"Scaling", r.scalingLines()}, {"Start", r.startup()},
+		{"Requests", r.requestLines()}, {"Faults", r.faultLines()}, {"Elastic EP", r.regroupingLines()}, {"Sessions", r.sessionLines()},
+		{"Cache", r.cacheLines()}, {"SLO", slo}, {"Scaling", r.scalingLines()}, {"Start", r.startup()},
 	}
 }
 
@@ -102,17 +102,29 @@ func (r *Run) requestLines() []string {
 
 // throughput is of outputs, unless the run has only a prefill side.
 func (r *Run) throughput() string {
-	if side := r.Sides[0]; side.Role == sim.Prefill {
-		return Optional(side.InputTokensPerSPerGPU) + " input tokens/s a GPU"
-	}
 	text := fmt.Sprintf("%s output tokens/s, %s a GPU", Optional(r.OutputTokensPerS), Optional(r.OutputTokensPerSPerGPU))
-	if r.USDPerMillionOutputTokens != nil {
-		text += ", " + Dollars(r.USDPerMillionOutputTokens) + " a million" + AtPrice(r.PriceSource)
+	if r.Phase() == sim.PrefillOnly {
+		text = Optional(r.Sides[0].InputTokensPerSPerGPU) + " input tokens/s a GPU"
+	}
+	if usd := USDPerMillion(r.Result); usd != nil {
+		text += ", " + Dollars(usd) + " a million" + AtPrice(r.PriceSource)
 		if r.Phase() == sim.DecodeOnly {
 			text += ", before prefill is paid for"
 		}
 	}
 	return text
+}
+
+// USDPerMillion returns the cost of a million output tokens or, if the run only prefills, input tokens. It may be unknown.
+func USDPerMillion(r *sim.Result) *float64 {
+	usd := r.USDPerMillionOutputTokens
+	if r.Phase() != sim.PrefillOnly {
+		return usd
+	}
+	if usd == nil || r.InputTokens == 0 {
+		return nil
+	}
+	return new(*usd * float64(r.OutputTokens) / float64(r.InputTokens))
 }
 
 // LatencyTable returns the percentiles of each latency, and of each class of requests.

@@ -1,9 +1,6 @@
 package report
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 // cacheLines say what each tier served beside an unlimited cache, and which router led requests to them.
 func (r *Run) cacheLines() []string {
@@ -22,16 +19,21 @@ func (r *Run) cacheLines() []string {
 	if len(tiers) > 1 {
 		line += " (" + strings.Join(tiers, ", ") + ")"
 	}
-	line += ", of an ideal " + Share(c.IdealHitRate)
-	if c.RecomputedTokens > 0 {
-		line += fmt.Sprintf("; %s tokens are computed again", Count(c.RecomputedTokens))
-	}
+
 	side := &r.Resolved.Config.Serve
 	if prefill := r.Resolved.Config.Prefill; prefill != nil {
 		side = prefill
 	}
 	if router := r.Sides[len(r.Sides)-1].RequestRouter; router != "" && side.Layout.Replicas*side.Layout.DP > 1 {
-		line += ", under the " + string(router) + " router"
+		line += " with the " + string(router) + " router"
+	}
+	ideal := Share(c.IdealHitRate)
+	if ideal == Share(*r.PrefixHitRate) {
+		return []string{line + ", as an unlimited one would"}
+	}
+	line += "; an unlimited one would serve " + ideal
+	if c.RecomputedTokens > 0 {
+		line += ", so " + Count(c.RecomputedTokens) + " tokens are computed again"
 	}
 	return []string{line}
 }
@@ -52,6 +54,3 @@ func (r *Run) TierTable() (header []string, rows [][]string) {
 	add("Disk", c.DiskTokensPerDPRank, c.DiskHitRate)
 	return []string{"Tier", "tokens a DP rank", "hit rate"}, rows
 }
-
-// Share writes a percentage with a decimal, since a hit rate of 99% leaves half the prefill that 98% does.
-func Share(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

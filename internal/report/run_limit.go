@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"moesim/sim"
@@ -26,15 +27,24 @@ var resourceNames = map[sim.Resource]string{
 // resourceName returns a resource as a sentence names it.
 func resourceName(r sim.Resource) string { return cmp.Or(resourceNames[r], string(r)) }
 
+// resourceNameIn tells the two reasons for which a run's experts move apart.
+func resourceNameIn(r *sim.Result, resource sim.Resource) string {
+	if resource == sim.Rebalancing && r.Skew != nil && len(r.Skew.Regroupings) > len(r.Skew.Rebalances) {
+		return "changes of the expert group"
+	}
+	return resourceName(resource)
+}
+
 // StepTime says what a run's steps go on.
-func StepTime(l *sim.Limit) string {
+func (r *Run) StepTime() string {
 	const least = 0.005
+	l := &r.Limit
 	resources := sim.StepResources()
 	slices.SortStableFunc(resources, func(a, b sim.Resource) int { return cmp.Compare(l.StepShares[b], l.StepShares[a]) })
 	var shares []string
 	for _, resource := range resources {
 		if share := l.StepShares[resource]; share >= least {
-			shares = append(shares, resourceName(resource)+" "+Percent(share))
+			shares = append(shares, resourceNameIn(r.Result, resource)+" "+Percent(share))
 		}
 	}
 	if shares == nil {
@@ -43,16 +53,26 @@ func StepTime(l *sim.Limit) string {
 	return "A step's time: " + strings.Join(shares, ", ") + "."
 }
 
-// Verdict says whether a deployment holds its load, and what limits it.
-func Verdict(c *sim.Config, r *sim.Result) string {
+// Verdict says whether the deployment holds its load, what limits it, and whether a scaler's lag is to blame.
+func (r *Run) Verdict() string {
+	text := verdict(&r.Resolved.Config, r.Result)
+	if r.SLO == nil || r.SLO.Met {
+		return text
+	}
+	for _, f := range r.FixedFleets {
+		if f.SLO != nil && f.SLO.Met {
+			return text + " A fixed fleet of " + bySide(f.Replicas, strconv.Itoa) + " replicas would meet the SLO."
+		}
+	}
+	return text
+}
+
+func verdict(c *sim.Config, r *sim.Result) string {
 	if r.Steps == 0 {
 		return "Limited by KV cache space or context length: no request could run."
 	}
 	l := &r.Limit
-	limit := resourceName(l.Bottleneck)
-	if l.Bottleneck == sim.Rebalancing && r.Skew != nil && len(r.Skew.Regroupings) > len(r.Skew.Rebalances) {
-		limit = "changes of the expert group"
-	}
+	limit := resourceNameIn(r, l.Bottleneck)
 	if len(r.Sides) > 1 {
 		limit += " on the " + string(l.Side) + " side"
 	}
@@ -87,9 +107,9 @@ func holding(c *sim.Config, r *sim.Result) string {
 	case !r.KeepsUp:
 		return "The run is too short to show that it holds."
 	}
-	text := "It keeps up"
+	text := cmp.Or(map[sim.Phase]string{sim.PrefillOnly: "Prefill alone", sim.DecodeOnly: "Decode alone"}[r.Phase()], "It") + " keeps up"
 	if r.SLO != nil && !r.SLO.Met {
-		text += " on average, but misses the SLO"
+		text = "The SLO is " + SLOVerdict(r.SLO) + ", though on average " + strings.ToLower(text)
 	}
 	if constant {
 		return text + ": " + capacity + "."
@@ -158,7 +178,7 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 	case sim.TokenBudget:
 		return "max_batched_tokens holds prompts back from small steps " + Percent(l.BudgetStalled) + " of the time"
 	case sim.PrefillInterference:
-		return fmt.Sprintf("without them a token would take about %s ms, against a p99 TPOT of %s", Number(l.DecodeOnlyMS), Optional(r.TPOT.P99))
+		return fmt.Sprintf("without them a token would take about %s ms, against a p99 TPOT of %s ms", Number(l.DecodeOnlyMS), Optional(r.TPOT.P99))
 	case sim.Outage:
 		return fmt.Sprintf("the loss of %s ends %s requests, and others queue for up to %s s",
 			faultyRanks(c, sim.Outage), Count(r.Requests.Failed+r.Requests.Retried), Number(r.LongestQueueS))
@@ -174,15 +194,9 @@ func faultyRanks(c *sim.Config, kind sim.Resource) string {
 	return ""
 }
 
-// straggler returns the rank whose experts finish last in most layers, if there is one.
-func straggler(r *sim.Result) (sim.Rank, bool) {
-	rank := slices.MaxFunc(r.Ranks, func(a, b sim.Rank) int { return cmp.Compare(a.StragglerShare, b.StragglerShare) })
-	return rank, rank.StragglerShare > 0.5
-}
-
 func stragglerClause(c *sim.Config, r *sim.Result) string {
-	if rank, ok := straggler(r); ok && faultyRanks(c, sim.SlowRank) == "" {
-		return fmt.Sprintf(", mostly for those of rank %d", rank.Rank)
+	if ranks, _ := stragglers(r.Ranks); ranks != nil && faultyRanks(c, sim.SlowRank) == "" {
+		return ", mostly for those of " + rankSpan(ranks)
 	}
 	return ""
 }

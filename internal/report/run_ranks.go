@@ -17,6 +17,9 @@ func byIdleness(a, b sim.Rank) int {
 // RankTable returns the ranks' time by account: all of a few ranks, or the least and most idle of many.
 func (r *Run) RankTable() (header []string, rows [][]string) {
 	header = []string{"Rank", "attention", "experts", "comms", "wait", "padding", "host", "no work", "idle"}
+	if r.Skew == nil {
+		header[2] = "MLP"
+	}
 	anyDown := slices.ContainsFunc(r.Ranks, func(rank sim.Rank) bool { return rank.Time.Down > 0 })
 	if anyDown {
 		header = append(header, "down")
@@ -61,7 +64,7 @@ func (r *Run) Idleness() string {
 	}
 	c, shares := &r.Resolved.Config, r.Sides[0].StepShares
 	idle, layout := "Ranks idle "+Percent(wait+noWork)+" of the time, mostly ", c.Serve.Layout
-	last, regular := straggler(r.Result)
+	last, lastShare := stragglers(r.Ranks)
 	switch {
 	case r.Sides[0].Bubbles != nil && wait > noWork:
 		return bubbles(&r.Sides[0])
@@ -71,6 +74,8 @@ func (r *Run) Idleness() string {
 		return "No rank idles much."
 	case noWork > wait && layout.PP > 1:
 		return idle + "in pipeline bubbles or with no request to run."
+	case noWork > wait && r.Scaling != nil:
+		return idle + "starting up or with no request to run."
 	case noWork > wait:
 		return idle + "with no request to run."
 	case shares[sim.SlowRank] > wait/3:
@@ -79,11 +84,45 @@ func (r *Run) Idleness() string {
 		return idle + "waiting for each other, and the slow links of " + faultyRanks(c, sim.Links) + " lengthen every exchange."
 	case shares[sim.DPImbalance] > wait/2:
 		return idle + "waiting for the DP rank with the largest batch."
-	case regular:
-		return idle + fmt.Sprintf("waiting for rank %d's experts, the last in %s of layers.", last.Rank, Percent(last.StragglerShare))
+	case len(last) == 1:
+		return idle + fmt.Sprintf("waiting for rank %d's experts, the last in %s of layers.", last[0], Percent(lastShare))
+	case last != nil:
+		return idle + fmt.Sprintf("waiting for the experts of %s, one of which is last in %s of layers.", rankSpan(last), Percent(lastShare))
 	default:
 		return idle + "waiting for the busiest experts, whose rank varies by layer."
 	}
+}
+
+// stragglers returns the rank, or else the few ranks of one replica, whose experts
+// finish last in most layers, and in what share of them. There may be none.
+func stragglers(all []sim.Rank) (ranks []int, share float64) {
+	top := slices.MaxFunc(all, func(a, b sim.Rank) int { return cmp.Compare(a.StragglerShare, b.StragglerShare) })
+	if top.StragglerShare > 0.5 {
+		return []int{top.Rank}, top.StragglerShare
+	}
+	const often, most = 1.5, 0.75 // times an even share; of the layers
+	peers := slices.DeleteFunc(slices.Clone(all), func(r sim.Rank) bool {
+		return r.Role != top.Role || r.Replica != top.Replica || r.FFN != top.FFN
+	})
+	for _, r := range peers {
+		if r.StragglerShare > often/float64(len(peers)) {
+			ranks, share = append(ranks, r.Rank), share+r.StragglerShare
+		}
+	}
+	if share < most || len(ranks) > listedRanks && !consecutive(ranks) {
+		return nil, 0
+	}
+	return ranks, share
+}
+
+func consecutive(ranks []int) bool { return ranks[len(ranks)-1]-ranks[0] == len(ranks)-1 }
+
+// rankSpan names some rising ranks, by their ends if none is missing between those.
+func rankSpan(ranks []int) string {
+	if len(ranks) > 2 && consecutive(ranks) {
+		return fmt.Sprintf("ranks %d to %d", ranks[0], ranks[len(ranks)-1])
+	}
+	return numbered("rank", ranks)
 }
 
 // faultLines say which ranks each fault struck, and when.

@@ -23,9 +23,10 @@ func (r *Run) sessionLines() []string {
 	}
 	return []string{
 		fmt.Sprintf("Sessions: %s live on average, with %s turns in flight; "+
-			"in the worst tenth, hits are at most %s and a turn waits %s s or more for its first token",
+			"one in ten has a cache hit rate of %s or less, and one in ten waits %s s or more for some first token",
 			Number(s.MeanLive), Number(s.MeanInFlight), Percent(s.HitRate.P10), Number(s.WorstTTFTMS.P90/1000)),
-		fmt.Sprintf("Interactivity at p90: %s tokens/s a user, or %s with TTFT; %s tokens/s a GPU with prompts, cached or not",
-			Optional(s.Interactivity.DecodeP90), Optional(s.Interactivity.EndToEndP90), Optional(s.TotalTokensPerSPerGPU)),
+		fmt.Sprintf("Interactivity: nine turns in ten reach %s output tokens/s, or %s counting their TTFT",
+			Optional(s.Interactivity.DecodeP90), Optional(s.Interactivity.EndToEndP90)),
+		"Counting prompts, cached or not, a GPU serves " + Optional(s.TotalTokensPerSPerGPU) + " tokens/s",
 	}
 }

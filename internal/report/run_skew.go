@@ -26,7 +26,7 @@ func (r *Run) SkewLines() []string {
 		}
 		lines = append(lines, fmt.Sprintf("EPLB rebalances: %s, on average moving %s GiB in %s s", Count(n), Number(moved/float64(n)), Number(seconds/float64(n))))
 	}
-	lines = append(lines, regroupings(s)...)
+
 	if r.Capacity != nil {
 		lines = append(lines, fmt.Sprintf("The capacity factor drops %s of assignments, for %s", Percent(*s.DroppedFraction), r.changes(r.Capacity)))
 	}
@@ -37,9 +37,13 @@ func (r *Run) SkewLines() []string {
 	return lines
 }
 
-// regroupings tell of the first few changes of an elastic expert group.
-func regroupings(s *sim.SkewResult) (lines []string) {
+// regroupingLines tell of the first few changes of an elastic expert group.
+func (r *Run) regroupingLines() (lines []string) {
 	const most = 4
+	s := r.Skew
+	if s == nil {
+		return nil
+	}
 	missing := false
 	for _, g := range s.Regroupings[:min(len(s.Regroupings), most)] {
 		line := fmt.Sprintf("At %s s replica %d goes from %d to %d DP ranks", Number(g.StartS), g.Replica, g.FromDP, g.ToDP)
@@ -81,7 +85,7 @@ func overloaded(r *sim.Result, side *sim.Side) string {
 	}
 	opening := fmt.Sprintf("Overloaded (above %gx the mean): ", s.OverloadedAbove)
 	top := all[0]
-	alone := !slices.ContainsFunc(all, func(e sim.OverloadedExpert) bool { return e.Expert != top.Expert || e.Rank != top.Rank })
+	alone := oneExpert(all)
 	which := fmt.Sprintf("%s of %s experts", Count(len(all)), Count(len(s.ExpertLoads)*len(s.ExpertLoads[0])))
 	if alone {
 		which = fmt.Sprintf("expert %d, at %.2fx, in %d of %d layers", top.Expert, top.LoadOverMean, len(all), len(s.ExpertLoads))
@@ -101,7 +105,15 @@ func overloaded(r *sim.Result, side *sim.Side) string {
 	return opening + which + fmt.Sprintf(". They cost %s of a step, led by %s", Percent(cost), costliestExperts(all))
 }
 
+// oneExpert reports whether some overloaded experts differ only in their layer.
+func oneExpert(all []sim.OverloadedExpert) bool {
+	return !slices.ContainsFunc(all, func(e sim.OverloadedExpert) bool { return e.Expert != all[0].Expert || e.Rank != all[0].Rank })
+}
+
 func costliestExperts(all []sim.OverloadedExpert) string {
+	if len(all) > 1 && oneExpert(all) {
+		return fmt.Sprintf("expert %d on rank %d (%.1fx), in layer after layer", all[0].Expert, all[0].Rank, all[0].LoadOverMean)
+	}
 	var worst []string
 	for _, e := range all[:min(len(all), listedExperts)] {
 		worst = append(worst, fmt.Sprintf("expert %d of layer %d on rank %d (%.1fx)", e.Expert, e.Layer, e.Rank, e.LoadOverMean))

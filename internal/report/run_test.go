@@ -69,7 +69,7 @@ func TestRunSummaries(t *testing.T) {
 		{"skew-example", "engine.kv_tokens=4096 workload.requests=300", "Limited by KV cache space: requests wait"},
 		{"skew-example", "engine.max_running_requests=2 workload.requests=300", "Limited by the batch limit"},
 		{"disaggregated", "workload.requests=50", "Decode gives .* prefill takes .* 7 prefill .* side"},
-		{"outage", "", `retried SLO missed \(p99 TTFT`},
+		{"outage", "", `retried Ranks 2 and 3 down for 20\.0 s.* SLO missed \(p99 TTFT.* idle down 0 `},
 		{"outage", "faults.0.retry=false", `outage of rank 3's replica at 30s, for 20s .* SLO missed \(\d+ failed of 2,400 requests`},
 		{"slow-link", "faults.0.rank=13", "links of rank 13 are slow"},
 		{"eplb-too-often", "", "deepep-ll backend; periodic EPLB.* Limited by EPLB's weight moves"},
@@ -79,13 +79,43 @@ func TestRunSummaries(t *testing.T) {
 		{"request-mix", `workload.requests=50 workload.classes.0.name="对话\u001b"`, "TTFT, 对话"},
 		{"skew-example", "layout.ep=1 workload.requests=300", "Overloaded [^:]*: expert 0, at .* That costs nothing"},
 		{"skew-example", "measure.from=5s workload.requests=600", `Window from 5\.00 to`},
-		{"skew-example", "measure.phase=prefill workload.requests=300", `prefill only.*: [\d,]+ input tokens/s a GPU Latency`},
-		{"skew-example", "workload.rate=0.1 workload.requests=200 slo.ttft_p99=1ms", "on average, but misses the SLO"},
+		{"skew-example", "measure.phase=prefill workload.requests=300", `prefill only.*: [\d,]+ input tokens/s a GPU, \$0\.\d+ a million [a-z' ]* Latency`},
+		{"skew-example", "workload.rate=0.1 workload.requests=200 slo.ttft_p99=1ms", "The SLO is missed, though on average it keeps up"},
 		{"slow-rank", "workload.requests=300", "waiting for rank 3, which a fault slows"},
-		{"offload", "model.name=qwen3-32b workload.requests=20", "No rank idles much"},
+		{"offload", "model.name=qwen3-32b workload.requests=20", "attention MLP comms .* No rank idles much"},
+		{"skew-example", "workload.concurrency=100000 workload.requests=300", "vllm; 300 requests at once"},
+		{"skew-example", "workload.rate=30 workload.requests=300 workload.output_tokens=8 measure.phase=decode", "vllm; 30 requests/s.* Decode alone keeps up"},
+		{"elastic-ep", "", `Rank 5 down .* goes from 16 to 15 .* A step's time: .* changes of the expert group \d+%`},
+		{"agents", "workload.concurrency=4 workload.requests=100", "nine turns in ten reach .* with the session router, as an unlimited one would"},
 	} {
 		checkSummary(t, runDocument(t, builtinWith(t, c.name, c.sets)).Summary(), c.want)
 	}
+}
+
+func TestIdlenessNamesOnlyRanksThatAreUsuallyLast(t *testing.T) {
+	doc := runDocument(t, builtinWith(t, "skew-example", "workload.requests=300"))
+	for want, shares := range map[string][]float64{
+		"rank 2's experts, the last in 60% of layers":     {0.1, 0.1, 0.6, 0.1, 0.1, 0, 0, 0},
+		"ranks 1 to 3, one of which is last in 90% of la": {0.1, 0.3, 0.3, 0.3, 0, 0, 0, 0},
+		"ranks 0, 7, one of which is last in 80% of laye": {0.4, 0.1, 0.1, 0, 0, 0, 0, 0.4},
+		"whose rank varies by layer":                      {0.3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1},
+	} {
+		for i, share := range shares {
+			doc.Ranks[i].StragglerShare = share
+		}
+		if got := doc.Idleness(); !strings.Contains(got, want) {
+			t.Errorf("shares of %v give %q", shares, got)
+		}
+	}
+}
+
+func TestAVerdictSaysIfAFixedFleetWouldMeetTheSLO(t *testing.T) {
+	doc := runDocument(t, builtinWith(t, "autoscaling", "workload.requests=6000"))
+	var err error
+	if doc.FixedFleets, err = sim.FixedFleets(t.Context(), doc.Resolved.Config, doc.Result); err != nil {
+		t.Fatal(err)
+	}
+	checkSummary(t, doc.Summary(), `up to 20 requests/s.* Fixed (\d+) .* met .* mostly starting up.* A fixed fleet of \d+ replicas would meet`)
 }
 
 func TestPlaceAndLayerSummaries(t *testing.T) {

@@ -148,9 +148,13 @@ func (r *Run) scalingLines() (lines []string) {
 			policy.Unfinished:  Number(s.Target) + " unfinished requests",
 			policy.KVUse:       Percent(s.Target) + " of the KV cache in use",
 		}[s.Metric]
+		replica := "replica"
+		if len(r.Sides) > 1 {
+			replica = string(s.Role) + " replica"
+		}
 		if ok {
-			lines = append(lines, fmt.Sprintf("The scaler aims at %s on each %s replica, and a new one takes %v to start",
-				target, s.Role, r.Resolved.Config.Autoscale.Startup))
+			lines = append(lines, fmt.Sprintf("The scaler aims at %s on each %s, and a new one takes %v to start",
+				target, replica, r.Resolved.Config.Autoscale.Startup))
 		}
 	}
 	return lines

@@ -38,6 +38,7 @@ var fields = sync.OnceValue(func() []field {
 	weights := choices("as published", "bf16", "fp8", "fp8-tensor", "nvfp4", "mxfp4", "int4")
 	arrivals := []option{{Value: "concurrency", Label: "concurrency"}, {Value: "rate", Label: "rate a second"}}
 	popularity := choices("as given", "model", "uniform", "lognormal", "dirichlet", "zipf")
+	sessions := scenarios.Schema().Lookup("workload.sessions.preset").Choices
 	return []field{
 		{Name: "start", Label: "Start from", Options: slices.DeleteFunc(presets(catalog.Scenarios), hasOwnModel)},
 		{Name: "model", Label: "Model", Options: models, key: "model.name"},
@@ -46,7 +47,7 @@ var fields = sync.OnceValue(func() []field {
 		{Name: "engine", Label: "Engine", Options: presets(catalog.Engines), key: "engine.name"},
 		{Name: "layouts", Label: "Layouts", Hint: "One, or several to compare: tp8, dp8+ep"},
 		{Name: "host", Label: "Host KV", Hint: "Host KV is for each GPU, like 100 GiB", Placeholder: "none", key: "cache.host"},
-		{Name: "sessions", Label: "Kind", Options: choices("single requests", "agentic-coding", "chat"), key: "workload.sessions"},
+		{Name: "sessions", Label: "Kind", Options: choices("single requests", sessions...), key: "workload.sessions"},
 		{Name: "arrivals", Label: "Arrivals", Options: arrivals},
 		{Name: "load", Label: "Load", Hint: "One load, or several: 8, 64, 512"},
 		{Name: "input", Label: "Prompt", key: "workload.input_tokens"},

@@ -33,6 +33,9 @@ func (p *Page) layer(r *http.Request, f *form) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if q.Config.Model.Experts == 0 {
+		return nil, fieldNamed("model").problemf("%s is dense, and has no experts to load", q.Config.Model.Name).Try("choose an MoE model")
+	}
 	q.Config.Pools = &p.pools
 	layer, err := sim.Layer(q.Config, 0)
 	if err != nil {

@@ -13,28 +13,37 @@ import (
 // A candidate is a layout's name, with a few words on its kind.
 type candidate struct{ name, kind string }
 
-// candidates returns a layout of each kind for some number of GPUs.
-func candidates(gpus int) []candidate {
+// candidates returns a layout of each kind that suits a phase, for some number of GPUs.
+func candidates(gpus int, phase sim.Phase) []candidate {
 	all := []candidate{{fmt.Sprintf("tp%d", gpus), "Tensor parallelism"}}
 	if gpus == 1 {
 		return all
 	}
 	ffn := max(gpus/2, 1)
-	return append(all,
+	all = append(all,
 		candidate{fmt.Sprintf("tp%d+ep", gpus), "TP attention, whole experts"},
 		candidate{fmt.Sprintf("dp%d+ep", gpus), "DP attention, whole experts"},
-		candidate{fmt.Sprintf("tp%dxpcp%[1]d", gpus), "Prefill context parallelism"},
-		candidate{fmt.Sprintf("dwdp%d", gpus), "DWDP, for prefill"},
-		candidate{fmt.Sprintf("dp%d+ffn%d", gpus-ffn, ffn), "Attention and experts apart"},
 	)
+	if phase != sim.DecodeOnly {
+		all = append(all,
+			candidate{fmt.Sprintf("tp%dxpcp%[1]d", gpus), "Prefill context parallelism"},
+			candidate{fmt.Sprintf("dwdp%d", gpus), "DWDP, for prefill"})
+	}
+	if phase != sim.PrefillOnly {
+		all = append(all,
+			candidate{fmt.Sprintf("tp%dxdcp%[1]d", gpus), "Decode context parallelism"},
+			candidate{fmt.Sprintf("dp%d+ffn%d", gpus-ffn, ffn), "Attention and experts apart"})
+	}
+	return all
 }
 
 // fitting returns the layouts with which the form runs and the engine starts,
 // on the three fewest counts of GPUs that have any.
 func (f *form) fitting(ctx context.Context, pools *sim.Pools) (byCount [][]candidate) {
 	const counts = 3
+	phase := f.phase()
 	for gpus := 1; gpus <= maxGPUs && len(byCount) < counts && ctx.Err() == nil; gpus *= 2 {
-		fit := slices.DeleteFunc(candidates(gpus), func(c candidate) bool { return !f.with("layouts", c.name).starts(pools) })
+		fit := slices.DeleteFunc(candidates(gpus, phase), func(c candidate) bool { return !f.with("layouts", c.name).starts(pools) })
 		if len(fit) > 0 {
 			byCount = append(byCount, fit)
 		}

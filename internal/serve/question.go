@@ -64,11 +64,12 @@ func checkAmounts(r *scenarios.Resolved, layouts int) error {
 	load, requests := fieldNamed("load"), fieldNamed("requests")
 	switch given := r.Scenario.Has(requests.key); {
 	case clients > maxClients:
-		return load.problemf("%s clients in all are more than the page's %s", report.Count(clients), report.Count(maxClients)).
+		return load.problemf("%s clients, over all layouts and loads, are more than the page's %s", report.Count(clients), report.Count(maxClients)).
 			Try(beyondLimits)
 	case given && w.Requests > maxRequests/points:
 		all := report.Count(w.Requests * points)
-		return requests.problemf("%s requests in all are more than the page's %s", all, report.Count(maxRequests)).Try(beyondLimits)
+		return requests.problemf("%s requests, over all layouts and loads, are more than the page's %s", all, report.Count(maxRequests)).
+			Try(beyondLimits)
 	case given && w.Requests < w.Concurrency:
 		return load.problemf("%s clients cannot all be busy with %s requests", report.Count(w.Concurrency), report.Count(w.Requests)).
 			Try("lower the load, or raise or empty Requests")

@@ -2,7 +2,7 @@ package serve
 
 import (
 	"cmp"
-	"fmt"
+
 	"net/http"
 	"strconv"
 
@@ -37,17 +37,16 @@ func (p *Page) remedies(r *http.Request, f *form) (any, error) {
 		return nil, err
 	}
 	doc := report.NewExplain(q.Resolved, explanation)
-	a := advice{Verdict: doc.Verdict(), Fruitless: doc.Fruitless()}
-	header, rows := doc.RemedyTable()
-	for i, one := range explanation.Remedies {
+	a := advice{Verdict: doc.Run().Verdict(), Fruitless: doc.Fruitless()}
+	for _, one := range explanation.Remedies {
 		next, err := f.remedied(q, one.Set)
 		if err != nil {
 			return nil, err
 		}
 		next.pin = cmp.Or(f.pin, f.Query()) // so that the gain can be seen
-		gains := fmt.Sprintf("%s %s, %s %s, %s %s.", header[2], rows[i][2], header[3], rows[i][3], header[4], rows[i][4])
+
 		try := action{"Try " + one.Name, report.Flags(one), next.Query()}
-		a.Remedies = append(a.Remedies, remedy{try, gains, report.RemedyNote(one, doc.Result)})
+		a.Remedies = append(a.Remedies, remedy{try, doc.Gains(one), report.RemedyNote(one, doc.Result)})
 	}
 	return a, nil
 }

@@ -156,7 +156,7 @@ func TestAnswers(t *testing.T) {
 		"layouts=tp2/tp4":                              "Prefill: 2 × h100",
 		"layouts=tp8,dp8%2Bep&eplb=static":             "no use for balance.eplb",
 		"load=64,8,1":                                  "at concurrency 8",
-		"arrivals=rate&load=2.5":                       "2.50 requests/s",
+		"arrivals=rate&load=2.5":                       "2.5 requests/s",
 		"model=qwen3-30b-a3b":                          "another number of experts",
 		"skew=zipf&strength=0":                         `kind = "uniform"`,
 		"skew=zipf&strength=1.5":                       "strength = 1.5",

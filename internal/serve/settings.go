@@ -148,6 +148,18 @@ func (f *form) others() (all []assignment) {
 	return append(all, f.sets...)
 }
 
+const phaseKey = "measure.phase"
+
+// phase returns the one that the form simulates, even if it cannot be resolved.
+func (f *form) phase() sim.Phase {
+	for _, a := range f.others() {
+		if a.Key == phaseKey {
+			return sim.Phase(strings.ToLower(a.Value))
+		}
+	}
+	return sim.BothPhases
+}
+
 // shows reports whether a field's value says all that a setting does.
 func (f *form) shows(a assignment) bool {
 	field := fieldFor(a.Key)
@@ -196,13 +208,12 @@ func (f *form) settings(refused error) settings {
 		}
 	}
 	for _, a := range f.others() {
-		removed := f.without(a.Key).Query()
-		shown.Chips = append(shown.Chips, chip{a, a.schema().Help, !s.Has(a.Key), removed})
-		absent := map[sim.Phase]string{sim.DecodeOnly: "prefill", sim.PrefillOnly: "decode"}[sim.Phase(strings.ToLower(a.Value))]
-		if a.Key == "measure.phase" && absent != "" {
-			const text = "Only %s is simulated, as if other GPUs did the %s. If these do both, they serve less than is shown."
-			shown.OnePhase = &caution{fmt.Sprintf(text, a.Value, absent), action{Label: "Simulate whole requests", Query: removed}}
-		}
+		shown.Chips = append(shown.Chips, chip{a, a.schema().Help, !s.Has(a.Key), f.without(a.Key).Query()})
+	}
+	phase := f.phase()
+	if absent := map[sim.Phase]string{sim.DecodeOnly: "prefill", sim.PrefillOnly: "decode"}[phase]; absent != "" {
+		const text = "Only %s is simulated, as if other GPUs did the %s. If these do both, they serve less than is shown."
+		shown.OnePhase = &caution{fmt.Sprintf(text, phase, absent), action{Label: "Simulate whole requests", Query: f.without(phaseKey).Query()}}
 	}
 	return shown
 }

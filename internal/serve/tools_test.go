@@ -92,9 +92,25 @@ func TestRemediesAreOffered(t *testing.T) {
 	if offered := buttons(body); len(offered) == 0 || formOf(t, offered[0]).pin == "" {
 		t.Errorf("no remedy pins what it improves on:\n%s", body)
 	}
+	for phase, absent := range map[string]string{"decode": "TTFT", "prefill": "TPOT"} {
+		_, body = get(p, "/remedies?requests=64&load=16&output=16&set=measure.phase="+phase)
+		if len(buttons(body)) == 0 || strings.Contains(body, absent) {
+			t.Errorf("the remedies of %s alone are\n%s", phase, body)
+		}
+	}
 	_, body = get(p, "/remedies?start=tp-vs-ep&load=64,+8")
 	if offered := buttons(body); len(offered) != 2 || questionOf(t, offered[1]).compares || questionOf(t, offered[1]).Config.Workload.Concurrency != 64 {
 		t.Errorf("a comparison offers %q", offered)
+	}
+}
+
+func TestLayoutsOnOfferSuitThePhase(t *testing.T) {
+	p := newPage(t)
+	for phase, c := range map[string]struct{ has, lacks string }{"decode": {"dcp8", "pcp"}, "prefill": {"pcp8", "dcp"}} {
+		_, body := get(p, "/layouts?start=tp-vs-ep&set=measure.phase="+phase)
+		if !strings.Contains(body, c.has) || strings.Contains(body, c.lacks) {
+			t.Errorf("%s alone is offered\n%s", phase, body)
+		}
 	}
 }
 
@@ -119,7 +135,7 @@ func TestLoadsGiveTheirLayer(t *testing.T) {
 	if _, body := get(p, "/layer?skew=zipf"); !strings.Contains(body, "not in use") {
 		t.Error("loads that Popularity replaces seem to be in use")
 	}
-	if _, body := get(p, "/layer?model=qwen3-32b&layouts=tp2"); !strings.Contains(html.UnescapeString(body), "dense") {
+	if _, body := get(p, "/layer?model=qwen3-32b&layouts=tp2"); !strings.Contains(html.UnescapeString(body), "choose an MoE model") {
 		t.Errorf("a dense model gives %s", body)
 	}
 }
