@@ -1,5 +1,30 @@
 // Package engine describes vLLM, SGLang and TensorRT-LLM by version: their defaults,
 // their limits and what they refuse. What differs between them is a setting of a [Profile].
+//
+// # Adding a version or a rule
+//
+// Each engine has a file in profiles/, and rules for all of them are in shared.toml.
+// A new version goes in the file's versions. An entry of [[overrides]], [[defaults]],
+// [[moe_kernels]] or [[refuses]] can be limited with since and before, which must
+// name known versions. An override sets any key of a scenario's engine table.
+//
+//	[[overrides]] # release notes of 0.14.0
+//	before = "0.14"
+//	async_scheduling = false
+//
+//	[[refuses]] # config/vllm.py
+//	when = ["overlap"]
+//	unless = ["backend=deepep*"]
+//	reason = "it overlaps micro-batches only with a DeepEP backend"
+//
+// A rule applies to a side that has every feature in when, and none in unless. It says
+// that the engine would not start. With starts = true, it says that the engine starts
+// but differs from the simulation. So does lacks, which lists keys that the engine has no
+// flag for. A pattern is a feature, a beginning such as "model=qwen3-*", or a bound such
+// as "ep>160". sim/refusals.go derives a side's features.
+//
+// A new engine is also named in [Presets]. It borrows other engines' kernel coefficients
+// until it has its own.
 package engine
 
 import (

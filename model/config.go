@@ -28,7 +28,20 @@ const (
 // with any hf_quant_config.json beside it. X_config.json pairs with X_hf_quant_config.json.
 //
 // It goes by what the keys say, never by a model's name, and refuses keys that
-// look architectural but are not understood.
+// look architectural but are not understood. Some families leave a fact unstated,
+// and a distinctive key then implies it:
+//
+//   - interleave_moe_layer_step (Llama 4): one shared expert and a sigmoid gate.
+//   - attention_chunk_size: full attention in every fourth layer.
+//   - linear_num_value_heads (Qwen3-Next): gated full-attention layers.
+//   - n_group without scoring_func or topk_method (GLM-4.5): the sigmoid-bias gate.
+//   - attn_logit_softcapping, or else query_pre_attn_scalar (Gemma 2 and 3): full
+//     attention in every second, or sixth, layer.
+//   - zero_expert_num with expert_ffn_hidden_size (LongCat): two attention blocks and
+//     two dense MLPs in each layer.
+//   - enable_moe_block (Gemma 4) or use_mixed_mlp_moe (Hunyuan): a dense MLP beside
+//     the experts, which is taken as a shared expert.
+//   - GELU with RMSNorm (Gemma), or logit_scale (Command): tied embeddings.
 func ReadConfig(path string) (Model, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		params := filepath.Join(path, paramsFile)

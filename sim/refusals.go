@@ -70,7 +70,7 @@ func (s *Side) refusals(f *Fitting, m *model.Model, role Role) []engine.Refusal 
 	return s.Engine.Refusals(features)
 }
 
-// features describe a side in the words of the engines' rules. docs/engines.md lists them.
+// features describe a side in the words of the engines' rules. The methods below list them all.
 type features []string
 
 func (f *features) add(has bool, feature string) {

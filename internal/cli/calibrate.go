@@ -168,7 +168,7 @@ func (c *calibrateCommand) fitTerms(m *measured, base *calibration.Calibration) 
 
 func calibrationText(c *calibration.Calibration) string {
 	var text strings.Builder
-	text.WriteString("# Written by moesim calibrate. docs/accuracy.md describes the terms.\n")
+	text.WriteString("# Written by moesim calibrate. docs/calibrate.md describes the terms.\n")
 	cobra.CheckErr(c.Write(&text)) // a builder takes anything
 	return text.String()
 }

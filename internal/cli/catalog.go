@@ -13,6 +13,7 @@ import (
 	"moesim/engine"
 	"moesim/input"
 	"moesim/internal/report"
+	"moesim/internal/schema"
 	"moesim/internal/spelling"
 	"moesim/model"
 	"moesim/scenarios"
@@ -65,6 +66,33 @@ func newShow() *cobra.Command {
 			if err == nil {
 				_, err = io.WriteString(cmd.OutOrStdout(), text)
 			}
+			return err
+		},
+	}
+}
+
+func newKeys() *cobra.Command {
+	return &cobra.Command{
+		Use:     "keys [TABLE|KEY]",
+		Short:   "Describe the keys of a scenario",
+		Long:    "Print what each scenario key takes and means: all of them, those of one table, or one alone.",
+		Example: "  moesim keys balance\n  moesim keys workload.input_tokens",
+		Args:    atMostOne,
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return keyNames(""), cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			keys := scenarios.Schema().Keys
+			if len(args) == 1 {
+				name := schema.NormalKey(args[0])
+				key := scenarios.Schema().Lookup(name)
+				if key == nil {
+					return input.Problemf("", "there is no key or table %q", args[0]).
+						Try("%s", spelling.Hint(cmp.Or(keyCalled(name), name), keyNames(""), "moesim keys prints them all"))
+				}
+				keys = []schema.Key{*key}
+			}
+			_, err := io.WriteString(cmd.OutOrStdout(), report.KeyHelp(keys))
 			return err
 		},
 	}

@@ -90,6 +90,7 @@ cluster, before you buy or book the GPUs.`,
 		newList(),
 		newShow(),
 		newInit(),
+		newKeys(),
 		newSchema(),
 	)
 	return root

@@ -20,7 +20,7 @@ import (
 var starter string
 
 // starterHead opens a scenario that flags describe.
-const starterHead = "# A moesim scenario. Every key has a default; docs/scenario.md lists them all.\n\n"
+const starterHead = "# A moesim scenario. Every key has a default; moesim keys describes them all.\n\n"
 
 func newInit() *cobra.Command {
 	cmd := &cobra.Command{

@@ -96,7 +96,7 @@ func newValidate() *cobra.Command {
 		Use:   "validate TABLE|RESULT...",
 		Short: "How far are predictions from these measured runs?",
 		Long: `Simulate each measured run under its benchmark's protocol, and report the errors. A table is
-a CSV with a run on each row; docs/accuracy.md lists its columns. A result is what vllm bench serve,
+a CSV with a run on each row; docs/calibrate.md lists its columns. A result is what vllm bench serve,
 sglang.bench_serving, AIPerf or GuideLLM saved, or the first two printed, and needs the scenario that served it.`,
 		Example: `  moesim validate examples/synthetic-runs.csv --out out
   moesim validate examples/synthetic-runs.csv --scenario tp2-c16 > one.toml

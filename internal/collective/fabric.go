@@ -4,6 +4,21 @@
 // domains, DeepEP is fitted too; all-reduce, all-gather and reduce-scatter are
 // derived from the in-domain fits and the network's data sheet, and have not
 // been validated. A group of one GPU takes no time.
+//
+// All-reduce, all-gather and reduce-scatter take the faster of two algorithms. For n
+// GPUs, x is the time of (n-1)/n of the tensor on the scale-up link, twice for all-reduce:
+//
+//	floor + peer (n-1) + min(x/small, setup + x/large)
+//
+// Across d domains, each GPU also moves its share through its NIC, pipelined with the
+// stage inside the domain. That adds d-1 hops, or 2 ceil(log2 d) for all-reduce.
+//
+// Dispatch and combine each take the time below, where parts counts the ranks. With several
+// domains it counts those, and the bytes cross the NIC in place of the link:
+//
+//	floor + hop log2(parts) + smax2(link_bytes/(link_rate wire), copy bytes/10^6)
+//
+// Times are in microseconds, and smax2 is the root of a sum of squares.
 package collective
 
 import (

@@ -26,6 +26,9 @@ var BlockSparsePrefillFormula = &fitted.Formula{Name: "block-sparse-prefill", Va
 
 // BlockSparseAttention returns MiniMax-M3's attention: grouped-query attention
 // over the blocks of tokens that an index picks for each KV head. Index keys are 16-bit.
+//
+//	decode:   floor + (queries query_bytes + entry_bytes/memory + key_bytes/keys)/BW + smax2(scores 4 heads pairs/BW, walk longest/1000)
+//	prefill:  floor + queries query_bytes/BW + FLOPs/(PK compute) + smax2(index_FLOPs/(PK scoring), walk longest/1000)
 func (d Device) BlockSparseAttention(kv units.Precision, sh SelectiveShape, s Scale) *Selective {
 	r := d.rates(units.BF16, s)
 	return &Selective{

@@ -36,6 +36,9 @@ var (
 //
 // The blocks were timed with too few index keys to show what many cost in
 // decode, so that comes from [IndexScores] and [TopK], which were timed alone.
+//
+//	floor + indexer + (queries query_bytes + padded padded_bytes + index_queries index_bytes)/BW
+//	  + entries (gather entry_bytes/BW + FLOPs/(PK compute)) + the index scores + top-k
 func (d Device) CompressedAttention(kv units.Precision, sh SelectiveShape, s Scale) *Selective {
 	decode, prefill := d.find(CompressedDecodeFormula, ""), d.find(CompressedPrefillFormula, "")
 	r, walk, scoring := d.rates(units.BF16, s), decode[7], prefill[7]

@@ -83,6 +83,8 @@ func (k Decode) OwnKeys() Decode {
 // Time returns the time for sequences whose contexts sum to totalContext.
 // Several queries of one sequence, as in speculative decoding, share one read
 // of its cache.
+//
+//	floor + smax3(bytes/(BW memory), FLOPs/(PK compute)) + block blocks/S + ramp min(mean_context/1024, 1)
 func (k Decode) Time(sequences, queriesEach int, totalContext float64) units.Micros {
 	if sequences <= 0 {
 		return 0

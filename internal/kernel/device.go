@@ -5,6 +5,11 @@
 // reached, and whatever else measurably matters. A [Device] resolves the
 // coefficients once and returns a small value whose methods do only
 // arithmetic. A call with no work takes no time.
+//
+// In the formulas, times are in microseconds. BW is the HBM bandwidth, PK the format's
+// FLOP rate, and S the number of SMs. up(x, t) rounds x up to a multiple of t, and smaxP
+// is the p-norm, a maximum with a rounded corner. Other words are the call's sizes, or
+// the coefficients that the formula's variable lists.
 package kernel
 
 import (

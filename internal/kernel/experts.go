@@ -108,6 +108,10 @@ func (d *Device) findExperts(p units.Precision, family string, ungated, afterAll
 
 // Time returns the part that depends on the rank's load: hit experts have rows
 // token-expert pairs, or paddedRows with each expert's rounded up to [Tile].
+//
+//	W = 3 hidden width, with 2 for each 3 if experts are ungated
+//	smax2(hit W weight_bytes/(BW memory), 2 W (rows + padding (paddedRows - rows))/(PK compute), walk (hidden + width)/1000)
+//	  + activations rows 2 (2 hidden + 3 width)/BW
 func (e Experts) Time(hit int, rows, paddedRows float64) units.Micros {
 	if hit <= 0 {
 		return 0
@@ -119,6 +123,8 @@ func (e Experts) Time(hit int, rows, paddedRows float64) units.Micros {
 
 // Overhead returns the part that every rank pays for the tokens it is handed,
 // whichever experts they chose.
+//
+//	floor + ramp min(tokens/S, 1) + route tokens top_k hidden/BW
 func (e Experts) Overhead(handedTokens int) units.Micros {
 	tokens := float64(handedTokens)
 	return units.Micros(e.floorUS + e.rampUS*min(tokens/e.sms, 1) + tokens*e.routeUS)

@@ -59,6 +59,8 @@ func (d Device) GEMM(p units.Precision, s Scale) GEMM {
 }
 
 // Time returns the time of m rows times a k by n weight.
+//
+//	floor + smax2(bytes/(BW memory), 2 up(m,64) n k/(PK compute), walk k/1000) + (input m k + output m n)/BW
 func (g GEMM) Time(m, n, k int) units.Micros {
 	if m <= 0 || n <= 0 || k <= 0 {
 		return 0

@@ -31,6 +31,8 @@ func (d Device) HyperConnection(hidden, streams int, s Scale) HyperConnection {
 }
 
 // Time returns the time for some tokens.
+//
+//	floor + smax2(sinkhorn, tokens 2 hidden (4 streams + 2)/(BW memory))
 func (k HyperConnection) Time(tokens int) units.Micros {
 	if tokens <= 0 {
 		return 0

@@ -57,6 +57,8 @@ const (
 )
 
 // A Convolution is the short causal convolution before a recurrence, over prompts.
+//
+//	floor + smax2(tokens, slots sequences) 4 channels/(BW memory)
 type Convolution struct{ floorUS, tokenUS, slots float64 }
 
 // Convolution returns the kernel over the queries, keys and values of some heads.
@@ -134,6 +136,9 @@ func (d *Device) recurrent(f *fitted.Formula, h Recurrence, convolution Convolut
 }
 
 // Decode returns the time to advance each sequence by some tokens, whatever its length.
+//
+//	one token:  floor + 2 sequences state_bytes/(BW memory)
+//	q tokens:   floor + smax2(step q, sequences (state + drafts q) state_bytes/BW)
 func (k LinearAttention) Decode(sequences, tokensEach int) units.Micros {
 	b, q := float64(sequences), float64(tokensEach)
 	switch {
@@ -186,6 +191,8 @@ func (d *Device) scan(f *fitted.Formula, h Recurrence, chunkTokens int, s Scale)
 
 // Time returns the time for tokens spread over sequences. Heads and sequences
 // run side by side, but a sequence's chunks run in turn.
+//
+//	floor + (passes token_bytes + state sequences state_bytes)/BW + chunks smax2(chunk sequences heads/S, scan)
 func (k Scan) Time(sequences, tokens int) units.Micros {
 	if sequences <= 0 || tokens <= 0 {
 		return 0

@@ -61,6 +61,9 @@ func (d *Device) prefill(f *fitted.Formula, kv units.Precision, qHeads, kvHeads,
 // Time returns the time for newTokens spread over sequences. Pairs counts one
 // head's query-key pairs over the batch, and longestSpan is the most keys that
 // any query sees.
+//
+//	D = key size + value size, and P = pairs over all heads
+//	floor + bytes/(BW memory) + smax2(2 D P/(PK compute) + softmax P/(S 10^6), tail 256 D longestSpan S/PK) + block tiles/S
 func (k Prefill) Time(sequences, newTokens int, pairs float64, longestSpan int) units.Micros {
 	if sequences <= 0 || newTokens <= 0 {
 		return 0

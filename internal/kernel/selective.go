@@ -79,6 +79,8 @@ func (d Device) IndexScores(heads, dim int, s Scale) IndexScores {
 }
 
 // Time returns the time for some queries, which read these keys and make these pairs with them.
+//
+//	floor + block queries/S + smax2(key_bytes/(BW memory), FLOPs/(PK compute))
 func (k IndexScores) Time(queries int, keys, pairs float64) units.Micros {
 	if queries <= 0 {
 		return 0
@@ -125,6 +127,8 @@ func (d Device) TopK(decode bool, s Scale) TopK {
 }
 
 // Time returns the time to keep some of the scores, of which no query has more than longest.
+//
+//	floor + write kept/(1000 S) + smax2(select scores/S, walk longest)/1000
 func (k TopK) Time(kept, scores, longest float64) units.Micros {
 	if scores <= 0 {
 		return 0

@@ -60,6 +60,8 @@ func (d Device) Indexer(heads, dim int, s Scale) Indexer {
 
 // Decode returns the time for sequences whose contexts sum to totalContext.
 // One SM selects for one query, so few queries do not select any faster.
+//
+//	floor + smax2(key_bytes/(BW memory), FLOPs/(PK compute)) + select mean_context/1000 max(1, queries/S)
 func (k Indexer) Decode(sequences, queriesEach int, totalContext float64) units.Micros {
 	if sequences <= 0 {
 		return 0
@@ -70,6 +72,8 @@ func (k Indexer) Decode(sequences, queriesEach int, totalContext float64) units.
 }
 
 // Prefill returns the time to score this many causal query-key pairs.
+//
+//	floor + FLOPs/(PK compute) + (scores 4 pairs + queries query_bytes)/BW
 func (k Indexer) Prefill(newTokens int, pairs float64) units.Micros {
 	if newTokens <= 0 {
 		return 0
@@ -95,6 +99,8 @@ func (d Device) SparsePrefill(kv units.Precision, qHeads, latentDim, valueDim in
 }
 
 // Time returns the time for this many selected query-key pairs.
+//
+//	floor + 2 (latent + value size) up(heads,64) max(pairs, slots tokens)/(PK compute) + queries query_bytes/BW
 func (k SparsePrefill) Time(newTokens int, pairs float64) units.Micros {
 	if newTokens <= 0 {
 		return 0

@@ -1,6 +1,40 @@
 // Package kernelfit fits the coefficients of packages kernel and collective to
 // tables of measured times. It evaluates the very formulas that a simulation
 // does, and gives the same result on any number of cores.
+//
+// A set is fitted to at most 1,200 rows. Efficiencies stay under 1, and unusual shapes weigh
+// a fifth. AITER's rows get the small kernels that they lack: one to quantise a GEMM's input,
+// and three before experts.
+//
+// # Rows that count
+//
+//   - GEMMs with n and k of 256 or more, and experts that are 128 or more wide. A gated
+//     column of 0 marks ungated experts. Masked experts count only in decode.
+//   - GQA with heads of 64, 128 or 256, and up to 16 query heads for each KV head.
+//   - Latent attention with 8 heads or more, and prefill that is not in the absorbed form.
+//   - Gated DeltaNet and KDA with a row for each kernel, and Mamba-2's prefill.
+//   - SGLang's sparse blocks of DeepSeek-V3.2 and GLM-5, DeepSeek-V4's compressed blocks,
+//     and MiniMax-M3's block-sparse ones.
+//   - Hyper-connections with a pre and a post row, each for both sublayers of a layer.
+//   - Collectives within one domain, timed in a graph or by NCCL itself.
+//   - All-to-alls with 128 experts or more, and up to 16,384 tokens.
+//
+// # Rows that are left out
+//
+// Some of AIConfigurator's rows do not appear to time what a deployment runs. Another set
+// stands in where none remain.
+//
+//   - vLLM's block-FP8 GEMMs and vLLM 0.14's latent attention were timed eagerly.
+//   - Three floors of SGLang's block-FP8 GEMM on Blackwell exceed a block that holds three.
+//   - SGLang's latent attention on Hopper appears to widen a whole FP8 cache first.
+//   - For SGLang's Triton experts with EP and a softmax router, the collector sends remote
+//     selections to a local expert.
+//   - SGLang's Triton MXFP4 experts, and vLLM's per-tensor FP8 experts on Hopper, are no faster
+//     than BF16. SGLang's ungated CUTLASS experts there are three times slower than others'.
+//   - Experts with a stand-in activation or router are not the usual kernel.
+//   - DeepSeek-V3's group limit does not allow the balanced routing that some rows state.
+//   - Dummy weights tie the scores in top-k, and so in SGLang's and TensorRT-LLM's
+//     compressed decode. In SGLang's index scores, all sequences share one cache.
 package kernelfit
 
 import (

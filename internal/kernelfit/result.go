@@ -90,7 +90,7 @@ func (r *Result) put(key fitted.Key, v fitted.Values) {
 }
 
 const shippedHeader = `# Written by "moesim calibrate KERNEL_DIR --ship ."; do not edit.
-# docs/kernels.md gives the formulas, their errors and the measurements' sources.
+# docs/kernels.md gives the formulas' errors and the measurements' sources.
 
 `
 

@@ -169,7 +169,7 @@ func (b *bench) run(ctx context.Context, path string, all object, server scenari
 	case err != nil:
 		run.Err = err
 	case len(run.Measured) == 0:
-		run.Err = input.Problemf("", "it has no latency or throughput that is read").Try("docs/accuracy.md lists what is")
+		run.Err = input.Problemf("", "it has no latency or throughput that is read").Try("docs/calibrate.md lists what is")
 	case b.Rate == "trace":
 		run.Scenario = server.Without("measure", "compare").With(path, scenarios.Setting{Key: "measure.steady", Value: false})
 	default:

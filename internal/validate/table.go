@@ -44,7 +44,7 @@ var required = []string{"model", "gpu", "input_tokens", "output_tokens"}
 // ReadTable reads measured runs, one a row. A row that makes no sense has its Err set.
 func ReadTable(path string) ([]Run, error) {
 	table, err := textfile.OpenTable(path, func(names []string) bool { return slices.Contains(names, "model") && slices.Contains(names, "gpu") })
-	const hint = "docs/accuracy.md lists the columns; a benchmark's result is JSON or its printed summary"
+	const hint = "docs/calibrate.md lists the columns; a benchmark's result is JSON or its printed summary"
 	if errors.Is(err, textfile.ErrNoHeader) {
 		return nil, input.Problemf("", "it has no header with the columns %s", strings.Join(required, ", ")).Try(hint).At(path, 0)
 	} else if err != nil {
