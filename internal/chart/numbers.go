@@ -17,6 +17,12 @@ type Series struct {
 	Labels         []string  // of the points, if they have any
 }
 
+// name returns the chart's heading, or else what it plots.
+func (c chart) name() string {
+	quantity, _, _ := strings.Cut(c.y.label, " (")
+	return cmp.Or(c.heading, quantity)
+}
+
 // keep records a series of the chart for [Figure.Numbers].
 func (c *chart) keep(name string, xs, ys []float64) {
 	c.series = append(c.series, Series{Name: name, X: xs, Y: ys})
@@ -41,7 +47,7 @@ func counting[T any](values []T) []float64 {
 func (f Figure) Numbers() (all []Series) {
 	for _, c := range f.sheet.charts {
 		for _, s := range c.series {
-			s.Panel, s.XLabel, s.YLabel = c.heading, cmp.Or(s.XLabel, c.x.label), cmp.Or(s.YLabel, c.y.label)
+			s.Panel, s.XLabel, s.YLabel = c.name(), cmp.Or(s.XLabel, c.x.label), cmp.Or(s.YLabel, c.y.label)
 			all = append(all, s)
 		}
 	}
@@ -59,11 +65,7 @@ func (f Figure) Panels() (panels []Figure) {
 		return nil
 	}
 	for i, c := range charts {
-		name := c.heading
-		if name == "" {
-			name, _, _ = strings.Cut(c.y.label, " (")
-		}
-		p := f
+		p, name := f, c.name()
 		p.Name, p.Title = f.Name+"-"+slug(name), f.Title+": "+name
 		if slices.ContainsFunc(panels, func(earlier Figure) bool { return earlier.Name == p.Name }) {
 			p.Name += "-" + strconv.Itoa(i+1)

@@ -17,6 +17,7 @@ import (
 const maxRankBars = 512
 
 func rankTime(r *sim.Result) Figure {
+	const waiting = "Waiting for other ranks"
 	ranks, feedForward := r.Ranks, "Experts"
 	if r.Skew == nil {
 		feedForward = "MLP"
@@ -41,7 +42,7 @@ func rankTime(r *sim.Result) Figure {
 		{"Communication", green, percent(metrics.Communication)},
 		{"Padding", yellow, percent(metrics.Padding)},
 		{"Host", purple, percent(metrics.Host)},
-		{"Waiting for other ranks", vermilion, percent(metrics.Wait)},
+		{waiting, vermilion, percent(metrics.Wait)},
 		{"No work", lightGrey, percent(metrics.NoWork)},
 		{"Down", ink, percent(metrics.Down)},
 	})
@@ -50,7 +51,7 @@ func rankTime(r *sim.Result) Figure {
 	}
 	c.divideByJob(ranks)
 	caption := "A rank is idle while it waits for other ranks or has no work."
-	if slices.ContainsFunc(ranks, func(r sim.Rank) bool { return r.Time.Wait > 0 }) {
+	if slices.ContainsFunc(keys, func(k key) bool { return k.label == waiting }) {
 		caption += " The rank that waits least is the one that the others wait for."
 	}
 	if r.Scaling != nil {

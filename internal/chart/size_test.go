@@ -102,6 +102,17 @@ func TestACrowdedFrontierLabelsEveryPoint(t *testing.T) {
 	}
 }
 
+func TestASweepsBaselineIsClearOfTheFrameAndItsPanelsAreNamed(t *testing.T) {
+	lines := []Line{{Label: "tp8", X: []float64{0, 1}, Y: []float64{1, 2}}}
+	f := Sweep("sweep", "skew.sigma", []Panel{{"p99 ITL (ms)", lines}, {"p99 TTFT (ms)", lines}})
+	if x := f.sheet.charts[0].x; x.position(0) < margin/2 {
+		t.Errorf("the axis begins at %g", x.min)
+	}
+	if got := f.Numbers()[1].Panel; got != "p99 TTFT" {
+		t.Errorf("the second panel's numbers are headed %q", got)
+	}
+}
+
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]vg.Point{
 		"3.5in": {X: 252}, "127x50.8mm": {X: 360, Y: 144}, "4in X 3in": {X: 288, Y: 216}, "240×180 pt": {X: 240, Y: 180},

@@ -79,6 +79,9 @@ func sweptAxis(label string, lines []Line) axis {
 	slices.Sort(values)
 	a := wideOr(linearAxis, label, values)
 	a.values = slices.Compact(values)
+	if len(a.values) > 1 && len(a.values) <= sweptPoints && a.values[0] == 0 { // a baseline's symbols must not lie on the frame
+		a.min = -margin * a.max
+	}
 	return a
 }
 

@@ -192,7 +192,7 @@ func digits(v float64, significant int) string {
 // number writes a value briefly: 0.25, 4096, 20k, 1.5M, 1e-06.
 func number(v float64, significant int) string {
 	switch size := math.Abs(v); {
-	case size >= 1e9 || size != 0 && size < 0.99e-4:
+	case size >= 1e9 || size != 0 && size < 0.99e-5:
 		return strconv.FormatFloat(v, 'g', min(significant, 4), 64)
 	case size >= 1e6:
 		return digits(v/1e6, significant) + "M"

@@ -109,10 +109,11 @@ func TestPromptsArePricedByTheGPUsThatReadThem(t *testing.T) {
 
 func TestWhatARunWasMadeToShowComesFirst(t *testing.T) {
 	for builtin, parts := range map[string][]string{
-		"outage":      {"<dt>SLO", "and down", "Ranks 2 and 3 down for 20.0 s", "<h2>Over time"},
-		"priorities":  {"priority scheduling", "<h2>Classes", `data-name="latency-by-class"`},
-		"autoscaling": {"<dt>GPU-hours", "<h2>Autoscaling", `data-name="replicas"`},
-		"kv-offload":  {"in host memory", "<dt>Cache hits", "<h2>Prefix cache", "Host", `data-name="cache-tiers"`},
+		"outage":         {"<dt>SLO", "and down", "Ranks 2 and 3 down for 20.0 s", "<h2>Over time"},
+		"eplb-too-often": {"<h2>Over time", "EPLB rebalance"},
+		"priorities":     {"priority scheduling", "<h2>Classes", `data-name="latency-by-class"`},
+		"autoscaling":    {"<dt>GPU-hours", "<h2>Autoscaling", `data-name="replicas"`},
+		"kv-offload":     {"in host memory", "<dt>Cache hits", "<h2>Prefix cache", "Host", `data-name="cache-tiers"`},
 	} {
 		s := must(must(scenarios.Load(builtin)).Set("workload.requests=1600"))
 		wantInOrder(t, written(t, Run(runOf(t, s))), append(parts, "<h2>At a glance")...)

@@ -47,7 +47,7 @@ func runSections(doc *report.Run) []section {
 	}
 	overTime := section{Title: "Over time", Figures: take(chart.OverTime, chart.ImbalanceOverTime)}
 	var incidents section
-	if len(doc.Faults) > 0 || doc.Skew != nil && len(doc.Skew.Regroupings) > 0 {
+	if len(doc.Faults) > 0 || doc.Skew != nil && len(doc.Skew.Regroupings)+len(doc.Skew.Rebalances) > 0 {
 		incidents, overTime = overTime, section{}
 	}
 	classes := section{Title: "Classes of requests", Tables: newTables(doc.ClassTables())}

@@ -72,7 +72,7 @@ func Conditions(c *sim.Config) string {
 	add(serve.Balance.Dispatch != "", "%s dispatch among copies", serve.Balance.Dispatch)
 	add(serve.Balance.Waterfill, "shared-expert work sent to light ranks")
 	add(serve.Balance.Elastic, "elastic EP")
-	add(c.Autoscale != nil, "autoscaled")
+	add(c.Autoscale != nil, "autoscaled from that size")
 	add(serve.Engine.SchedulingPolicy == engine.ByPriority, "priority scheduling")
 	add(c.Cache.Host > 0 || c.Cache.HostRatio > 0, "KV cache in host memory")
 	add(c.Cache.Disk > 0, "KV cache on disk")

@@ -117,7 +117,7 @@ func holding(c *sim.Config, r *sim.Result) string {
 	if capacity != "" {
 		text += ": its peak is " + partOf(w.PeakRate() / *r.CapacityPerS) + " " + capacity
 	}
-	return fmt.Sprintf("%s, and requests queued for up to %s s.", text, Number(r.LongestQueueS))
+	return fmt.Sprintf("%s. Requests queued for up to %s s.", text, Number(r.LongestQueueS))
 }
 
 // partOf writes a ratio as "85% of", or if it is large as "3.2 times".
