@@ -42,9 +42,7 @@ type rule struct {
 // Refusals returns what the engine, in the profile's version, has against a deployment with some features.
 // A feature is a word such as "overlap", or a pair such as "backend=deepep-ll" or "ep=16".
 func (p Profile) Refusals(features []string) (refusals []Refusal) {
-	has := func(pattern string) bool {
-		return slices.ContainsFunc(features, func(feature string) bool { return matches(pattern, feature) })
-	}
+	has := func(pattern string) bool { return matchesAny(pattern, features) }
 	lacks := func(pattern string) bool { return !has(pattern) }
 	r, _ := p.release() // CheckVersion reports it
 	for _, rule := range r.Rules {
@@ -78,16 +76,22 @@ func (p *Profile) field(key string) reflect.Value {
 	return reflect.ValueOf(p).Elem().FieldByIndex(fieldIndexes()[key])
 }
 
-// matches reports whether a feature is the pattern itself, begins as "backend=deepep*" does, or is above "ep>160".
-func matches(pattern, feature string) bool {
+// matchesAny reports whether a feature is the pattern itself, begins as "backend=deepep*" does, or is above "ep>160".
+func matchesAny(pattern string, features []string) bool {
 	if stem, open := strings.CutSuffix(pattern, "*"); open {
-		return strings.HasPrefix(feature, stem)
+		return slices.ContainsFunc(features, func(feature string) bool { return strings.HasPrefix(feature, stem) })
 	}
 	key, bound, numeric := strings.Cut(pattern, ">")
-	if name, value, _ := strings.Cut(feature, "="); numeric && name == key {
-		n, _ := strconv.Atoi(value)
-		limit, _ := strconv.Atoi(bound)
-		return n > limit
+	if !numeric {
+		return slices.Contains(features, pattern)
 	}
-	return feature == pattern
+	limit, _ := strconv.Atoi(bound)
+	return slices.ContainsFunc(features, func(feature string) bool {
+		value, named := strings.CutPrefix(feature, key+"=")
+		if !named {
+			return false
+		}
+		n, _ := strconv.Atoi(value)
+		return n > limit
+	})
 }

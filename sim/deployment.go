@@ -47,6 +47,9 @@ func deploy(c *Config) (*deployment, error) {
 	if err := c.growToLargest(); err != nil {
 		return nil, err
 	}
+	if c.Pools != nil {
+		c.Workload.Drawn = &c.Pools.sessions
+	}
 	d := &deployment{Config: c}
 	var err error
 	d.lengths, err = c.Workload.Lengths()
@@ -110,14 +113,13 @@ func (d *deployment) serving() *side { return d.sides[0] }
 // entry returns the side at which requests arrive.
 func (d *deployment) entry() *side { return d.sides[len(d.sides)-1] }
 
-// newExperts returns a side's routing for one run, or nil for a dense model.
-func (d *deployment) newExperts(s *side, exact bool) *step.Experts {
+// newExperts returns a side's routing for one run, exact or rough if r says so, or nil for a dense model.
+func (d *deployment) newExperts(s *side, r step.Routing) *step.Experts {
 	if s.placement == nil {
 		return nil
 	}
-	return step.NewExperts(s.timer, step.Routing{
-		Pool: d.pool, Placement: s.placement, CapacityFactor: s.Balance.CapacityFactor, Exact: exact, Passes: s.passes,
-	})
+	r.Pool, r.Placement, r.CapacityFactor, r.Passes = d.pool, s.placement, s.Balance.CapacityFactor, s.passes
+	return step.NewExperts(s.timer, r)
 }
 
 // roles describes the sides to a cluster.
@@ -126,7 +128,7 @@ func (d *deployment) roles() (roles []cluster.RoleSpec) {
 		spec := cluster.RoleSpec{
 			Name: string(s.role), Prefills: s.role != Decode, Finishes: s == d.serving(),
 			Plan: s.Plan, Profile: &s.Profile, Budget: &s.Budget, Caching: d.caching(s), Timer: s.timer,
-			Experts: d.newExperts(s, d.Fidelity == Exact), EvenBatches: d.evenBatches, StepByStep: d.Fidelity == Exact || d.stepByStep,
+			Experts: d.newExperts(s, step.Routing{Exact: d.Fidelity == Exact}), EvenBatches: d.evenBatches, StepByStep: d.Fidelity == Exact || d.stepByStep,
 			Router:     made(d.Policies.Router, d.router(s)),
 			Order:      made(d.Policies.QueueOrder, queueOrder(&s.Profile)),
 			Elasticity: d.elasticity(s),

@@ -12,6 +12,7 @@ import (
 	"moesim/sim/internal/step"
 	"moesim/skew"
 	"moesim/units"
+	"moesim/workload"
 )
 
 // A [Pools] usually keeps this many pools, each of at most this size.
@@ -22,7 +23,7 @@ const (
 	maxSides, maxPlacements = 256, 64
 )
 
-// Pools lets the runs of a sweep share routed samples and recordings, which
+// Pools lets the runs of a sweep share routed samples and generated sessions, which
 // makes them faster and leaves their results as they are. The zero value is
 // ready, and is safe for concurrent use.
 type Pools struct {
@@ -35,6 +36,7 @@ type Pools struct {
 
 	placements map[string]*skew.Placement // many layouts and GPUs have the same
 	capacities sync.Map                   // of keptCapacity
+	sessions   workload.Drawn
 }
 
 type keyedPool struct {

@@ -46,7 +46,7 @@ func (c *Config) Launchable() error {
 		if err != nil {
 			return c.onSide(side, err)
 		}
-		if refusals := side.refusals(f, &c.Model, role); refusals != nil {
+		if refusals := side.RefusalsOf(f, &c.Model, role); refusals != nil {
 			return input.Problemf("engine.name", "%s", refusals[0])
 		}
 		if !f.Budget.Fits(1) {
@@ -59,10 +59,12 @@ func (c *Config) Launchable() error {
 // Refusals returns what the real engine does not allow in a side that serves a model in some role.
 func (s *Side) Refusals(m *model.Model, role Role) []engine.Refusal {
 	f, _ := s.FitLaunched(m, role) // an illegal layout has no limits, and is reported when it is used
-	return s.refusals(f, m, role)
+	return s.RefusalsOf(f, m, role)
 }
 
-func (s *Side) refusals(f *Fitting, m *model.Model, role Role) []engine.Refusal {
+// RefusalsOf is [Side.Refusals] for a side that has been through [Side.FitLaunched].
+// Without a fitting, it leaves out what follows from the batch limits.
+func (s *Side) RefusalsOf(f *Fitting, m *model.Model, role Role) []engine.Refusal {
 	features := s.features(m, role)
 	if f != nil {
 		features.addLimits(f, m, role)

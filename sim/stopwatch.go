@@ -13,13 +13,13 @@ type Stopwatch struct {
 	step    step.Step
 }
 
-// NewStopwatch prepares the aggregated or decode side of a configuration, with pooled routing.
+// NewStopwatch prepares the aggregated or decode side of a configuration, with pooled routing of a sample of its layers.
 func NewStopwatch(c Config) (*Stopwatch, error) {
 	d, err := deploy(&c)
 	if err != nil {
 		return nil, err
 	}
-	forward := step.NewForward(d.serving().timer, d.newExperts(d.serving(), false), 0)
+	forward := step.NewForward(d.serving().timer, d.newExperts(d.serving(), step.Routing{Rough: true}), 0)
 	return &Stopwatch{forward, step.Step{LinkSlowdown: 1, Composed: d.serving().Profile.AsyncScheduling}}, nil
 }
 

@@ -29,6 +29,8 @@ type Config struct {
 
 	Sessions Sessions       `toml:"sessions" help:"Generate conversations of many turns: agentic-coding, agentx, chat, or a table of these keys"`
 	MaxPause units.Duration `toml:"max_pause" help:"Longest pause between the turns of a session; longer ones are cut to it"`
+	// Drawn, if set, shares generated sessions with other runs.
+	Drawn *Drawn `toml:"-"`
 
 	Input        Length  `toml:"input_tokens" help:"Prompt length, any shared prefix included"`
 	Output       Length  `toml:"output_tokens" help:"Output length"`

@@ -12,8 +12,8 @@ import (
 
 // A roster numbers a workload's sessions from 0. A trace's come round again, in laps.
 type roster struct {
-	generator *sessionGenerator // nil for a trace
-	recorded  []trace.Session   // those in the window, with times that count from its start
+	generator func(number int) []trace.Turn // nil for a trace
+	recorded  []trace.Session               // those in the window, with times that count from its start
 	speedup   float64
 	maxPause  time.Duration
 }
@@ -21,7 +21,7 @@ type roster struct {
 func newRoster(c Config, seed uint64) (*roster, error) {
 	r := &roster{speedup: cmp.Or(c.Speedup, 1), maxPause: cmp.Or(c.MaxPause.Std(), maxSpan)}
 	if c.generatesSessions() {
-		r.generator = newSessionGenerator(c.Sessions, seed)
+		r.generator = c.Drawn.from(newSessionGenerator(c.Sessions, seed))
 		return r, nil
 	}
 	if c.Recorded.Path != c.Trace {
@@ -47,7 +47,7 @@ func newRoster(c Config, seed uint64) (*roster, error) {
 // turns returns the session of a number.
 func (r *roster) turns(number int) []trace.Turn {
 	if r.generator != nil {
-		return r.generator.session(number)
+		return r.generator(number)
 	}
 	return r.recorded[number%len(r.recorded)].Turns
 }

@@ -50,12 +50,18 @@ func (b *DPBalancer) Route(r Request, ranks Ranks) int {
 			server.reports = append(server.reports, ranks.Reported(i))
 		}
 	}
-	choice, least := ranks.Least(Requests), math.Inf(1) // which stands if no rank is up
+	choice, least := -1, math.Inf(1)
 	for i := range n {
-		at := (server.first + i) % n
+		at := server.first + i
+		if at >= n {
+			at -= n
+		}
 		if score := b.score(server.reports[at], server.own[at]); score < least && ranks.At(replica.ranks[at]).Up {
 			choice, least = replica.ranks[at], score
 		}
+	}
+	if choice < 0 { // none of its ranks is up
+		choice = ranks.Least(Requests)
 	}
 	seat := b.seats[choice]
 	seat.replica.serverOf(r).own[seat.index]++
@@ -73,7 +79,11 @@ func (b *DPBalancer) score(r Report, own int) float64 {
 	if !b.CountsOwn {
 		return float64(4*r.Waiting + r.Running)
 	}
-	return float64(max(b.APIServers*own, r.Waiting+r.Running)) + 6*float64(r.Waiting)*max(r.KVUse-0.5, 0)
+	score := float64(max(b.APIServers*own, r.Waiting+r.Running))
+	if r.KVUse > 0.5 {
+		score += 6 * float64(r.Waiting) * (r.KVUse - 0.5)
+	}
+	return score
 }
 
 // Left implements [Bookkeeper].

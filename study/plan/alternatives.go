@@ -10,7 +10,6 @@ import (
 	"moesim/internal/layout"
 	"moesim/internal/trials"
 	"moesim/scenarios"
-	"moesim/sim"
 )
 
 // alternativeBudget bounds the short runs that price one alternative.
@@ -74,8 +73,7 @@ func (p *planner) alternative(ctx context.Context, pick *design, o Option, chang
 			}
 			changed[g.platform] = pf
 		}
-		all := changed[g.platform].trialsOf(layoutsNear(g, o), []sim.Role{g.role})
-		all = slices.DeleteFunc(all, func(t trial) bool { return t.searchesDrafts() && (t.drafts > 0) != (g.drafts > 0) })
+		all := changed[g.platform].trialsOf(layoutsNear(g, o), g.role)
 		if _, err := near.boundAndTune(ctx, all, nil); err != nil {
 			return nil, err
 		}
@@ -113,7 +111,10 @@ func (e *bracket) learnFrom(like *bracket) {
 
 // sibling returns a planner for the same request, whose specs are kept apart.
 func (p *planner) sibling() *planner {
-	return &planner{Request: p.Request, traffic: p.traffic, slo: p.slo, headroom: p.headroom, caching: p.caching, pools: p.pools, runs: p.runs}
+	return &planner{
+		Request: p.Request, traffic: p.traffic, slo: p.slo, headroom: p.headroom, caching: p.caching, pools: p.pools, runs: p.runs,
+		bounded: map[attempt][]*replicaSpec{},
+	}
 }
 
 // changedBy returns a platform of its own for one alternative.

@@ -17,7 +17,7 @@ type caching struct {
 	host   bool
 }
 
-// cachings returns the choices for the traffic, beginning with the one that keeps most.
+// cachings returns the choices for the traffic, beginning with the one that keeps most, and then from the simplest up.
 func (p *planner) cachings() []caching {
 	// Any router finds a few prefixes on every rank, and they fit in any cache.
 	const fewPrefixes, worthKeeping = 8, 0.05
@@ -30,7 +30,7 @@ func (p *planner) cachings() []caching {
 		return slices.Compact([]caching{best, {}})
 	}
 	best.router = engine.PrefixAware
-	choices := []caching{best, {router: best.router}, {}}
+	choices := []caching{best, {}, {router: best.router}}
 	if t.perSession > 0 {
 		choices = append(choices, caching{engine.Session, best.host})
 	}
@@ -43,7 +43,7 @@ func (d *design) cache(c *sim.Config) {
 	refuses := func(g *group) bool {
 		side := g.side
 		side.Engine.RequestRouter = router
-		return !g.allows(&side, g.role)
+		return !g.allows(&side, g.fit, g.role)
 	}
 	if router != "" && !slices.ContainsFunc(d.groups(), refuses) {
 		for _, side := range c.Sides() {

@@ -23,7 +23,7 @@ const (
 	resizeShare = 0.05
 	// maxResizes bounds the long runs that are spent on one finalist's size or rate.
 	maxResizes = 6
-	// manyTokens of output make a run so long that other seeds would add little.
+	// manyTokens of output, on one seed or several, leave so little to chance that further seeds would add little.
 	manyTokens = 20e6
 )
 
@@ -51,11 +51,11 @@ func (p *planner) stressed(d *design) (sim.Config, int, error) {
 	}
 	c := resolved.Config
 	c.SLO, c.SkipCapacity = p.slo, c.Measure.From > 0 // the capacity of a large fleet takes longer to find than the run
-	tokens := p.traffic.requestsIn(&c.Workload) * p.traffic.output
-	if c.Workload.Schedule == nil && tokens > manyTokens {
-		return c, 1, nil
+	if c.Workload.Schedule != nil {
+		return c, seeds, nil
 	}
-	return c, seeds, nil
+	tokens := p.traffic.requestsIn(&c.Workload) * p.traffic.output
+	return c, int(min(max(manyTokens/tokens, 1), seeds)), nil
 }
 
 // confirmLoad finds a design's highest rate on each seed, and settles below them all.
@@ -199,8 +199,19 @@ type stress struct {
 	capacity float64
 }
 
-// stress runs a design under its load and the headroom.
-func (p *planner) stress(ctx context.Context, d design) (s stress, err error) {
+// stress runs a design under its load and the headroom, unless it has been.
+func (p *planner) stress(ctx context.Context, d design) (stress, error) {
+	if known, ok := p.stresses.Load(d); ok {
+		return known.(stress), nil
+	}
+	s, err := p.stressAfresh(ctx, d)
+	if err == nil {
+		p.stresses.Store(d, s)
+	}
+	return s, err
+}
+
+func (p *planner) stressAfresh(ctx context.Context, d design) (s stress, err error) {
 	c, repeats, err := p.stressed(&d)
 	if err != nil {
 		return s, err

@@ -41,12 +41,12 @@ func TestNoDesignIsRefusedByItsEngine(t *testing.T) {
 	}
 }
 
-// generatedSearches has one for each engine and maker of GPUs. MOESIM_EXHAUSTIVE adds larger ones.
+// generatedSearches has one for each engine and maker of GPUs. MOESIM_THOROUGH adds larger ones.
 func generatedSearches(t *testing.T) map[string]Request {
 	rng, searches := rand.New(rand.NewPCG(1, 2)), map[string]Request{}
 	one := func(choices ...string) string { return choices[rng.IntN(len(choices))] }
 	models, most := []string{"deepseek-v2-lite"}, 2
-	if os.Getenv("MOESIM_EXHAUSTIVE") != "" {
+	if os.Getenv("MOESIM_THOROUGH") != "" {
 		models, most = []string{"deepseek-v3", "qwen3-235b-a22b-fp8", "gpt-oss-120b", "glm-5.2"}, 32
 	}
 	for _, model := range models {

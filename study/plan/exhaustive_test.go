@@ -14,10 +14,12 @@ func everySpec(t *testing.T, p *planner) []*replicaSpec {
 	var all []trial
 	for _, pf := range p.platforms {
 		for _, n := range sizes(pf.gpu(), p.MaxGPUs) {
-			for _, plain := range pf.trialsOf(p.layouts(pf, n), roles) {
-				for _, tuned := range append(p.expertTunings(plain.choice), plain.choice) {
-					for _, c := range append(draftTunings(tuned), tuned) {
-						all = append(all, trial{choice: c, roles: roles}, trial{choice: c, roles: []sim.Role{sim.Aggregated, sim.Decode}, further: true})
+			for _, l := range p.layouts(pf, n) {
+				for _, plain := range pf.choices(l) {
+					for _, tuned := range append(p.expertTunings(plain), plain) {
+						for _, c := range append(draftTunings(tuned), tuned) {
+							all = append(all, trial{[]choice{c}, roles, false}, trial{[]choice{c}, []sim.Role{sim.Aggregated, sim.Decode}, true})
+						}
 					}
 				}
 			}

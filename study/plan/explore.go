@@ -5,132 +5,20 @@ import (
 	"context"
 	"slices"
 
-	"moesim/internal/collective"
 	"moesim/internal/layout"
-	"moesim/internal/trials"
 	"moesim/sim"
 )
 
 const (
-	// tunedLayouts is how many layouts of each size, role and kind also try EPLB and overlap,
-	// if they have tunedShare of the highest ceiling for a GPU so far.
+	// tunedLayouts is how many layouts of each size, role and kind try EPLB and overlap
+	// before any is run, if they have tunedShare of the highest ceiling for a GPU so far.
 	tunedLayouts, tunedShare = 2, 0.5
 	// Larger replicas are no longer tried in a role once staleSizes sizes in a row have had
 	// less than keepShare of that ceiling, or have followed one that carries ampleLoads times the load.
 	staleSizes, keepShare, ampleLoads = 3, 0.85, 4
+	// Nor are those of one family, once a size has had less than tunedShare, and has not gained by familyGain on the last.
+	familyGain = 1.15
 )
-
-// A replicaSpec is one replica with all its settings, in one role.
-type replicaSpec struct {
-	choice
-	role   sim.Role
-	side   sim.Side     // with its batch limits set only where they are the scenario's or the spec's own
-	fit    *sim.Fitting // with all of them
-	limits int          // which choice of batch limits it is
-	name   string       // of its layout
-	gpus   int
-	bound
-}
-
-// pairsWith reports whether a decode side can have a prefill side. Both have one EPLB mode.
-func (s *replicaSpec) pairsWith(prefill *replicaSpec) bool {
-	balances := func(one, other *replicaSpec) bool {
-		if one.layout.EP == 1 || one.balance.EPLB == other.balance.EPLB || !other.balanced() {
-			return true
-		}
-		side := one.side
-		side.Balance.EPLB = other.balance.EPLB
-		return one.allows(&side, one.role)
-	}
-	return prefill.prefillsFor(s.platform) && balances(s, prefill) && balances(prefill, s)
-}
-
-// balanced reports whether the search has given it EPLB.
-func (s *replicaSpec) balanced() bool {
-	return s.balance.EPLB == sim.PeriodicEPLB && !s.fixes(balanceKeys...)
-}
-
-// merit is its ceiling, less the gain that a backend must show if no serving run was measured with it.
-func (s *replicaSpec) merit(slo sim.SLO) float64 {
-	const unmeasuredGain = 1.05
-	if b := s.layout.AllToAll; b == collective.DeepEPV2 || b == collective.MegaMoE {
-		return s.ceiling(slo) / unmeasuredGain
-	}
-	return s.ceiling(slo)
-}
-
-// efficiency returns its merit for each GPU.
-func (s *replicaSpec) efficiency(slo sim.SLO) float64 { return s.merit(slo) / float64(s.gpus) }
-
-// A trial is a choice, the roles to try it in, and what came of that.
-type trial struct {
-	choice
-	roles []sim.Role
-	// further asks for the batch limits that follow the first that fits, in place of that one.
-	further bool
-
-	timer    *stepTimer
-	specs    []*replicaSpec
-	tooLarge bool
-}
-
-// bound times a trial's steps in a role.
-func (p *planner) bound(t *trial, role sim.Role) error {
-	m, side := &t.base.Config.Model, t.sideFor(role)
-	open, err := side.FitLaunched(m, role)
-	if err != nil {
-		return nil // the layout is illegal
-	}
-	first := true
-	for _, one := range p.batchLimits(t.choice, role, open) {
-		f, err := one.FitLaunched(m, role)
-		switch {
-		case err != nil || one.Engine.Validate() != nil:
-			continue
-		case !f.Budget.Fits(p.traffic.longest):
-			t.tooLarge = t.tooLarge || t.allows(&one.Side, role)
-			continue
-		case t.further && first:
-			first = false
-			continue
-		case !t.allows(&one.Side, role):
-			return nil
-		}
-		if t.timer == nil {
-			t.timer, err = p.newStepTimer(t.platform, one.Side)
-			if err != nil {
-				return err
-			}
-		}
-		t.specs = append(t.specs, &replicaSpec{t.choice, role, one.Side, f, one.limits, t.layout.String(), t.layout.GPUs(), t.timer.bound(f, role, p.slo)})
-		if !t.further {
-			break
-		}
-	}
-	return nil
-}
-
-// boundAll adds the specs of some trials, and returns them.
-func (p *planner) boundAll(ctx context.Context, all []trial) (specs []*replicaSpec, err error) {
-	err = trials.Each(ctx, len(all), func(_ context.Context, i int) (err error) {
-		t := &all[i]
-		for _, role := range t.roles {
-			if err == nil && p.serves(t.choice, role) {
-				err = p.bound(t, role)
-			}
-		}
-		t.timer = nil // it is large
-		return err
-	})
-	for _, t := range all {
-		specs = append(specs, t.specs...)
-		if t.tooLarge && t.specs == nil {
-			t.platform.tooLarge++
-		}
-	}
-	p.specs = append(p.specs, specs...)
-	return specs, err
-}
 
 // A post is a role on a platform.
 type post struct {
@@ -138,11 +26,39 @@ type post struct {
 	role sim.Role
 }
 
-// A record is how the replicas of a post have done so far, from the smallest up.
+// A family is the layouts of a post that differ only in their size: in DP, or without that in TP.
+type family struct {
+	post
+	tp, pp                  int
+	ep, dcp, pcp, dwdp, ffn bool
+}
+
+func familyOf(at post, l layout.Layout) family {
+	if l.DP == 1 {
+		l.TP = 0
+	}
+	return family{at, l.TP, l.PP, l.EP > 1, l.DCP > 1, l.PCP > 1, l.DWDP > 1, l.FFN > 0}
+}
+
+// A record is how the replicas of a post or a family have done so far, from the smallest up.
 type record struct {
 	efficiency float64 // the highest
+	floor      float64 // the lowest
 	ample      bool    // one of them could carry the load several times over
 	stale      int
+}
+
+type records struct {
+	posts    map[post]record
+	families map[family]record
+}
+
+// openRoles returns those in which a layout may still gain on the smaller ones.
+func (r *records) openRoles(pf *platform, l layout.Layout) []sim.Role {
+	return slices.DeleteFunc(slices.Clone(roles), func(role sim.Role) bool {
+		at := post{pf, role}
+		return r.posts[at].stale >= staleSizes || r.families[familyOf(at, l)].stale > 0
+	})
 }
 
 // explore bounds the layouts of each size in turn, while larger ones still promise to gain.
@@ -153,55 +69,48 @@ func (p *planner) explore(ctx context.Context) error {
 	}
 	slices.Sort(all)
 	all = slices.Compact(all)
-	records, done := map[post]*record{}, p.counter(exploring, len(all))
+	known, done := records{map[post]record{}, map[family]record{}}, p.counter(exploring, len(all))
 	for _, n := range all {
 		var trials []trial
 		for _, pf := range p.platforms {
-			open := slices.DeleteFunc(slices.Clone(roles), func(role sim.Role) bool {
-				r := records[post{pf, role}]
-				return r != nil && r.stale >= staleSizes
-			})
-			if len(open) > 0 && slices.Contains(sizes(pf.gpu(), n), n) {
-				trials = append(trials, pf.trialsOf(p.layouts(pf, n), open)...)
+			if !slices.Contains(sizes(pf.gpu(), n), n) {
+				continue
+			}
+			for _, l := range p.layouts(pf, n) {
+				if open := known.openRoles(pf, l); len(open) > 0 {
+					trials = append(trials, trial{choices: pf.choices(l), roles: open})
+				}
 			}
 		}
-		specs, err := p.boundAndTune(ctx, trials, records)
+		specs, err := p.boundAndTune(ctx, trials, known.posts)
 		if err != nil {
 			return err
 		}
-		p.keepRecords(records, specs)
+		p.recordPosts(known.posts, specs)
+		p.recordFamilies(&known, specs)
 		done()
 	}
 	return nil
 }
 
-func (pf *platform) trialsOf(layouts []layout.Layout, roles []sim.Role) (trials []trial) {
-	for _, l := range layouts {
-		for _, c := range pf.choices(l) {
-			trials = append(trials, trial{choice: c, roles: roles})
-		}
-	}
-	return trials
-}
-
-// boundAndTune bounds some trials, then the best of them with EPLB and overlap, with other numbers of drafts, and with other batch limits.
-func (p *planner) boundAndTune(ctx context.Context, trials []trial, records map[post]*record) ([]*replicaSpec, error) {
+// boundAndTune bounds some trials, and then changes one thing at a time in the best of them:
+// the backend, EPLB and overlap, the number of drafts, and the batch limits.
+func (p *planner) boundAndTune(ctx context.Context, trials []trial, posts map[post]record) ([]*replicaSpec, error) {
 	specs, err := p.boundAll(ctx, trials)
-	if err != nil {
-		return nil, err
+	for _, next := range []func() []trial{
+		func() []trial { return p.promising(specs, posts, 1, backendTunings) },
+		func() []trial { return p.promising(specs, posts, tunedLayouts, p.expertTunings) },
+		func() []trial { return p.promising(specs, posts, 1, draftTunings) },
+		func() []trial { return p.furtherLimits(specs) },
+	} {
+		if err != nil {
+			break
+		}
+		var tuned []*replicaSpec
+		tuned, err = p.boundAll(ctx, next())
+		specs = append(specs, tuned...)
 	}
-	tuned, err := p.boundAll(ctx, p.promising(specs, records, tunedLayouts, p.expertTunings))
-	if err != nil {
-		return nil, err
-	}
-	specs = append(specs, tuned...)
-	tuned, err = p.boundAll(ctx, p.promising(specs, records, 1, draftTunings))
-	if err != nil {
-		return nil, err
-	}
-	specs = append(specs, tuned...)
-	tuned, err = p.boundAll(ctx, p.furtherLimits(specs))
-	return append(specs, tuned...), err
+	return specs, err
 }
 
 // furtherLimits returns trials of the other batch limits, for the best choice of each layout and role.
@@ -209,26 +118,14 @@ func (p *planner) boundAndTune(ctx context.Context, trials []trial, records map[
 func (p *planner) furtherLimits(specs []*replicaSpec) (trials []trial) {
 	for _, e := range p.newSearch(specs, p.slo).brackets {
 		if e.role != sim.Prefill {
-			trials = addRole(trials, trial{choice: e.choice, further: true}, e.role)
+			trials = addRole(trials, e.choice, e.role, true)
 		}
 	}
 	return trials
 }
 
-// addRole adds a role to the trial of a choice, and that trial if it is new.
-func addRole(trials []trial, t trial, role sim.Role) []trial {
-	i := slices.IndexFunc(trials, func(known trial) bool { return known.choice == t.choice })
-	if i < 0 {
-		i, trials = len(trials), append(trials, t)
-	}
-	if !slices.Contains(trials[i].roles, role) {
-		trials[i].roles = append(trials[i].roles, role)
-	}
-	return trials
-}
-
-// keepRecords takes in the specs of one size.
-func (p *planner) keepRecords(records map[post]*record, specs []*replicaSpec) {
+// recordPosts takes in the specs of one size.
+func (p *planner) recordPosts(posts map[post]record, specs []*replicaSpec) {
 	best := map[post]*replicaSpec{}
 	for _, s := range specs {
 		if at := (post{s.platform, s.role}); best[at] == nil || s.ceiling(p.slo) > best[at].ceiling(p.slo) {
@@ -236,19 +133,36 @@ func (p *planner) keepRecords(records map[post]*record, specs []*replicaSpec) {
 		}
 	}
 	for at, s := range best {
-		r := cmp.Or(records[at], &record{})
+		r := posts[at]
 		r.stale++
 		if !r.ample && s.efficiency(p.slo) >= keepShare*r.efficiency {
 			r.stale = 0
 		}
 		r.efficiency = max(r.efficiency, s.efficiency(p.slo))
 		r.ample = r.ample || p.traffic.rate > 0 && s.ceiling(p.slo) > ampleLoads*p.traffic.rate
-		records[at] = r
+		posts[at] = r
+	}
+}
+
+// recordFamilies takes in the specs of one size, after their posts have. A family that is too slow for any load gains by being faster.
+func (p *planner) recordFamilies(known *records, specs []*replicaSpec) {
+	now := map[family]record{}
+	for _, s := range specs {
+		of := familyOf(post{s.platform, s.role}, s.layout)
+		now[of] = record{efficiency: max(now[of].efficiency, s.efficiency(p.slo)), floor: min(cmp.Or(now[of].floor, s.floor), s.floor)}
+	}
+	for of, r := range now {
+		last, seen := known.families[of]
+		gains := !seen || r.efficiency > familyGain*last.efficiency || r.efficiency == 0 && familyGain*r.floor < last.floor
+		if !gains && r.efficiency < tunedShare*known.posts[of.post].efficiency {
+			r.stale++
+		}
+		known.families[of] = r
 	}
 }
 
 // promising returns the tunings of the choices that have the highest ceilings for their role and kind.
-func (p *planner) promising(specs []*replicaSpec, records map[post]*record, each int, tunings func(choice) []choice) (trials []trial) {
+func (p *planner) promising(specs []*replicaSpec, posts map[post]record, each int, tunings func(choice) []choice) (trials []trial) {
 	type class struct {
 		post
 		gpus      int
@@ -262,7 +176,7 @@ func (p *planner) promising(specs []*replicaSpec, records map[post]*record, each
 	taken, best := map[class][]layout.Layout{}, map[post]float64{}
 	for _, s := range ranked {
 		at := post{s.platform, s.role}
-		best[at] = max(best[at], s.efficiency(p.slo), cmp.Or(records[at], &record{}).efficiency)
+		best[at] = max(best[at], s.efficiency(p.slo), posts[at].efficiency)
 		in := class{at, s.gpus, kindOf(s.layout), s.layout.PP > 1}
 		if len(taken[in]) == each || slices.Contains(taken[in], s.layout) || s.efficiency(p.slo) < tunedShare*best[at] {
 			continue
@@ -272,7 +186,7 @@ func (p *planner) promising(specs []*replicaSpec, records map[post]*record, each
 			taken[in] = append(taken[in], s.layout)
 		}
 		for _, c := range tuned {
-			trials = addRole(trials, trial{choice: c}, s.role)
+			trials = addRole(trials, c, s.role, false)
 		}
 	}
 	return trials

@@ -39,7 +39,7 @@ func (p *planner) batchLimits(c choice, role sim.Role, open *sim.Fitting) (sides
 	wait := p.prefillWait(c, role)
 	for i, budget := range append([]int{own}, budgets...) {
 		one := limited{side, 2 * i}
-		if role == sim.Prefill { // it takes only one
+		if role != sim.Aggregated { // its ceiling tells which is best
 			one.limits = 0
 		}
 		if i > 0 && budget >= own {
@@ -94,7 +94,7 @@ func (pf *platform) waitSetter() func(e *engine.Profile, steps int) {
 	} {
 		side := pf.templates[sim.Aggregated]
 		set(&side.Engine, engine.UsualPrefillWait)
-		if !pf.fixes("engine.dp_prefill_wait", "engine.admit_interval") && pf.allows(&side, sim.Aggregated) {
+		if !pf.fixes("engine.dp_prefill_wait", "engine.admit_interval") && pf.allows(&side, nil, sim.Aggregated) {
 			return set
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"moesim/internal/trials"
@@ -117,8 +118,10 @@ type planner struct {
 	slo              sim.SLO
 
 	specs     []*replicaSpec
+	bounded   map[attempt][]*replicaSpec
 	main      *search
 	tried     []design // in long runs
+	stresses  sync.Map // of stress, by design
 	confirmed []*Candidate
 	others    []*Candidate // that had one long run
 	runs      *atomic.Int64
@@ -200,6 +203,7 @@ func (p *planner) platformCategories() (categories []category) {
 // findBest screens, and confirms the cheapest design that holds in long runs.
 func (p *planner) findBest(ctx context.Context) error {
 	p.main = p.newSearch(p.specs, p.slo, category{1, strict, anyDesign})
+	p.main.tuned = map[bracketClass]bool{}
 	budget := probeBudget * len(p.platforms)
 	done, confirmed := p.counter(screening, budget/10), p.counter(confirming, top)
 	for range maxLoadSteps {
@@ -230,7 +234,7 @@ func (p *planner) findBest(ctx context.Context) error {
 // survey gives one long run to the winners of the other categories, and to the cheapest validated design.
 func (p *planner) survey(ctx context.Context, best *Candidate) error {
 	s := p.main
-	s.categories = p.otherCategories()
+	s.categories, s.tuned = p.otherCategories(), nil
 	if _, err := s.run(ctx, surveyBudget*len(s.categories), func() {}); err != nil {
 		return err
 	}

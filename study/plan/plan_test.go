@@ -37,13 +37,13 @@ func request(t testing.TB, gpus string, maxGPUs int, settings string) Request {
 	return r
 }
 
-// exhaustiveSpaces are small enough to try whole. MOESIM_EXHAUSTIVE adds some that take minutes.
+// exhaustiveSpaces are small enough to try whole. MOESIM_THOROUGH adds some that take minutes.
 func exhaustiveSpaces(t *testing.T) map[string]Request {
 	spaces := map[string]Request{
 		"highest load": request(t, "h100", 2, small),
 		"given rate":   request(t, "h100,a100", 2, small+"workload.rate=20"),
 	}
-	if os.Getenv("MOESIM_EXHAUSTIVE") != "" {
+	if os.Getenv("MOESIM_THOROUGH") != "" {
 		const slo = " slo.ttft_p99=2s slo.tpot_p99=40ms "
 		spaces["mixtral"] = request(t, "h100,h200", 4, "model.name=mixtral-8x7b workload.output_tokens=128"+slo)
 		spaces["qwen"] = request(t, "h100", 3, "model.name=qwen3-30b-a3b workload.input_tokens=100..2000 workload.output_tokens=50..300"+slo)
@@ -99,7 +99,7 @@ func TestScenariosRepeatTheirCandidates(t *testing.T) {
 
 func TestThePickHoldsOverALongerRunOnOtherSeeds(t *testing.T) {
 	searches := map[string]*Plan{"usual": usualPlan(t)}
-	if os.Getenv("MOESIM_EXHAUSTIVE") != "" {
+	if os.Getenv("MOESIM_THOROUGH") != "" {
 		for name, r := range exhaustiveSpaces(t) {
 			searches[name] = mustSearch(t, r)
 		}

@@ -75,8 +75,9 @@ func (pf *platform) fixes(keys ...string) bool {
 
 // allows reports whether the written command would start a side in a role, and run it as it is simulated.
 // What the scenario's own settings make the engine refuse is let through, and the plan warns of that.
-func (pf *platform) allows(side *sim.Side, role sim.Role) bool {
-	return !slices.ContainsFunc(side.Refusals(&pf.base.Config.Model, role), func(r engine.Refusal) bool {
+// The side's batch limits count only if its fitting is given.
+func (pf *platform) allows(side *sim.Side, f *sim.Fitting, role sim.Role) bool {
+	return !slices.ContainsFunc(side.RefusalsOf(f, &pf.base.Config.Model, role), func(r engine.Refusal) bool {
 		pluggedIn := r.Starts && side.Layout.FFN > 0 // no engine has the design itself, and it is tried only on request
 		return !pluggedIn && !slices.Contains(pf.refusals[role], r)
 	})

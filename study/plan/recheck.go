@@ -19,7 +19,8 @@ func (p *planner) recheck(ctx context.Context) error {
 	if p.traffic.rate == 0 && len(p.confirmed) == 0 {
 		return nil // there is no rate to beat
 	}
-	s := *p.main
+	s := p.main
+	defer func(demand, bar float64) { s.demand, s.bar = demand, bar }(s.demand, s.bar)
 	if len(p.confirmed) == 0 {
 		s.demand = p.demand()
 	}
@@ -80,16 +81,23 @@ func (p *planner) simplifyCaching(ctx context.Context) error {
 		return nil
 	}
 	best := slices.MinFunc(p.confirmed, p.compare)
-	var others []design
+	tried := []settings{best.design.settings()}
 	for _, other := range choices {
 		d := best.design
 		d.caching = other
 		if best.HighestRate != nil {
 			d.rate = best.HighestRate.Mean
 		}
-		if !slices.Equal(d.settings(), best.design.settings()) {
-			others = append(others, d)
+		chosen := d.settings()
+		if slices.ContainsFunc(tried, func(old settings) bool { return slices.Equal(old, chosen) }) {
+			continue
+		}
+		tried = append(tried, chosen)
+		before := len(p.confirmed)
+		err := p.confirmAll(ctx, []design{d}, p.challenge(p.provenCost(p.demand())))
+		if err != nil || len(p.confirmed) > before && p.traffic.rate > 0 { // the rest ask for more
+			return err
 		}
 	}
-	return p.confirmAll(ctx, others, p.challenge(p.provenCost(p.demand())))
+	return nil
 }

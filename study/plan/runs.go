@@ -20,7 +20,7 @@ type length struct {
 }
 
 var (
-	shortRun  = length{4, 4, 800, 200}
+	shortRun  = length{4, 2.5, 800, 200}
 	mediumRun = length{13, 2.5, 2000, 600}
 	longRun   = length{15, 4, 3000, 600}
 )

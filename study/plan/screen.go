@@ -62,29 +62,62 @@ type search struct {
 	brackets   []*bracket
 	categories []category
 
-	paired map[[2]*bracket]bool
+	classes map[bracketClass]*bracket
+	paired  map[[2]*bracket]bool
+	sizes   map[sizing]*priced // nil for a design that is ruled out
+	// tuned has the layouts that have been tried in every way. It is nil in a search that takes them as they are.
+	tuned map[bracketClass]bool
 }
 
-// newSearch enters each layout with each choice of batch limits. Of its backends, tunings and
-// drafts it takes the one with the highest ceiling, since the ceiling has measured what those change.
+// A bracketClass is a layout in a post, with one choice of batch limits.
+type bracketClass struct {
+	post
+	name   string
+	limits int
+}
+
 func (p *planner) newSearch(specs []*replicaSpec, slo sim.SLO, categories ...category) *search {
-	type class struct {
-		post
-		name   string
-		limits int
-	}
-	s := &search{planner: p, slo: slo, demand: p.demand(), bar: math.Inf(1), categories: categories, paired: map[[2]*bracket]bool{}}
-	index := map[class]int{}
+	s := &search{planner: p, slo: slo, demand: p.demand(), bar: math.Inf(1), categories: categories, classes: map[bracketClass]*bracket{}}
+	s.enter(specs)
+	return s
+}
+
+// enter gives each class a bracket. Of its backends, tunings and drafts it takes the one with the highest
+// ceiling, since the ceiling has measured what those change. A bracket that has been run is left as it is.
+func (s *search) enter(specs []*replicaSpec) {
 	for _, spec := range specs {
-		e := newBracket(spec, slo)
-		key := class{post{e.platform, e.role}, e.name, e.limits}
-		if i, known := index[key]; !known {
-			index[key], s.brackets = len(s.brackets), append(s.brackets, e)
-		} else if old := s.brackets[i]; e.merit(slo) > noticeable*old.merit(slo) || old.ceiling == 0 && e.floor < old.floor {
-			s.brackets[i] = e
+		e := newBracket(spec, s.slo)
+		class := bracketClass{post{e.platform, e.role}, e.name, e.limits}
+		switch old := s.classes[class]; {
+		case old == nil:
+			s.classes[class], s.brackets = e, append(s.brackets, e)
+		case old.probes > 0:
+		case e.merit(s.slo) > noticeable*old.merit(s.slo) || old.ceiling == 0 && e.floor < old.floor:
+			*old = *e
 		}
 	}
-	return s
+	s.paired, s.sizes = map[[2]*bracket]bool{}, map[sizing]*priced{}
+}
+
+// tune tries in every way those layouts of some probes that have not been, and reports whether that gave new specs.
+// Ceilings flatter wide layouts, so the winner is often not among those that [planner.explore] has tuned.
+func (s *search) tune(ctx context.Context, probes []probe) (bool, error) {
+	known := len(s.specs)
+	for _, p := range probes {
+		class := bracketClass{post: post{p.platform, p.role}, name: p.name}
+		if s.tuned == nil || s.tuned[class] {
+			continue
+		}
+		s.tuned[class] = true
+		if _, err := s.boundAndTune(ctx, []trial{{choices: []choice{p.choice}, roles: []sim.Role{p.role}}}, nil); err != nil {
+			return false, err
+		}
+	}
+	if len(s.specs) == known {
+		return false, nil
+	}
+	s.enter(s.specs[known:])
+	return true, nil
 }
 
 // demand returns the rate that a design must carry, with its headroom.
@@ -117,7 +150,13 @@ func (s *search) run(ctx context.Context, budget int, done func()) (settled bool
 		if len(probes) == 0 {
 			return true, nil
 		}
-		err := trials.Each(ctx, len(probes), func(ctx context.Context, i int) error {
+		changed, err := s.tune(ctx, probes)
+		if err != nil {
+			return false, err
+		} else if changed {
+			continue
+		}
+		err = trials.Each(ctx, len(probes), func(ctx context.Context, i int) error {
 			defer done()
 			r, err := s.try(ctx, s.probeConfig(&probes[i]), probeAbortShare)
 			probes[i].met = met(r)

@@ -68,7 +68,7 @@ func newPlanner(ctx context.Context, r Request) (*planner, error) {
 	if err := r.validate(); err != nil {
 		return nil, err
 	}
-	p := &planner{Request: r, pools: new(sim.Pools), runs: new(atomic.Int64), margin: DefaultMargin}
+	p := &planner{Request: r, pools: new(sim.Pools), runs: new(atomic.Int64), margin: DefaultMargin, bounded: map[attempt][]*replicaSpec{}}
 	if r.Margin != nil {
 		p.margin = *r.Margin
 	}

@@ -29,19 +29,38 @@ type sizer struct {
 	rateOf func(*bracket) float64
 }
 
+// A sizing is all that decides a design's replicas. Few change from one round of a search to the next.
+type sizing struct {
+	serve, prefill                 *bracket
+	serveRate, prefillRate, demand float64
+}
+
+// A priced is a design, with what it is ranked by.
+type priced struct {
+	design
+	cost, room float64
+	intricacy  int
+}
+
 // designs returns each aggregated bracket, and the pairs of the fastest prefill and decode brackets of each
 // size, with and without a pipeline, cheapest first. Of equals, the simplest wins, and then the highest ceiling.
 func (s sizer) designs() []design {
-	type priced struct {
-		design
-		cost, room float64
-		intricacy  int
-	}
-	var all []priced
+	var all []*priced
 	add := func(serve, prefill *bracket) {
-		d, ok := s.sized(design{serve: group{bracket: serve}, prefill: group{bracket: prefill}, caching: s.caching, spares: s.Spares})
-		if ok {
-			all = append(all, priced{d, d.cost(), d.capacity(ceilingOf), d.intricacy()})
+		key := sizing{serve: serve, prefill: prefill, serveRate: s.rateOf(serve), demand: s.demand}
+		if prefill != nil {
+			key.prefillRate = s.rateOf(prefill)
+		}
+		known, ok := s.sizes[key]
+		if !ok {
+			d, affordable := s.sized(design{serve: group{bracket: serve}, prefill: group{bracket: prefill}, caching: s.caching, spares: s.Spares})
+			if affordable && (prefill == nil || s.pairs(serve, prefill)) {
+				known = &priced{d, d.cost(), d.capacity(ceilingOf), d.intricacy()}
+			}
+			s.sizes[key] = known
+		}
+		if known != nil {
+			all = append(all, known)
 		}
 	}
 	for _, e := range s.brackets {
@@ -52,12 +71,12 @@ func (s sizer) designs() []design {
 	prefills := s.fastest(sim.Prefill)
 	for _, decode := range s.fastest(sim.Decode) {
 		for place, prefill := range prefills {
-			if (place < mixedPrefills || prefill.platform == decode.platform) && s.pairs(decode, prefill) {
+			if place < mixedPrefills || prefill.platform == decode.platform {
 				add(decode, prefill)
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b priced) int {
+	slices.SortStableFunc(all, func(a, b *priced) int {
 		return cmp.Or(cmp.Compare(a.cost, b.cost), a.intricacy-b.intricacy, cmp.Compare(b.room, a.room))
 	})
 	designs := make([]design, len(all))

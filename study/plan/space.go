@@ -10,7 +10,7 @@ import (
 	"moesim/topology"
 )
 
-// usualDrafts is how many tokens every layout first drafts. The best then try one more and one fewer.
+// usualDrafts is how many tokens every layout first drafts. The best then try none, and one more and one fewer.
 const usualDrafts = 2
 
 var roles = []sim.Role{sim.Aggregated, sim.Prefill, sim.Decode}
@@ -96,7 +96,7 @@ func newDesigns(gpu *topology.GPU, n int) (layouts []layout.Layout) {
 	return layouts
 }
 
-// choices returns a layout with each backend, and with and without speculation.
+// choices returns a layout with each backend, and with and without speculation. Those that are most often best come first.
 func (pf *platform) choices(l layout.Layout) (choices []choice) {
 	m, given := &pf.base.Config.Model, &pf.base.Config.Serve
 	c := choice{platform: pf, layout: l, balance: given.Balance}
@@ -107,16 +107,37 @@ func (pf *platform) choices(l layout.Layout) (choices []choice) {
 	case m.Experts%l.EP != 0 && !pf.fixes(balanceKeys...):
 		c.balance.EPLB, c.balance.RedundantExperts = sim.PeriodicEPLB, layout.SpareSlots(*m, l.EP, 0)
 	}
-	backends := []collective.Backend{l.AllToAll}
 	if l.WholeExperts() {
 		c.layout.Overlap, c.layout.SingleBatchOverlap = given.Layout.Overlap, given.Layout.SingleBatchOverlap
-		backends = append(layout.Backends(pf.gpu()), collective.DeepEPV2, collective.MegaMoE)
-		if pf.fixes("layout.all2all") {
-			backends = []collective.Backend{given.Layout.AllToAll}
+	}
+	for _, c.drafts = range pf.firstDrafts() {
+		for _, c.layout.AllToAll = range pf.backends(l) {
+			choices = append(choices, c)
 		}
 	}
-	for _, c.layout.AllToAll = range backends {
-		for _, c.drafts = range pf.firstDrafts() {
+	return choices
+}
+
+// backends returns those to try in a layout, beginning with the one that is most often best.
+func (pf *platform) backends(l layout.Layout) []collective.Backend {
+	switch {
+	case !l.WholeExperts():
+		return []collective.Backend{l.AllToAll}
+	case pf.fixes("layout.all2all"):
+		return []collective.Backend{pf.base.Config.Serve.Layout.AllToAll}
+	case pf.gpu().AMD():
+		return []collective.Backend{collective.MoRI, collective.AllGather}
+	}
+	return []collective.Backend{
+		collective.OneSided, collective.DeepEPV2, layout.DeepEP, collective.DeepEPHT, collective.DeepEPLL, collective.AllGather, collective.MegaMoE,
+	}
+}
+
+// backendTunings returns a choice with each other backend.
+func backendTunings(c choice) (choices []choice) {
+	own := c.layout.AllToAll
+	for _, c.layout.AllToAll = range c.backends(c.layout) {
+		if c.layout.AllToAll != own {
 			choices = append(choices, c)
 		}
 	}
@@ -130,12 +151,12 @@ func (pf *platform) searchesDrafts() bool {
 	return !pf.fixes(draftKeys...) && (d.InCheckpoint || d.Method == model.MTP && m.DraftLayers > 0)
 }
 
-// firstDrafts returns the numbers of draft tokens that every layout tries. A prefill side drafts none.
+// firstDrafts returns the numbers of draft tokens that a layout tries until one fits. A prefill side drafts none.
 func (pf *platform) firstDrafts() []int {
 	if pf.searchesDrafts() {
-		return []int{0, usualDrafts}
+		return []int{usualDrafts, 0}
 	}
-	return slices.Compact([]int{0, pf.base.Config.Serve.Engine.DraftTokens})
+	return slices.Compact([]int{pf.base.Config.Serve.Engine.DraftTokens, 0})
 }
 
 // serves reports whether a choice is worth trying in a role.
@@ -180,12 +201,13 @@ func (p *planner) expertTunings(c choice) []choice {
 	return choices[1:]
 }
 
-// draftTunings returns a choice with one draft token fewer, and with one more.
-func draftTunings(c choice) []choice {
+// draftTunings returns a choice with no draft tokens, with one fewer, and with one more.
+func draftTunings(c choice) (choices []choice) {
 	if !c.searchesDrafts() || c.drafts == 0 {
 		return nil
 	}
-	fewer, more := c, c
-	fewer.drafts, more.drafts = c.drafts-1, c.drafts+1
-	return []choice{fewer, more}
+	for _, c.drafts = range []int{0, c.drafts - 1, c.drafts + 1} {
+		choices = append(choices, c)
+	}
+	return choices
 }

@@ -18,24 +18,47 @@ func covered(lacks []string) bool {
 	return !slices.ContainsFunc(lacks, func(lack string) bool { return !strings.HasSuffix(lack, " arrivals") })
 }
 
-// findValidated returns the cheapest aggregated design that measured runs cover, or nil.
-func (p *planner) findValidated(ctx context.Context) (*Candidate, error) {
+// coveredTrials returns the plain choices of aggregated layouts that measured runs are likely to cover.
+// Those runs had small replicas, so it goes on to larger ones only while it finds any.
+func (p *planner) coveredTrials() (trials []trial) {
 	const usualShare = 0.6 // of the requests at its ceiling, that a replica has in flight
-	seen := map[choice]bool{}
-	specs := slices.DeleteFunc(slices.Clone(p.specs), func(s *replicaSpec) bool {
-		if seen[s.choice] || s.role != sim.Aggregated || s.ceiling(p.slo) == 0 || s.layout.PP*s.layout.DCP > 1 || s.layout.Overlap || s.balanced() {
-			return true
+	type class struct {
+		*platform
+		name string
+	}
+	seen, largest := map[class]bool{}, map[*platform]int{}
+	for _, s := range slices.SortedStableFunc(slices.Values(p.specs), func(a, b *replicaSpec) int { return a.gpus - b.gpus }) {
+		plain := s.role == sim.Aggregated && s.layout.PP*s.layout.DCP == 1
+		if !plain || seen[class{s.platform, s.name}] || s.gpus > 2*max(largest[s.platform], s.gpu().GPUsPerNode) {
+			continue
 		}
-		seen[s.choice] = true
-		c, at := s.base.Config, s.best(p.slo)
-		c.Serve, c.Workload, c.Pools = s.side, p.traffic.typical(&c.Workload), p.pools
-		inFlight := usualShare * at.requests
+		seen[class{s.platform, s.name}] = true
+		at := s.best(p.slo)
+		inFlight := max(usualShare*at.requests, 1)
 		if p.traffic.rate > 0 {
 			inFlight = min(inFlight, p.traffic.rate*at.latency*s.tokens)
 		}
-		lacks, err := c.Unvalidated(inFlight, p.traffic.cached/p.traffic.input)
-		return err != nil || !covered(lacks)
-	})
+		for _, one := range s.choices(s.layout) {
+			c := s.base.Config
+			c.Serve, c.Workload, c.Pools = one.sideFor(s.role), p.traffic.typical(&c.Workload), p.pools
+			if one.balance.EPLB == sim.PeriodicEPLB || !one.allows(&c.Serve, nil, s.role) {
+				continue
+			}
+			lacks, err := c.Unvalidated(inFlight, p.traffic.cached/p.traffic.input)
+			if err == nil && covered(lacks) {
+				trials, largest[s.platform] = addRole(trials, one, s.role, false), s.gpus
+			}
+		}
+	}
+	return trials
+}
+
+// findValidated returns the cheapest aggregated design that measured runs cover, or nil.
+func (p *planner) findValidated(ctx context.Context) (*Candidate, error) {
+	specs, err := p.sibling().boundAll(ctx, p.coveredTrials())
+	if err != nil {
+		return nil, err
+	}
 	further, err := p.sibling().boundAll(ctx, p.furtherLimits(specs))
 	if err != nil {
 		return nil, err
@@ -43,11 +66,6 @@ func (p *planner) findValidated(ctx context.Context) (*Candidate, error) {
 	specs = append(specs, further...)
 	s := p.newSearch(specs, p.slo, category{1, fair, anyDesign})
 	s.demand = p.main.demand
-	for i, e := range s.brackets { // what is known need not be found again
-		if at := slices.IndexFunc(p.main.brackets, func(old *bracket) bool { return old.replicaSpec == e.replicaSpec }); at >= 0 {
-			s.brackets[i] = new(*p.main.brackets[at])
-		}
-	}
 	d, err := s.cheapest(ctx, validatedBudget)
 	if d == nil {
 		return nil, err

@@ -16,7 +16,12 @@ type Routing struct {
 	CapacityFactor float64         // 0 drops nothing
 	Exact          bool            // route every token, and use the pool only for drafts
 	Passes         *Passes         // shared with runs of the same layout, pool and placement; may be nil
+	// Rough times only some of the layers, each standing for the next few, and keeps no loads. A replica that has it cannot be settled.
+	Rough bool
 }
+
+// roughLayers is the fewest layers that [Routing.Rough] times.
+const roughLayers = 14
 
 // Experts is the routing that the replicas of one layout share.
 type Experts struct {
@@ -29,6 +34,7 @@ type Experts struct {
 	pool    *Pool
 	initial *skew.Placement
 	layers  int
+	stride  int          // from one layer that is timed to the next
 	exact   *tokenRouter // nil when pooled
 	kept    *Passes      // nil unless runs share them
 
@@ -42,10 +48,14 @@ type Experts struct {
 // NewExperts prepares a timer's MoE layers for one run.
 func NewExperts(t *Timer, r Routing) *Experts {
 	e := &Experts{
-		timer: t, pool: r.Pool, initial: r.Placement, kept: r.Passes, layers: len(r.Placement.Slots),
+		timer: t, pool: r.Pool, initial: r.Placement, kept: r.Passes, layers: len(r.Placement.Slots), stride: 1,
 		scratch: newExpertLayer(t, r.CapacityFactor),
 	}
 	e.drawn, e.counts = make([]int64, t.model.Experts), make([]int64, t.model.Experts)
+	if r.Rough {
+		e.stride = max(e.layers/roughLayers, 1)
+		return e
+	}
 	e.unplaced = metrics.Grid[int64](e.layers, t.model.Experts)
 	e.Loads = Loads{Experts: metrics.Grid[int64](e.layers, t.model.Experts), Ranks: metrics.Grid[int64](e.layers, t.plan.EP)}
 	if r.Exact {

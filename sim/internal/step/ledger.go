@@ -198,7 +198,7 @@ func (f *Forward) drawTotals() {
 		if tokens == 0 {
 			continue
 		}
-		for layer, counts := range f.experts.draw(pool.layers(f.view.epoch, phase*blends), f.totals, tokens) {
+		for layer, counts := range f.experts.draw(pool.layers(f.view.epoch, phase*blends), f.totals, tokens, 1) {
 			metrics.AddCounts(f.unplaced[layer], counts)
 		}
 	}

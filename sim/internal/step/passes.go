@@ -11,7 +11,8 @@ type Passes struct{ known sync.Map }
 
 type passKey struct {
 	sampleKey
-	mode mode
+	mode   mode
+	stride int
 }
 
 // get returns a pass for the caller to number, making it if need be. Its slices are shared.

@@ -60,8 +60,8 @@ func (p *Pool) layers(epoch, blend int) gating.Layers {
 	return p.drawers[key]
 }
 
-// sample yields each layer's counts, by expert. It keeps them in 16 bits, if they fit and there is room.
-func (p *Pool) sample(key sampleKey, scratch *drawScratch) iter.Seq2[int, []int64] {
+// sample yields the counts, by expert, of the layers at multiples of a stride. It keeps all layers' in 16 bits, if they fit and there is room.
+func (p *Pool) sample(key sampleKey, stride int, scratch *drawScratch) iter.Seq2[int, []int64] {
 	layers := p.layers(key.epoch, key.blend)
 	if !p.popularity.Mixes(float64(key.blend) / blends) { // epochs take turns with the same few samples
 		key.epoch, key.number = 0, (key.number+key.epoch)%maxSamples
@@ -71,7 +71,7 @@ func (p *Pool) sample(key sampleKey, scratch *drawScratch) iter.Seq2[int, []int6
 	kept, keep := p.samples[key], len(p.samples) < p.room && tokens <= math.MaxUint16
 	p.mu.Unlock()
 	if kept == nil && !keep {
-		return scratch.draw(layers, rng, tokens)
+		return scratch.draw(layers, rng, tokens, stride)
 	}
 	if kept == nil {
 		kept = make([]uint16, 0, len(layers)*p.shape.Experts)
@@ -85,8 +85,8 @@ func (p *Pool) sample(key sampleKey, scratch *drawScratch) iter.Seq2[int, []int6
 		p.mu.Unlock()
 	}
 	return func(yield func(int, []int64) bool) {
-		for layer, l := range layers {
-			gating.Deal(l, kept[layer*p.shape.Experts:], scratch.counts)
+		for layer := 0; layer < len(layers); layer += stride {
+			gating.Deal(layers[layer], kept[layer*p.shape.Experts:], scratch.counts)
 			if !yield(layer, scratch.counts) {
 				return
 			}
@@ -97,10 +97,13 @@ func (p *Pool) sample(key sampleKey, scratch *drawScratch) iter.Seq2[int, []int6
 // drawScratch holds one layer's counts, as they are drawn and by expert.
 type drawScratch struct{ drawn, counts []int64 }
 
-// draw yields each layer's counts for a new batch, by expert.
-func (s *drawScratch) draw(layers gating.Layers, rng *rand.Rand, tokens int64) iter.Seq2[int, []int64] {
+// draw is [Pool.sample] for a new batch.
+func (s *drawScratch) draw(layers gating.Layers, rng *rand.Rand, tokens int64, stride int) iter.Seq2[int, []int64] {
 	return func(yield func(int, []int64) bool) {
 		for layer, drawn := range layers.Draws(rng, tokens, s.drawn) {
+			if layer%stride != 0 {
+				continue
+			}
 			gating.Deal(layers[layer], drawn, s.counts)
 			if !yield(layer, s.counts) {
 				return

@@ -92,7 +92,7 @@ func (v *view) pick(m mode, blend, at, steps int) *pass {
 }
 
 func (v *view) sample(m mode, blend, at, number int) (p *pass) {
-	key := passKey{sampleKey{blendKey{v.epoch, blend}, at, number}, m}
+	key := passKey{sampleKey{blendKey{v.epoch, blend}, at, number}, m, v.stride}
 	if v == v.common && v.epoch == 0 && v.kept != nil {
 		p = v.kept.get(key, func() *pass { return v.cost(key) })
 	} else {
@@ -108,13 +108,15 @@ func (v *view) cost(key passKey) *pass {
 	p, m := newPass(v.timer, v.layers), key.mode
 	p.tokens = int64(gridTokens(key.point))
 	stage, stages := 0, v.timer.plan.Stages
-	for layer, counts := range v.pool.sample(key.sampleKey, &v.drawScratch) {
-		for layer >= stages[stage].FirstMoE+stages[stage].MoE {
-			stage++
-		}
-		v.scratch.load(v.placement, layer, p.tokens, counts)
+	for timed, counts := range v.pool.sample(key.sampleKey, v.stride, &v.drawScratch) {
+		v.scratch.load(v.placement, timed, p.tokens, counts)
 		v.scratch.send(m, v.placement, p.tokens, false)
-		p.add(v.scratch, stage, layer, v.slowdown)
+		for layer := timed; layer < min(timed+v.stride, v.layers); layer++ {
+			for layer >= stages[stage].FirstMoE+stages[stage].MoE {
+				stage++
+			}
+			p.add(v.scratch, stage, layer, v.slowdown)
+		}
 	}
 	v.chargeSkew(p, m)
 	return p
