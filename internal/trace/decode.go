@@ -189,6 +189,9 @@ func (d *decoder) notes(used ...int) []string {
 	if p.foundBlockTokens > 0 && p.foundBlockTokens != p.usualBlockTokens {
 		note("going by their number, each hash id stands for %d tokens; block_size can say otherwise", p.foundBlockTokens)
 	}
+	if d.label.unranked != "" {
+		note("a priority such as %.40q is no whole number, so a request has that of its class in workload.classes, or else 0", d.label.unranked)
+	}
 	if d.failed > 0 {
 		note("left out %d of %d rows read, which failed or have no input or no output tokens", d.failed, d.read)
 	}

@@ -15,13 +15,16 @@ type Label struct {
 }
 
 // labelColumns are those of a [Label], or -1.
-type labelColumns struct{ class, priority int }
-
-func findLabelColumns(header []string) labelColumns {
-	return labelColumns{find(header, "class", "requestclass", "sloclass", "priorityclass"), find(header, "priority")}
+type labelColumns struct {
+	class, priority int
+	unranked        string // the first priority that is no whole number
 }
 
-// readLabel reads the present row's label. A priority that is a word, such as "high", names a class.
+func findLabelColumns(header []string) labelColumns {
+	return labelColumns{class: find(header, "class", "requestclass", "sloclass", "priorityclass"), priority: find(header, "priority")}
+}
+
+// readLabel reads the present row's label. A priority that is no whole number, such as "high", names a class.
 func (d *decoder) readLabel() (l Label, err error) {
 	col := d.label.priority
 	l.Class = className(d.rows.Text(d.label.class))
@@ -31,10 +34,8 @@ func (d *decoder) readLabel() (l Label, err error) {
 	}
 	priority, err := d.rows.Int(col)
 	switch {
-	case err != nil && !strings.ContainsAny(text[:1], "+-.0123456789"):
-		l.Class = cmp.Or(l.Class, className(text))
 	case err != nil:
-		return l, err
+		l.Class, d.label.unranked = cmp.Or(l.Class, className(text)), cmp.Or(d.label.unranked, className(text))
 	case priority < -math.MaxInt32 || priority > math.MaxInt32:
 		return l, d.rows.BadCell(col, "does not fit in 32 bits")
 	default:

@@ -104,8 +104,8 @@ func (c *collector) readFolder() error {
 	return nil
 }
 
-// documentKey finds the list that makes a JSON object a whole session.
-var documentKey = regexp.MustCompile(`"(requests|turns|sub_requests)"\s*:\s*\[`)
+// documentKey finds the list of objects that makes a JSON object a whole session.
+var documentKey = regexp.MustCompile(`"(requests|turns|sub_requests)"\s*:\s*\[\s*[{\]]`)
 
 // readFile reads a file of sessions or, if told to read any, takes each independent request as a session of one turn.
 func (c *collector) readFile(path string, anyTrace bool) (read bool, err error) {

@@ -93,7 +93,8 @@ func TestSessionFormats(t *testing.T) {
 			{"session_id": "a", "delay": 2, "input_length": 150, "output_length": 20}`, "0s 0:300/0 0:490/340[0]+2ms | 0s 0:7/0"},
 		"ids show a whole prompt": {`{"session_id": 1, "timestamp": 0, "input_length": 600, "output_length": 1, "hash_ids": [1, 2]}
 			{"session_id": 1, "timestamp": 4000, "input_length": 1100, "output_length": 1, "hash_ids": [1, 3, 4]}`, "0s 0:600/0 0:1100/512[0]@4s"},
-		"a table": {"session,input_tokens,output_tokens,delay_s\na,10,5,\na,20,5,1.5\n", "0s 0:10/0 0:20/15[0]+1.5s"},
+		"a table":                {"session,input_tokens,output_tokens,delay_s\na,10,5,\na,20,5,1.5\n", "0s 0:10/0 0:20/15[0]+1.5s"},
+		"a table of think times": {"session,turn,input_tokens,output_tokens,think_time\na,1,10,5,\na,2,20,5,1.5\n", "0s 0:10/0 0:20/15[0]+1.5s"},
 		"parents in any order, and two replies to one": {chat(3, 1, 19, 30) + chat(1, -1, 10, 10) + chat(4, 1, 18, 40) + chat(2, -1, 11, 9),
 			"0s 0:10/0 0:30/15[0]@9s 1:40/15[0]@8s | 1s 0:9/0"},
 		"a failed turn is passed over": {chat(1, -1, 0, 10) + chat(2, 1, 1, 0) + chat(3, 2, 2, 30), "0s 0:10/0 0:30/15[0]@2s"},
@@ -112,6 +113,7 @@ func TestFaultsInSessionsHaveTheirPlaceAndCause(t *testing.T) {
 		chat(1, -1, 5, 9) + chat(2, 1, 3, 9):                                    ":2: time runs backwards: this turn comes 2s before",
 		chat(1, -1, 5, 9) + chat(1, -1, 6, 9):                                   `:2: key "chat_id": "1" is also on line 1`,
 		"session,isl,osl,delay\na,1,1,\na,2,1,-4\n":                             `:3: column "delay": "-4" is negative`,
+		"session,turn,isl,osl\na,2,9,1\na,1,2,1\n":                              ":3: turn 1 comes after turn 2 of its session, on line 2",
 		script("z", "") + script("p", `, "spawns": ["w"]`):                      `:2: turn 1 of session "p": it starts the session "w", which is missing`,
 		script("a", `, "forks": ["b"]`) + script("b", `, "spawns": ["a"]`):      ":1: the session: it is part of a cycle: a -> b -> a",
 		script("a", `, "spawns": [{"children": [], "join_at": 0}]`):             "join_at is 0, which is not a later turn",
@@ -122,7 +124,7 @@ func TestFaultsInSessionsHaveTheirPlaceAndCause(t *testing.T) {
 		weka(request(0, 25, "", `, "think_time": -1`)):                          `"think_time" is -1, which is negative`,
 		weka(ok) + "\n\n" + weka(ok, "7 7"):                                     ":6: this is not valid JSON",
 		weka(ok, ok)[:100]:                                                      ":3: this is not valid JSON",
-		weka("7"):                                                               "it is not a JSON object",
+		weka(ok, "7"):                                                           "it is not a JSON object",
 		weka():                                                                  "has no request",
 	} {
 		path := write(t, text)
@@ -149,8 +151,17 @@ func TestAFolderKeepsLocalIDsApart(t *testing.T) {
 	}
 }
 
+func TestAPriorityThatIsNoWholeNumberNamesAClass(t *testing.T) {
+	s := mustReadSessions(t, write(t, "session,isl,osl,priority\na,1,1,high\nb,1,1,0.5\nc,1,1,7\n"))
+	for i, want := range []Label{{Class: "high"}, {Class: "0.5"}, {Priority: 7, HasPriority: true}} {
+		if got := s.All[i].Turns[0].Label; got != want || !strings.Contains(fmt.Sprint(s.Notes), `"high" is no whole number`) {
+			t.Errorf("got %+v with the notes %q, want %+v", got, s.Notes, want)
+		}
+	}
+}
+
 func TestIndependentRequestsAreNoSessions(t *testing.T) {
-	for _, text := range []string{"input,output\n1,1\n", "arrival_s,session_id,input,output\n0,a,1,1\n"} {
+	for _, text := range []string{"input,output\n1,1\n", "arrival_s,session_id,input,output\n0,a,1,1\n", `{"isl": 1, "osl": 1, "turns": ["Hello"]}`} {
 		if s, err := ReadSessions(write(t, text)); s != nil || err != nil {
 			t.Errorf("%s: got %v, %v", text, s, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +19,8 @@ type turnRows struct {
 	*collector
 	d *decoder
 	// Columns, or -1.
-	chat, parent, delay, mode int
-	delayUnit                 time.Duration
+	chat, parent, delay, mode, number int
+	delayUnit                         time.Duration
 	// newInputOnly is AIPerf's default: a row's input_length leaves out the earlier prompts and answers.
 	newInputOnly bool
 
@@ -34,6 +35,7 @@ type turnRow struct {
 	name, parentName string
 	parent           int // a row, or -1
 	timed, failed    bool
+	number           int64 // its place in its session, if the table says
 	delay            time.Duration
 	delayed, whole   bool
 
@@ -62,14 +64,19 @@ func newTurnRows(c *collector, d *decoder) *turnRows {
 	header := d.rows.Header()
 	t := &turnRows{
 		collector: c, d: d, byName: map[string]int{}, flat: true,
-		chat: find(header, bailianName), parent: find(header, "parentchatid"), mode: find(header, "contextmode"),
+		chat: find(header, bailianName), parent: find(header, "parentchatid"), mode: find(header, "contextmode"), number: -1,
 	}
 	if t.chat < 0 {
 		t.parent = -1
 	}
 	t.delay, t.delayUnit = findTime(header, "delay")
-	if t.delayUnit == 0 {
-		t.delayUnit = time.Millisecond
+	t.delayUnit = cmp.Or(t.delayUnit, time.Millisecond)
+	if d.time < 0 && t.parent < 0 { // times and parents say all that these would
+		t.number = find(header, "turn", "turnidx", "turnindex")
+	}
+	if d.time < 0 && t.delay < 0 {
+		t.delay, t.delayUnit = findTime(header, "thinktime", "pause")
+		t.delayUnit = cmp.Or(t.delayUnit, time.Second)
 	}
 	t.newInputOnly = t.parent < 0 && header[d.input] == "inputlength"
 	return t
@@ -103,7 +110,7 @@ func (t *turnRows) read() error {
 			return err
 		}
 	}
-	t.Flat, t.Notes = t.flat, append(t.Notes, t.d.notes(t.parent, t.delay, t.mode)...)
+	t.Flat, t.Notes = t.flat, append(t.Notes, t.d.notes(t.parent, t.delay, t.mode, t.number)...)
 	return nil
 }
 
@@ -121,6 +128,7 @@ func (t *turnRows) readRow() (err error) {
 	if err != nil {
 		return err
 	}
+	r.number, _ = strconv.ParseInt(cells.Text(t.number), 10, 64) // any other text says nothing of order
 	mode := cells.Text(t.mode)
 	if mode != "" && !strings.HasPrefix(mode, "message_array") && !strings.HasPrefix(mode, "deltas") {
 		return cells.BadCell(t.mode, "is not a context mode").Try("use message_array_with_responses for whole prompts, or leave it out")
@@ -200,6 +208,10 @@ func (t *turnRows) place(r *turnRow) error {
 	if r.timed && parent.timed && r.micros < parent.micros {
 		return t.fault(r, "time runs backwards: this turn comes %v before the one that it follows, on line %d",
 			time.Duration(parent.micros-r.micros)*time.Microsecond, parent.line).Try("list each session's turns in order of time")
+	}
+	if r.number < parent.number {
+		return t.fault(r, "turn %d comes after turn %d of its session, on line %d", r.number, parent.number, parent.line).
+			Try("list each session's turns in order")
 	}
 	r.state, r.session, r.turn, r.history = placed, parent.session, parent.turn, parent.history
 	if r.failed {
