@@ -114,8 +114,6 @@ const (
 // ReadsCaches reports whether a router goes by what the ranks have cached.
 func (r Router) ReadsCaches() bool { return r == PrefixAware || r == KVAware }
 
-// PinsSessions reports whether a router sends all turns of a session to one rank.
-func (r Router) PinsSessions() bool { return r == Session || r == SessionHash }
 
 // Profile is an engine's settings. Limits are for one DP rank. Its keys are
 // those of a scenario's [engine] table.

@@ -28,8 +28,8 @@ func (r *Resolved) boundReplicas() error {
 		return nil
 	}
 	if r.Config.Workload.HasSessions() && a.Metric == "" && a.Schedule == nil && a.Of(0).Target == 0 {
-		a.Metric = policy.KVUse
-		r.note("no autoscale.metric given: using %s, as the cache decides how many sessions fit", a.Metric)
+		a.Metric = policy.Sessions
+		r.note("no autoscale.metric given: using %s, as a paused session needs its cache and shows in no other", a.Metric)
 	}
 	for _, side := range r.Config.Sides() {
 		bounds, key := a.Of(i), []string{"layout.replicas", "prefill.replicas"}[i]

@@ -28,7 +28,9 @@ const (
 	kvTarget       = 0.7 // llm-d adds a replica within 0.1 of 80%
 )
 
-// capacityShares are the parts of a replica's capacity that are tried as its target rate. The first
+const noSessions = "the workload has no sessions to count"
+
+// capacityShares are the parts of a replica's capacity that are tried as its target. The first
 // leaves room for chance and for draining a backlog, and the others are for an SLO that it misses.
 var capacityShares = []float64{0.7, 0.5, 0.35, 0.25}
 
@@ -36,7 +38,7 @@ var capacityShares = []float64{0.7, 0.5, 0.35, 0.25}
 type Autoscale struct {
 	RoleScaling
 	Prefill  RoleScaling    `toml:"prefill" help:"The same for the prefill side, whose bounds are otherwise the decode side's"`
-	Metric   policy.Metric  `toml:"metric" choices:"rate,requests,kv" help:"What is held at the target: arrivals a second (the default), unfinished requests, or the share of the KV cache in use"`
+	Metric   policy.Metric  `toml:"metric" choices:"rate,requests,kv,sessions" help:"What is held at the target: arrivals a second (the default), unfinished requests, the share of the KV cache in use, or live sessions (their default)"`
 	Startup  units.Duration `toml:"startup" help:"How long a new replica is paid for before it serves; 4m by default"`
 	Interval units.Duration `toml:"interval" help:"Time between looks at the metric; 15s by default"`
 	Cooldown units.Duration `toml:"cooldown" help:"How long fewer replicas must have been enough before any is drained; 5m by default"`
@@ -103,6 +105,7 @@ func (a *Autoscale) validate(c *Config) error {
 	refuse(a.interval() < leastScaleInterval, "interval", "it is under a millisecond", `try "15s"`)
 	refuse(!tracks && (a.Metric != "" || a.Target+a.Prefill.Target > 0 || a.Interval+a.Cooldown > 0), "schedule",
 		"it takes the place of metric, target, interval and cooldown", "remove those, or the schedule")
+	refuse(a.Metric == policy.Sessions && c.Workload.Trace == "" && !c.Workload.HasSessions(), "metric", noSessions, "choose another")
 	i := 0
 	for _, side := range c.Sides() {
 		r, table := a.Of(i), []string{"", "prefill."}[i]
@@ -152,11 +155,16 @@ func (d *deployment) findGoals(ctx context.Context) (err error) {
 		return nil
 	}
 	var opening float64
-	if a.SizeAtStart && a.metric() == policy.ArrivalRate {
+	switch {
+	case a.Metric == policy.Sessions && !d.Workload.HasSessions(): // a trace shows that once it is read
+		err = input.Problemf("autoscale.metric", noSessions).Try("choose another")
+	case a.SizeAtStart && a.Metric == policy.Sessions:
+		opening, err = d.openingSessions()
+	case a.SizeAtStart && a.metric() == policy.ArrivalRate:
 		opening, err = d.openingRate()
-		if err != nil {
-			return err
-		}
+	}
+	if err != nil {
+		return err
 	}
 	for i, s := range d.sides {
 		r := a.Of(i)
@@ -165,7 +173,7 @@ func (d *deployment) findGoals(ctx context.Context) (err error) {
 			target = d.script.goals[min(i, len(d.script.goals)-1)].Target
 		}
 		if target == 0 {
-			target, err = d.profileRate(ctx, s)
+			target, err = d.profile(ctx, s)
 			if err != nil {
 				return err
 			}
@@ -198,10 +206,11 @@ func (d *deployment) openingRate() (float64, error) {
 	return arrived / max(min(r.Arrival, span), time.Second).Seconds(), stream.Err()
 }
 
-// profileRate finds the requests a second that one replica of a side should take, as
+// profile finds the requests a second or the sessions that one replica of a side should take, as
 // Dynamo's planner is told by a profiling run: a share of its capacity that meets the SLO.
-func (d *deployment) profileRate(ctx context.Context, s *side) (float64, error) {
-	if d.Workload.HasSessions() {
+func (d *deployment) profile(ctx context.Context, s *side) (float64, error) {
+	bySessions := d.Autoscale.Metric == policy.Sessions
+	if d.Workload.HasSessions() && !bySessions {
 		return 0, input.Problemf("autoscale.target", "sessions have no capacity in requests a second, as their cache decides it").
 			Try("give the turns a second that one replica should take, or another autoscale.metric")
 	}
@@ -209,6 +218,13 @@ func (d *deployment) profileRate(ctx context.Context, s *side) (float64, error) 
 	c.Serve, c.Prefill, c.Faults = *s.Side, nil, nil
 	c.Serve.Layout.Replicas = 1
 	c.Measure.Phase = map[Role]Phase{Aggregated: BothPhases, Prefill: PrefillOnly, Decode: DecodeOnly}[s.role]
+	if bySessions {
+		capacity, err := d.sessionCapacity(ctx, c, s)
+		if err != nil {
+			return 0, err
+		}
+		return d.withinSLO(ctx, capacity, func(sessions float64) Config { return withSessions(c, sessions) })
+	}
 	find := func() (float64, error) { return c.Pools.capacity(c, func() (float64, error) { return probe(ctx, c) }) }
 	capacity, err := find()
 	if capacity == 0 && err == nil { // a trace is too short, and its mean request stands for it
@@ -222,16 +238,24 @@ func (d *deployment) profileRate(ctx context.Context, s *side) (float64, error) 
 	if capacity == 0 {
 		return 0, input.Problemf("autoscale.target", "no capacity was found for a %s replica", s.role).Try("give the requests a second that one should take")
 	}
-	c.SLO, c.SkipCapacity = d.SLO, true
-	c.Workload.Concurrency, c.Workload.Requests = 0, usualRequests
+	return d.withinSLO(ctx, capacity, func(rate float64) Config {
+		c.Workload.Concurrency, c.Workload.Requests, c.Workload.Rate = 0, usualRequests, rate
+		return c
+	})
+}
+
+// withinSLO returns the first of the [capacityShares] at which one replica meets the SLO.
+func (d *deployment) withinSLO(ctx context.Context, capacity float64, atLoad func(float64) Config) (float64, error) {
 	for _, share := range capacityShares {
+		c := atLoad(share * capacity)
+		c.SLO, c.SkipCapacity = d.SLO, true
 		if c.SLO == (SLO{}) && !c.judgedByClass() {
 			break
 		}
-		c.Workload.Rate = share * capacity
+
 		r, err := Run(ctx, c)
 		if err != nil || r.SLO.Margin <= 1 {
-			return c.Workload.Rate, err
+			return share * capacity, err
 		}
 	}
 	return capacityShares[0] * capacity, nil // more replicas would not meet the SLO either

@@ -50,6 +50,19 @@ func TestTheDefaultTargetKeepsASteadyLoadWithinItsSLO(t *testing.T) {
 	near(t, "the mean replicas", r.Scaling[0].MeanReplicas, math.Ceil(200/r.Scaling[0].Target), 1)
 }
 
+// Nearly all of these sessions are paused, so that the cache seems empty until it thrashes.
+func TestTheDefaultScalerKeepsSessionsWithinTheirCaches(t *testing.T) {
+	const holds = 60000 / (4000 + 9.5*150)
+	const scaled = smallSessions + " engine.kv_tokens=60000 workload.sessions.pause=60s autoscale={max_replicas=64,startup='20s'} " +
+		`workload.rate=0.02 workload.schedule=[{at="10m",rate=0.08}] workload.duration=1h`
+	r := run(t, scaled)
+	s := r.Scaling[0]
+	between(t, "the target, over the contexts that a replica holds", s.Target/holds, 0.7/2, 1)
+	equal(t, "thrashing, and that by KV use", [2]bool{r.Thrashes(), run(t, scaled, "autoscale.metric=kv").Thrashes()}, [2]bool{false, true})
+	within(t, "the peak", float64(s.PeakReplicas), 0.08*19*60/s.Target, 0.25)
+	within(t, "the first replicas", float64(s.Changes[0].Serving), math.Ceil(0.02*19*60/s.Target), 0.01)
+}
+
 func TestWithoutANumberOfReplicasTheFleetOpensAtTheSizeOfItsLoad(t *testing.T) {
 	r := run(t, smallMixtral, "layout=tp1 workload.rate=100 workload.requests=200 autoscale.max_replicas=9 autoscale.target=30", lengths(100, 4))
 	equal(t, "the first replicas", r.Scaling[0].Changes[0], sim.FleetChange{Serving: 4})

@@ -117,7 +117,7 @@ func (d *deployment) cacheWarnings() (warnings []string) {
 			"set cluster.host_memory if yours has more", bytes.GiB(), gpu.Name, gpu.HostMemory.GiB()))
 	}
 	own := s.Budget.Space(&s.Profile).Blocks * s.Profile.BlockTokens
-	if !d.Cache.Shared && d.caching(s).Write == engine.WriteThrough && host <= own {
+	if !d.Cache.Shared && d.Cache.Disk == 0 && d.caching(s).Write == engine.WriteThrough && host <= own {
 		warnings = append(warnings, fmt.Sprintf("the host tier holds %d tokens and the GPU %d; "+
 			"as it copies all that the GPU computes, it adds little until it is the larger", host, own))
 	}

@@ -135,7 +135,7 @@ func (s *simulation) limit(r *Result, sides []Limit) Limit {
 	l.Name(largest, weight(largest), r.KeepsUp)
 	// The prompts that are computed again show in every other account. A router that scatters turns loses them whatever the space.
 	if entry := s.entry(); r.Thrashes() && entry.Profile.PrefixCaching {
-		if router := entry.Profile.RequestRouter; entry.Plan.Replicas*entry.Plan.DP == 1 || router.PinsSessions() || router.ReadsCaches() {
+		if entry.Plan.Replicas*entry.Plan.DP == 1 || !r.Scatters() {
 			l.Resource, l.Bottleneck, l.Side = KVSpace, KVSpace, entry.role
 		}
 	}

@@ -192,6 +192,9 @@ func (s *simulation) send(sent workload.Request) {
 	if accepted {
 		req.Ideal = s.idealHit(&req.Request)
 		s.cluster.Submit(req)
+		if s.sessionRun != nil {
+			s.sessionRun.routed(req)
+		}
 	} else {
 		s.end(req, Rejected, -1, -1)
 	}
@@ -229,7 +232,7 @@ func (s *simulation) end(req *scheduler.Request, fate Fate, replica, dpRank int)
 	s.spare = append(s.spare, req)
 }
 
-// Stepped implements [cluster.Observer], as do the next four.
+// Stepped implements [cluster.Observer], as do the next five.
 func (s *simulation) Stepped(r *cluster.Replica, work *step.Step, times []units.Micros) {
 	s.stepped += int64(stepEffort + len(work.Batches))
 	if r.Forward.Exact() {
@@ -262,6 +265,13 @@ func (s *simulation) Interrupted(req *scheduler.Request, retried bool) {
 	if retried {
 		s.meter.requests.Retried++
 	}
+}
+
+func (s *simulation) LiveSessions() int {
+	if s.sessionRun == nil {
+		return 0
+	}
+	return s.sessionRun.sessions.Live()
 }
 
 func (s *simulation) Left(req *scheduler.Request, completed bool, replica, dpRank int) {

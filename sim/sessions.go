@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"moesim/internal/metrics"
+	"moesim/sim/internal/scheduler"
 	"moesim/workload"
 )
 
@@ -23,6 +24,9 @@ type SessionResult struct {
 	// TotalTokensPerSPerGPU counts outputs and whole prompts, cached or not, as AgentX does.
 	TotalTokensPerSPerGPU *float64      `json:"total_tokens_per_s_per_gpu"`
 	Interactivity         Interactivity `json:"interactivity"`
+
+	// MovedTokens is the part of [CacheResult.RecomputedTokens] in turns that the router sent to another DP rank than the turn before.
+	MovedTokens int64 `json:"moved_tokens"`
 
 	// A first turn has its whole prompt to compute, and a later one only what the cache lacks.
 	FirstTurnTTFT Distribution `json:"first_turn_ttft_ms"`
@@ -44,6 +48,11 @@ const ThrashingShortfall = 0.1
 // Thrashes reports whether sessions have to compute much of their history again.
 func (r *Result) Thrashes() bool {
 	return r.Sessions != nil && r.PrefixHitRate != nil && r.Cache.IdealHitRate-*r.PrefixHitRate > ThrashingShortfall
+}
+
+// Scatters reports whether sessions thrash mostly because the router moves them, and not for want of space.
+func (r *Result) Scatters() bool {
+	return r.Thrashes() && 2*r.Sessions.MovedTokens > r.Cache.RecomputedTokens
 }
 
 // Interactivity is the output tokens a second that nine turns in ten reach, as AgentX defines it.
@@ -88,6 +97,15 @@ type sessionRun struct {
 	samples            struct{ turns, hitRate, meanTTFT, worstTTFT, duration []float64 }
 	finished           int64
 	unserved           int64 // measured turns that had no token yet when the window closed
+
+	places      map[int64]map[int64]place // by session, then by agent
+	movedTokens int64
+}
+
+// A place is where an agent's latest turn was sent.
+type place struct {
+	target int32
+	moved  bool // the turn before went elsewhere
 }
 
 // A sessionTally is what was measured of one session.
@@ -108,7 +126,7 @@ func (s *simulation) startClients() (err error) {
 		return err
 	}
 	r := &sessionRun{
-		simulation: s, sessions: clients, tallies: map[int64]*sessionTally{},
+		simulation: s, sessions: clients, tallies: map[int64]*sessionTally{}, places: map[int64]map[int64]place{},
 		first: metrics.NewHistogram(), later: metrics.NewHistogram(), each: metrics.NewHistogram(),
 	}
 	s.clients, s.sessionRun = clients, r
@@ -168,6 +186,16 @@ func (r *sessionRun) sent() {
 	}
 }
 
+// routed notes where a turn was sent.
+func (r *sessionRun) routed(req *scheduler.Request) {
+	session := r.sessions.Standing(&req.Request).Session
+	if r.places[session] == nil {
+		r.places[session] = map[int64]place{}
+	}
+	before, known := r.places[session][req.Session]
+	r.places[session][req.Session] = place{req.Target, known && before.target != req.Target}
+}
+
 // progress is that of a run of open length.
 func (r *sessionRun) progress() float64 {
 	if r.sessions.Warming() {
@@ -181,6 +209,9 @@ func (r *sessionRun) ended(req *workload.Request, record *Record) {
 	now, warming, standing := r.now(), r.sessions.Warming(), r.sessions.Standing(req)
 	if !warming && r.meter.takes(now, record) {
 		r.measure(record, standing)
+	}
+	if standing.Last {
+		delete(r.places, standing.Session)
 	}
 	r.sessions.Ended(now, req)
 	if warming && !r.sessions.Warming() {
@@ -197,6 +228,9 @@ func (r *sessionRun) measure(record *Record, standing workload.Standing) {
 		}
 		t.turns, t.input, t.cached = t.turns+1, t.input+record.Input, t.cached+record.Cached
 		t.ttft, t.worstTTFT = t.ttft+record.TTFT, max(t.worstTTFT, record.TTFT)
+		if r.places[standing.Session][record.Session].moved {
+			r.movedTokens += int64(record.recomputed)
+		}
 		ttft := r.later
 		if record.Turn == 0 {
 			ttft = r.first
@@ -264,7 +298,7 @@ func (r *sessionRun) describe(result *Result) {
 	}
 	s, seconds := &r.samples, max(result.DurationS, 1e-9)
 	result.Sessions = &SessionResult{
-		Measured: int64(len(s.turns)), Finished: r.finished,
+		Measured: int64(len(s.turns)), Finished: r.finished, MovedTokens: r.movedTokens,
 		MeanLive: max(r.lived[1]-r.lived[0], 0) / seconds, MeanInFlight: r.inFlightS / seconds,
 		Interactivity: Interactivity{tokensPerS(result.TPOT.P90), tokensPerS(r.each.Distribution().P90)},
 		FirstTurnTTFT: r.first.Distribution(), LaterTurnTTFT: r.later.Distribution(),

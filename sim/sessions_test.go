@@ -53,6 +53,15 @@ func TestSessionsBeyondTheCacheThrash(t *testing.T) {
 	equal(t, "the limit", many.Limit.Resource, sim.KVSpace)
 }
 
+func TestARouterThatMovesSessionsIsNotTakenForALackOfSpace(t *testing.T) {
+	const load = "layout=8xtp1 workload.concurrency=15 workload.sessions.turns=6 workload.duration=60s"
+	moved := run(t, smallSessions, load, "engine.request_router=round-robin")
+	equal(t, "scattering", moved.Scatters() && moved.Limit.Resource != sim.KVSpace, true)
+	equal(t, "tokens computed again after a move", moved.Sessions.MovedTokens, moved.Cache.RecomputedTokens)
+	cramped := run(t, smallSessions, load, "engine.kv_tokens=5000")
+	equal(t, "thrashing in place", [2]any{cramped.Sessions.MovedTokens, cramped.Limit.Resource}, [2]any{int64(0), sim.KVSpace})
+}
+
 // The queue that builds up is no work done.
 func TestMoreSessionsOnAFullServerGetNoMoreDone(t *testing.T) {
 	const full = "engine.prefix_caching=false engine.max_running_requests=1 workload.duration=20s"

@@ -147,8 +147,12 @@ func (s *simulation) warnings(r *Result) []string {
 	warn(s.spilled, "the backlog reached the limit of %d requests; later ones waited outside, which counts in their latency but not in the queue's length", s.room)
 	warn(r.E2E.Count == 0 && r.Requests.Completed > 0, "no request finished inside the measuring window; widen it or send more requests")
 	if p := r.Window.Precision; p != nil && !r.Window.Converged {
-		warn(!p.Within(tolerable), "the figures have not converged: by chance alone, p99 TTFT may be off by %.0f%%, p99 TPOT by %.0f%% and throughput by %.0f%%; more requests would narrow that",
-			100*p.TTFTP99, 100*p.TPOTP99, 100*p.Throughput)
+		remedy := "more requests"
+		if r.Sessions != nil {
+			remedy = "a longer workload.duration"
+		}
+		warn(!p.Within(tolerable), "the figures have not converged: by chance alone, p99 TTFT may be off by %.0f%%, p99 TPOT by %.0f%% and throughput by %.0f%%; %s would narrow that",
+			100*p.TTFTP99, 100*p.TPOTP99, 100*p.Throughput, remedy)
 	}
 	warn(r.E2E.Count > 0 && r.E2E.Count < reliableSamples, "p99 is unreliable from %d requests; run at least %d", r.E2E.Count, reliableSamples)
 	warn(slices.ContainsFunc(s.sides, func(s *side) bool { return s.Plan.AttentionGroup.Domains > 1 }),

@@ -28,7 +28,7 @@ type Config struct {
 	Recorded *trace.Sessions `toml:"-"`
 
 	Sessions Sessions       `toml:"sessions" help:"Generate conversations of many turns: agentic-coding, agentx, chat, or a table of these keys"`
-	MaxPause units.Duration `toml:"max_pause" help:"Longest pause between the turns of a session; longer ones are cut to it"`
+	MaxPause units.Duration `toml:"max_pause" help:"Longest pause between the turns of a session; longer ones are cut to it. By default 5m for agentx, as in that benchmark"`
 	// Drawn, if set, shares generated sessions with other runs.
 	Drawn *Drawn `toml:"-"`
 

@@ -19,7 +19,7 @@ type roster struct {
 }
 
 func newRoster(c Config, seed uint64) (*roster, error) {
-	r := &roster{speedup: cmp.Or(c.Speedup, 1), maxPause: cmp.Or(c.MaxPause.Std(), maxSpan)}
+	r := &roster{speedup: cmp.Or(c.Speedup, 1), maxPause: cmp.Or(c.MaxPause.Std(), c.Sessions.longestPause())}
 	if c.generatesSessions() {
 		r.generator = c.Drawn.from(newSessionGenerator(c.Sessions, seed))
 		return r, nil

@@ -281,6 +281,9 @@ func (s *SessionClients) Warming() bool { return s.warming > 0 }
 // Resumed reports whether the first sessions started part-way.
 func (s *SessionClients) Resumed() bool { return s.resumed }
 
+// Live returns the sessions that have turns yet to end.
+func (s *SessionClients) Live() int { return len(s.live) }
+
 // SessionSeconds returns the time for which sessions have been live since the warm-up, summed over them.
 func (s *SessionClients) SessionSeconds(now time.Duration) float64 {
 	var micros int64 // whose sum does not depend on its order

@@ -39,7 +39,7 @@ type Sessions struct {
 	ForkTurns  Length  `toml:"fork_turns" help:"Turns of a sub-agent"`
 }
 
-const agenticCoding, chat = "agentic-coding", "chat"
+const agenticCoding, agentXPreset, chat = "agentic-coding", "agentx", "chat"
 
 func lengthThrough(p10, p50, p90, p99, most int) Length {
 	return Length{Dist: quantiles, P10: p10, P50: p50, P90: p90, P99: p99, Max: most}
@@ -80,7 +80,7 @@ func agentX() Sessions {
 
 var sessionPresets = map[string]Sessions{
 	agenticCoding: codingAgents,
-	"agentx":      agentX(),
+	agentXPreset:  agentX(),
 	// The percentiles of the 492 conversations with several turns in the first 3,000 requests of Mooncake's conversation
 	// trace. A request continues one whose hash ids it repeats. Those span 16 minutes, so longer conversations are cut short.
 	chat: {
@@ -108,6 +108,14 @@ func (s *Sessions) UnmarshalText(text []byte) error {
 
 // coding reports whether the sessions have the habits of coding agents.
 func (s *Sessions) coding() bool { return s.Preset != "" && s.Preset != chat }
+
+// longestPause is what pauses are cut to by default. AgentX lets no session idle for over five minutes.
+func (s *Sessions) longestPause() time.Duration {
+	if s.Preset == agentXPreset {
+		return 5 * time.Minute
+	}
+	return maxSpan
+}
 
 // Limits that keep a generated session small enough to hold.
 const (

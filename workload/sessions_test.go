@@ -91,6 +91,17 @@ func TestAgentXMatchesItsPublishedQuantiles(t *testing.T) {
 	}
 }
 
+func TestAgentXCutsPausesAsTheBenchmarkDoes(t *testing.T) {
+	sent, _ := serve(t, start(t, Config{Sessions: preset(t, agentXPreset), Concurrency: 1, Requests: 3000}, false), time.Second, 1000*time.Hour)
+	var longest time.Duration
+	for i := 1; i < len(sent); i++ {
+		longest = max(longest, sent[i].Arrival-sent[i-1].Arrival)
+	}
+	if longest != 301*time.Second {
+		t.Errorf("the longest gap is %v, want an answer and five minutes", longest)
+	}
+}
+
 func TestSessionsStayWithinTheirContext(t *testing.T) {
 	for _, context := range []int{16, 4096, 32768, 200_000} {
 		s := preset(t, agenticCoding)

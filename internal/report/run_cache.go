@@ -26,6 +26,9 @@ func (r *Run) cacheLines() []string {
 	}
 	if router := r.Sides[len(r.Sides)-1].RequestRouter; router != "" && side.Layout.Replicas*side.Layout.DP > 1 {
 		line += " with the " + string(router) + " router"
+		if r.Scatters() {
+			line += ", mostly in turns that it sent away from their history"
+		}
 	}
 	ideal := Share(c.IdealHitRate)
 	if ideal == Share(*r.PrefixHitRate) {

@@ -146,6 +146,7 @@ func (r *Run) scalingLines() (lines []string) {
 		target, ok := map[policy.Metric]string{
 			policy.ArrivalRate: Number(s.Target) + " requests/s",
 			policy.Unfinished:  Number(s.Target) + " unfinished requests",
+			policy.Sessions:    Number(s.Target) + " live sessions",
 			policy.KVUse:       Percent(s.Target) + " of the KV cache in use",
 		}[s.Metric]
 		replica := "replica"

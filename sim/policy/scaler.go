@@ -24,6 +24,7 @@ type Role struct {
 	// Waiting and Running are requests, over all its replicas. Arrived counts those since the run began.
 	Waiting, Running, Arrived int64
 	KVUse                     float64 // the share of the blocks of those that are up
+	Sessions                  int     // the workload's live ones, paused or not
 }
 
 // A Metric is what a [Tracking] scaler holds at a target.
@@ -34,6 +35,7 @@ const (
 	ArrivalRate Metric = "rate"     // requests a second for each replica, much as in Dynamo's planner
 	Unfinished  Metric = "requests" // waiting and running, for each replica
 	KVUse       Metric = "kv"       // the share of the KV cache that requests hold; a long queue also adds one replica at a time
+	Sessions    Metric = "sessions" // live ones for each replica, whose histories count as free cache while they pause
 )
 
 // A Goal is what a [Tracking] scaler keeps one role to.
@@ -101,6 +103,8 @@ func (t *Tracking) load(role Role, rate float64) float64 {
 	switch t.Metric {
 	case Unfinished:
 		return float64(role.Waiting + role.Running)
+	case Sessions:
+		return float64(role.Sessions)
 	case KVUse:
 		return role.KVUse * float64(role.Up)
 	}

@@ -28,6 +28,8 @@ type Observer interface {
 	Repeated(r *Replica, repeat Repeat, out *scheduler.Outcome)
 	// Interrupted follows an outage's ending of a request's attempt. It is then sent again, or it has Left.
 	Interrupted(r *scheduler.Request, retried bool)
+	// LiveSessions tells a scaler of the workload's sessions.
+	LiveSessions() int
 	// Left hands back a request that has completed or failed.
 	Left(r *scheduler.Request, completed bool, replica, dpRank int)
 }

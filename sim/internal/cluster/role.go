@@ -99,6 +99,7 @@ func (c *Cluster) Scale(scaler policy.Scaler, startup time.Duration, primed bool
 		states := make([]policy.Role, len(c.Roles))
 		for i, r := range c.Roles {
 			states[i] = r.state()
+			states[i].Sessions = c.observer.LiveSessions()
 		}
 		c.guard.enter(scaler)
 		wanted, next := scaler.Tick(c.Now, states)
