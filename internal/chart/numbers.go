@@ -47,7 +47,10 @@ func counting[T any](values []T) []float64 {
 func (f Figure) Numbers() (all []Series) {
 	for _, c := range f.sheet.charts {
 		for _, s := range c.series {
-			s.Panel, s.XLabel, s.YLabel = c.name(), cmp.Or(s.XLabel, c.x.label), cmp.Or(s.YLabel, c.y.label)
+			s.Panel, s.XLabel, s.YLabel = c.heading, cmp.Or(s.XLabel, c.x.label), cmp.Or(s.YLabel, c.y.label)
+			if len(f.sheet.charts) > 1 {
+				s.Panel = c.name()
+			}
 			all = append(all, s)
 		}
 	}

@@ -2,11 +2,8 @@ package report
 
 import (
 	"cmp"
-	"encoding/csv"
 	"fmt"
-	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jedib0t/go-pretty/v6/text"
@@ -89,9 +86,7 @@ func (c *Compare) Title() string {
 			parts = append(parts, part.text)
 		}
 	}
-	if phase := config.Measure.Phase; phase == sim.DecodeOnly || phase == sim.PrefillOnly {
-		parts = append(parts, string(phase)+" only")
-	}
+	parts = append(parts, onePhase(config)...)
 	return strings.Join(c.Layouts, " vs ") + ": " + strings.Join(parts, ", ")
 }
 
@@ -297,52 +292,4 @@ func (c *Compare) TrustLines() (lines []string) {
 		lines = append(lines, layout+". "+worst.Result.Trust.Likeness)
 	}
 	return lines
-}
-
-// WriteCSV writes a row for each point, with each metric's mean and interval.
-func (c *Compare) WriteCSV(w io.Writer) error {
-	header := []string{"layout"}
-	for _, axis := range c.Axes {
-		header = append(header, Cell(axis.Label()))
-	}
-	for _, m := range compare.Metrics() {
-		header = append(header, string(m), string(m)+"_low", string(m)+"_high", string(m)+"_best")
-	}
-	rows := [][]string{append(header, "gpus", "usd_per_million_output_tokens", "limit", "overloaded", "error", "price_source", "lost_fraction", "steady")}
-	for _, m := range c.sessionMetrics() {
-		rows[0] = append(rows[0], string(m))
-	}
-	number := func(v float64) string { return strconv.FormatFloat(v, 'g', 7, 64) }
-	for _, cell := range c.Cells {
-		for _, p := range cell.Points {
-			row := []string{p.Layout}
-			for _, value := range p.Values {
-				row = append(row, Cell(value))
-			}
-			for _, m := range compare.Metrics() {
-				if e := p.Estimates[m]; e != nil {
-					best := map[string]string{"*": "wins", "=": "ties"}[mark(cell.Verdicts[m], p)]
-					row = append(row, number(e.Mean), number(e.Low), number(e.High), best)
-				} else {
-					row = append(row, "", "", "", "")
-				}
-			}
-			facts := []string{"", "", "", "", Cell(p.Error), "", "", ""}
-			if r := p.Result; r != nil {
-				facts = []string{strconv.Itoa(r.GPUs), "", string(r.Limit.Resource), strconv.FormatBool(r.Overloaded), "", string(r.PriceSource)}
-				facts = append(facts, number(p.Requests.Lost()), strconv.FormatBool(r.Window.Steady))
-				if r.USDPerMillionOutputTokens != nil {
-					facts[1] = number(*r.USDPerMillionOutputTokens)
-				}
-			}
-			for _, m := range c.sessionMetrics() {
-				facts = append(facts, "")
-				if e := p.Estimates[m]; e != nil {
-					facts[len(facts)-1] = number(e.Mean)
-				}
-			}
-			rows = append(rows, append(row, facts...))
-		}
-	}
-	return csv.NewWriter(w).WriteAll(rows)
 }

@@ -47,14 +47,13 @@ func Load(c *sim.Config) string {
 // Conditions names whatever else shapes a configuration's result: the phase, the
 // all-to-all, EPLB, speculation and faults. It returns "" if there is nothing.
 func Conditions(c *sim.Config) string {
-	var parts []string
+	parts := onePhase(c)
 	add := func(when bool, format string, args ...any) {
 		if when {
 			parts = append(parts, fmt.Sprintf(format, args...))
 		}
 	}
 	serve, balance := &c.Serve, &c.Serve.Balance
-	add(c.Measure.Phase == sim.DecodeOnly || c.Measure.Phase == sim.PrefillOnly, "%s only", c.Measure.Phase)
 	add(serve.Layout.DP > 1 && serve.Layout.FFN == 0, "%s backend", serve.Layout.AllToAll)
 	add(serve.Layout.Overlap, "micro-batch overlap")
 	add(serve.Layout.SingleBatchOverlap, "single-batch overlap")
@@ -117,14 +116,11 @@ func Setting(c *sim.Config) string {
 func Subject(c *sim.Config) string {
 	shared := *c
 	shared.Workload.Trace = filepath.Base(c.Workload.Trace) // a figure is passed on without its folders
-	subject := Deployment(c) + "; " + Load(&shared)
+	parts := []string{Deployment(c), Load(&shared)}
 	if c.Autoscale != nil {
-		subject += "; autoscaled"
+		parts = append(parts, "autoscaled")
 	}
-	if phase := c.Measure.Phase; phase == sim.DecodeOnly || phase == sim.PrefillOnly {
-		subject += "; " + string(phase) + " only"
-	}
-	return subject
+	return strings.Join(append(parts, onePhase(c)...), "; ")
 }
 
 func plural(n int, noun string) string {

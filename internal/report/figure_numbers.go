@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"io"
 	"math"
-	"strconv"
 
 	"moesim/plots"
 )
@@ -15,7 +14,7 @@ func WriteNumbers(w io.Writer, f plots.Figure) error {
 		if i >= len(values) || math.IsNaN(values[i]) {
 			return ""
 		}
-		return strconv.FormatFloat(values[i], 'g', 7, 64)
+		return numberCell(values[i])
 	}
 	rows := [][]string{{"panel", "series", "label", "x", "y", "y_low", "y_high", "x_axis", "y_axis"}}
 	for _, s := range f.Numbers() {

@@ -13,7 +13,7 @@ func TestNumbersStayNumbersAndNamesStayText(t *testing.T) {
 	var b strings.Builder
 	line := plots.Line{Label: "=1+1", X: []float64{-1, 2}, Y: []float64{30000, math.NaN()}}
 	err := WriteNumbers(&b, plots.Sweep("", "x", []plots.Panel{{YLabel: "y (ms)", Lines: []plots.Line{line}}}))
-	const want = "panel,series,label,x,y,y_low,y_high,x_axis,y_axis\ny,'=1+1,,-1,30000,,,x,y (ms)\ny,'=1+1,,2,,,,x,y (ms)\n"
+	const want = "panel,series,label,x,y,y_low,y_high,x_axis,y_axis\n,'=1+1,,-1,30000,,,x,y (ms)\n,'=1+1,,2,,,,x,y (ms)\n"
 	if err != nil || b.String() != want {
 		t.Errorf("got %q, %v", b.String(), err)
 	}

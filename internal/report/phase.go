@@ -7,6 +7,14 @@ import (
 	"moesim/sim"
 )
 
+// onePhase has the words for a configuration that simulates one phase alone, and otherwise nothing.
+func onePhase(c *sim.Config) []string {
+	if phase := c.Measure.Phase; phase == sim.DecodeOnly || phase == sim.PrefillOnly {
+		return []string{string(phase) + " only"}
+	}
+	return nil
+}
+
 // applies reports whether a figure means anything in a phase, from the latency that its name has.
 func applies(name string, phase sim.Phase) bool {
 	leftOut := map[sim.Phase][]string{

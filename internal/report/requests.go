@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"io"
 	"strconv"
-	"strings"
 	"time"
 
 	"moesim/internal/metrics"
@@ -12,14 +11,6 @@ import (
 	"moesim/sim"
 	"moesim/workload"
 )
-
-// Cell returns text that a spreadsheet will not take for a formula.
-func Cell(text string) string {
-	if start := strings.TrimLeft(text, " \t\r\n"); start != "" && strings.ContainsRune("=+-@", rune(start[0])) {
-		return "'" + text
-	}
-	return text
-}
 
 // maxHeldRequests bounds the requests that wait in memory for an earlier one to end.
 const maxHeldRequests = 1 << 19

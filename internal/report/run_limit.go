@@ -115,7 +115,7 @@ func holding(c *sim.Config, r *sim.Result) string {
 		return text + ": " + capacity + "."
 	}
 	if capacity != "" {
-		text += ": its peak is " + partOf(w.PeakRate() / *r.CapacityPerS) + " " + capacity
+		text += ". Its peak is " + partOf(w.PeakRate() / *r.CapacityPerS) + " " + capacity
 	}
 	return fmt.Sprintf("%s. Requests queued for up to %s s.", text, Number(r.LongestQueueS))
 }
@@ -150,8 +150,12 @@ func evidence(c *sim.Config, r *sim.Result, resource sim.Resource) string {
 			return "communication takes" + share + ", as the links of " + ranks + " are slow"
 		}
 		for role, side := range c.Sides() {
-			if role == l.Side && side.Layout.DWDP > 1 {
+			switch {
+			case role != l.Side:
+			case side.Layout.DWDP > 1:
 				return "waiting for fetched experts takes" + share + "; larger steps would hide it"
+			case side.Layout.Offload > 0:
+				return "communication, with the fetching of offloaded weights, takes" + share
 			}
 		}
 		return "communication takes" + share

@@ -85,6 +85,7 @@ func TestRunSummaries(t *testing.T) {
 		{"offload", "model.name=qwen3-32b workload.requests=20", "attention MLP comms .* No rank idles much"},
 		{"skew-example", "workload.concurrency=100000 workload.requests=300", "vllm; 300 requests at once"},
 		{"skew-example", "workload.rate=30 workload.requests=300 workload.output_tokens=8 measure.phase=decode", "vllm; 30 requests/s.* Decode alone keeps up"},
+		{"offload", "workload.requests=20", "with the fetching of offloaded weights"},
 		{"elastic-ep", "", `Rank 5 down .* goes from 16 to 15 .* A step's time: .* changes of the expert group \d+%`},
 		{"agents", "workload.concurrency=4 workload.requests=100", "nine turns in ten reach .* with the session router, as an unlimited one would"},
 	} {

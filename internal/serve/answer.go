@@ -92,7 +92,7 @@ func (p *Page) answer(ctx context.Context, f *form, a *answer) error {
 		return err
 	}
 	if !o.whole {
-		a.Fitting = f.layoutActions(ctx, &p.pools, o.ran[:min(len(o.ran), maxLayouts-1)])
+		a.Fitting = f.layoutActions(ctx, &p.pools, 1, o.ran[:min(len(o.ran), maxLayouts-1)])
 	}
 	if f.pin != "" {
 		a.Pinned = p.beside(ctx, f, o.points)
@@ -120,6 +120,6 @@ func (p *Page) simulate(ctx context.Context, f *form) (*outcome, error) {
 func (p *Page) advise(ctx context.Context, f *form, problems []problem, a *answer) {
 	a.Fixes = f.fixes(ctx, problems, &p.pools)
 	if slices.ContainsFunc(problems, func(p problem) bool { return p.Field == "" || p.Field == "layouts" || p.Field == "eplb" }) {
-		a.Fitting = f.layoutActions(ctx, &p.pools, nil)
+		a.Fitting = f.layoutActions(ctx, &p.pools, 1, nil)
 	}
 }

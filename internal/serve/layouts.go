@@ -38,11 +38,11 @@ func candidates(gpus int, phase sim.Phase) []candidate {
 }
 
 // fitting returns the layouts with which the form runs and the engine starts,
-// on the three fewest counts of GPUs that have any.
-func (f *form) fitting(ctx context.Context, pools *sim.Pools) (byCount [][]candidate) {
+// on the first three counts of GPUs that have any, doubling from the least.
+func (f *form) fitting(ctx context.Context, pools *sim.Pools, least int) (byCount [][]candidate) {
 	const counts = 3
 	phase := f.phase()
-	for gpus := 1; gpus <= maxGPUs && len(byCount) < counts && ctx.Err() == nil; gpus *= 2 {
+	for gpus := least; gpus <= maxGPUs && len(byCount) < counts && ctx.Err() == nil; gpus *= 2 {
 		fit := slices.DeleteFunc(candidates(gpus, phase), func(c candidate) bool { return !f.with("layouts", c.name).starts(pools) })
 		if len(fit) > 0 {
 			byCount = append(byCount, fit)
@@ -63,8 +63,8 @@ func (f *form) starts(pools *sim.Pools) bool {
 }
 
 // layoutActions offers each layout that fits beside those that are kept.
-func (f *form) layoutActions(ctx context.Context, pools *sim.Pools, kept []string) (rows [][]action) {
-	for _, fit := range f.fitting(ctx, pools) {
+func (f *form) layoutActions(ctx context.Context, pools *sim.Pools, least int, kept []string) (rows [][]action) {
+	for _, fit := range f.fitting(ctx, pools, least) {
 		var row []action
 		for _, c := range fit {
 			if !slices.Contains(kept, c.name) {
@@ -77,11 +77,19 @@ func (f *form) layoutActions(ctx context.Context, pools *sim.Pools, kept []strin
 	return rows
 }
 
-// otherLayouts offers layouts to compare with the form's. A full list gives up its last.
+// otherLayouts offers layouts to compare with the form's, on half, as many and twice its GPUs. A full list gives up its last.
 func (p *Page) otherLayouts(r *http.Request, f *form) (any, error) {
-	if _, err := f.question(); err != nil {
+	q, err := f.question()
+	if err != nil {
 		return nil, err
 	}
+	least := 0
+	for _, side := range q.Config.Sides() {
+		least += side.Layout.GPUs()
+	}
+	if least%2 == 0 {
+		least /= 2
+	}
 	kept := f.list("layouts")
-	return f.layoutActions(r.Context(), &p.pools, kept[:min(len(kept), maxLayouts-1)]), nil
+	return f.layoutActions(r.Context(), &p.pools, least, kept[:min(len(kept), maxLayouts-1)]), nil
 }

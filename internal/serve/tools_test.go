@@ -104,6 +104,13 @@ func TestRemediesAreOffered(t *testing.T) {
 	}
 }
 
+func TestLayoutsToCompareAreOfALikeSize(t *testing.T) {
+	_, body := get(newPage(t), "/layouts?start=attention-ffn")
+	if !strings.Contains(body, `value="dp32&#43;ffn32"`) || strings.Contains(body, `value="tp8"`) {
+		t.Errorf("64 GPUs are offered\n%s", body)
+	}
+}
+
 func TestLayoutsOnOfferSuitThePhase(t *testing.T) {
 	p := newPage(t)
 	for phase, c := range map[string]struct{ has, lacks string }{"decode": {"dcp8", "pcp"}, "prefill": {"pcp8", "dcp"}} {
