@@ -12,7 +12,7 @@ import (
 )
 
 // saveRequests runs a small model, and returns its requests.csv and its hit rate.
-func saveRequests(t *testing.T, settings ...string) (path string, Share float64) {
+func saveRequests(t *testing.T, settings ...string) (path string, share float64) {
 	t.Helper()
 	s, err := scenarios.Parse("small.toml", []byte("model.layers = 4\n"+strings.Join(settings, "\n")))
 	if err != nil {

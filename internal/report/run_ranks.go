@@ -33,7 +33,8 @@ func (r *Run) RankTable() (header []string, rows [][]string) {
 			if rank.FFN {
 				row[0] += " FFN"
 			}
-			shares := append(rank.Time.List()[:metrics.Down], rank.IdleFraction)
+			shares := rank.Time.List()[:metrics.Down]
+			shares = append(shares, rank.IdleFraction)
 			if anyDown {
 				shares = append(shares, rank.Time.Down)
 			}
