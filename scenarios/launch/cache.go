@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"moesim/engine"
 	"moesim/sim"
@@ -36,6 +37,10 @@ const (
 	lmcacheGiB   = "5" // LMCache's default for each worker
 	hicacheRatio = "2" // SGLang's default
 	gigabyte     = 1e9
+
+	mooncakeSegment = "mooncake-global-segment-size" // the host memory that a client gives to Mooncake's pool
+	// A pool of host memory behind HiCache's own is the third tier. At this rate only the network holds it back.
+	memoryBandwidth = "200 GB/s"
 )
 
 // keepsTiers reports whether a tier below the GPU would act on this server.
@@ -49,7 +54,13 @@ func (s *server) readSize(key, names string, unit float64, gpus int) {
 		return
 	}
 	text := s.take(names)
-	size, err := strconv.ParseFloat(text, 64)
+	number := strings.ToLower(text)
+	for i, suffix := range []string{"kb", "mb", "gb", "tb"} { // Mooncake's, which are powers of 1,024
+		if rest, found := strings.CutSuffix(number, suffix); found && strings.Contains(names, mooncakeSegment) {
+			number, unit = strings.TrimSpace(rest), float64(units.Bytes(1)<<(10*(i+1)))
+		}
+	}
+	size, err := strconv.ParseFloat(number, 64)
 	if err != nil || !(size >= 0 && size*unit < 1<<60) {
 		s.refuse(names, "%.40q is not a size that is known here; set its variable on a line above, or write its value out", text)
 		return
@@ -85,12 +96,17 @@ func readVLLMCache(s *server) {
 	if s.take(backend) == "lmcache" {
 		connector, names = "lmcache", backend
 	}
+	if connector == "mooncake" {
+		s.readSize("cache.host", mooncakeSegment, 1, 1) // each worker is a client
+	}
 	switch {
 	case connector == "lmcache":
 		readLMCache(s, names)
 	case s.value("cache.host") == "":
 		s.notes = append(s.notes, "the command does not say how large its KV store is, so none is simulated; "+
 			"set cache.host, and cache.shared for a pool")
+	case connector == "mooncake":
+		s.set("cache.shared", "true", names)
 	case s.on(vllmExtra("lazy-offload")):
 		s.set("cache.write", string(engine.WriteBack), vllmExtra("lazy-offload"))
 	}
@@ -133,7 +149,22 @@ func readSGLangCache(s *server) {
 			s.set("cache.write", string(write), policy)
 		}
 	}
-	if s.take("hicache-storage-backend") != "" {
+	readHiCacheStorage(s)
+}
+
+// readHiCacheStorage takes the tier behind host memory. Only Mooncake's has a size, which a server's GPUs divide.
+func readHiCacheStorage(s *server) {
+	const flag = "hicache-storage-backend"
+	backend := s.take(flag)
+	if backend == "mooncake" {
+		s.readSize("cache.disk", mooncakeSegment+" "+flag+"-extra-config.global-segment-size", 1, s.layout.TP*s.layout.DP)
+	}
+	switch {
+	case s.value("cache.disk") != "":
+		s.set("cache.shared", "true", flag)
+		s.set("cache.disk_bandwidth", memoryBandwidth, flag)
+		s.notes = append(s.notes, "Mooncake's pool is the third tier, which results call disk; add to cache.disk what other clients give to it")
+	case backend != "":
 		s.notes = append(s.notes, "the command does not say how large HiCache's storage is, so none is simulated; "+
 			"set cache.disk, and cache.shared for a pool")
 	}

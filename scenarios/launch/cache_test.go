@@ -41,6 +41,32 @@ func TestPastedTiersAreForOneGPU(t *testing.T) {
 	}
 }
 
+func TestAStoresOwnFileOrVariableGivesItsSize(t *testing.T) {
+	const vllm = ` vllm serve Qwen/Qwen3-32B -tp 2 --kv-transfer-config '{"kv_role":"kv_both","kv_connector":`
+	const sglang = " sglang serve --model Qwen/Qwen3-32B --tp 2 --enable-hierarchical-cache --hicache-storage-backend mooncake "
+	type sizes struct {
+		hostGiB, diskGiB float64
+		shared           bool
+	}
+	for command, want := range map[string]sizes{
+		`echo '{"global_segment_size": "80GB"}' > m.json; MOONCAKE_CONFIG_PATH=m.json` + vllm + `"MooncakeStoreConnector"}'`: {80, 0, true},
+		"MOONCAKE_CONFIG_PATH=elsewhere.json" + vllm + `"MooncakeStoreConnector"}'`:                                          {},
+		"cat > l.yaml <<EOF\nmax_local_cpu_size: 60\nlocal_disk: /nvme\nmax_local_disk_size: 900\nEOF\n" +
+			"export LMCACHE_CONFIG_FILE=l.yaml\n" + vllm + `"LMCacheConnectorV1"}'`: {60, 900, false},
+		"MOONCAKE_GLOBAL_SEGMENT_SIZE=400gb" + sglang:                                            {0, 200, true},
+		sglang + `--hicache-storage-backend-extra-config '{"global_segment_size": 68719476736}'`: {0, 32, true},
+	} {
+		r, err := paste(command, "workload.prefix_tokens=100")
+		if err != nil {
+			t.Fatalf("%s: %v", command, err)
+		}
+		c := r.Config.Cache
+		if got := (sizes{c.Host.GiB(), c.Disk.GiB(), c.Shared}); got != want || strings.Contains(strings.Join(r.Notes, " "), "not used") {
+			t.Errorf("%s gives %+v, with the notes %q", command, got, r.Notes)
+		}
+	}
+}
+
 func TestTiersPasteBack(t *testing.T) {
 	for _, settings := range []string{
 		"cache.host=90GiB", "cache.host=90GiB cache.write=back", "cache.host=90GiB prefill=tp4",

@@ -25,10 +25,15 @@ type options []*option
 var (
 	flagStart   = regexp.MustCompile(`^--?[A-Za-z]`)
 	switchName  = regexp.MustCompile(`^(?:(?:enable|disable|no|enforce|trust)-[^.]*|async-scheduling|headless|ep)$`)
-	engineEnv   = regexp.MustCompile(`^((?:VLLM|SGL|SGLANG|TRTLLM|TLLM|LMCACHE)_\w+)=(.*)$`)
+	engineEnv   = regexp.MustCompile(`^((?:VLLM|SGL|SGLANG|TRTLLM|TLLM|LMCACHE|MOONCAKE)_\w+)=(.*)$`)
 	sizesName   = regexp.MustCompile(`^cuda-?graph-(?:bs|bs-decode|sizes|capture-sizes)$`) // flags that take several numbers
 	configFlags = []string{"config", "extra-llm-api-options"}
 )
+
+// envFiles are the variables that name a KV store's own file, with the prefix that its keys have as variables.
+var envFiles = map[string]string{
+	"LMCACHE_CONFIG_FILE": "lmcache-", "MOONCAKE_CONFIG_PATH": "mooncake-", "SGLANG_HICACHE_MOONCAKE_CONFIG_PATH": "mooncake-",
+}
 
 func normalName(spelled string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimLeft(spelled, "-")), "_", "-")
@@ -37,10 +42,9 @@ func normalName(spelled string) string {
 // options returns a call's options, with those that take precedence last.
 // A leading word that is no flag's value is the model.
 func (s *sandbox) options(d *dialect, args, env []string) (all options, err error) {
-	for _, word := range env {
-		if m := engineEnv.FindStringSubmatch(word); m != nil {
-			all = append(all, &option{name: normalName(m[1]), spelled: m[1], value: m[2]})
-		}
+	all, err = s.variables(env)
+	if err != nil {
+		return nil, err
 	}
 	var files options
 	for i, words := 0, 0; i < len(args); i++ {
@@ -81,6 +85,30 @@ func (s *sandbox) options(d *dialect, args, env []string) (all options, err erro
 		}
 		if err != nil {
 			return nil, err
+		}
+	}
+	return append(files, all...), nil
+}
+
+// variables returns the options of a call's environment, after those of the files that it names.
+func (s *sandbox) variables(env []string) (all options, err error) {
+	var files options
+	for _, word := range env {
+		m := engineEnv.FindStringSubmatch(word)
+		if m == nil {
+			continue
+		}
+		prefix, isFile := envFiles[m[1]]
+		if !isFile {
+			all = append(all, &option{name: normalName(m[1]), spelled: m[1], value: m[2]})
+			continue
+		}
+		first := len(files)
+		if err := s.addFile(&files, m[1], m[2]); err != nil {
+			return nil, err
+		}
+		for _, leaf := range files[first:] {
+			leaf.name = prefix + leaf.name
 		}
 	}
 	return append(files, all...), nil
