@@ -101,6 +101,9 @@ func Run(ctx context.Context, r Request) (*Comparison, error) {
 		return nil, err
 	}
 	c.Asked = r.Metrics
+	if r.Pools == nil {
+		r.Pools = &sim.Pools{Keep: 2} // the one in use, and the next
+	}
 	if err := c.simulate(ctx, r); err != nil {
 		return nil, err
 	}
@@ -119,21 +122,20 @@ func Run(ctx context.Context, r Request) (*Comparison, error) {
 		cell.judge()
 	}
 	c.findCrossovers()
-	c.findCliffs()
+	if err := c.findCliffs(ctx, r.Pools); err != nil {
+		return nil, err
+	}
 	c.gatherWarnings()
 	return c, nil
 }
 
 // simulate goes seed by seed, so that neighbouring runs share routed samples.
 func (c *Comparison) simulate(ctx context.Context, r Request) error {
-	pools, total := r.Pools, c.Seeds*len(c.Points)
-	if pools == nil {
-		pools = &sim.Pools{Keep: 2} // the one in use, and the next
-	}
+	total := c.Seeds * len(c.Points)
 	var done atomic.Int64
 	return trials.Each(ctx, total, func(ctx context.Context, i int) error {
 		p, repeat := c.Points[i%len(c.Points)], i/len(c.Points)
-		err := p.simulate(ctx, repeat, pools, c.Asked)
+		err := p.simulate(ctx, repeat, r.Pools, c.Asked)
 		if repeat == 0 && p.Result != nil && len(c.Points) > detailedPoints && !slices.Contains(c.Cells[len(c.Cells)-1].Points, p) {
 			abridge(p.Result)
 		}

@@ -212,14 +212,14 @@ func TestTheCliffFollowsTheSizeOfTheCache(t *testing.T) {
 	c := compare(t, "model.layers=4 compare.layouts=tp1 compare.concurrency=6,12,24,48,96 workload.duration=20s "+
 		`workload.sessions={turns=20,first_input_tokens=5000,new_tokens=1,output_tokens=8,pause="2s"}`,
 		Axis{"engine.kv_tokens", []string{"20000", "80000", "320000", "1000000"}})
-	var got [][2]int
-	for _, cliff := range c.Cliffs {
-		got = append(got, [2]int{cliff.Holds, cliff.Thrashes})
-		if near := cliff.Near; near != nil && (*near < float64(cliff.Holds) || *near > float64(cliff.Thrashes)) {
-			t.Errorf("%v is outside %+v", *near, cliff)
-		}
+	if first, last := c.Cliffs[0], c.Cliffs[3]; [4]int{first.Holds, first.Thrashes, last.Holds, last.Thrashes} != [4]int{0, 6, 96, 0} {
+		t.Errorf("the smallest cache has %+v, and the largest %+v", first, last)
 	}
-	if want := [][2]int{{0, 6}, {12, 24}, {48, 96}, {96, 0}}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
+	for i, tokens := range []float64{80_000, 320_000} {
+		cliff := c.Cliffs[i+1]
+		holds, thrashes, near := float64(cliff.Holds), float64(cliff.Thrashes), *cliff.Near
+		if near < holds || near > thrashes || thrashes > 1.25*holds || math.Abs(near*5090/tokens-1) > 0.1 {
+			t.Errorf("%v tokens hold %v sessions: %+v", tokens, near, cliff)
+		}
 	}
 }
