@@ -218,7 +218,8 @@ func TestTheCliffFollowsTheSizeOfTheCache(t *testing.T) {
 	for i, tokens := range []float64{80_000, 320_000} {
 		cliff := c.Cliffs[i+1]
 		holds, thrashes, near := float64(cliff.Holds), float64(cliff.Thrashes), *cliff.Near
-		if near < holds || near > thrashes || thrashes > 1.25*holds || math.Abs(near*5090/tokens-1) > 0.1 {
+		filled := near * 5090 / tokens // sessions that have ended take some of the rest
+		if near < holds || near > thrashes || thrashes > 1.25*holds || filled < 0.7 || filled > 1 {
 			t.Errorf("%v tokens hold %v sessions: %+v", tokens, near, cliff)
 		}
 	}
