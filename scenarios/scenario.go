@@ -85,8 +85,8 @@ func (s Scenario) Set(assignment string) (Scenario, error) {
 	}
 	if table := schema.NormalKey(key); table == "layout" {
 		return s.WithLayout(origin, value)
-	} else if table == "prefill" {
-		return s.withSide(origin, table, value)
+	} else if table == "prefill" || table == "prefill.layout" {
+		return s.withSide(origin, "prefill", value)
 	}
 	return s.With(origin, Setting{Key: key, Value: value}), nil
 }

@@ -44,7 +44,7 @@ func (s Scenario) Settings() (all []Setting) {
 // Zeros are left out unless they were set.
 func (r *Resolved) Tree() map[string]any {
 	spec := r.Spec
-	if f, err := r.Config.Serve.Fit(&r.Config.Model); err == nil && r.Config.Prefill == nil {
+	if f, err := r.Config.FitSide(&r.Config.Serve); err == nil && r.Config.Prefill == nil {
 		spec.Engine = f.Profile
 	}
 	tree := Schema().Plain(reflect.ValueOf(spec)).(map[string]any)

@@ -100,7 +100,7 @@ func (c *Config) balanced(s *Side) Balance {
 
 // lift raises one of the scheduler's limits out of the way, and keeps the others as they were.
 func (s *Side) lift(c *Config, limit Resource) bool {
-	f, err := s.Fit(&c.Model)
+	f, err := c.FitSide(s)
 	if err != nil {
 		return false
 	}

@@ -2,9 +2,11 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 
 	"moesim/input"
 	"moesim/internal/layout"
+	"moesim/sim/internal/cluster"
 )
 
 // Bubbles are the shares of the time in which the average attention GPU and the
@@ -34,6 +36,22 @@ func (b *sideBook) bubbles(ranks []Rank) *Bubbles {
 }
 
 func isFFN(l layout.Layout, gpu int) bool { return l.Seat(gpu).DP == layout.None }
+
+// sharingExperts returns a DWDP rank's group, or any other replica alone.
+func sharingExperts(r *cluster.Replica) []*cluster.Replica {
+	all, size := r.Role().Replicas, max(r.Role().Plan.DWDP, 1)
+	return all[slices.Index(all, r)/size*size:][:size]
+}
+
+// fetchSlowdown returns how many times longer one rank of a group takes to fetch from each peer in turn, over the slower of their links.
+func fetchSlowdown(group []cluster.Health, rank int) (mean float64) {
+	for peer, h := range group {
+		if peer != rank {
+			mean += max(h.LinkSlowdown, group[rank].LinkSlowdown) / float64(len(group)-1)
+		}
+	}
+	return mean
+}
 
 // checkDWDP refuses whatever stops a DWDP rank, whose peers would be simulated as if they still had its experts.
 func (c *Config) checkDWDP() error {

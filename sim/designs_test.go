@@ -91,7 +91,7 @@ func TestEachSideHasItsOwnGPU(t *testing.T) {
 func TestADWDPRankTakesTheLongerOfComputeAndFetch(t *testing.T) {
 	const load = oneStep + " cluster.gpu=h200 "
 	free, alone := runWithout(t, load+"layout=dwdp4", sim.Links), runWithout(t, load+"layout=4xtp1", sim.Links)
-	within(t, "a step with free links", free.DurationS, alone.DurationS, 1e-9)
+	within(t, "a step with free links", free.DurationS, alone.DurationS, 1e-4) // a millionth of the fetch is left, and takes HBM
 
 	// It lacks 6 of 8 experts in 32 layers, and no library reaches a link's whole rate.
 	const bytes = 32 * 6 * 3 * 4096 * 14336 * 2
@@ -196,4 +196,36 @@ func TestDesignsAreNotValidated(t *testing.T) {
 		trust := run(t, smallDeepSeek, withDesign(design), closedLoop(8, 8, 100, 4)).Trust
 		equal(t, name+" being named as unvalidated", !trust.Validated && strings.Contains(trust.Summary, name), true)
 	}
+}
+
+// A rank fetches a third of its experts over the slow link, so links 4 times slower double its fetch.
+func TestDWDPPeersFetchOverASlowRanksLinks(t *testing.T) {
+	const load = oneStep + " cluster.gpu=h200 cluster.scale_up_bandwidth=10GB/s layout=2xdwdp4"
+	r := runWithout(t, load+" faults=[{rank=5,link_slowdown=4}]", sim.Host)
+	busy := func(rank int) float64 { return 1 - r.Ranks[rank].IdleFraction }
+	for rank, want := range []float64{1, 1, 1, 1, 2, 4, 2, 2} {
+		within(t, fmt.Sprint("the step of rank ", rank), busy(rank)/busy(0), want, 1e-3)
+	}
+}
+
+func TestAHiddenFetchTakesHBMFromKernelsThatNeedIt(t *testing.T) {
+	const load = oneStep + " cluster.gpu=h200 workload.input_tokens=30000 workload.concurrency=64 workload.requests=64 " +
+		"cluster.hbm=1000GiB cluster.hbm_bandwidth=100GB/s layout="
+	alone, fetching := runWithout(t, load+"4xtp1", sim.Host), runWithout(t, load+"dwdp4", sim.Host)
+	const bytes = 32 * 6 * 3 * 4096 * 14336 * 2
+	// The fetch outruns this HBM, so it has all of it for as long as it lasts.
+	fetch := 32 * layer(t, load+"dwdp4").FetchUS / 1e6
+	between(t, "the share of the link that it reaches", bytes/450e9/fetch, 0.6, 1)
+	within(t, "the delay", fetching.DurationS-alone.DurationS, fetch, 0.02)
+}
+
+func TestContextParallelismGathersWhatACompressorPools(t *testing.T) {
+	seconds := func(model string) float64 {
+		r := run(t, "cluster.gpu=b300 cluster.scale_up_bandwidth=1GB/s layout=tp8xpcp8 measure.phase=prefill",
+			"engine.max_batched_tokens=8192 model.name="+model, closedLoop(1, 1, 8192, 1))
+		return r.Ranks[0].Time.Communication * r.DurationS
+	}
+	// Each layer has one all-reduce of 7,168 values in 16 bits. Of V4's, half add 10 kB of FP32 a token, and half 4 kB.
+	const allReduce = 2 * 7168 * 2
+	between(t, "V4's time on links over V3's", seconds("deepseek-v4-pro")/seconds("deepseek-v3"), 1+0.5*7000.0/allReduce, 1+2*7000.0/allReduce)
 }

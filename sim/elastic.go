@@ -90,7 +90,7 @@ func (c *Config) growToLargest() error {
 	if c.Resizes == nil {
 		return nil
 	}
-	f, err := c.Serve.FitLaunched(&c.Model, c.servingRole())
+	f, err := c.FitSide(&c.Serve)
 	if err != nil {
 		return err
 	}

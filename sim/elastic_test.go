@@ -119,3 +119,32 @@ func TestConservationWithPrioritiesScalingAndElasticGroups(t *testing.T) {
 		t.Error("the generator makes too few legal scenarios")
 	}
 }
+
+// With free links, balancing costs only its solver, in each of the three MoE layers of each step.
+func TestDispatchWithFreeLinks(t *testing.T) {
+	const copies = rigidGroup + " balance.redundant_experts=96 workload.requests=64 workload.concurrency=64 measure.phase=decode balance."
+	for setting, solver := range map[string]float64{"dispatch=nearest": 0, "dispatch=hash": 0, "waterfill=true": 0, "dispatch=lp": 100e-6} {
+		r := runWithout(t, copies+setting, sim.Links)
+		near(t, setting+": seconds of communication", r.Ranks[0].Time.Communication*r.DurationS, 3*solver*float64(r.Steps), 1e-6)
+		if solver > 0 {
+			within(t, "the busiest rank over the mean, with four copies of each expert", *r.Skew.StepRankMaxOverMean, 1, 0.01)
+		}
+	}
+}
+
+// With free links, a loss and a return each cost one pause, and experts are missing for at most a step.
+func TestRegroupingWithFreeLinks(t *testing.T) {
+	const free = " cluster.scale_up_bandwidth=900TB/s cluster.host_bandwidth=900TB/s"
+	r := runWithout(t, elasticGroup+free+" balance.redundant_experts=16 faults=[{rank=1,at='500ms',down_for='1500ms'}]", sim.Links)
+	equal(t, "the number of changes", len(r.Skew.Regroupings), 2)
+	for _, change := range r.Skew.Regroupings {
+		between(t, "a change, with the step in flight", *change.DoneS-change.StartS, 0.1-1e-9, 0.1+*r.Sides[0].MeanStepMS/500)
+	}
+	near(t, "a survivor's seconds of communication", r.Ranks[0].Time.Communication*r.DurationS, 0.2, 1e-4)
+	between(t, "the share of assignments dropped", *r.Skew.DroppedFraction, 0, 1/float64(r.Steps))
+}
+
+func TestPlaceRefusesAnImpossibleResize(t *testing.T) {
+	_, err := sim.Place(configure(t, elasticGroup, "balance.redundant_experts=0 resizes=[{at='1s',dp=2}]"), sim.DefaultTokens)
+	equal(t, "the refusal", strings.Contains(fmt.Sprint(err), "cannot hold the 32 experts"), true)
+}

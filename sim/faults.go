@@ -15,7 +15,7 @@ import (
 const maxSlowdown = 1000
 
 // A Fault strikes one GPU. Since a replica's ranks step together, it slows or
-// stops that whole replica, and no other.
+// stops that whole replica, and no other, except that DWDP ranks fetch over each other's links.
 type Fault struct {
 	Rank         int            `toml:"rank" help:"The GPU, numbered across replicas, with the prefill side's last"`
 	At           units.Duration `toml:"at" help:"When the fault starts"`
@@ -127,10 +127,15 @@ func scheduleFaults(c *cluster.Cluster, faults []Fault) {
 	for i, f := range faults {
 		turn := func(on bool) {
 			active[i] = on
-			r := c.ReplicaOf(f.Rank)
-			h := health(r, faults, active)
-			h.Crashes, h.Retries = on && f.DownFor > 0, f.Retry
-			r.SetHealth(h)
+			group := sharingExperts(c.ReplicaOf(f.Rank))
+			healths := make([]cluster.Health, len(group))
+			for j, r := range group {
+				healths[j] = health(r, faults, active)
+			}
+			for j, h := range healths {
+				h.Crashes, h.Retries, h.FetchSlowdown = on && f.DownFor > 0, f.Retry, fetchSlowdown(healths, j)
+				group[j].SetHealth(h)
+			}
 		}
 		at := max(f.At.Std(), 1) // as with wake-ups, no replica acts at time 0
 		c.At(at, func() { turn(true) })

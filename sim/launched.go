@@ -23,7 +23,7 @@ const (
 
 // FitLaunched is [Side.Fit] as an operator would have to launch the side. Where the engine would fail
 // with a setting that was left open, the fitting has another value for it, and [Fitting.Changes] says so.
-// Runs and written commands both use it.
+// Runs, placements and written commands all use it.
 func (s *Side) FitLaunched(m *model.Model, role Role) (*Fitting, error) {
 	f, err := s.fitAs(m, role)
 	if err != nil {
@@ -42,6 +42,14 @@ func (s *Side) FitLaunched(m *model.Model, role Role) (*Fitting, error) {
 	return l.fit, nil
 }
 
+// FitSide is [Side.FitLaunched] for c.Prefill or &c.Serve, so it has the limits and the memory of a run.
+func (c *Config) FitSide(s *Side) (*Fitting, error) {
+	if s == c.Prefill {
+		return s.FitLaunched(&c.Model, Prefill)
+	}
+	return s.FitLaunched(&c.Model, c.servingRole())
+}
+
 // A launching is a side whose open settings are being chosen.
 type launching struct {
 	Side
@@ -58,7 +66,7 @@ func (l *launching) try(changed engine.Profile, good func(*Fitting) bool, why, k
 	if err != nil || good != nil && !good(f) {
 		return false
 	}
-	f.Changes = append(slices.Clip(l.fit.Changes), fmt.Sprintf("%s, so this run has engine.%s = %v", why, key, value))
+	f.Changes = append(slices.Clip(l.fit.Changes), fmt.Sprintf("%s, so it is run with engine.%s = %v", why, key, value))
 	l.Side, l.fit = trial, f
 	return true
 }

@@ -3,6 +3,8 @@ package sim_test
 import (
 	"strings"
 	"testing"
+
+	"moesim/sim"
 )
 
 func TestAWideLayoutRunsWithTheSettingThatLetsItStart(t *testing.T) {
@@ -16,4 +18,13 @@ func TestAWideLayoutRunsWithTheSettingThatLetsItStart(t *testing.T) {
 		}
 		equal(t, engine+" starting as advised", place(t, wide+engine+" model.max_context=4096 "+key+"="+strings.Fields(rest)[0]).Fits, true)
 	}
+}
+
+func TestPlaceAndWhatIfsHaveTheLimitsOfTheRun(t *testing.T) {
+	settings := smallDeepSeek + " engine.name=sglang layout=dp4+ep layout.all2all=deepep-ll " + closedLoop(4, 4, 16, 2)
+	r, p := run(t, settings), place(t, settings)
+	equal(t, "the cache that place reports", *p.KVTokensPerDPRank, int64(r.Sides[0].KVTokensPerDPRank))
+	equal(t, "its naming the change", strings.Contains(strings.Join(p.Notes, " "), "engine.max_batched_tokens"), true)
+	lifted := runWithout(t, settings, sim.BatchLimit)
+	equal(t, "the cache without the batch limit", lifted.Sides[0].KVTokensPerDPRank, r.Sides[0].KVTokensPerDPRank)
 }

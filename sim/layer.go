@@ -90,7 +90,8 @@ func (d *deployment) layer(placement *skew.Placement, layer int, shares []float6
 		Layer: m.MoELayers()[layer], Tokens: timed.Tokens, Loads: counts,
 		MeanLoad: float64(assignments) / float64(m.Experts), MaxOverMean: gating.MaxOverMean(counts),
 		StragglerRank: first + timed.Straggler, OverloadedAbove: d.overloadedAbove(), OverloadedExperts: []int{},
-		BalancingUS: float64(timed.Balancing), LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM, GPUs: d.GPUs(),
+		BalancingUS: float64(timed.Balancing), FetchUS: float64(timed.Fetch),
+		LayerUS: float64(timed.Time), BalancedLayerUS: float64(balanced.Time), Regime: HBM, GPUs: d.GPUs(),
 	}
 	if timed.Ranks[timed.Straggler].ComputeBound {
 		r.Regime = Compute

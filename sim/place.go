@@ -81,6 +81,11 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if err != nil {
 		return nil, err
 	}
+	if largest := c; !c.Model.CountsOnly() {
+		if err := largest.growToLargest(); err != nil {
+			return nil, err
+		}
+	}
 	var notes []string
 	if c.Model.Experts > 0 && !c.Model.CountsOnly() { // the skew does not change what a GPU holds, but must suit the model
 		pool, err := c.Pools.pool(&c)
@@ -101,14 +106,23 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if err != nil {
 		return nil, c.onSide(c.Prefill, err)
 	}
+	for _, note := range p.Prefill.Notes {
+		if !slices.Contains(p.Notes, note) {
+			p.Notes = append(p.Notes, "on the prefill side, "+note)
+		}
+	}
 	return p, nil
 }
 
 func (c *Config) place(s *Side, role Role, tokens, longest int) (*Placement, error) {
 	m := &c.Model
-	f, err := s.fitAs(m, role)
+	f, err := s.FitLaunched(m, role)
 	if err != nil {
 		return nil, err
+	}
+	changes := f.Changes
+	if asGiven, _ := s.fitAs(m, role); !asGiven.Budget.Fits(1) { // the answer is then that the engine does not start
+		f = asGiven
 	}
 	plan, b := f.Plan, &f.Budget
 	// An engine that checks its context as it starts needs room for a request of that length, whatever the workload.
@@ -133,6 +147,7 @@ func (c *Config) place(s *Side, role Role, tokens, longest int) (*Placement, err
 	if f.given != nil {
 		p.Notes = f.given.Notes
 	}
+	p.Notes = slices.Concat(p.Notes, changes)
 	if shortOfContext {
 		p.Notes = append(p.Notes, fmt.Sprintf("the engine starts only if one request of its whole context fits; lower model.max_context (--max-model-len) from %d", m.MaxContext))
 	}

@@ -300,6 +300,8 @@ type LayerResult struct {
 	BalancedLayerUS   float64 `json:"balanced_layer_us"`
 	// BalancingUS is the start of each rank's dispatch, in which they work out where tokens go.
 	BalancingUS float64 `json:"balancing_us,omitempty"`
+	// FetchUS is how long a DWDP rank takes to get the layer's experts, while it computes the layer before. LayerUS leaves it out.
+	FetchUS float64 `json:"fetch_us,omitempty"`
 	// Regime is what limits the straggler's GEMMs: HBM or Compute.
 	Regime Resource `json:"regime"`
 	// Ranks are those that run the layer's experts in the first replica, of the deployment's GPUs.

@@ -75,8 +75,8 @@ func (c contextParallel) Kernels(d *Device) Kernels {
 	}
 	f, group := c.Footprint(d.Split), d.GPU.Group(0, c.ranks, narrow.TP)
 	k.Launches++
-	k.PrefillLinks = func(b *Batch) units.Micros {
-		return d.Fabric.AllGather(group, float64(b.PromptTokens)*(f.TokenBytes+f.WindowBytes))
-	}
+	// Every rank keeps the whole cache, so it needs all that a token writes: with compressed attention, the values to be pooled too.
+	written := max(f.TokenBytes+f.WindowBytes, f.StepBytes)
+	k.PrefillLinks = func(b *Batch) units.Micros { return d.Fabric.AllGather(group, float64(b.PromptTokens)*written) }
 	return k
 }

@@ -16,10 +16,13 @@ func newPlace() *cobra.Command {
 		Short: "What does each GPU hold, and does it fit?",
 		Example: `  moesim place toy-ep8
   moesim place mixtral-80gib --set model.weights=fp8
-  moesim place --model ./config.json --gpu h200 --layout tp2xdp4+ep`,
+  moesim place --model ./config.json --gpu h200 --layout tp2xdp4+ep
+  moesim place dwdp --launch`,
 	}
 	scenario, out := addScenarioFlags(cmd), addOutputFlags(cmd, false)
 	tokens := cmd.Flags().Int("tokens", sim.DefaultTokens, "the batch that assignments and dispatch bytes are given for")
+	recipe := cmd.Flags().Bool("launch", false, "print the commands that start and benchmark the deployment, in place of the summary")
+	cmd.MarkFlagsMutuallyExclusive("launch", "json")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if err := checkTokens(*tokens); err != nil {
 			return err
@@ -38,6 +41,9 @@ func newPlace() *cobra.Command {
 		doc := &report.Place{Header: report.NewHeader(resolved, append(resolved.Notes, placement.Notes...)), Placement: placement, Resolved: resolved}
 		if err := out.save(nil, jsonFile(placeFile, doc)); err != nil {
 			return err
+		}
+		if *recipe {
+			return out.print(report.Recipe{Place: doc}, doc.Warnings)
 		}
 		return out.print(doc, doc.Warnings)
 	}

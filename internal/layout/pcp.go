@@ -13,7 +13,7 @@ func (p *Plan) divideContext() *input.Problem {
 		return nil
 	case p.TP%p.PCP != 0:
 		return input.Problemf(key, "pcp takes its ranks from tp, and %d does not divide %d", p.PCP, p.TP).
-			Try("use a layout like tp%dxpcp%[1]d", p.PCP)
+			Try("use a layout like tp%dxpcp%[1]d", max(p.TP, p.PCP))
 	case p.DCP > 1:
 		return input.Problemf(key, "its ranks each keep the whole KV cache, which dcp would divide").Try("remove one of them")
 	case p.Model.CountsOnly():

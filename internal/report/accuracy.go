@@ -58,17 +58,43 @@ func errorTable(t *Text, title string, lines []validate.Line) {
 	for _, line := range lines {
 		row := []string{line.Name, Count(line.Runs)}
 		for _, figure := range figures {
-			cell := "-"
-			if e := line.Errors[figure]; e.Runs > 0 {
-				cell = fmt.Sprintf("%.1f %5s", e.MAPE, fmt.Sprintf("(%+.0f)", e.Bias))
-			}
-			row = append(row, cell)
+			row = append(row, errorCell(line.Errors[figure]))
 		}
 		rows = append(rows, row)
 	}
 	if rows != nil {
 		t.Gap()
 		t.Table("lr", header, rows)
+	}
+}
+
+func errorCell(e validate.Errors) string {
+	if e.Runs == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.1f %5s", e.MAPE, fmt.Sprintf("(%+.0f)", e.Bias))
+}
+
+// latencyErrors adds the errors in each statistic of each latency, unless the other tables have them all.
+func latencyErrors(t *Text, figures map[string]validate.Errors) {
+	statistics := []string{"mean", "median", "p90", "p99"}
+	var rows [][]string
+	further := false
+	for _, latency := range [][2]string{{"ttft", "TTFT"}, {"tpot", "TPOT"}, {"itl", "ITL"}, {"e2e", "End to end"}} {
+		row, measured := []string{latency[1]}, false
+		for _, statistic := range statistics {
+			figure := validate.Column(latency[0], statistic)
+			e, has := figures[figure]
+			row, measured = append(row, errorCell(e)), measured || has
+			further = further || has && !slices.Contains(validate.Headline(), figure)
+		}
+		if measured {
+			rows = append(rows, row)
+		}
+	}
+	if further {
+		t.Gap()
+		t.Table("lr", append([]string{"By statistic"}, statistics...), rows)
 	}
 }
 
@@ -112,6 +138,7 @@ func (v *Validation) Summary() string {
 	var t Text
 	t.Line("%s of %s runs have a prediction. %s", Count(v.Scores.Predicted), Count(v.Scores.Runs), errorLegend)
 	overall(&t, "Runs", &v.Scores)
+	latencyErrors(&t, v.Scores.Figures)
 	breakdowns(&t, &v.Scores)
 	failed := slices.DeleteFunc(slices.Clone(v.Rows), func(r ValidationRow) bool { return r.Error == "" })
 	if len(failed) > 0 {

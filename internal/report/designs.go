@@ -45,3 +45,15 @@ func designHoldings(p *sim.Placement) (rows [][]string) {
 	}
 	return rows
 }
+
+// designFindings returns what DWDP or balancing at dispatch adds to a layer's [Layer.Findings].
+func designFindings(l *sim.LayerResult) (lines []string) {
+	if l.FetchUS > 0 {
+		lines = append(lines, fmt.Sprintf("Fetching its experts takes %s us, beside the layer before and its attention. "+
+			"The rank waits for whatever those do not cover.", Number(l.FetchUS)))
+	}
+	if l.BalancingUS > 0 {
+		lines = append(lines, fmt.Sprintf("The first %s us of dispatch go to working out where tokens are sent.", Number(l.BalancingUS)))
+	}
+	return lines
+}

@@ -44,7 +44,7 @@ func (l *Layer) Findings() []string {
 	if slices.ContainsFunc(l.Ranks, func(r sim.LayerRank) bool { return r.IdleUS > 0 }) {
 		straggler = fmt.Sprintf("Rank %d is the straggler.", l.StragglerRank)
 	}
-	return []string{
+	return append([]string{
 		fmt.Sprintf("Overloaded (above %gx the mean): %s", l.OverloadedAbove, numbered("expert", l.OverloadedExperts)),
 		straggler,
 		fmt.Sprintf("The layer takes %s us, %.2f times the %s us of balanced loads.", Number(l.LayerUS), l.LayerUS/l.BalancedLayerUS, Number(l.BalancedLayerUS)),
@@ -52,7 +52,7 @@ func (l *Layer) Findings() []string {
 			sim.HBM:     "The busiest GEMMs are memory-bound: reading their weights hides part of any skew.",
 			sim.Compute: "The busiest GEMMs are compute-bound: more rows take longer, and at large batches in proportion.",
 		}[l.Regime],
-	}
+	}, designFindings(l.LayerResult)...)
 }
 
 // numbered names the first few of some ranks or experts.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"moesim/scenarios/launch"
 	"moesim/sim"
 )
 
@@ -29,6 +30,19 @@ func (p *Place) Summary() string {
 		side(&t, "On each GPU", p.Placement)
 	}
 	return t.String()
+}
+
+// A Recipe is a placement that is told as the commands that launch it.
+type Recipe struct{ *Place }
+
+// Summary returns shell text that starts the deployment, and then offers it the workload.
+func (r Recipe) Summary() string {
+	c := &r.Resolved.Config
+	text := launch.Command(c) + "\n\n" + launch.Benchmark(c, "measured.json") + "\n"
+	if !r.Fits || r.Prefill != nil && !r.Prefill.Fits {
+		return "# With the engine's defaults it does not fit; moesim place gives the sum.\n" + text
+	}
+	return text
 }
 
 // holdings returns what each GPU of a side holds, as names and values.

@@ -35,16 +35,14 @@ var resources = []resource{
 func More(c sim.Config, key string) sim.Config {
 	r := resources[slices.IndexFunc(resources, func(r resource) bool { return r.key == key })]
 	c.OnRequest, c.OnProgress, c.TimelineSteps = nil, nil, nil
-	upgrade := func(side sim.Side) sim.Side {
-		if f, err := side.Fit(&c.Model); err == nil {
+	if c.Prefill != nil {
+		c.Prefill = new(*c.Prefill)
+	}
+	for _, side := range c.Sides() {
+		if f, err := c.FitSide(side); err == nil {
 			side.Engine = f.Profile
 		}
 		r.scale(&side.GPU)
-		return side
-	}
-	c.Serve = upgrade(c.Serve)
-	if c.Prefill != nil {
-		c.Prefill = new(upgrade(*c.Prefill))
 	}
 	return c
 }

@@ -210,8 +210,8 @@ func takeFigures(all map[string]any, gpus int) Figures {
 			latency = "e2e"
 		}
 		for _, statistic := range statistics {
-			take(column(latency, statistic), statistic+"_"+key, milliseconds["s"]) // as InferenceX keeps them
-			take(column(latency, statistic), statistic+"_"+key+"_ms", 1)
+			take(Column(latency, statistic), statistic+"_"+key, milliseconds["s"]) // as InferenceX keeps them
+			take(Column(latency, statistic), statistic+"_"+key+"_ms", 1)
 		}
 	}
 	share := 1 / float64(gpus)

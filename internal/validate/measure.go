@@ -31,14 +31,15 @@ var (
 	statistics = []string{"mean", "median", "p90", "p99", "std"}
 )
 
-func column(latency, statistic string) string { return latency + "_" + statistic + "_ms" }
+// Column returns the name of a statistic of a latency, such as "e2e_median_ms".
+func Column(latency, statistic string) string { return latency + "_" + statistic + "_ms" }
 
 // columns returns the name of every figure that a table can hold.
 func columns() []string {
 	var all []string
 	for _, latency := range latencies {
 		for _, statistic := range statistics {
-			all = append(all, column(latency, statistic))
+			all = append(all, Column(latency, statistic))
 		}
 	}
 	return append(all, Throughput, totalThroughput)
@@ -53,7 +54,7 @@ func figuresOf(r *sim.Result, chunked bool) Figures {
 			continue
 		}
 		for j, value := range []float64{*d.Mean, *d.P50, *d.P90, *d.P99, d.StdDev()} {
-			f[column(latencies[i], statistics[j])] = value
+			f[Column(latencies[i], statistics[j])] = value
 		}
 	}
 	if r.OutputTokensPerSPerGPU != nil {

@@ -52,8 +52,13 @@ type Line struct {
 
 // Score returns the errors of some outcomes.
 func Score(name string, outcomes []Outcome) Line {
-	line := Line{Name: name, Runs: len(outcomes), Errors: map[string]Errors{}}
-	for _, figure := range Headline() {
+	return Line{Name: name, Runs: len(outcomes), Errors: errorsIn(Headline(), outcomes)}
+}
+
+// errorsIn returns the errors in each of some figures that any outcome has.
+func errorsIn(figures []string, outcomes []Outcome) map[string]Errors {
+	all := map[string]Errors{}
+	for _, figure := range figures {
 		var signed, absolute []float64
 		for _, o := range outcomes {
 			if ratio, ok := o.Ratio(figure); ok {
@@ -61,10 +66,10 @@ func Score(name string, outcomes []Outcome) Line {
 			}
 		}
 		if signed != nil {
-			line.Errors[figure] = Errors{len(signed), stat.Mean(absolute, nil), median(absolute), median(signed)}
+			all[figure] = Errors{len(signed), stat.Mean(absolute, nil), median(absolute), median(signed)}
 		}
 	}
-	return line
+	return all
 }
 
 func median(values []float64) float64 {
@@ -93,6 +98,9 @@ type Summary struct {
 	Predicted int `json:"predicted"`
 	Failed    int `json:"failed"`
 
+	// Figures has the errors of all runs in every figure that was measured, by the name of its column.
+	Figures map[string]Errors `json:"figures"`
+
 	Overall    []Line      `json:"overall"`
 	Baseline   []Line      `json:"baseline,omitempty"` // ours and another predictor's, on its runs
 	Breakdowns []Breakdown `json:"breakdowns"`
@@ -116,7 +124,7 @@ func Summarize(outcomes []Outcome, baseline map[string]Figures) Summary {
 	predicted := filter(outcomes, func(o Outcome) bool { return o.Predicted.Err == nil })
 	counted := Counted(outcomes)
 	s := Summary{
-		Runs: len(outcomes), Predicted: len(predicted), Failed: len(outcomes) - len(predicted),
+		Runs: len(outcomes), Predicted: len(predicted), Failed: len(outcomes) - len(predicted), Figures: errorsIn(columns(), counted),
 		Overall: []Line{}, Breakdowns: []Breakdown{}, Ordering: Order(counted), TPAgainstDP: Contests(counted), Worst: worst(counted),
 	}
 	add := func(name string, some []Outcome) {

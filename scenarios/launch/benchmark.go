@@ -30,6 +30,9 @@ const (
 func Benchmark(c *sim.Config, resultFile string) string {
 	var s shell
 	w := &c.Workload
+	if c.Measure.Phase == sim.PrefillOnly || c.Measure.Phase == sim.DecodeOnly {
+		s.comment("A %s side serves no client alone. Start the other side and a router too, and aim this at the router.", c.Measure.Phase)
+	}
 	startBenchmark(&s, c)
 	writeLengths(&s, w)
 	prompts := w.Requests

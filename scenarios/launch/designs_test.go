@@ -58,3 +58,15 @@ func TestFFNGPUsAreNotLaunchedInSilence(t *testing.T) {
 		t.Errorf("the command is\n%s", command)
 	}
 }
+
+func TestATerminalsPromptsAreNotRedirections(t *testing.T) {
+	for text, want := range map[string]string{
+		"$ vllm serve Qwen/Qwen3-30B-A3B \\\n> --tensor-parallel-size 4 \\\n>   -ep": "tp4+ep",
+		"vllm serve Qwen/Qwen3-30B-A3B -tp 2 \\\n> server.log":                       "tp2",
+	} {
+		r, err := paste(text)
+		if err != nil || r.Config.LayoutName() != want {
+			t.Errorf("%s does not give %s: %v", text, want, err)
+		}
+	}
+}

@@ -16,6 +16,7 @@ var (
 	pasteDamage   = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "“", `"`, "”", `"`, "‘", "'", "’", "'", " —", " --", " –", " --")
 	fence         = regexp.MustCompile("(?m)^[ \t]*```\\w*[ \t\r]*$") // of Markdown
 	continuation  = regexp.MustCompile("[\\\\^][ \t]*\n")
+	prompt        = regexp.MustCompile(`(\\[ \t]*\n)>([ \t]+--?[A-Za-z])`) // that a terminal shows on a continued line
 	flagOnNewLine = regexp.MustCompile(`(?:\\?[ \t]*(?:[ \t]#.*)?\n(?:#.*\n)*)+[ \t]*(--?[A-Za-z])`)
 	// placeholder matches <master ip> in a manual, which a shell takes for redirections, and {{ .Values.tp }} in a template.
 	placeholder = regexp.MustCompile(`(?:^|[\s=:/"])<[A-Za-z](?:[\w ./-]*\w)?>|\{\{-? *[.A-Za-z][^{}\n]*\}\}`)
@@ -32,8 +33,9 @@ func namePlaceholders(text string) string {
 
 // parse returns shell text as the interpreter may run it.
 func (b *sandbox) parse(text string) (*syntax.File, error) {
+	text = prompt.ReplaceAllString(pasteDamage.Replace(text), "$1$2")
 	// No command begins with a flag, so such a line goes on from the last, across any comments.
-	text = flagOnNewLine.ReplaceAllString(pasteDamage.Replace(text), " $1")
+	text = flagOnNewLine.ReplaceAllString(text, " $1")
 	text = namePlaceholders(continuation.ReplaceAllString(text, " "))
 	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
 	if err != nil {

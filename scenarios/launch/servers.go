@@ -101,7 +101,7 @@ func sides(servers []*server) (serve, prefill *server, notes []string) {
 		notes = append(notes, "the commands do not say which side is which, so the first is taken as prefill")
 	}
 	if len(servers) > used {
-		notes = append(notes, fmt.Sprintf("%d further commands were left out; set layout.replicas if they start replicas", len(servers)-used))
+		notes = append(notes, fmt.Sprintf("of the %d commands, only %d can be used; set layout.replicas if the rest start replicas", len(servers), used))
 	}
 	return serve, prefill, notes
 }

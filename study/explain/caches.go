@@ -48,7 +48,7 @@ func (p *proposer) tiers() {
 	if p.Prefill != nil {
 		entry = p.Prefill
 	}
-	f, err := entry.Fit(&p.Model)
+	f, err := p.FitSide(entry)
 	if err != nil || !p.profile.PrefixCaching || !p.missesCache() {
 		return
 	}

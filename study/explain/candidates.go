@@ -34,7 +34,7 @@ type proposer struct {
 // candidates returns the remedies to try. Those that turn out to be illegal are dropped then.
 func candidates(base *scenarios.Resolved, r *sim.Result) []*Remedy {
 	p := &proposer{Config: &base.Config, scenario: base.Scenario, result: r}
-	if f, err := p.Serve.Fit(&p.Model); err == nil {
+	if f, err := p.FitSide(&p.Serve); err == nil {
 		p.profile = f.Profile
 	}
 	for _, propose := range []func(){p.router, p.tiers, p.memory, p.host, p.batching, p.queue, p.scaling, p.speculation, p.backends, p.eplb, p.dispatch, p.elastic, p.layouts, p.designs} {
@@ -145,7 +145,7 @@ func (p *proposer) batching() {
 	}
 	key, budget := "engine.max_batched_tokens", e.MaxBatchedTokens
 	if p.Prefill != nil {
-		f, err := p.Prefill.Fit(&p.Model)
+		f, err := p.FitSide(p.Prefill)
 		if err != nil {
 			return
 		}

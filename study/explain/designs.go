@@ -20,7 +20,7 @@ const (
 // designs proposes the designs that change who waits for whom, where they could help.
 func (p *proposer) designs() {
 	l := p.Serve.Layout
-	lowLatency := l.AllToAll == collective.DeepEPLL || l.AllToAll == layout.DeepEP
+	lowLatency := l.AllToAll == collective.DeepEPLL || l.AllToAll == layout.DeepEP && p.Measure.Phase != sim.PrefillOnly
 	p.add(lowLatency && !l.Overlap && !l.SingleBatchOverlap && p.share(sim.Links) > noticeable,
 		"backend", "single-batch overlap", unmeasured, "layout.single_batch_overlap=true")
 	if l.FFN > 0 {

@@ -11,7 +11,9 @@ import (
 type Health struct {
 	Slowdown     []float64 // for each of its GPUs; nil if none is slow
 	LinkSlowdown float64
-	Down         []int // the DP ranks that have a GPU down
+	// FetchSlowdown is that of a DWDP rank's fetches, which also cross its peers' links. It is 0 for other replicas.
+	FetchSlowdown float64
+	Down          []int // the DP ranks that have a GPU down
 	// Crashes ends the requests of whatever has just gone down, and Retries sends those again.
 	Crashes, Retries bool
 }
@@ -19,7 +21,7 @@ type Health struct {
 // SetHealth changes a replica's health from now on.
 func (r *Replica) SetHealth(h Health) {
 	r.cutStretch(r.cluster.Now)
-	r.linkSlowdown = h.LinkSlowdown
+	r.linkSlowdown, r.stepLinkSlowdown = h.LinkSlowdown, max(h.LinkSlowdown, h.FetchSlowdown)
 	r.Forward.Slow(h.Slowdown)
 	if r.group == nil {
 		r.down = len(h.Down) > 0

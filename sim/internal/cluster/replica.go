@@ -33,10 +33,11 @@ type Replica struct {
 	ports        []rankPorts   // for each DP rank
 	wakeAt       time.Duration // of the earliest wake-up that is pending, or 0
 
-	down         bool
-	linkSlowdown float64 // from faults
-	sharedUntil  time.Duration
-	sharedLinks  time.Duration // time in which other traffic takes half of its links, not yet charged
+	down             bool
+	linkSlowdown     float64 // from faults
+	stepLinkSlowdown float64 // the same for transfers within a step
+	sharedUntil      time.Duration
+	sharedLinks      time.Duration // time in which other traffic takes half of its links, not yet charged
 
 	requests        int64 // sent to it and not finished
 	running, blocks int   // as last added to the cluster's levels
@@ -74,7 +75,7 @@ type microBatch struct {
 func (role *Role) addReplica() *Replica {
 	c, plan := role.cluster, role.Plan
 	r := &Replica{
-		Index: len(c.replicas), cluster: c, role: role, linkSlowdown: 1,
+		Index: len(c.replicas), cluster: c, role: role, linkSlowdown: 1, stepLinkSlowdown: 1,
 		microBatches: make([]microBatch, plan.PP), stageFree: make([]time.Duration, plan.PP), ports: make([]rankPorts, plan.DP),
 	}
 	if r.Index > 0 {

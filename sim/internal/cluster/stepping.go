@@ -160,7 +160,7 @@ func (r *Replica) runStep(b *microBatch, composed bool) time.Duration {
 	c := r.cluster
 	r.Steps++
 	work := &c.step
-	work.Start, work.Batches, work.Runs, work.LinkSlowdown, work.Composed = c.Now, r.stepBatches(b), work.Runs[:0], r.linkSlowdown, composed
+	work.Start, work.Batches, work.Runs, work.LinkSlowdown, work.Composed = c.Now, r.stepBatches(b), work.Runs[:0], r.stepLinkSlowdown, composed
 	work.Repeats = b.left
 	if r.sharedLinks > 0 {
 		length := max(b.ended-b.started, time.Millisecond) // the last step's stands in for this one's

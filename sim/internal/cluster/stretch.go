@@ -138,7 +138,7 @@ func (r *Replica) catchUp() {
 		}
 	}
 	work := &c.repeated
-	work.Start, work.Batches, work.LinkSlowdown = b.ended, r.stepBatches(b), r.linkSlowdown
+	work.Start, work.Batches, work.LinkSlowdown = b.ended, r.stepBatches(b), r.stepLinkSlowdown
 	b.skipPolls(r.role, steps, b.started)
 	b.left -= steps
 	b.started += time.Duration(steps) * length

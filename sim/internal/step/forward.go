@@ -240,6 +240,7 @@ func (f *Forward) runExperts(s *shape, w *stageWork, own units.Micros, beside *b
 	f.parts = stageParts{
 		own: own, beside: *beside, experts: load.experts + overhead, padding: padding, links: (load.links + common) * slowLinks,
 		exchange: x, calls: calls, layers: w.routed * float64(f.plan.Stages[w.stage].MoE), microBatches: s.microBatches, slowLinks: slowLinks,
+		computeBound: beside.ComputeBound + load.computeBound,
 	}
 	on := f.schedule.expose(&f.parts)
 	on.stall += calls * (f.counting*slowLinks + f.solving)

@@ -154,7 +154,9 @@ type Layer struct {
 	Time   units.Micros
 	// Balancing is the start of every rank's Dispatch, in which they work out where tokens go.
 	Balancing units.Micros
-	Ranks     []LayerRank // one for each GPU that holds experts
+	// Fetch is how long a DWDP rank takes to get the layer's experts, while it computes the layer before.
+	Fetch units.Micros
+	Ranks []LayerRank // one for each GPU that holds experts
 	// Straggler is the GPU whose experts take longest. It never waits.
 	Straggler int
 }
@@ -191,7 +193,7 @@ func (t *Timer) Layer(placement *skew.Placement, layer int, counts []int64, capa
 	l := e.describe(tokens, slow.GPUs)
 	_, after := t.device.AroundExperts(units.CeilDiv(tokens, t.plan.DP))
 	links := units.Micros(max(slow.Links, 1))
-	l.Balancing *= links
+	l.Balancing, l.Fetch = l.Balancing*links, t.fetchTime()*links
 	for i := range l.Ranks {
 		r := &l.Ranks[i]
 		r.Dispatch, r.Combine = r.Dispatch*links, (r.Combine+after)*links

@@ -37,6 +37,7 @@ type stageParts struct {
 	beside           block.Cost   // the same by kind, on healthy GPUs
 	experts, padding units.Micros // routed experts: for real tokens, and for the rest
 	links            units.Micros // dispatches and combines
+	computeBound     units.Micros // the part of own and experts that FLOPs limit
 
 	exchange     *exchange
 	calls        units.Micros // of the exchange
