@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"image/png"
 	"math"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -110,6 +111,14 @@ func TestASweepsBaselineIsClearOfTheFrameAndItsPanelsAreNamed(t *testing.T) {
 	}
 	if got := f.Numbers()[1].Panel; got != "p99 TTFT" {
 		t.Errorf("the second panel's numbers are headed %q", got)
+	}
+}
+
+func TestALongSeriesHasNoSymbolInItsKey(t *testing.T) {
+	times := counting(make([]int, 2*sweptPoints))
+	f := Sweep("series", "Time (s)", []Panel{{"y", []Line{{Label: "long", X: times, Y: times}}}})
+	if got := f.sheet.legend[0].pen; !reflect.DeepEqual(got, seriesPen(0).lineOnly()) {
+		t.Errorf("the key is drawn with %+v", got)
 	}
 }
 

@@ -35,17 +35,20 @@ func Sweep(name, xLabel string, panels []Panel) Figure {
 		x = zeroAxis(xLabel, slices.Concat(column(lines, func(l Line) []float64 { return l.X })...))
 	}
 	labels := distinct(column(lines, func(l Line) string { return l.Label }))
+	keys := seriesKeys(labels)
 	var charts []chart
 	for _, p := range panels {
 		c := chart{x: x}
 		var values []float64
 		for _, l := range p.Lines {
-			xs, pen := l.X, seriesPen(slices.Index(labels, l.Label))
+			i := slices.Index(labels, l.Label)
+			xs, pen := l.X, seriesPen(i)
 			if x.names != nil {
 				xs = column(l.Ticks, func(tick string) float64 { return float64(slices.Index(x.names, tick)) })
 			}
 			if len(xs) > sweptPoints {
 				pen = pen.lineOnly()
+				keys[i].pen = pen
 			}
 			c.marks = append(c.marks, errorBars(pen.colour, xs, l.Low, l.High), curve(pen, inOrder(xs, xs), inOrder(xs, l.Y)))
 			c.series = append(c.series, Series{Name: l.Label, X: xs, Y: l.Y, Low: l.Low, High: l.High, Labels: l.Ticks})
@@ -59,7 +62,7 @@ func Sweep(name, xLabel string, panels []Panel) Figure {
 			charts = append(charts, c)
 		}
 	}
-	f := Figure{Name: name, Title: "Results against " + xLabel, Caption: "Each point is one simulated setting.", sheet: grid(charts, seriesKeys(labels)...)}
+	f := Figure{Name: name, Title: "Results against " + xLabel, Caption: "Each point is one simulated setting.", sheet: grid(charts, keys...)}
 	if slices.ContainsFunc(lines, func(l Line) bool { return len(l.Low) > 0 }) {
 		f.Caption += " Whiskers show its interval."
 	}

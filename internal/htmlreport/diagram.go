@@ -88,19 +88,12 @@ func newDiagram(role string, nesting []level, p *sim.Placement, first int) diagr
 	d := &diagram{Role: role, Title: fmt.Sprintf("%s × %s as %s", report.Count(p.GPUs), p.GPU, p.Layout), HBMGiB: p.HBMGiB, Memory: memory(p)}
 	switch {
 	case p.ExpertSlices > 1 && p.ExpertsPerRank > 0:
-		d.Experts = fmt.Sprintf("1/%d of %s", p.ExpertSlices, plural(p.ExpertsPerRank, "expert"))
+		d.Experts = fmt.Sprintf("1/%d of %s", p.ExpertSlices, report.Plural(p.ExpertsPerRank, "expert"))
 	case p.ExpertsPerRank > 0:
-		d.Experts = plural(p.ExpertsPerRank, "expert")
+		d.Experts = report.Plural(p.ExpertsPerRank, "expert")
 	}
 	d.Groups = d.draw(nesting, first)
 	return *d
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return report.Count(n) + " " + noun
 }
 
 func memory(p *sim.Placement) []segment {
@@ -196,7 +189,7 @@ func (d *diagram) draw(levels []level, first int) (nodes []node) {
 		add(i)
 	}
 	if hidden := l.count - head - tail; hidden > 0 {
-		nodes = append(nodes, node{Kind: "gap", Label: plural(hidden, "more "+l.noun)})
+		nodes = append(nodes, node{Kind: "gap", Label: report.Plural(hidden, "more "+l.noun)})
 	}
 	if tail > 0 {
 		add(l.count - 1)

@@ -72,6 +72,7 @@ func (c *Compare) Title() string {
 	swept := func(keys ...string) bool {
 		return slices.ContainsFunc(c.Varying(), func(i int) bool { return slices.Contains(keys, c.Axes[i].Key) })
 	}
+	loads := swept(trials.ConcurrencyKey, trials.RateKey, "workload.trace")
 	var parts []string
 	for _, part := range []struct {
 		text   string
@@ -80,11 +81,14 @@ func (c *Compare) Title() string {
 		{config.Model.Name, swept("model.name", "model.config")},
 		{gpuName(&config.Serve.GPU), swept("cluster.gpu")},
 		{config.Serve.Engine.Name, swept("engine.name")},
-		{Load(config), swept(trials.ConcurrencyKey, trials.RateKey, "workload.trace")},
+		{Load(config), loads},
 	} {
 		if !part.varies {
 			parts = append(parts, part.text)
 		}
+	}
+	if w := &config.Workload; loads && w.HasSessions() && !swept("workload.sessions") {
+		parts = append(parts, sessionNoun(w)+"s")
 	}
 	parts = append(parts, onePhase(config)...)
 	return strings.Join(c.Layouts, " vs ") + ": " + strings.Join(parts, ", ")

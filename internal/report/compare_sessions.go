@@ -47,7 +47,7 @@ func (c *Compare) CliffLines() (lines []string) {
 			lines = append(lines, fmt.Sprintf("%s holds about %.0f live sessions: its cache keeps up at %s and thrashes at %s.",
 				name, *cliff.Near, Count(cliff.Holds), Count(cliff.Thrashes)))
 		case cliff.Thrashes > 0:
-			lines = append(lines, fmt.Sprintf("%s thrashes at %s already, the fewest tried.", name, plural(cliff.Thrashes, "live session")))
+			lines = append(lines, fmt.Sprintf("%s thrashes at %s already, the fewest tried.", name, Plural(cliff.Thrashes, "live session")))
 		default:
 			lines = append(lines, fmt.Sprintf("%s holds all %s live sessions, the most tried.", name, Count(cliff.Holds)))
 		}

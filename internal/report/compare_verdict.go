@@ -60,13 +60,6 @@ func (c *Compare) outcome(cell *compare.Cell, m compare.Metric) string {
 	return sentenceList(slices.DeleteFunc(slices.Clone(c.Layouts), func(name string) bool { return !slices.Contains(v.Best, name) }))
 }
 
-func sentenceList(items []string) string {
-	if n := len(items); n > 1 {
-		return strings.Join(items[:n-1], ", ") + " and " + items[n-1]
-	}
-	return strings.Join(items, "")
-}
-
 // spans has a sentence for each run of settings with one outcome, along the only axis.
 func (c *Compare) spans(m compare.Metric) (lines []string) {
 	for rest := c.Cells; len(rest) > 0; {
@@ -140,9 +133,12 @@ const visibleLead = 0.15
 // lead says how far the first is ahead, in the widest of some cells.
 func lead(m compare.Metric, v *compare.Verdict, cells int) string {
 	by := Percent(v.Lead)
-	if v.Lead >= 1 {
+	switch {
+	case v.Lead >= 9:
+		by = fmt.Sprintf("%.0fx", 1+v.Lead)
+	case v.Lead >= 1:
 		by = fmt.Sprintf("%.1fx", 1+v.Lead)
-	} else if m != compare.Throughput { // a latency is lower by a part of the loser's
+	case m != compare.Throughput: // a latency is lower by a part of the loser's
 		by = Percent(v.Lead / (1 + v.Lead))
 	}
 	if cells > 1 {

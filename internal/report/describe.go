@@ -30,9 +30,9 @@ func Load(c *sim.Config) string {
 	}
 	switch {
 	case w.HasSessions() && w.Closed():
-		return plural(w.Concurrency, "live "+sessionNoun(w))
+		return Plural(w.Concurrency, "live "+sessionNoun(w))
 	case w.Closed() && w.Requests > 0 && w.Requests < w.Concurrency: // the other clients send nothing
-		return plural(w.Requests, "request") + " at once"
+		return Plural(w.Requests, "request") + " at once"
 	case w.Closed():
 		return "concurrency " + Count(w.Concurrency)
 	case w.Schedule != nil:
@@ -67,7 +67,7 @@ func Conditions(c *sim.Config) string {
 	add(balance.EPLB == sim.StaticEPLB || balance.EPLB == sim.PeriodicEPLB, "%s EPLB", balance.EPLB)
 	add(balance.RedundantExperts > 0, "%d redundant experts", balance.RedundantExperts)
 	add(balance.CapacityFactor > 0, "capacity factor %g", balance.CapacityFactor)
-	add(serve.Engine.DraftTokens > 0, "%s speculation with %s", c.Model.Draft(serve.Engine.DraftMethod).Title(), plural(serve.Engine.DraftTokens, "draft token"))
+	add(serve.Engine.DraftTokens > 0, "%s speculation with %s", c.Model.Draft(serve.Engine.DraftMethod).Title(), Plural(serve.Engine.DraftTokens, "draft token"))
 	add(serve.Balance.Dispatch != "", "%s dispatch among copies", serve.Balance.Dispatch)
 	add(serve.Balance.Waterfill, "shared-expert work sent to light ranks")
 	add(serve.Balance.Elastic, "elastic EP")
@@ -79,7 +79,7 @@ func Conditions(c *sim.Config) string {
 	for _, f := range c.Faults[:min(len(c.Faults), listedFaults)] {
 		parts = append(parts, describeFault(f, serve.Balance.Elastic))
 	}
-	add(len(c.Faults) > listedFaults, "%s", plural(len(c.Faults)-listedFaults, "more fault"))
+	add(len(c.Faults) > listedFaults, "%s", Plural(len(c.Faults)-listedFaults, "more fault"))
 	return strings.Join(parts, "; ")
 }
 
@@ -121,13 +121,6 @@ func Subject(c *sim.Config) string {
 		parts = append(parts, "autoscaled")
 	}
 	return strings.Join(append(parts, onePhase(c)...), "; ")
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return Count(n) + " " + noun + "s"
 }
 
 // gpuName marks a GPU that is known only from its announcement.

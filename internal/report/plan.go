@@ -225,7 +225,7 @@ func (p *Plan) lost(c *plan.Candidate) string {
 		return fmt.Sprintf("%s, costs the same; its %s is at %s of the limit, against %s.", name, limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), Percent(p.Best.Result.SLO.Margin))
 	case p.GivenRate > 0 && c.BoughtGPUs > p.Best.BoughtGPUs:
 		return fmt.Sprintf("%s, needs %s; its %s is at %s of the limit, mostly from %s.",
-			name, plural(c.BoughtGPUs-p.Best.BoughtGPUs, "more GPU"), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), resourceName(c.Limit))
+			name, Plural(c.BoughtGPUs-p.Best.BoughtGPUs, "more GPU"), limitName(c.Result.SLO.Binding), Percent(c.Result.SLO.Margin), resourceName(c.Limit))
 	case p.GivenRate > 0:
 		return fmt.Sprintf("%s, costs %s an hour against %s.", name, Dollars(c.USDPerHour), Dollars(p.Best.USDPerHour))
 	}

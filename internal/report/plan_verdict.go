@@ -42,7 +42,7 @@ func (p *Plan) Verdict() (lines []string) {
 func (p *Plan) carries(c *plan.Candidate) string {
 	load := Number(c.Rate) + " requests/s ("
 	if s := c.Result.Sessions; s != nil {
-		load = fmt.Sprintf("%s (%s turns/s, ", plural(cmp.Or(c.Sessions, int(s.MeanLive+0.5)), "live session"), Optional(c.Result.RequestsPerS))
+		load = fmt.Sprintf("%s (%s turns/s, ", Plural(cmp.Or(c.Sessions, int(s.MeanLive+0.5)), "live session"), Optional(c.Result.RequestsPerS))
 	}
 	text := "It carries " + load + Number(c.OutputTokensPerS) + " output tokens/s)"
 	if c.USDPerHour != nil {
@@ -56,9 +56,9 @@ func (p *Plan) carries(c *plan.Candidate) string {
 func (p *Plan) purchase(c *plan.Candidate) string {
 	var extras []string
 	if p.Spares > 0 && c.Kind == plan.Disaggregated {
-		extras = append(extras, plural(p.Spares, "spare replica")+" for each side")
+		extras = append(extras, Plural(p.Spares, "spare replica")+" for each side")
 	} else if p.Spares > 0 {
-		extras = append(extras, plural(p.Spares, "spare replica"))
+		extras = append(extras, Plural(p.Spares, "spare replica"))
 	}
 	if c.BoughtGPUs > c.Resolved.Config.Serve.GPU.GPUsPerNode && c.BoughtGPUs > c.GPUs {
 		extras = append(extras, "whole nodes")
@@ -78,7 +78,7 @@ func (p *Plan) holds(c *plan.Candidate) string {
 	if !c.Confirmed {
 		return ""
 	}
-	text := fmt.Sprintf("It also met the SLO under %s more load on %s", Percent(p.Headroom), plural(c.Seeds, "seed"))
+	text := fmt.Sprintf("It also met the SLO under %s more load on %s", Percent(p.Headroom), Plural(c.Seeds, "seed"))
 	if p.Margin > 0 {
 		text += fmt.Sprintf(", with %s to spare on each limit for the model's own error (--margin)", Percent(p.Margin))
 	}

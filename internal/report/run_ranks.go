@@ -132,7 +132,7 @@ func (r *Run) faultLines() (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s for %s s, from %s to %s s.", f, Number(f.UntilS-f.FromS), Number(f.FromS), Number(f.UntilS)))
 	}
 	if more := len(r.Faults) - listedFaults; more > 0 {
-		lines = append(lines, "The result lists "+plural(more, "more fault")+".")
+		lines = append(lines, "The result lists "+Plural(more, "more fault")+".")
 	}
 	return lines
 }
