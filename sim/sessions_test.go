@@ -103,13 +103,6 @@ func TestADurationEndsAClosedLoop(t *testing.T) {
 	equal(t, "completed", run(t, loop, "workload.input_tokens=900k").Requests.Completed, 0)
 }
 
-func BenchmarkAnHourOf512Agents(b *testing.B) {
-	c := configure(b, "agents layout=8xdp8+ep cache.host=250GiB workload.concurrency=512 workload.duration=1h")
-	for b.Loop() {
-		b.ReportMetric(float64(simulate(b, c).Requests.Offered), "turns")
-	}
-}
-
 func TestRecordedSessionsKeepTheirCountsAndIdealHits(t *testing.T) {
 	// From weka-stats.csv. This session has sub-agents.
 	path := dataFile(t, filepath.Join("..", "agentic", "weka", "trace_0274.json.gz"))

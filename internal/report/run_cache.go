@@ -26,9 +26,7 @@ func (r *Run) cacheLines() []string {
 	}
 	if router := r.Sides[len(r.Sides)-1].RequestRouter; router != "" && side.Layout.Replicas*side.Layout.DP > 1 {
 		line += " with the " + string(router) + " router"
-		if r.Scatters() {
-			line += ", mostly in turns that it sent away from their history"
-		}
+
 	}
 	ideal := Share(c.IdealHitRate)
 	if ideal == Share(*r.PrefixHitRate) {
@@ -37,6 +35,9 @@ func (r *Run) cacheLines() []string {
 	line += "; an unlimited one would serve " + ideal
 	if c.RecomputedTokens > 0 {
 		line += ", so " + Count(c.RecomputedTokens) + " tokens are computed again"
+	}
+	if r.Scatters() {
+		line += ", mostly because the router sends turns away from their history"
 	}
 	return []string{line}
 }
