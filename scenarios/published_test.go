@@ -1,6 +1,7 @@
 package scenarios_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -20,17 +21,31 @@ func tokensPerGPU(t *testing.T, name string, assignments ...string) float64 {
 }
 
 func TestPublishedThroughput(t *testing.T) {
-	for _, c := range []struct {
-		name              string
-		published, within float64
-	}{
-		{"deepseek-decode", 1850, 0.15}, {"deepseek-prefill", 7839, 0.15},
-		{"lmsys-prefill", 6288, 0.2},
-		// These are past the 20% that the others keep to, as docs/accuracy.md says. They must not get worse.
-		{"lmsys-decode", 2785, 0.25}, {"vllm-decode", 2180, 0.4}, {"vllm-prefill", 7000, 0.25},
+	for name, published := range map[string]float64{
+		"deepseek-decode": 1850, "deepseek-prefill": 7839,
+		"lmsys-decode": 2785, "lmsys-prefill": 6288,
+		"vllm-decode": 2180, "vllm-prefill": 7000,
 	} {
-		if got := tokensPerGPU(t, c.name); math.Abs(got/c.published-1) > c.within {
-			t.Errorf("%s: %.0f tokens/s a GPU, against the published %.0f", c.name, got, c.published)
+		if got := tokensPerGPU(t, name); math.Abs(got/published-1) > 0.15 {
+			t.Errorf("%s: %.0f tokens/s a GPU, against the published %.0f", name, got, published)
+		}
+	}
+}
+
+// vLLM published 2,180, 2,070 and 1,970 in decode, and 7,000 and 5,100 in prefill.
+func TestWiderEPIsSlowerAsPublished(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		clients int // for each rank
+		widths  []int
+	}{{"vllm-decode", 256, []int{32, 96}}, {"vllm-prefill", 16, []int{16, 32}}} {
+		last := math.Inf(1)
+		for _, ep := range c.widths {
+			got := tokensPerGPU(t, c.name, fmt.Sprint("layout.dp=", ep), fmt.Sprint("layout.ep=", ep), fmt.Sprint("workload.concurrency=", ep*c.clients))
+			if got >= last {
+				t.Errorf("%s: %.0f tokens/s a GPU at EP%d, and %.0f when narrower", c.name, got, ep, last)
+			}
+			last = got
 		}
 	}
 }
@@ -46,7 +61,8 @@ func TestPublishedAblationsGoTheSameWay(t *testing.T) {
 		{"lmsys-prefill", "seed=1", noOverlap, true},
 		{"lmsys-decode", "seed=1", noOverlap, true},
 		{"lmsys-decode", "workload.concurrency=2304", noOverlap, false}, // 32 tokens a GPU
-		{"lmsys-decode", "workload.concurrency=4608", noOverlap, false}, // and 64
+		{"lmsys-decode", "workload.concurrency=4608", noOverlap, false}, // 64
+		{"lmsys-decode", "workload.concurrency=9216", noOverlap, true},  // and 128
 	} {
 		with, without := tokensPerGPU(t, c.name, c.load), tokensPerGPU(t, c.name, c.load, c.without)
 		if with > without != c.helps {
@@ -62,10 +78,9 @@ func TestKnownDisagreements(t *testing.T) {
 		name, load, over, under string
 		published, furthest     float64
 	}{
-		{"lmsys-decode", "9216", "layout.overlap=true", "layout.overlap=false", 1, 0.92}, // it has broken even by 128 tokens a GPU
-		{"amd-crossover", "64", tp, dp, 1.52, 1.25},
+		{"amd-crossover", "64", tp, dp, 1.52, 1.3},
 		{"amd-crossover", "256", dp, tp, 1, 1.25}, // TP is still ahead
-		{"amd-crossover", "1024", dp, tp, 1.47, 2.45},
+		{"amd-crossover", "1024", dp, tp, 1.47, 2.35},
 	} {
 		load := "workload.concurrency=" + c.load
 		got := tokensPerGPU(t, c.name, load, c.over) / tokensPerGPU(t, c.name, load, c.under)

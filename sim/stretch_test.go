@@ -15,13 +15,13 @@ func TestStretchesKeepToSingleSteps(t *testing.T) {
 		mixtral + "layout=tp2 " + few,
 		mixtral + "layout=tp2 layout.replicas=3 " + light,
 		mixtral + "layout=dp4+ep engine.draft_tokens=2 " + closedLoop(6, 400, 2000, 400) + whole,
-		mixtral + "layout=dp4+ep engine.dp_prefill_wait=20 engine.request_router=least-loaded " + light,
+		mixtral + "layout=dp4+ep engine.dp_prefill_wait=20 engine.request_router=least-loaded " + light + "workload.requests=3000",
 		mixtral + "layout=tp2 engine.name=sglang engine.admit_interval=10 " + light + "workload.requests=1500",
 		mixtral + "layout=tp2 engine.max_running_requests=2 " + few,
 		mixtral + "layout=tp2 prefill=tp2 " + light,
 		mixtral + `layout=dp4+ep faults=[{rank=1,slowdown=2,at="20s",for="50s"}] measure.from=10s measure.until=100s ` + light,
 		deepSeek + "layout=dp8+ep skew.drift=60s " + light,
-		deepSeek + "layout=dp8+ep balance.eplb=periodic balance.interval=3000 balance.redundant_experts=16 " + few,
+		deepSeek + "layout=dp8+ep balance.eplb=periodic balance.interval=3000 balance.redundant_experts=16 " + few + "workload.requests=1500",
 	} {
 		t.Run(settings, func(t *testing.T) {
 			c := configure(t, settings)

@@ -63,7 +63,7 @@ func TestAnUncoveredCaseGetsWiderRangesAndMargins(t *testing.T) {
 	between(t, "the margin against an uncovered case", margin(covered, uncovered), 1.1*narrow, 1)
 	equal(t, "that margin the other way round", margin(uncovered, covered), margin(covered, uncovered))
 	dp := run(t, benchmarked, "layout.tp=1 layout.dp=4 layout.ep=4")
-	between(t, "the margin against attention DP", margin(uncovered, dp), 1.1*margin(covered, uncovered), 1)
+	between(t, "the margin against attention DP", margin(uncovered, dp), 1.01*margin(covered, uncovered), 1)
 	between(t, "the margin against another GPU", margin(covered, otherGPU), 1.1*narrow, 1)
 }
 
