@@ -63,7 +63,9 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		commands = append(commands, regexp.MustCompile(`(?m)^moesim (?:.*\\\n)*.*`).FindAllString(string(text), -1)...)
+		for _, block := range regexp.MustCompile("(?s)```sh\n.*?```").FindAllString(string(text), -1) {
+			commands = append(commands, regexp.MustCompile(`(?m)^moesim (?:.*\\\n)*.*`).FindAllString(block, -1)...)
+		}
 	}
 	if len(commands) == 0 {
 		t.Fatal("no commands were found")

@@ -54,17 +54,3 @@ func (l *Layer) Findings() []string {
 		}[l.Regime],
 	}, designFindings(l.LayerResult)...)
 }
-
-// numbered names the first few of some ranks or experts.
-func numbered(noun string, ids []int) string {
-	const most = 8
-	switch {
-	case len(ids) == 0:
-		return "no " + noun
-	case len(ids) == 1:
-		return noun + " " + list(ids)
-	case len(ids) <= most:
-		return noun + "s " + list(ids)
-	}
-	return noun + "s " + list(ids[:most]) + " and " + Count(len(ids)-most) + " more"
-}

@@ -76,10 +76,6 @@ func Change(ratio *float64) string {
 	return fmt.Sprintf("%+.1f%%", math.Round(1000*(*ratio-1))/10+0) // adding 0 turns -0 into 0
 }
 
-func list(ids []int) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ", ")
-}
-
 // Params writes a parameter count in billions, or in millions below a tenth of one.
 func Params(n int64) string {
 	if n < 1e8 {
