@@ -114,7 +114,6 @@ const (
 // ReadsCaches reports whether a router goes by what the ranks have cached.
 func (r Router) ReadsCaches() bool { return r == PrefixAware || r == KVAware }
 
-
 // Profile is an engine's settings. Limits are for one DP rank. Its keys are
 // those of a scenario's [engine] table.
 type Profile struct {

@@ -27,7 +27,8 @@ func (d *deployment) sessionCapacity(ctx context.Context, c Config, s *side) (fl
 			failure = err
 			return false
 		}
-		return !(s.Profile.PrefixCaching && r.Thrashes()) && queued <= queuedShare*whole
+		thrashes := s.Profile.PrefixCaching && r.Thrashes()
+		return !thrashes && queued <= queuedShare*whole
 	}
 	sessions := max(float64(s.KVTokens(d.lengths.Longest)*s.Plan.DP)/d.lengths.MeanInput, 1)
 	if fits(sessions) {

@@ -92,12 +92,12 @@ func TestAgentXMatchesItsPublishedQuantiles(t *testing.T) {
 }
 
 func TestAgentXCutsPausesAsTheBenchmarkDoes(t *testing.T) {
-	sent, _ := serve(t, start(t, Config{Sessions: preset(t, agentXPreset), Concurrency: 1, Requests: 3000}, false), time.Second, 1000*time.Hour)
+	sent, _ := serve(t, start(t, Config{Sessions: preset(t, agentXPreset), Concurrency: 1, Requests: 3000}, false), 2*time.Second, 1000*time.Hour)
 	var longest time.Duration
 	for i := 1; i < len(sent); i++ {
 		longest = max(longest, sent[i].Arrival-sent[i-1].Arrival)
 	}
-	if longest != 301*time.Second {
+	if longest != 302*time.Second {
 		t.Errorf("the longest gap is %v, want an answer and five minutes", longest)
 	}
 }

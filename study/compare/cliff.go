@@ -70,7 +70,8 @@ func (b *bracket) narrow(ctx context.Context, seeds int, pools *sim.Pools) error
 		if err != nil {
 			return err
 		}
-		if p.settle() != nil || p.Estimates[HitRate] == nil {
+		_ = p.settle() // a load that cannot run has no estimates, and leaves the cliff as wide as it was
+		if p.Estimates[HitRate] == nil {
 			break
 		}
 		b.take(sessions, p)
