@@ -52,7 +52,7 @@ func TestDraggingTheSkew(t *testing.T) {
 func TestChoosingAScenario(t *testing.T) {
 	b := newTab(t)
 	b.openPage("skew-example")
-	b.press("start", "tp-vs")
+	b.choose("start", "tp-vs-ep")
 	b.await("start", "tp-vs-ep")
 	b.wantText("header", "tp8 vs dp8+ep", "deepseek-v3", "concurrency 256")
 	b.checkLayouts("page-compare")
@@ -64,7 +64,7 @@ func TestChoosingAScenario(t *testing.T) {
 	b.wantText("header", "tp8 vs dp8+ep", "concurrency 32")
 
 	b.press("layouts", "tp8"+kb.Enter)
-	b.press("model", "qwen3-32b")
+	b.choose("model", "qwen3-32b")
 	b.await("model", "qwen3-32b")
 	b.wantText("h1", "qwen3-32b on 8 x h200")
 	if len(b.texts("#strength:disabled")) == 0 {
@@ -153,10 +153,10 @@ func TestBackAndForwardRestoreResults(t *testing.T) {
 		steps = append(steps, step{field, value, view()})
 	}
 	reached("load", "256")
-	b.press("load", "32"+kb.Enter)
+	b.choose("load", "32")
 	reached("load", "32")
 	b.wantText("title", "mixtral-8x7b", "dp8+ep", "concurrency 32")
-	b.press("start", "outage")
+	b.choose("start", "outage")
 	reached("start", "outage")
 	b.click("Remove faults")
 	reached("unset", "faults")

@@ -94,3 +94,16 @@ func (b *tab) press(field, keys string) {
 	b.Helper()
 	b.do(chromedp.Focus(chromedp.CSS("#"+field)), chromedp.Evaluate[chromedp.Void](`document.activeElement.select?.()`), chromedp.KeyEvent(keys))
 }
+
+// setValue is a statement that gives a control a value, as one choice or one paste does.
+const setValue = `{
+	const control = document.getElementById(%q);
+	control.value = %q;
+	for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
+}`
+
+// choose sets a control in one step. On a busy machine, keys come slowly enough for each to be a change of its own.
+func (b *tab) choose(field, value string) {
+	b.Helper()
+	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(setValue, field, value) + "; undefined"))
+}

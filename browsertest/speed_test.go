@@ -12,15 +12,13 @@ import (
 // timeChange sets a control, and leaves in "took" the milliseconds until its answer has been painted.
 const timeChange = `{
 	window.took = 0;
-	const [control, answer] = [document.getElementById(%q), document.querySelector("#answer")];
+
 	const began = performance.now();
 	new MutationObserver((_, observer) => {
 		observer.disconnect();
 		requestAnimationFrame(() => setTimeout(() => (window.took = performance.now() - began)));
-	}).observe(answer, { childList: true });
-	control.value = %q;
-	for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
-}`
+	}).observe(document.querySelector("#answer"), { childList: true });
+}` + setValue
 
 // cpuSeconds returns the CPU time of the page's own thread, which unlike the clock does not grow on a busy machine.
 func (b *tab) cpuSeconds() float64 {

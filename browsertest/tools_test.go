@@ -52,7 +52,7 @@ func TestComparingWithAnotherDesign(t *testing.T) {
 func TestAgentsWithAHostTier(t *testing.T) {
 	b := newTab(t)
 	b.openPage("tp-vs-ep", "layouts=dp8%2Bep", "load=48", "requests=400")
-	b.press("sessions", "agentic")
+	b.choose("sessions", "agentic-coding")
 	b.await("sessions", "agentic-coding")
 	b.wantText(".subtitle", "48 live agentic-coding sessions")
 	if len(b.texts("#input:disabled, #output:disabled")) != 2 {
