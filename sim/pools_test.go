@@ -46,6 +46,18 @@ func TestSharedPoolsLeaveResultsAlone(t *testing.T) {
 	}
 }
 
+func TestSharedPoolsLeaveSessionsAlone(t *testing.T) {
+	pools := new(sim.Pools)
+	for _, change := range []string{"", "workload.concurrency=7", "seed=2", "workload.sessions.turns=3"} {
+		c := configure(t, smallMixtral, "layout=tp2 workload.sessions=chat workload.concurrency=4 workload.duration=5m", change)
+		alone := marshal(t, simulate(t, c))
+		c.Pools = pools
+		if marshal(t, simulate(t, c)) != alone {
+			t.Errorf("with %q, sharing changes the result", change)
+		}
+	}
+}
+
 // Whatever terms there are, none may be answered from what was cached under its other value.
 func TestSharedPoolsFollowEveryTerm(t *testing.T) {
 	c := configure(t, smallMixtral, "layout=dp4+ep layout.all2all=deepep workload.concurrency=16 workload.requests=16", lengths(300, 10))

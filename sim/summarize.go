@@ -168,7 +168,8 @@ func (s *simulation) warnings(r *Result) []string {
 	}
 	warn(s.Skew.ShiftAt.Std() > s.now(), "skew.shift_at is %v, after the run has ended", s.Skew.ShiftAt)
 	first := s.first()
-	warn(first.Rebalancer != nil && len(first.Rebalancer.Moves) == 0, "the run ended after %d steps, before the first rebalance; lower balance.interval", first.Steps)
+	warn(first.Rebalancer != nil && len(first.Rebalancer.Moves) == 0 && !s.Measure.Rebalanced,
+		"the run ended after %d steps, before the first rebalance; lower balance.interval", first.Steps)
 	warn(len(s.timeline) < len(s.TimelineSteps), "some timeline steps lie beyond the %d that the first replica ran", first.Steps)
 	return warnings
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -178,7 +179,11 @@ func (p *Plan) AlternativeTable() (header []string, rows [][]string) {
 		if a.Option == plan.Engines {
 			option = "--engine " + strings.TrimPrefix(a.Setting, "engine.name=")
 		}
-		rows = append(rows, []string{option, deploymentName(a.GPUs, a.GPU, a.Layout), Dollars(a.USDPerHour), fmt.Sprintf("%+.0f%%", 100*(a.CostOverBest-1))})
+		name := deploymentName(a.GPUs, a.GPU, a.Layout)
+		if a.Option == plan.Designs && a.Setting != "" {
+			name += " with " + a.Setting
+		}
+		rows = append(rows, []string{option, name, Dollars(a.USDPerHour), fmt.Sprintf("%+d%%", int(math.Round(100*(a.CostOverBest-1))))})
 	}
 	return []string{"Not searched", "from a few short runs", "$/h", "cost"}, rows
 }

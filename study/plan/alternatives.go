@@ -5,8 +5,10 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	"moesim/input"
+	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/internal/trials"
 	"moesim/scenarios"
@@ -19,7 +21,7 @@ const alternativeBudget = 12
 // It rests on a few short runs of layouts like the pick's, so a search may do better.
 type Alternative struct {
 	Option  Option `json:"option"`
-	Setting string `json:"setting"` // as key=value; empty for [Designs]
+	Setting string `json:"setting"` // as key=value; empty if the layout says it all
 
 	GPU          string   `json:"gpu"`
 	Layout       string   `json:"layout"`
@@ -78,7 +80,9 @@ func (p *planner) alternative(ctx context.Context, pick *design, o Option, chang
 			return nil, err
 		}
 	}
-	isNew := func(g *group) bool { return g.layout.PCP+g.layout.DWDP > 0 || g.layout.SingleBatchOverlap }
+	isNew := func(g *group) bool {
+		return g.layout.PCP+g.layout.DWDP > 0 || g.layout.SingleBatchOverlap || g.layout.AllToAll == collective.MegaMoE
+	}
 	uses := func(d *design) bool { return o != Designs || slices.ContainsFunc(d.groups(), isNew) }
 	s := near.newSearch(near.specs, p.slo, category{1, keen, uses})
 	s.demand = p.main.demand
@@ -153,6 +157,10 @@ func layoutsNear(g *group, o Option) []layout.Layout {
 // likely returns the middle of what is known of a bracket's rate, or what it has shown if little else is known.
 func likely(e *bracket) float64 { return math.Sqrt(e.low * min(e.high, fair*e.low)) }
 
+func isNewDesign(s scenarios.Setting) bool {
+	return s.Value == string(collective.MegaMoE) || strings.HasSuffix(s.Key, "single_batch_overlap")
+}
+
 func (p *planner) describeAlternative(d *design, best *Candidate, o Option, change *scenarios.Setting) Alternative {
 	c := p.describe(*d)
 	a := Alternative{Option: o, GPU: c.GPU, Layout: c.Layout, GPUs: c.GPUs, USDPerHour: c.USDPerHour, CostOverBest: d.hourly() / best.hourly()}
@@ -161,6 +169,8 @@ func (p *planner) describeAlternative(d *design, best *Candidate, o Option, chan
 	}
 	if change != nil {
 		a.Setting = spell(*change)
+	} else if at := slices.IndexFunc(d.settings(), isNewDesign); at >= 0 {
+		a.Setting = spell(d.settings()[at])
 	}
 	return a
 }

@@ -219,7 +219,7 @@ func (t *stepTimer) meanStep(f *sim.Fitting, decodes int, prompts float64) float
 	alone := t.time(work{decodes: decodes}).period
 	room, beside, ranks := float64(f.Profile.MaxBatchedTokens), 0, float64(f.Plan.DP)
 	if f.Profile.Order == engine.Mixed {
-		room, beside = max(room-float64(decodes*t.width)/ranks, 1), decodes
+		room, beside = max(room-float64(units.CeilDiv(decodes, f.Plan.DP)*t.width), 1), decodes
 	}
 	// left is the share of steps not yet given to longer chunks, and tokens the prompt tokens for each step.
 	mean, left, tokens := 0.0, 1.0, prompts*t.prompt()

@@ -52,7 +52,7 @@ func generatedSearches(t *testing.T) map[string]Request {
 	for _, model := range models {
 		for _, on := range [][2]string{{"vllm", "h200"}, {"vllm", "mi355x"}, {"sglang", "b200"}, {"sglang", "mi325x"}, {"trtllm", "gb200"}} {
 			settings := fmt.Sprintf("model.name=%s engine.name=%s workload.input_tokens=%s workload.output_tokens=%s workload.rate=%s",
-				model, on[0], one("500..1500", "3000"), one("20..60", "100"), one("10", "20"))
+				model, on[0], one("500..1500", "3000"), one("20..60", "100"), one("5", "15"))
 			searches[on[1]+" "+settings] = request(t, on[1], most, settings)
 		}
 	}

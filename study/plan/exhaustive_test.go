@@ -25,11 +25,10 @@ func everySpec(t *testing.T, p *planner) []*replicaSpec {
 			}
 		}
 	}
-	specs, err := p.boundAll(t.Context(), all)
-	if err != nil {
+	if _, err := p.boundAll(t.Context(), all); err != nil {
 		t.Fatal(err)
 	}
-	return specs
+	return p.specs
 }
 
 // everyDesign lists every spec, and all pairs of sides, with all counts of replicas.

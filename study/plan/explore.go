@@ -113,6 +113,21 @@ func (p *planner) boundAndTune(ctx context.Context, trials []trial, posts map[po
 	return specs, err
 }
 
+// tuneFully is [planner.boundAndTune] for one layout. It also tries the other batch limits with each number
+// of drafts, since those decide which steps still fit a CUDA graph.
+func (p *planner) tuneFully(ctx context.Context, c choice, role sim.Role) error {
+	specs, err := p.boundAndTune(ctx, addRole(nil, c, role, false), nil)
+	if err != nil || role != sim.Aggregated || len(specs) == 0 {
+		return err
+	}
+	var trials []trial
+	for _, other := range draftTunings(p.newSearch(specs, p.slo).brackets[0].choice) {
+		trials = addRole(trials, other, role, true)
+	}
+	_, err = p.boundAll(ctx, trials)
+	return err
+}
+
 // furtherLimits returns trials of the other batch limits, for the best choice of each layout and role.
 // A prefill side takes the largest budget that fits.
 func (p *planner) furtherLimits(specs []*replicaSpec) (trials []trial) {

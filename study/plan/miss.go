@@ -18,6 +18,19 @@ const (
 	idleInFlight = 0.1
 )
 
+// explainMiss gives a plan its nearest miss. That has all the GPUs, and if it carries the load after all, it is the pick.
+func (p *planner) explainMiss(ctx context.Context, plan *Plan) error {
+	miss, err := p.nearestMiss(ctx)
+	if err == nil && miss != nil && miss.Rate == p.traffic.rate && met(miss.Result) {
+		err = p.confirmAll(ctx, []design{miss.design}, p.confirm)
+		p.rank(plan)
+	}
+	if plan.Best == nil {
+		plan.NearestMiss = miss
+	}
+	return err
+}
+
 // nearestMiss returns the deployment that carries most of a given load within
 // the SLO or, if none carries any, the one that misses by least when nearly
 // idle. It returns nil if no layout fits.
@@ -34,6 +47,7 @@ func (p *planner) nearestMiss(ctx context.Context) (*Candidate, error) {
 // one with the highest rate under the given load.
 func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 	s := p.main
+	defer func(demand float64) { s.demand = demand }(s.demand)
 	s.demand, s.categories = 0, p.platformCategories()
 	if _, err := s.run(ctx, probeBudget*len(p.platforms), func() {}); err != nil {
 		return nil, err

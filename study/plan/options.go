@@ -16,7 +16,7 @@ type Option string
 // The options.
 const (
 	Engines Option = "engines" // every engine that is known
-	Designs Option = "designs" // attention-FFN disaggregation, DWDP, prefill context parallelism and single-batch overlap
+	Designs Option = "designs" // attention-FFN disaggregation, DWDP, prefill context parallelism, single-batch overlap and mega-MoE
 	FP8KV   Option = "fp8-kv"  // an FP8 KV cache
 	FP4     Option = "fp4"     // the model's FP4 checkpoint, on GPUs that multiply in FP4
 )

@@ -154,15 +154,16 @@ func Search(ctx context.Context, r Request) (*Plan, error) {
 }
 
 func (p *planner) fill(ctx context.Context, plan *Plan) (err error) {
-	for _, step := range []func(context.Context) error{p.explore, p.findBest, p.recheck, p.simplifyCaching} {
+	for _, step := range []func(context.Context) error{p.explore, p.findBest, p.recheck, p.tryVariants, p.simplifyCaching} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	p.rank(plan)
 	if plan.Best == nil {
-		plan.NearestMiss, err = p.nearestMiss(ctx)
-		return err
+		if err := p.explainMiss(ctx, plan); err != nil || plan.Best == nil {
+			return err
+		}
 	}
 	if err := p.survey(ctx, plan.Best); err != nil {
 		return err

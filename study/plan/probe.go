@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -41,8 +42,20 @@ func (p *probe) record() {
 // lifetime returns the seconds that a request spends in a bracket at its ceiling.
 func (e *bracket) lifetime() float64 { return e.load.latency * e.tokens }
 
-// probeConfig simulates one replica, or a few that share a queue where that matters.
-func (s *search) probeConfig(p *probe) sim.Config {
+// runProbe finds whether a probe meets the SLO. Among few requests a queue may seem to grow
+// by chance, so a run that keeps every limit and yet looks overloaded is repeated with more.
+func (s *search) runProbe(ctx context.Context, p *probe) error {
+	const longer = 3
+	r, err := s.try(ctx, s.probeConfig(p, 1), probeAbortShare)
+	if r != nil && r.Overloaded && r.SLO.Margin <= 1 && r.Requests.Offered < plentyRequests {
+		r, err = s.try(ctx, s.probeConfig(p, longer), probeAbortShare)
+	}
+	p.met = met(r)
+	return err
+}
+
+// probeConfig simulates one replica, or a few that share a queue where that matters, for some times the usual length.
+func (s *search) probeConfig(p *probe, times int) sim.Config {
 	copies := min(math.Ceil(busyRequests/p.load.requests), pooledReplicas, float64(s.MaxGPUs/p.gpus))
 	if s.demand > 0 {
 		copies = min(copies, math.Ceil(s.demand/p.rate/justBelow))
@@ -67,6 +80,7 @@ func (s *search) probeConfig(p *probe) sim.Config {
 	if p.decode != nil { // its TTFT is the whole of it
 		c.SLO = shareTTFT(c.SLO, s.slo, 1)
 	}
+	requests *= times
 	c.Workload = s.traffic.at(c.Workload, rate, requests)
 	if c.Workload.HasSessions() {
 		c.Measure.Steady = true

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -40,6 +41,35 @@ func (p *planner) recheck(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// tryVariants challenges the pick with the other backends, placements and drafts of its layouts whose ceilings
+// are too close to its own to tell them apart. It takes as many as fit a budget, and none where a gain could buy nothing.
+func (p *planner) tryVariants(ctx context.Context) error {
+	const budgetTokens, most, near = 2e6, 6, 0.94
+	if len(p.confirmed) == 0 || p.traffic.rate > 0 {
+		return nil
+	}
+	best := slices.MinFunc(p.confirmed, p.compare)
+	var variants []design
+	for side, own := range best.design.groups() {
+		for _, s := range p.specs {
+			e := newBracket(s, p.slo)
+			if s == own.replicaSpec || e.class() != own.class() || e.ceiling < near*own.ceiling {
+				continue
+			}
+			e.low, e.high = own.low, own.high
+			d := best.design
+			d.groups()[side].bracket, d.rate = e, best.HighestRate.Mean
+			if d.prefill.bracket == nil || d.serve.pairsWith(d.prefill.replicaSpec) {
+				variants = append(variants, d)
+			}
+		}
+	}
+	slices.SortStableFunc(variants, func(a, b design) int { return cmp.Compare(b.capacity(ceilingOf), a.capacity(ceilingOf)) })
+	tokens := p.traffic.requestsIn(&best.Resolved.Config.Workload) * p.traffic.output
+	variants = variants[:min(len(variants), most, int(budgetTokens/tokens))]
+	return p.confirmAll(ctx, variants, p.challenge(p.provenCost(0)/noticeable))
 }
 
 // provenCost returns the least [design.cost] that long runs have shown on every seed, in a search for some demand.

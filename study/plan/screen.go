@@ -76,6 +76,10 @@ type bracketClass struct {
 	limits int
 }
 
+func (s *replicaSpec) class() bracketClass {
+	return bracketClass{post{s.platform, s.role}, s.name, s.limits}
+}
+
 func (p *planner) newSearch(specs []*replicaSpec, slo sim.SLO, categories ...category) *search {
 	s := &search{planner: p, slo: slo, demand: p.demand(), bar: math.Inf(1), categories: categories, classes: map[bracketClass]*bracket{}}
 	s.enter(specs)
@@ -87,12 +91,11 @@ func (p *planner) newSearch(specs []*replicaSpec, slo sim.SLO, categories ...cat
 func (s *search) enter(specs []*replicaSpec) {
 	for _, spec := range specs {
 		e := newBracket(spec, s.slo)
-		class := bracketClass{post{e.platform, e.role}, e.name, e.limits}
-		switch old := s.classes[class]; {
+		switch old := s.classes[e.class()]; {
 		case old == nil:
-			s.classes[class], s.brackets = e, append(s.brackets, e)
+			s.classes[e.class()], s.brackets = e, append(s.brackets, e)
 		case old.probes > 0:
-		case e.merit(s.slo) > noticeable*old.merit(s.slo) || old.ceiling == 0 && e.floor < old.floor:
+		case e.ceiling > noticeable*old.ceiling || old.ceiling == 0 && e.floor < old.floor:
 			*old = *e
 		}
 	}
@@ -109,7 +112,7 @@ func (s *search) tune(ctx context.Context, probes []probe) (bool, error) {
 			continue
 		}
 		s.tuned[class] = true
-		if _, err := s.boundAndTune(ctx, []trial{{choices: []choice{p.choice}, roles: []sim.Role{p.role}}}, nil); err != nil {
+		if err := s.tuneFully(ctx, p.choice, p.role); err != nil {
 			return false, err
 		}
 	}
@@ -158,9 +161,7 @@ func (s *search) run(ctx context.Context, budget int, done func()) (settled bool
 		}
 		err = trials.Each(ctx, len(probes), func(ctx context.Context, i int) error {
 			defer done()
-			r, err := s.try(ctx, s.probeConfig(&probes[i]), probeAbortShare)
-			probes[i].met = met(r)
-			return err
+			return s.runProbe(ctx, &probes[i])
 		})
 		if err != nil {
 			return false, err

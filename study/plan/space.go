@@ -165,6 +165,8 @@ func (p *planner) serves(c choice, role sim.Role) bool {
 	switch {
 	case role != sim.Aggregated && (p.Aggregated || l.GPUs() >= p.MaxGPUs):
 		return false
+	case l.AllToAll == collective.MegaMoE && !ownBackend && !p.searches(Designs):
+		return false
 	case role != sim.Aggregated && l.AllToAll == layout.DeepEP && !ownBackend: // one phase needs only one of DeepEP's modes
 		return false
 	case role == sim.Prefill:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"moesim/internal/collective"
 	"moesim/internal/layout"
 	"moesim/internal/trials"
 	"moesim/sim"
@@ -40,17 +39,8 @@ func (s *replicaSpec) balanced() bool {
 	return s.balance.EPLB == sim.PeriodicEPLB && !s.fixes(balanceKeys...)
 }
 
-// merit is its ceiling, less the gain that a backend must show if no serving run was measured with it.
-func (s *replicaSpec) merit(slo sim.SLO) float64 {
-	const unmeasuredGain = 1.05
-	if b := s.layout.AllToAll; b == collective.DeepEPV2 || b == collective.MegaMoE {
-		return s.ceiling(slo) / unmeasuredGain
-	}
-	return s.ceiling(slo)
-}
-
-// efficiency returns its merit for each GPU.
-func (s *replicaSpec) efficiency(slo sim.SLO) float64 { return s.merit(slo) / float64(s.gpus) }
+// efficiency returns its ceiling for each GPU.
+func (s *replicaSpec) efficiency(slo sim.SLO) float64 { return s.ceiling(slo) / float64(s.gpus) }
 
 // A trial asks for a spec in each of some roles, from the first of some choices that gives one.
 type trial struct {

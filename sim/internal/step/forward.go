@@ -233,7 +233,11 @@ func (f *Forward) runExperts(s *shape, w *stageWork, own units.Micros, beside *b
 		if uneven := float64(s.most*f.plan.DP) / float64(s.tokens); uneven > 1 && !f.EvenBatches {
 			scale := uneven / float64(calls)
 			busiest := collective.Traffic{Copies: scale * load.sent.Copies, Remote: scale * load.sent.Remote}
-			unequal = max(0, calls*(x.Dispatch(busiest)+x.Combine(busiest))-load.links)
+			unequal = calls*(x.Dispatch(busiest)+x.Combine(busiest)) - load.links
+			if x.Fused { // its transfers too run beside the experts
+				unequal -= load.experts
+			}
+			unequal = max(unequal, 0)
 			common = unequal
 		}
 	}
