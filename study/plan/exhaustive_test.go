@@ -57,7 +57,8 @@ func everyDesign(t *testing.T, p *planner) (designs []design) {
 }
 
 // The exhaustive search uses no bound and no short run. It asks of every design
-// whether long runs carry a load that would make it 2% cheaper than the pick.
+// whether long runs carry a load that would make it 2% cheaper than the pick. Of
+// thousands, some pass by chance, so those that do are set against the pick in runs ten times as long.
 func TestNoDesignIsMuchCheaperThanThePick(t *testing.T) {
 	for name, request := range exhaustiveSpaces(t) {
 		t.Run(name, func(t *testing.T) {
@@ -78,13 +79,30 @@ func TestNoDesignIsMuchCheaperThanThePick(t *testing.T) {
 				} else if hourly >= best.hourly() {
 					continue
 				}
-				if resolved, carries := carriesOnEverySeed(t, p, d); carries {
+				resolved, carries := carriesOnEverySeed(t, p, d)
+				if carries && (p.traffic.rate > 0 || trueCost(t, p, best.design) > 1.02*trueCost(t, p, d)) {
 					t.Errorf("%s %v carries %.3g requests/s, and the pick is %s %v with %.3g", resolved, d.settings(), d.rate, best.Layout, best.Settings, best.Rate)
 				}
 			}
 			t.Logf("%s %v, of %d designs", best.Layout, best.Settings, len(designs))
 		})
 	}
+}
+
+// trueCost returns a design's price for each request a second, at its highest rate in a very long run.
+func trueCost(t *testing.T, p *planner, d design) float64 {
+	t.Helper()
+	c, _, err := p.stressed(&d)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Workload.Requests *= 10
+	rate, err := (&rateSearch{planner: p, step: 1.005}).highest(t.Context(), c, d.rate)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Logf("%s %v carries up to %.4g requests/s", d.layoutName(), d.settings(), rate)
+	return d.hourly() / rate
 }
 
 func carriesOnEverySeed(t *testing.T, p *planner, d design) (layout string, carries bool) {
