@@ -11,7 +11,6 @@ import (
 	"moesim/internal/trials"
 	"moesim/sim"
 	"moesim/study"
-	"moesim/units"
 )
 
 const (
@@ -162,15 +161,21 @@ func (p *planner) grow(d design, test func(design) (*sim.Result, error)) (design
 		if failed == nil || err != nil {
 			return d, err == nil, err
 		}
-		short := &d.serve
-		waits := failed.Limit.Side == sim.Prefill || failed.SLO.Margin > 1 && strings.HasPrefix(failed.SLO.Binding, "ttft") && failed.Limit.KVStalled+failed.Limit.SlotsStalled < negligible
-		if waits && d.prefill.bracket != nil {
-			short = &d.prefill
-		}
+		short := d.blamed(failed)
 		short.replicas += resizeStep(short.replicas) << (step / 2)
 		d.fill(ceilingOf)
 	}
 	return d, false, nil
+}
+
+// blamed returns the side that fell short in a run that failed.
+func (d *design) blamed(failed *sim.Result) *group {
+	lateStart := failed.SLO.Margin > 1 && strings.HasPrefix(failed.SLO.Binding, "ttft")
+	hadRoom := failed.Limit.KVStalled+failed.Limit.SlotsStalled < negligible
+	if d.prefill.bracket != nil && (failed.Limit.Side == sim.Prefill || lateStart && hadRoom) {
+		return &d.prefill
+	}
+	return &d.serve
 }
 
 // shrunk returns the next cheaper size of a design, unless short runs or its ceilings have ruled that out.
@@ -191,46 +196,6 @@ func (p *planner) shrunk(d design) (design, bool) {
 }
 
 func resizeStep(replicas int) int { return max(int(resizeShare*float64(replicas)), 1) }
-
-// A stress is what came of a design's long runs under more load and a tighter SLO.
-type stress struct {
-	failed   *sim.Result // the first that missed
-	seeds    int
-	capacity float64
-}
-
-// stress runs a design under its load and the headroom, unless it has been.
-func (p *planner) stress(ctx context.Context, d design) (stress, error) {
-	if known, ok := p.stresses.Load(d); ok {
-		return known.(stress), nil
-	}
-	s, err := p.stressAfresh(ctx, d)
-	if err == nil {
-		p.stresses.Store(d, s)
-	}
-	return s, err
-}
-
-func (p *planner) stressAfresh(ctx context.Context, d design) (s stress, err error) {
-	c, repeats, err := p.stressed(&d)
-	if err != nil {
-		return s, err
-	}
-	c, s.seeds = settled(c), repeats
-	c.Workload, c.SkipSkew = p.traffic.heavier(c.Workload, 1+p.headroom), true
-	c.Measure.Until = units.Duration(float64(c.Measure.Until) / (1 + p.headroom))
-	for range repeats {
-		r, err := p.simulateEnough(ctx, c)
-		if err != nil || !holds(r) {
-			return stress{failed: r}, err
-		}
-		if r.CapacityPerS != nil {
-			s.capacity = *r.CapacityPerS
-		}
-		c.Seed, c.KnownCapacity = c.Seed+1, s.capacity
-	}
-	return s, nil
-}
 
 // glance gives one long run to a design that short runs have sized, and that is not to be the pick.
 // It returns nil if it fails.

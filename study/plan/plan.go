@@ -277,5 +277,6 @@ func runAll(ctx context.Context, designs []design, passes test) ([]*Candidate, e
 func (p *planner) confirmAll(ctx context.Context, designs []design, confirm test) error {
 	passed, err := runAll(ctx, designs, confirm)
 	p.tried, p.confirmed = append(p.tried, designs...), append(p.confirmed, passed...)
+	p.learnFromFailures()
 	return err
 }
