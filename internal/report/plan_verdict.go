@@ -35,7 +35,7 @@ func (p *Plan) Verdict() (lines []string) {
 	if c.Result == nil {
 		return lines
 	}
-	lines = append(lines, p.carries(c), p.purchase(c), p.holds(c), p.traffic(), p.runnerUp(), "The pick: "+c.Result.Trust.Summary, p.validated())
+	lines = append(lines, p.carries(c), p.purchase(c), p.holds(c), p.traffic(), p.runnerUp(), p.TrustLines()[0], p.validated())
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }
 
@@ -60,7 +60,11 @@ func (p *Plan) purchase(c *plan.Candidate) string {
 	} else if p.Spares > 0 {
 		extras = append(extras, Plural(p.Spares, "spare replica"))
 	}
-	if c.BoughtGPUs > c.Resolved.Config.Serve.GPU.GPUsPerNode && c.BoughtGPUs > c.GPUs {
+	used := c.GPUs
+	for _, side := range c.Resolved.Config.Sides() {
+		used += p.Spares * side.Layout.ReplicaGPUs()
+	}
+	if c.BoughtGPUs > used {
 		extras = append(extras, "whole nodes")
 	}
 	var text string
@@ -146,7 +150,8 @@ func (p *Plan) validated() string {
 	case c.Result.Trust.Validated:
 		return "The cheapest validated design is " + p.dearer(c) + "."
 	}
-	return "The cheapest validated design is " + p.dearer(p.Validated) + ", though its kind was measured under other arrivals."
+	return fmt.Sprintf("The cheapest design of a validated kind is %s; its measured runs lack only %s.",
+		p.dearer(p.Validated), sentenceList(p.Validated.Result.Trust.Unvalidated))
 }
 
 // TrustLines says how far each deployment can be relied on, the pick first. Those that are alike in that share a line.

@@ -202,7 +202,7 @@ func resizeStep(replicas int) int { return max(int(resizeShare*float64(replicas)
 func (p *planner) glance(ctx context.Context, d design) (c *Candidate, err error) {
 	d.glanced = true
 	if p.traffic.rate == 0 {
-		d.rate = min(d.rate/shortRunBias, d.hourly()/p.provenCost(0)/strict) // or it would have won in long runs
+		d.rate = min(d.capacity(expected)/shortRunBias, d.hourly()/p.provenCost(0)/strict) // or it would have won in long runs
 		return unlessProblem(p.settle(ctx, d, 0))
 	}
 	d.rate = p.traffic.rate

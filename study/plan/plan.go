@@ -82,7 +82,7 @@ type Plan struct {
 	NearestMiss *Candidate   `json:"nearest_miss,omitempty"`
 	// Obstacle says why no deployment could meet any SLO, if that was plain without a search.
 	Obstacle string `json:"obstacle,omitempty"`
-	// Validated is the cheapest of the Candidates that is [Covered], if any is.
+	// Validated is the cheapest of the Candidates that is [Covered], or else that is but for its load.
 	Validated    *Candidate    `json:"cheapest_validated,omitempty"`
 	Alternatives []Alternative `json:"alternatives"`
 
@@ -235,7 +235,7 @@ func (p *planner) findBest(ctx context.Context) error {
 // survey gives one long run to the winners of the other categories, and to the cheapest validated design.
 func (p *planner) survey(ctx context.Context, best *Candidate) error {
 	s := p.main
-	s.categories, s.tuned = p.otherCategories(), nil
+	s.categories = p.otherCategories()
 	if _, err := s.run(ctx, surveyBudget*len(s.categories), func() {}); err != nil {
 		return err
 	}
@@ -248,7 +248,7 @@ func (p *planner) survey(ctx context.Context, best *Candidate) error {
 		return err
 	}
 	validated, err := p.findValidated(ctx)
-	if validated != nil && Covered(validated.Result) {
+	if validated != nil && nearlyCovered(validated.Result) {
 		p.others = append(p.others, validated)
 	}
 	return err

@@ -25,17 +25,18 @@ type probe struct {
 	// decode answers a prefill side's sessions, whose next turns wait for that. It is otherwise nil.
 	decode *bracket
 	met    bool
+	margin float64 // the worst latency over its limit, or 0 if that did not decide
 }
 
 func (p *probe) record() {
 	p.probes++
 	switch {
 	case p.met:
-		p.low = p.rate
+		p.low, p.lowMargin = p.rate, p.margin
 	case p.low == 0 && p.rate < giveUpShare*p.ceiling:
 		p.high = 0
 	default:
-		p.high = max(p.rate/justBelow, p.low)
+		p.high, p.highMargin = max(p.rate/justBelow, p.low), p.margin
 	}
 }
 
@@ -51,6 +52,9 @@ func (s *search) runProbe(ctx context.Context, p *probe) error {
 		r, err = s.try(ctx, s.probeConfig(p, longer), probeAbortShare)
 	}
 	p.met = met(r)
+	if p.met || r != nil && !r.Overloaded && r.SLO.Margin > 1 {
+		p.margin = r.SLO.Margin
+	}
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"moesim/internal/calibration"
 	"moesim/internal/trials"
+	"moesim/sim"
 	"moesim/study"
 )
 
@@ -44,19 +45,20 @@ func (p *planner) rank(plan *Plan) {
 		return
 	}
 	plan.Best = slices.MinFunc(p.confirmed, p.compare)
+	others := slices.DeleteFunc(slices.Concat(p.confirmed, p.others), func(c *Candidate) bool { return p.cost(c) < p.cost(plan.Best) })
+	slices.SortStableFunc(others, p.compare)
+	all := slices.Concat([]*Candidate{plan.Best}, others)
 	plan.Candidates, plan.Validated = nil, nil
-	for _, c := range slices.Concat([]*Candidate{plan.Best}, slices.SortedStableFunc(slices.Values(slices.Concat(p.confirmed, p.others)), p.compare)) {
-		if p.cost(c) < p.cost(plan.Best) {
-			continue
+	for _, covers := range []func(*sim.Result) bool{nearlyCovered, Covered} {
+		if i := slices.IndexFunc(all, func(c *Candidate) bool { return covers(c.Result) }); i >= 0 {
+			plan.Validated = all[i]
 		}
-		validated := plan.Validated == nil && Covered(c.Result)
-		if validated {
-			plan.Validated = c
-		}
+	}
+	for _, c := range all {
 		same := func(other *Candidate) bool {
 			return other.design.serve.platform == c.design.serve.platform && other.GPU == c.GPU && other.Layout == c.Layout
 		}
-		if validated || !slices.ContainsFunc(plan.Candidates, same) {
+		if !slices.ContainsFunc(plan.Candidates, same) || c == plan.Validated && c != plan.Best {
 			plan.Candidates = append(plan.Candidates, c)
 			p.setAgainst(plan.Best, c)
 		}

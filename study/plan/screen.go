@@ -33,12 +33,19 @@ type bracket struct {
 	load      load    // at its ceiling
 	ceiling   float64 // likewise
 	low, high float64 // it met the SLO at low, and cannot above high
-	probes    int
+	// The worst latency over its limit at low and at high, or 0 where no run has told.
+	lowMargin, highMargin float64
+	probes                int
 }
 
 func proven(e *bracket) float64    { return e.low }
 func possible(e *bracket) float64  { return e.high }
 func ceilingOf(e *bracket) float64 { return e.ceiling }
+
+// expected returns the rate between a bracket's ends at which latency would just meet its limit.
+func expected(e *bracket) float64 {
+	return crossing(reading{e.low, e.lowMargin}, reading{e.high, e.highMargin}, 0, 0)
+}
 
 // A category asks for the cheapest few of some designs, to within a tolerance.
 type category struct {

@@ -18,6 +18,11 @@ func covered(lacks []string) bool {
 	return !slices.ContainsFunc(lacks, func(lack string) bool { return !strings.HasSuffix(lack, " arrivals") })
 }
 
+// nearlyCovered is [Covered], but for the load on a replica too.
+func nearlyCovered(r *sim.Result) bool {
+	return covered(slices.DeleteFunc(slices.Clone(r.Trust.Unvalidated), func(lack string) bool { return strings.HasPrefix(lack, "a load of ") }))
+}
+
 // coveredTrials returns the plain choices of aggregated layouts that measured runs are likely to cover.
 // Those runs had small replicas, so it goes on to larger ones only while it finds any.
 func (p *planner) coveredTrials() (trials []trial) {
