@@ -24,6 +24,8 @@ type bound struct {
 	decode bool    // the curve's latency is a TPOT, and not a TTFT
 	// floor is a lone request's latency over its limit. Above 1, no load meets the SLO.
 	floor float64
+	// slowest is the TPOT at whose steps a long prompt's chunks would take all of the limit on TTFT. It is infinite unless they share steps.
+	slowest float64
 }
 
 // A load is a number of requests in a replica, and their latency in seconds.
@@ -43,7 +45,7 @@ func tightest(limits ...units.Duration) float64 {
 // limit returns the most that the curve's latency may be.
 func (b *bound) limit(slo sim.SLO) float64 {
 	if b.decode {
-		return slack * min(tightest(slo.TPOTP50, slo.TPOTP90, slo.TPOTP99, slo.ITLP99), tightest(slo.E2EP99)/b.tokens)
+		return slack * min(tightest(slo.TPOTP50, slo.TPOTP90, slo.TPOTP99, slo.ITLP99), tightest(slo.E2EP99)/b.tokens, b.slowest)
 	}
 	return slack * tightest(slo.TTFTP50, slo.TTFTP90, slo.TTFTP99, slo.E2EP99)
 }
@@ -133,7 +135,7 @@ func (t *stepTimer) chunks(prompt float64, room int) (steps float64, w work) {
 }
 
 func (t *stepTimer) bound(f *sim.Fitting, role sim.Role, slo sim.SLO) bound {
-	b := bound{tokens: 1, decode: role != sim.Prefill}
+	b := bound{tokens: 1, decode: role != sim.Prefill, slowest: math.Inf(1)}
 	if role != sim.Decode {
 		for _, limit := range []struct {
 			quantile float64
@@ -142,6 +144,9 @@ func (t *stepTimer) bound(f *sim.Fitting, role sim.Role, slo sim.SLO) bound {
 			if limit.ttft > 0 {
 				steps, w := t.chunks(t.promptAt(limit.quantile), f.Profile.MaxBatchedTokens)
 				b.floor = max(b.floor, steps*t.time(w).latency/tightest(limit.ttft))
+				if f.Profile.Order == engine.Mixed {
+					b.slowest = min(b.slowest, tightest(limit.ttft)/steps/f.Profile.TokensPerStep())
+				}
 			}
 		}
 	}

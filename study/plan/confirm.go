@@ -92,6 +92,9 @@ func (p *planner) settle(ctx context.Context, d design, capacity float64) (*Cand
 	d.rate /= 1 + p.headroom
 	for step := range maxResizes {
 		d.rate = p.traffic.roundDown(d.rate / math.Pow(coarseStep, float64(step)))
+		if step > 0 && step < maxResizes-1 && p.missesQuickly(ctx, &d) {
+			continue
+		}
 		if c, err := p.candidate(ctx, d, capacity); err != nil {
 			return nil, err
 		} else if met(c.Result) {
@@ -99,6 +102,17 @@ func (p *planner) settle(ctx context.Context, d design, capacity float64) (*Cand
 		}
 	}
 	return nil, nil
+}
+
+// missesQuickly reports whether a design's scenario misses its SLO in a run that is given up early, and shows nothing.
+func (p *planner) missesQuickly(ctx context.Context, d *design) bool {
+	resolved, err := p.scenario(d)
+	if err != nil {
+		return false // the full run reports it
+	}
+	resolved.Config.SkipCapacity = true
+	r, err := p.try(ctx, resolved.Config, probeAbortShare)
+	return err == nil && !met(r)
 }
 
 // steady returns a design under Poisson arrivals at some rate.

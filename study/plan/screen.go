@@ -196,10 +196,13 @@ func (d *design) sameLayout(other design) bool {
 }
 
 // nextProbes returns those of the first design in each category that is not settled.
-// The others wait until the first category has a design, which tells how much they matter.
 func (s *search) nextProbes() (probes []probe) {
 	hoped, shown := sizer{s, possible}.designs(), sizer{s, proven}.designs()
-	for _, c := range s.categories {
+	categories := s.categories
+	if len(shown) == 0 && math.IsInf(s.bar, 1) {
+		categories = append(slices.Clip(categories), s.dives()...)
+	}
+	for _, c := range categories {
 		toBeat := s.bar
 		if winners := c.leaders(shown); len(winners) == c.top {
 			last, tolerance := winners[c.top-1].cost(), c.tolerance
@@ -226,6 +229,25 @@ func (s *search) nextProbes() (probes []probe) {
 	return probes
 }
 
+// dives ask for any design that works, of either kind, by keeping to the brackets that have been run most.
+// Until there is one, no run can put a rival out, and each would be lowered from its ceiling step by step.
+func (s *search) dives() (categories []category) {
+	const deepest = 3 // runs under lighter loads than that are slow, as are those of pipelines
+	most := map[sim.Role]int{}
+	for _, e := range s.brackets {
+		if e.high > 0 && e.probes <= deepest && e.layout.PP == 1 {
+			most[e.role] = max(most[e.role], e.probes)
+		}
+	}
+	for _, role := range []sim.Role{sim.Aggregated, sim.Decode} {
+		categories = append(categories, category{1, rough, func(d *design) bool {
+			other := func(g *group) bool { return g.low == 0 && g.probes != most[g.role] }
+			return d.serve.role == role && !d.pipelined() && s.categories[0].admits(d) && !slices.ContainsFunc(d.groups(), other)
+		}})
+	}
+	return categories
+}
+
 // probesOf returns a probe for each side that has yet to show that it carries its part of a design's rate.
 func (s *search) probesOf(d *design, toBeat, resolution float64) (probes []probe) {
 	for _, g := range d.groups() {
@@ -238,9 +260,13 @@ func (s *search) probesOf(d *design, toBeat, resolution float64) (probes []probe
 		if g.low > 0 {
 			rate = math.Sqrt(g.low * g.high)
 		}
-		// One failure at the rate below which it cannot win puts it out.
+		// One failure at the rate below which it cannot win puts it out. The first
+		// run is lower still, so that it stays out if long runs show that the leader was overrated.
 		if least := s.leastToWin(d, g, toBeat); least > g.low && (g.low == 0 || least > rate) {
 			rate = least
+			if g.low == 0 && s.demand == 0 && g.role == sim.Aggregated {
+				rate /= withinReach
+			}
 		}
 		if rate > need || rate*resolution > need && s.demand > 0 {
 			rate = need
