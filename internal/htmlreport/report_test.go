@@ -156,6 +156,18 @@ func TestPlanWithAndWithoutAPick(t *testing.T) {
 	found := search(2, "100ms")
 	wantInOrder(t, written(t, Plan(found)), found.Verdict()[0], found.Losers()[0], `data-name="frontier"`, found.Best.LaunchCommand,
 		found.CalibrateCommand(), "2 × h100 as "+found.Best.Layout, "Scenario of the pick")
+	for _, line := range found.TrustLines() {
+		if !strings.HasPrefix(line, "2 x h100 as ") {
+			t.Errorf("a line on trust names no deployment: %q", line)
+		}
+	}
+	for _, c := range found.Candidates {
+		c.Result.Trust.Validated = c == found.Best
+	}
+	if len(found.Candidates) < 2 || !Plan(found).content.Trust.Validated {
+		t.Errorf("the badge goes by the losers among %d candidates", len(found.Candidates))
+	}
+	wantInOrder(t, written(t, Plan(found)), `data-name="frontier"`, "SLO: p99 TPOT 100ms")
 	missed := search(2, "1ms")
 	wantInOrder(t, written(t, Plan(missed)), missed.Verdict()[0], missed.Verdict()[1], "Scenario of the nearest miss")
 	tooFew := search(1, "100ms")

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"os"
@@ -25,6 +26,26 @@ func TestSpeculationIsSearchedUnlessItIsSet(t *testing.T) {
 	open, fixed := mustSearch(t, request(t, "h200", 1, tight)).Best, mustSearch(t, request(t, "h200", 1, tight+" engine.draft_tokens=0")).Best
 	if !hasSetting(open, "engine.draft_tokens=") || hasSetting(fixed, "engine.draft_tokens=") || open.Rate <= fixed.Rate {
 		t.Errorf("%v carries %g requests/s, and %v carries %g", open.Settings, open.Rate, fixed.Settings, fixed.Rate)
+	}
+}
+
+// One GPU cannot hold the model, and without TP two must exchange tokens.
+func TestALightLoadGetsAPlainDeployment(t *testing.T) {
+	p, err := newPlanner(t.Context(), request(t, "h100", 2, "model.name=mixtral-8x7b workload.rate=1 workload.output_tokens=16"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := p.explore(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	p.specs = slices.DeleteFunc(p.specs, func(s *replicaSpec) bool { return s.name != "dp2+ep" })
+	for _, step := range []func(context.Context) error{p.findBest, p.simplifyExperts} {
+		if err := step(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if first, best := p.confirmed[0], slices.MinFunc(p.confirmed, p.compare); !hasSetting(first, "layout.all2all") || hasSetting(best, "layout.") || hasSetting(best, "balance.") {
+		t.Errorf("%v became %v", first.Settings, best.Settings)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	"moesim/engine"
 	"moesim/scenarios"
 	"moesim/scenarios/launch"
 )
@@ -54,6 +55,16 @@ func generatedSearches(t *testing.T) map[string]Request {
 			settings := fmt.Sprintf("model.name=%s engine.name=%s workload.input_tokens=%s workload.output_tokens=%s workload.rate=%s",
 				model, on[0], one("500..1500", "3000"), one("20..60", "100"), one("5", "15"))
 			searches[on[1]+" "+settings] = request(t, on[1], most, settings)
+		}
+	}
+	if most > 2 { // picks with EPLB, drafts, two sides, waiting, routers and a host tier
+		for _, name := range engine.Presets() {
+			for _, settings := range []string{
+				"model.name=deepseek-v3", "model.name=qwen3-235b-a22b-fp8 workload.rate=60",
+				"model.name=qwen3-235b-a22b-fp8 workload.sessions=agentic-coding workload.concurrency=400",
+			} {
+				searches[name+" "+settings] = request(t, "h200", most, "engine.name="+name+" "+settings)
+			}
 		}
 	}
 	return searches

@@ -24,11 +24,11 @@ func (p *planner) cost(c *Candidate) float64 {
 	return c.hourly() / max(c.OutputTokensPerS, math.SmallestNonzeroFloat32)
 }
 
-// compare orders candidates by cost. Of equals, the simplest wins, then one without a host tier or a router of its own,
-// and then the one that is furthest within the SLO.
+// compare orders candidates by cost. Of equals, the simplest wins, then one without a host tier,
+// a router of its own or tuned experts, and then the one that is furthest within the SLO.
 func (p *planner) compare(a, b *Candidate) int {
 	extras := func(c *Candidate) (n int) {
-		for _, has := range []bool{c.design.caching.host, c.design.caching.router != ""} {
+		for _, has := range []bool{c.design.caching.host, c.design.caching.router != "", c.design.tunesExperts()} {
 			if has {
 				n++
 			}

@@ -103,31 +103,3 @@ func (p *planner) challenge(cost float64) test {
 		return p.confirm(ctx, d)
 	}
 }
-
-// simplifyCaching tries the pick with the other routers, and without its host tier. One that costs no more takes its place, if it asks for less.
-func (p *planner) simplifyCaching(ctx context.Context) error {
-	choices := p.cachings()[1:]
-	if len(p.confirmed) == 0 || len(choices) == 0 {
-		return nil
-	}
-	best := slices.MinFunc(p.confirmed, p.compare)
-	tried := []settings{best.design.settings()}
-	for _, other := range choices {
-		d := best.design
-		d.caching = other
-		if best.HighestRate != nil {
-			d.rate = best.HighestRate.Mean
-		}
-		chosen := d.settings()
-		if slices.ContainsFunc(tried, func(old settings) bool { return slices.Equal(old, chosen) }) {
-			continue
-		}
-		tried = append(tried, chosen)
-		before := len(p.confirmed)
-		err := p.confirmAll(ctx, []design{d}, p.challenge(p.provenCost(p.demand())))
-		if err != nil || len(p.confirmed) > before && p.traffic.rate > 0 { // the rest ask for more
-			return err
-		}
-	}
-	return nil
-}
