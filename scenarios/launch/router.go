@@ -29,14 +29,27 @@ var routings = map[engine.Router]routing{
 	engine.SessionHash: {policy: "consistent_hash", sglang: "consistent_hashing", trtllm: "load_balancing"},
 }
 
+// policies are the simulated routers, by the real ones' names.
+var policies = map[string]string{
+	"round_robin": "round-robin", "load_balancing": "least-loaded", "cache_aware": "prefix-aware", "kv_cache_aware": "prefix-aware",
+	"consistent_hash": "session-hash", "consistent_hashing": "session-hash", "manual": "session",
+}
+
+// SessionRouter returns what an engine's written commands do when they are asked to keep each session on one rank.
+func SessionRouter(engineName string) engine.Router {
+	way := routings[engine.Session]
+	policy := map[string]string{sglang.engine: way.sglang, trtllm.engine: way.trtllm}[engineName]
+	return engine.Router(policies[cmp.Or(policy, way.policy)])
+}
+
 // router reads the command of a router, which has one setting.
 var router = dialect{
 	launcher: regexp.MustCompile(`^sglang_router\.launch_router$|(^|/)vllm-router$|(^|/)trtllm-serve disaggregated$|^dynamo\.frontend$`),
 	flags: []flag{
-		{names: "policy context-servers.router.type", key: "engine.request_router", values: map[string]string{
-			"round_robin": "round-robin", "load_balancing": "least-loaded", "cache_aware": "prefix-aware", "kv_cache_aware": "prefix-aware",
-			"consistent_hash": "session-hash", "consistent_hashing": "session-hash", "manual": "session",
-		}, like: map[string]string{"power_of_two": "least-loaded", "random": "round-robin"}},
+		{
+			names: "policy context-servers.router.type", key: "engine.request_router", values: policies,
+			like: map[string]string{"power_of_two": "least-loaded", "random": "round-robin"},
+		},
 		{names: "router-mode", key: "engine.request_router", values: map[string]string{"kv": "kv-aware", "round-robin": "round-robin"}},
 		{names: "balance-abs-threshold", key: "engine.request_router", values: map[string]string{"0": "least-loaded"}},
 	},

@@ -31,10 +31,16 @@ func (p *planner) cachings() []caching {
 	}
 	best.router = engine.PrefixAware
 	choices := []caching{best, {}, {router: best.router}}
-	if t.perSession > 0 {
-		choices = append(choices, caching{engine.Session, best.host})
+	if t.perSession > 0 && best.host {
+		choices = append(choices, caching{host: true})
 	}
 	return slices.Compact(choices)
+}
+
+// routes reports whether a design has more than one rank for a request to go to.
+func (d *design) routes() bool {
+	l := d.serve.wholeLayout()
+	return d.prefill.bracket != nil || l.Replicas*l.DP > 1
 }
 
 // cache applies as much of a caching as a design's engine allows, and its host has room for.
@@ -42,10 +48,10 @@ func (d *design) cache(c *sim.Config) {
 	entry, router := d.groups()[len(d.groups())-1], d.caching.router
 	refuses := func(g *group) bool {
 		side := g.side
-		side.Engine.RequestRouter = router
+		side.Layout, side.Engine.RequestRouter = g.wholeLayout(), router
 		return !g.allows(&side, g.fit, g.role)
 	}
-	if router != "" && !slices.ContainsFunc(d.groups(), refuses) {
+	if router != "" && d.routes() && !slices.ContainsFunc(d.groups(), refuses) {
 		for _, side := range c.Sides() {
 			side.Engine.RequestRouter = router
 		}

@@ -17,9 +17,10 @@ func TestNoDesignIsRefusedByItsEngine(t *testing.T) {
 		"h100":      "engine.name=vllm model.name=gpt-oss-20b",
 		"mi300x":    "engine.name=vllm model.name=qwen3-30b-a3b",
 		"h200":      "engine.name=sglang model.name=qwen3-30b-a3b",
+		"b200":      "engine.name=trtllm model.name=qwen3-30b-a3b workload.sessions=chat",
 		"h100,b200": "engine.name=trtllm model.name=qwen3-30b-a3b workload.prefix_tokens=500 workload.prefixes=100",
 	} {
-		p, err := newPlanner(t.Context(), request(t, gpu, 4, settings+" workload.output_tokens=32"))
+		p, err := newPlanner(t.Context(), request(t, gpu, 4, settings))
 		if err != nil {
 			t.Fatal(err)
 		}

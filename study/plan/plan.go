@@ -154,7 +154,8 @@ func Search(ctx context.Context, r Request) (*Plan, error) {
 }
 
 func (p *planner) fill(ctx context.Context, plan *Plan) (err error) {
-	for _, step := range []func(context.Context) error{p.explore, p.findBest, p.recheck, p.tryVariants, p.simplifyExperts, p.simplifyCaching} {
+	steps := []func(context.Context) error{p.explore, p.findBest, p.recheck, p.tryVariants, p.simplifyExperts, p.simplifyCaching}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"moesim/engine"
 	"moesim/internal/trials"
 	"moesim/scenarios"
+	"moesim/scenarios/launch"
 	"moesim/sim"
 	"moesim/topology"
 )
@@ -50,6 +51,10 @@ func newPlatform(s scenarios.Scenario, changes ...scenarios.Setting) (*platform,
 	pf := &platform{base: base, changes: changes, refusals: map[sim.Role][]engine.Refusal{}}
 	pf.templates = map[sim.Role]sim.Side{sim.Aggregated: aggregated.Config.Serve, sim.Decode: split.Config.Serve, sim.Prefill: *split.Config.Prefill}
 	for role, side := range pf.templates {
+		if side.Engine.RequestRouter == engine.Session && !pf.fixes("engine.request_router") { // the default, which few commands give
+			side.Engine.RequestRouter = launch.SessionRouter(side.Engine.Name)
+			pf.templates[role] = side
+		}
 		pf.refusals[role] = side.Refusals(&base.Config.Model, role)
 	}
 	pf.setWait = pf.waitSetter()

@@ -35,7 +35,10 @@ func (p *planner) compare(a, b *Candidate) int {
 		}
 		return n
 	}
-	return cmp.Or(cmp.Compare(p.cost(a), p.cost(b)), a.design.intricacy()-b.design.intricacy(), extras(a)-extras(b), cmp.Compare(a.Result.SLO.Margin, b.Result.SLO.Margin))
+	return cmp.Or(
+		cmp.Compare(p.cost(a), p.cost(b)), a.design.intricacy()-b.design.intricacy(), extras(a)-extras(b),
+		cmp.Compare(a.Result.SLO.Margin, b.Result.SLO.Margin),
+	)
 }
 
 // rank takes the cheapest confirmed candidate for the pick, and lists the others behind it, one for each layout.

@@ -52,7 +52,9 @@ func (d *design) settings() (s settings) {
 		s.add(own.MaxRunningRequests != tuned.MaxRunningRequests && running, "prefill.max_running_requests", own.MaxRunningRequests)
 	}
 	c := d.config()
-	s.add(c.Serve.Engine.RequestRouter != given.RequestRouter, "engine.request_router", string(c.Serve.Engine.RequestRouter))
+	router := c.Serve.Engine.RequestRouter
+	matters := d.routes() || router == given.Defaults().RequestRouter // an engine may refuse the default for sessions even on a lone rank
+	s.add(matters && router != d.serve.base.Config.Serve.Engine.RequestRouter, "engine.request_router", string(router))
 	s.add(c.Cache.Host != d.serve.base.Config.Cache.Host, "cache.host", fmt.Sprintf("%.0fGiB", c.Cache.Host.GiB()))
 	return s
 }

@@ -147,7 +147,9 @@ func (p *planner) prepare(s scenarios.Scenario) (*scenarios.Resolved, error) {
 		return nil, s.Locate(input.Problemf("slo", "it sets no limit").Try("give one above 0, like --tpot 50ms"))
 	}
 	for _, note := range base.Notes {
-		p.note("%s", note)
+		if !strings.HasPrefix(note, "no engine.request_router given") { // the search chooses one
+			p.note("%s", note)
+		}
 	}
 	return p.withoutClassSLOs(base)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"moesim/input"
 	"moesim/internal/layout"
 	"moesim/internal/trials"
 	"moesim/sim"
@@ -119,8 +120,10 @@ func (b *bounding) bound(a attempt) (specs []*replicaSpec, _ error) {
 		return nil, nil
 	}
 	open, err := side.FitLaunched(m, a.role)
-	if err != nil {
-		return nil, nil // the layout is illegal
+	if input.IsProblem(err) { // the layout is illegal
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	if open.Plan.Fullest().Loaded-a.layout.Offload > a.gpu().HBM { // no batch limits would help
 		b.tooLarge = true

@@ -27,13 +27,13 @@ func (p *Passes) get(key passKey, build func() *pass) *pass {
 // PassKey is the same for layouts whose passes are, given the same pool, placement and balancing.
 // It is made of resolved kernels, so it follows every setting and term that acts on them, and no other.
 func (t *Timer) PassKey() string {
-	key := fmt.Sprint(t.expertKernel, t.device.FusedShared, t.plan.EP, t.plan.Slots, " ", t.dispatch(), t.profile.Waterfill)
+	key := fmt.Append(nil, t.expertKernel, t.device.FusedShared, t.plan.EP, t.plan.Slots, " ", t.dispatch(), t.profile.Waterfill)
 	for _, s := range t.plan.Stages {
-		key += fmt.Sprint(" ", s.MoE)
+		key = fmt.Append(key, " ", s.MoE)
 	}
 	for i := 0; i < len(t.exchanges) && t.allToAll(); i++ {
 		x := &t.exchanges[i]
-		key += fmt.Sprint(" ", x.Identity(), " ", x.remote, t.plan.AttentionRanks())
+		key = fmt.Append(key, " ", x.Identity(), " ", x.remote, t.plan.AttentionRanks())
 	}
-	return key
+	return string(key)
 }
