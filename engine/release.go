@@ -67,6 +67,8 @@ type Traits struct {
 	FailsAboveCap bool `toml:"fails_above_cap"`
 	// PipelineStopsAsync says that it schedules nothing ahead when it has pipeline stages.
 	PipelineStopsAsync bool `toml:"pipeline_stops_async"`
+	// VerifiesOnHost says that the GPU waits while the host checks each request's drafts and composes the next step.
+	VerifiesOnHost bool `toml:"verifies_on_host"`
 	// AdmitsOnCadence says that admit_interval counts every step. Otherwise each step with a prompt is followed by a look for more.
 	AdmitsOnCadence bool `toml:"admits_on_cadence"`
 	// YearsOld is how long it came out before the last version that has a date.

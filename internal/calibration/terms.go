@@ -16,6 +16,7 @@ type Terms struct {
 	HostRequest     units.Micros `toml:"host_request_us" help:"The same, for each request in the batch"`
 	StepGap         units.Micros `toml:"step_gap_us" help:"GPU time between steps that nothing hides"`
 	RequestGap      units.Micros `toml:"request_gap_us" help:"The same, for each request in the batch"`
+	Verify          units.Micros `toml:"verify_us" help:"Checking one request's drafts, in engines that do so on the host"`
 	EagerLaunch     units.Micros `toml:"eager_launch_us" help:"Launching one kernel without a CUDA graph"`
 	PiecewiseLaunch units.Micros `toml:"piecewise_launch_us" help:"The same, on average, from CUDA graphs that leave out attention"`
 	LaunchExposed   float64      `toml:"launch_exposed" help:"The share of launching and running that cannot overlap, since the host waits for the GPU now and then"`
@@ -58,7 +59,7 @@ type Terms struct {
 // were measured, and host times of the size that engines report.
 func Prior() Terms {
 	return Terms{
-		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, EagerLaunch: 60, PiecewiseLaunch: 25, LaunchExposed: 0.2,
+		HostStep: 1500, HostRequest: 10, StepGap: 200, RequestGap: 2, Verify: 100, EagerLaunch: 60, PiecewiseLaunch: 25, LaunchExposed: 0.2,
 		FrontLatency: 8000, FrontRequest: 1000, FrontToken: 1.5, FrontStream: 50, Handoff: 30000,
 		KernelFloor: 1, SmallKernels: 1, SmallTraffic: 1, DenseMemory: 1, DenseCompute: 1, DecodeAttention: 1, PrefillAttention: 1,
 		ExpertFloor: 1, ExpertMemory: 1, ExpertCompute: 1, LinkLatency: 1, LinkTransfer: 1,
@@ -106,7 +107,7 @@ func (t Terms) Bounded() Terms {
 
 // RemoveHost makes scheduling, kernel launches and the front end take no time.
 func (t *Terms) RemoveHost() {
-	t.HostStep, t.HostRequest, t.StepGap, t.RequestGap, t.EagerLaunch, t.PiecewiseLaunch = 0, 0, 0, 0, 0, 0
+	t.HostStep, t.HostRequest, t.StepGap, t.RequestGap, t.Verify, t.EagerLaunch, t.PiecewiseLaunch = 0, 0, 0, 0, 0, 0, 0
 	t.FrontLatency, t.FrontRequest, t.FrontToken, t.FrontStream, t.Handoff = 0, 0, 0, 0, 0
 }
 

@@ -287,7 +287,9 @@ func (f *Forward) addOverheads(step *Step, s *shape) {
 	}
 	requests := units.Micros(s.sequences)
 	gap, host := f.terms.StepGap+requests*f.terms.RequestGap, f.terms.HostStep+requests*f.terms.HostRequest
-	if step.Composed {
+	if f.traits.VerifiesOnHost && f.profile.DraftTokens > 0 {
+		host += requests * f.terms.Verify
+	} else if step.Composed {
 		host = max(0, host-gpu-gap)
 	}
 	f.addHost(0, gap+host)
