@@ -202,7 +202,10 @@ func (p Profile) For(plan *layout.Plan) Profile {
 		budget, running = p.LowLatencyTokens, p.LowLatencyTokens
 	}
 	p.MaxBatchedTokens = cmp.Or(p.MaxBatchedTokens, max(budget, p.DecodeTokens()))
-	if p.DraftTokens > 0 && rules.SpeculativeRequests > 0 {
+	switch {
+	case plan.Model.Compressed() && rules.CompressedRequests > 0:
+		running = rules.CompressedRequests / plan.DP
+	case p.DraftTokens > 0 && rules.SpeculativeRequests > 0:
 		running = rules.SpeculativeRequests / plan.DP
 	}
 	if p.Order == Mixed {

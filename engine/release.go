@@ -53,6 +53,8 @@ type Traits struct {
 	MoEChunkTokens int `toml:"moe_chunk_tokens"`
 	// SpeculativeRequests, if set, is a replica's default limit on running requests when it drafts.
 	SpeculativeRequests int `toml:"speculative_requests"`
+	// CompressedRequests is the same for a model with compressed attention, whether it drafts or not.
+	CompressedRequests int `toml:"compressed_requests"`
 	// PrefillGraphs says that on CUDA it captures batches with prompts in pieces, beside its decode graphs.
 	PrefillGraphs bool `toml:"prefill_graphs"`
 	// GatheredMLPs says that under DP attention it divides dense MLPs, shared experts and the head over all ranks.

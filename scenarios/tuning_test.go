@@ -47,3 +47,11 @@ func TestSGLangCapsAReplicaThatDraftsAt48Requests(t *testing.T) {
 		}
 	}
 }
+
+func TestSGLangCapsDeepSeekV4At256Requests(t *testing.T) {
+	for _, drafts := range []string{"engine.draft_tokens=0", "engine.draft_tokens=1"} {
+		if _, e := sideOf(t, "dp8+ep", "model.name=deepseek-v4-flash", drafts); e.MaxRunningRequests != 32 {
+			t.Errorf("%s: a rank of eight runs %d requests", drafts, e.MaxRunningRequests)
+		}
+	}
+}

@@ -64,3 +64,22 @@ func TestDPRanksPrefillTogetherUnderHeavyLoad(t *testing.T) {
 		between(t, wait+"10: mean TPOT over that without", *together.TPOT.Mean / *eager.TPOT.Mean, 0, 0.7)
 	}
 }
+
+// Each finish frees a slot for a request that has long been queued, and that must wait for the other ranks too.
+func TestDPRanksPrefillTogetherFromABacklog(t *testing.T) {
+	backlog := smallDeepSeek + " model.layers=30 cluster.gpu=h200 layout=dp8+ep engine.name=sglang engine.max_running_requests=16 " +
+		closedLoop(512, 1500, 2048, 256) + " engine.dp_prefill_wait="
+	eager, together := run(t, backlog+"0"), run(t, backlog+"30")
+	between(t, "mean TPOT over that without", *together.TPOT.Mean / *eager.TPOT.Mean, 0, 0.7)
+	equal(t, "the limit", together.Limit.Resource, eager.Limit.Resource)
+}
+
+func TestOlderSGLangChecksEachRequestsDraftsOnTheHost(t *testing.T) {
+	hostMS := func(version string, clients int) float64 {
+		r := run(t, smallDeepSeek+" cluster.gpu=h200 layout=tp8 engine.name=sglang engine.draft_tokens=2 engine.max_running_requests=256",
+			"measure.phase=decode engine.version="+version, closedLoop(clients, 4*clients, 128, 256))
+		return r.Ranks[0].Time.Host * *r.Sides[0].MeanStepMS
+	}
+	older, newer := hostMS("0.5.10", 256)-hostMS("0.5.10", 8), hostMS("0.5.22", 256)-hostMS("0.5.22", 8)
+	between(t, "the host's time for 248 more requests, over the newer version's", older/newer, 3, 300)
+}

@@ -70,7 +70,7 @@ func Run(ctx context.Context, cases []validate.Case, o Options) (*Fit, error) {
 		return nil, err
 	}
 	usable := slices.DeleteFunc(p.all(), func(i int) bool {
-		return before[i].Err != nil || cases[i].Guessed || !slices.ContainsFunc(targets, func(t target) bool { return cases[i].Measured[t.figure] > 0 })
+		return before[i].Err != nil || cases[i].Guessed || !slices.ContainsFunc(targets, func(t target) bool { return t.measuredIn(&cases[i]) != "" })
 	})
 	if len(usable) == 0 {
 		return nil, input.Problemf("", "no run can be fitted to").Try("moesim validate says why each cannot be simulated")

@@ -62,6 +62,23 @@ func TestFiveRunsFindASlowHost(t *testing.T) {
 	}
 }
 
+func TestAMedianStandsInForAMissingMean(t *testing.T) {
+	cases := measure(t, slowHost, 1, 2, 4, 16)
+	for i := range cases {
+		cases[i].Measured = validate.Figures{validate.TPOTMedian: cases[i].Measured[validate.TPOTMedian]}
+	}
+	fit, err := Run(t.Context(), cases, Options{Base: calibration.Shipped()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, o := range fit.HeldOut {
+		before, _ := fit.Before[i].Ratio(validate.TPOTMedian)
+		if after, _ := o.Ratio(validate.TPOTMedian); math.Abs(after-1) > math.Abs(before-1)/2 {
+			t.Errorf("%s: %.2f of the measured median before, and %.2f after", o.ID, before, after)
+		}
+	}
+}
+
 func TestALeftOutRunDoesNotSeeItself(t *testing.T) {
 	cases := measure(t, func(*calibration.Terms) {}, 2, 8)
 	for figure := range cases[1].Measured {

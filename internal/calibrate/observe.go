@@ -13,11 +13,26 @@ import (
 // the priors: in one run's figure, and in the ratio of attention DP's to TP's.
 type target struct {
 	figure                string
+	standIn               string // moves with the terms as figure does, and serves where only it was measured
 	weight, contestWeight float64
 }
 
 var targets = []target{
-	{validate.TPOT, 5, 15}, {validate.TTFT, 5, 0}, {validate.Throughput, 1.5, 15}, {validate.TPOTP99, 1.5, 0}, {validate.TTFTP99, 1.5, 0},
+	{figure: validate.TPOT, standIn: validate.TPOTMedian, weight: 5, contestWeight: 15},
+	{figure: validate.TTFT, weight: 5},
+	{figure: validate.Throughput, standIn: validate.TotalThroughput, weight: 1.5, contestWeight: 15},
+	{figure: validate.TPOTP99, weight: 1.5},
+	{figure: validate.TTFTP99, weight: 1.5},
+}
+
+// measuredIn returns the figure that a run has for the target, or "" if it has none.
+func (t target) measuredIn(c *validate.Case) string {
+	for _, figure := range []string{t.figure, t.standIn} {
+		if c.Measured[figure] > 0 {
+			return figure
+		}
+	}
+	return ""
 }
 
 const (
@@ -63,7 +78,7 @@ func (p *problem) observe(runs []int, predictions []validate.Prediction, at []fl
 		}
 		offsets := p.offsets(at, profile)
 		for k, t := range targets {
-			if ratio, ok := outcome.Ratio(t.figure); ok {
+			if ratio, ok := outcome.Ratio(t.measuredIn(outcome.Case)); ok {
 				slopes := p.sensitivity[i][k]
 				o := observation{i, i, slices.Index(p.profiles, profile), math.Log(ratio) - floats.Dot(slopes, offsets), slopes, weight * t.weight}
 				p.observations, own[observed{outcome.Case, t.figure}] = append(p.observations, o), o

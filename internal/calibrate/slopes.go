@@ -155,6 +155,8 @@ func acts(term string, c *validate.Case) bool {
 	switch term {
 	case "handoff_us", "kv_transfer":
 		return c.Config.Prefill != nil
+	case "verify_us":
+		return serve.Engine.DraftTokens > 0 && serve.Engine.Traits().VerifiesOnHost
 	case "gather_calls":
 		return serve.Layout.DP > 1 || c.Config.Prefill != nil
 	case "network_transfer":

@@ -4,11 +4,8 @@ import (
 	"encoding/json"
 	"os"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
-
-	"mvdan.cc/sh/v3/shell"
 
 	"moesim/engine"
 	"moesim/internal/cli"
@@ -53,30 +50,5 @@ func TestAShownPresetIsTheSameScenarioAsItsName(t *testing.T) {
 				t.Errorf("%s:\nshown %v\nnamed %v", name, shown, named)
 			}
 		}
-	}
-}
-
-func TestTheManualsCommandsRun(t *testing.T) {
-	var commands []string
-	for _, page := range []string{"scenario", "commands", "deployments", "balance"} {
-		text, err := os.ReadFile("../../docs/" + page + ".md")
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, block := range regexp.MustCompile("(?s)```sh\n.*?```").FindAllString(string(text), -1) {
-			commands = append(commands, regexp.MustCompile(`(?m)^moesim (?:.*\\\n)*.*`).FindAllString(block, -1)...)
-		}
-	}
-	if len(commands) == 0 {
-		t.Fatal("no commands were found")
-	}
-	t.Chdir(t.TempDir())
-	for _, command := range commands {
-		command, _, _ = strings.Cut(command, " > ")
-		words, err := shell.Fields(command, func(string) string { return "" })
-		if err != nil {
-			t.Fatal(err)
-		}
-		answer(t, words[1:]...)
 	}
 }

@@ -216,8 +216,8 @@ func takeFigures(all map[string]any, gpus int) Figures {
 	}
 	share := 1 / float64(gpus)
 	take(Throughput, "output_throughput", share)
-	take(totalThroughput, "total_token_throughput", share)
-	take(totalThroughput, "total_throughput", share)
+	take(TotalThroughput, "total_token_throughput", share)
+	take(TotalThroughput, "total_throughput", share)
 	return f
 }
 

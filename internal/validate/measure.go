@@ -20,7 +20,8 @@ const (
 	TTFTP99    = "ttft_p99_ms"
 	Throughput = "output_tokens_per_s_per_gpu"
 
-	totalThroughput = "total_tokens_per_s_per_gpu"
+	TPOTMedian      = "tpot_median_ms"
+	TotalThroughput = "total_tokens_per_s_per_gpu"
 )
 
 // Headline returns the figures that summaries show.
@@ -42,7 +43,7 @@ func columns() []string {
 			all = append(all, Column(latency, statistic))
 		}
 	}
-	return append(all, Throughput, totalThroughput)
+	return append(all, Throughput, TotalThroughput)
 }
 
 // figuresOf returns a result as a benchmark reports it. A server that streams
@@ -59,7 +60,7 @@ func figuresOf(r *sim.Result, chunked bool) Figures {
 	}
 	if r.OutputTokensPerSPerGPU != nil {
 		f[Throughput] = *r.OutputTokensPerSPerGPU
-		f[totalThroughput] = float64(r.InputTokens+r.OutputTokens) / r.DurationS / float64(r.GPUs)
+		f[TotalThroughput] = float64(r.InputTokens+r.OutputTokens) / r.DurationS / float64(r.GPUs)
 	}
 	return f
 }

@@ -68,6 +68,7 @@ type microBatch struct {
 	loaded         time.Duration // when the last KV that a step reads from host memory has come
 	cutoff         time.Duration // requests that were ready by then are visible
 	unpolled       int           // steps since the cutoff moved
+	holding        bool          // whether its ranks are waiting to start prompts together
 	stretch
 }
 

@@ -49,10 +49,9 @@ func (b *microBatch) poll(r *Role, now time.Duration) (composed bool) {
 	if composed {
 		seen = b.started
 	}
-	switch mayWait := follows && b.unpolled > 0; {
-	case mayWait && b.unpolled < r.Profile.AdmitInterval:
-	case mayWait && b.unpolled < r.Profile.DPPrefillWait && !b.allHavePrompts(seen):
-	default:
+	mayWait := follows && b.unpolled > 0
+	b.holding = mayWait && b.unpolled < r.Profile.DPPrefillWait && !b.allHavePrompts(seen)
+	if !b.holding && (!mayWait || b.unpolled >= r.Profile.AdmitInterval) {
 		b.cutoff, b.unpolled = seen, 0
 	}
 	return composed
@@ -64,10 +63,10 @@ func prefillsTogether(p *engine.Profile) bool {
 	return p.DPPrefillWait > 0 || p.AdmitInterval > 0 && p.Traits().AdmitsOnCadence
 }
 
-// allHavePrompts reports whether every DP rank has a new request ready.
+// allHavePrompts reports whether every DP rank could start a new request.
 func (b *microBatch) allHavePrompts(now time.Duration) bool {
 	for _, s := range b.schedulers {
-		if ready, ok := s.NextReady(); !ok || ready > now {
+		if !s.CouldStart(now) {
 			return false
 		}
 	}
@@ -79,7 +78,7 @@ func (r *Replica) startStep(b *microBatch, index int) {
 	composed := b.poll(r.role, now)
 	tokens, prompts := r.schedule(b)
 	if tokens == 0 {
-		b.cutoff, composed = now, false
+		b.cutoff, b.holding, composed = now, false, false
 		tokens, prompts = r.schedule(b)
 	}
 	if tokens == 0 {
@@ -142,6 +141,7 @@ func (r *Replica) schedule(b *microBatch) (tokens, prompts int) {
 			r.pull(dp, s)
 		}
 		batch := &b.batches[dp]
+		s.Holding = b.holding
 		s.Schedule(c.Now, b.cutoff, batch, &c.outcome)
 		for _, l := range c.outcome.Loads {
 			r.load(b, dp, l)

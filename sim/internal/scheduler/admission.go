@@ -43,16 +43,21 @@ func (s *Scheduler) blocksFor(r *Request, tokens int) int {
 	return s.memory.blocks(r, tokens+s.profile.DraftTokens)
 }
 
-// hasRoom applies the admission rule. Of the request's blocks, paid are
+// fits applies the admission rule. Of the request's blocks, paid are
 // already held by others.
-func (s *Scheduler) hasRoom(r *Request, paid int) bool {
+func (s *Scheduler) fits(r *Request, paid int) bool {
 	need := s.blocksFor(r, r.known())
 	if s.profile.Admission == engine.AdmitExpected && s.memory.Used() > 0 && !s.PrefillOnly && !s.memory.Windowed {
 		running := min(s.decoders.remaining(), int64(s.decoders.len)*clipMaxNewTokens)
 		starting := (1 + len(s.prompts) + s.inFlight.len + s.arrived.len) * min(r.Output-r.generated, clipMaxNewTokens)
 		need += (int(s.newTokenRatio*float64(running)) + starting) / s.memory.BlockTokens
 	}
-	if need-paid > s.memory.Free() {
+	return need-paid <= s.memory.Free()
+}
+
+// hasRoom is fits, and notes a stall.
+func (s *Scheduler) hasRoom(r *Request, paid int) bool {
+	if !s.fits(r, paid) {
 		s.Stall = StalledOnKV
 		return false
 	}
@@ -68,8 +73,13 @@ func (s *Scheduler) hasBudget(room bool, b *block.Batch) bool {
 	return room
 }
 
+func (s *Scheduler) freeSlot() bool {
+	return s.Running()+s.inFlight.len+s.arrived.len < s.profile.MaxRunningRequests
+}
+
+// hasSlot is freeSlot, and notes a stall.
 func (s *Scheduler) hasSlot() bool {
-	if s.Running()+s.inFlight.len+s.arrived.len >= s.profile.MaxRunningRequests {
+	if !s.freeSlot() {
 		s.Stall = StalledOnSlots
 		return false
 	}
@@ -98,6 +108,10 @@ func (s *Scheduler) admit(now, cutoff time.Duration, budget int, b *block.Batch,
 		hit := s.memory.find(r)
 		cached := hit.From.Sum()
 		if !s.hasBudget(s.fitsBudget(r, cached, budget), b) || !s.hasRoom(r, hit.Paid) {
+			return
+		}
+		if s.Holding && s.decoders.len > 0 {
+			s.held, s.Stall = true, s.lastStall // which made the queue
 			return
 		}
 		joins := s.start(r, hit, s.chunkTokens(r.known()-cached, budget), now, out)

@@ -14,7 +14,7 @@ import (
 func (s *Scheduler) Quiet() int {
 	d := &s.decoders
 	switch queued := s.waiting.first() != nil || s.incoming.len+s.loaded.len > 0; {
-	case len(s.prompts) > 0, s.preempting, queued && !s.stallLasts():
+	case len(s.prompts) > 0, s.preempting, s.held, queued && !s.stallLasts():
 		return 1
 	case d.len == 0:
 		return math.MaxInt

@@ -32,6 +32,8 @@ type Scheduler struct {
 	// PrefillOnly makes a request leave once its prompt is computed. It then
 	// keeps its blocks until the caller releases them.
 	PrefillOnly bool
+	// Holding keeps queued requests from interrupting the decoders, until other ranks can start prompts too.
+	Holding bool
 	// Stall says what has held back the queue, since the caller last cleared it.
 	Stall Stall
 	// Preemptions counts the times that a request lost its blocks.
@@ -52,6 +54,8 @@ type Scheduler struct {
 	chunks        []chunk  // the prompts in the current step
 	decoding      bool     // whether the decoders are in it
 	preempting    bool     // whether it took a request's blocks
+	held          bool     // whether only Holding kept a request out of it
+	lastStall     Stall    // what last kept a request in the queue
 	fresh         []ticket // decoders yet to make their first step
 	lastToken     time.Duration
 	newTokenRatio float64 // see AdmitExpected
@@ -86,9 +90,17 @@ func (s *Scheduler) Running() int { return s.decoders.len + len(s.prompts) }
 // Add queues a request, which it can see from its Ready time on.
 func (s *Scheduler) Add(r *Request) { s.waiting.add(r) }
 
+// CouldStart reports whether the request at the head of the queue is ready by a time, and has a slot and blocks.
+func (s *Scheduler) CouldStart(by time.Duration) bool {
+	r := s.head()
+	return r != nil && r.Ready <= by && s.freeSlot() && s.fits(r, s.memory.find(r).Paid)
+}
+
+func (s *Scheduler) head() *Request { return cmp.Or(s.waiting.first(), s.waiting.coming.oldest) }
+
 // NextReady returns when the request at the head of the queue becomes visible.
 func (s *Scheduler) NextReady() (time.Duration, bool) {
-	r := cmp.Or(s.waiting.first(), s.waiting.coming.oldest)
+	r := s.head()
 	if r == nil {
 		return 0, false
 	}
@@ -99,7 +111,7 @@ func (s *Scheduler) NextReady() (time.Duration, bool) {
 // those that were ready by the cutoff. The batch is empty if nothing can run.
 func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Outcome) {
 	*b = block.Batch{Width: 1 + s.profile.DraftTokens}
-	s.chunks, s.decoding = s.chunks[:0], false
+	s.chunks, s.decoding, s.held = s.chunks[:0], false, false
 	s.startArrived(now, out)
 	budget, before := s.profile.MaxBatchedTokens, s.Preemptions
 	if s.profile.Order == engine.Mixed {
@@ -110,6 +122,7 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 	budget = s.resumeLoaded(budget, b)
 	if s.Preemptions == before && !s.waiting.empty() {
 		s.admit(now, cutoff, budget, b, out)
+		s.lastStall = s.Stall
 	}
 	if s.profile.Order == engine.PrefillFirst && b.Chunks == 0 {
 		s.scheduleDecodes(b)
