@@ -55,7 +55,7 @@ type Scheduler struct {
 	decoding      bool     // whether the decoders are in it
 	preempting    bool     // whether it took a request's blocks
 	held          bool     // whether only Holding kept a request out of it
-	lastStall     Stall    // what last kept a request in the queue
+	lastStall     Stall    // the lack of slots or blocks that last left a queue
 	fresh         []ticket // decoders yet to make their first step
 	lastToken     time.Duration
 	newTokenRatio float64 // see AdmitExpected
@@ -122,7 +122,9 @@ func (s *Scheduler) Schedule(now, cutoff time.Duration, b *block.Batch, out *Out
 	budget = s.resumeLoaded(budget, b)
 	if s.Preemptions == before && !s.waiting.empty() {
 		s.admit(now, cutoff, budget, b, out)
-		s.lastStall = s.Stall
+		if s.Stall == StalledOnSlots || s.Stall == StalledOnKV || s.waiting.first() == nil {
+			s.lastStall = s.Stall
+		}
 	}
 	if s.profile.Order == engine.PrefillFirst && b.Chunks == 0 {
 		s.scheduleDecodes(b)
