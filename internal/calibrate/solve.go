@@ -34,10 +34,12 @@ func lossWeight(residual float64) float64 {
 func (p *problem) spread(term string, factor profile) float64 {
 	common, engine, generation, pair := 0.18, 0.025, 0.05, 0.015
 	switch {
-	case term == "front_token_us": // AgentX gets first tokens in half a second after prompts of over 100,000
+	case term == "front_token_us": // Hugging Face's tokenizers take about 2 us for a token of text
 		common, engine, generation, pair = 0.1, 0.05, 0.03, 0.01
 	case term == "benchmark_skew" || term == "benchmark_acceptance": // properties of the prompts
 		common, engine, generation, pair = 0.5, 1e-4, 1e-4, 1e-4
+	case term == "verify_us": // one engine's loop in Python, whatever the GPU
+		common, engine, generation, pair = 0.15, 1e-4, 1e-4, 1e-4
 	case term == "gather_calls": // counted in vLLM's source
 		common, engine, generation, pair = 0.1, 0.3, 0.05, 0.03
 	case strings.HasSuffix(term, "_us") || term == "kv_transfer" || term == "launch_exposed" || term == "benchmark_tokenising":
