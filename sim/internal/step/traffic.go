@@ -74,7 +74,11 @@ func (r *reach) domainOf(rank int) int { return rank * len(r.domains) / len(r.ra
 func missChance(rows []int64, tokens int64, slots int) float64 {
 	miss, scale := 1.0, float64(slots)/float64(tokens)
 	for i, n := range rows {
-		miss *= max(0, 1-float64(n)*scale/float64(slots-i))
+		left := 1 - float64(n)*scale/float64(slots-i)
+		if left <= 0 {
+			return 0
+		}
+		miss *= left
 	}
 	return miss
 }
