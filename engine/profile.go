@@ -127,7 +127,7 @@ type Profile struct {
 	Order              Order     `toml:"order" choices:"mixed,prefill-first" help:"Whether prompts share steps with decodes or go before them"`
 	ChunkedPrefill     bool      `toml:"chunked_prefill" help:"Split prompts over steps; without it a prompt above the token budget is rejected"`
 	Admission          Admission `toml:"admission" choices:"prompt,expected,full" help:"The KV cache space that a request needs before it starts"`
-	AdmitInterval      int       `toml:"admit_interval" help:"Decode steps between looks for new requests; 0 is every step"`
+	AdmitInterval      int       `toml:"admit_interval" help:"Steps between looks for new requests; 0 is every step"`
 	DPPrefillWait      int       `toml:"dp_prefill_wait" help:"Decode steps that new prompts wait for every DP rank to have one, so that ranks prefill together"`
 	FrontEnds          int       `toml:"front_ends" help:"Processes that take in and tokenise a replica's requests; by default one for each DP rank in vLLM, else for each host"`
 	AsyncScheduling    bool      `toml:"async_scheduling" help:"Compose the next step while this one runs"`
