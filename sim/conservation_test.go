@@ -89,9 +89,7 @@ func (b *books) answersPlaceAndLayer(t *testing.T) {
 		t.Fatal(err)
 	}
 	marshal(t, p)
-	if b.config.Resizes == nil { // a group that grows keeps the buffers of its largest size
-		equal(t, "the KV capacity that place reports", *p.KVTokensPerDPRank, int64(b.Sides[0].KVTokensPerDPRank))
-	}
+	equal(t, "the KV capacity that place reports", *p.KVTokensPerDPRank, int64(b.Sides[0].KVTokensPerDPRank))
 	if b.Skew != nil {
 		l, err := sim.Layer(b.config, 1+len(b.records)%7)
 		equal(t, "the error from a layer", err, nil)

@@ -44,14 +44,15 @@ func deploy(c *Config) (*deployment, error) {
 	if err := checkExperts(&c.Model); err != nil {
 		return nil, err
 	}
-	if err := c.growToLargest(); err != nil {
+	resized, err := c.fitResized()
+	if err != nil {
 		return nil, err
 	}
+	*c = *c.grown()
 	if c.Pools != nil {
 		c.Workload.Drawn = &c.Pools.sessions
 	}
 	d := &deployment{Config: c}
-	var err error
 	d.lengths, err = c.Workload.Lengths()
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func deploy(c *Config) (*deployment, error) {
 		d.popularity = d.pool.Popularity()
 	}
 	for role, config := range c.Sides() {
-		s, err := d.newSide(config, role)
+		s, err := d.newSide(config, role, resized)
 		if err != nil {
 			return nil, c.onSide(config, err)
 		}
@@ -74,10 +75,13 @@ func deploy(c *Config) (*deployment, error) {
 	return d, nil
 }
 
-func (d *deployment) newSide(config *Side, role Role) (*side, error) {
-	f, err := config.FitLaunched(&d.Model, role)
-	if err != nil {
-		return nil, err
+// newSide lays out one side. resized, if not nil, is the fitting of the serving one.
+func (d *deployment) newSide(config *Side, role Role, resized *Fitting) (_ *side, err error) {
+	f := resized
+	if f == nil || config != &d.Serve {
+		if f, err = config.FitLaunched(&d.Model, role); err != nil {
+			return nil, err
+		}
 	}
 	s := &side{Side: config, Fitting: f, role: role, timer: step.NewTimer(f.Plan, &f.Profile, d.calibration())}
 	if d.Workload.Prompts == workload.Random {

@@ -85,30 +85,32 @@ func (c Config) grown() *Config {
 	return &c
 }
 
-// growToLargest lays a deployment out for its largest resize, once it is known to be legal as it starts.
-func (c *Config) growToLargest() error {
+// fitResized returns the serving side's fitting at its largest resize, or nil if it has no resizes.
+// The engine chooses its limits and allocates its KV cache as it starts, so those stay as they were.
+func (c *Config) fitResized() (*Fitting, error) {
 	if c.Resizes == nil {
-		return nil
+		return nil, nil
 	}
 	f, err := c.FitSide(&c.Serve)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for i, resize := range c.Resizes {
 		key, each := fmt.Sprintf("resizes.%d.dp", i), f.Plan.ExpertsPerRank()*f.Plan.TP
 		if resize.DP*each < c.Model.Experts {
-			return input.Problemf(key, "%d DP ranks of %d slots cannot hold the %d experts", resize.DP, each, c.Model.Experts).
+			return nil, input.Problemf(key, "%d DP ranks of %d slots cannot hold the %d experts", resize.DP, each, c.Model.Experts).
 				Try("keep at least %d, or raise balance.redundant_experts", units.CeilDiv(c.Model.Experts, each))
 		}
 		resized := c.Serve.withDP(resize.DP, c.Model.Experts)
-		if _, err := resized.Fit(&c.Model); err != nil {
-			return input.Problemf(key, "at that size, %s", input.Problems(err)[0].Msg)
+		other, err := resized.Fit(&c.Model)
+		if err != nil {
+			return nil, input.Problemf(key, "at that size, %s", input.Problems(err)[0].Msg)
+		}
+		if other.Plan.DP > f.Plan.DP {
+			f.Plan = other.Plan
 		}
 	}
-	e := &c.Serve.Engine // the engine chooses these at its start
-	e.MaxBatchedTokens, e.MaxRunningRequests, e.FrontEnds = f.Profile.MaxBatchedTokens, f.Profile.MaxRunningRequests, f.Profile.FrontEnds
-	*c = *c.grown()
-	return nil
+	return f, nil
 }
 
 // elasticity tells a cluster how a side's expert groups change, or returns nil if they do not.

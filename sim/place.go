@@ -81,8 +81,8 @@ func Place(c Config, tokens int) (*Placement, error) {
 	if err != nil {
 		return nil, err
 	}
-	if largest := c; !c.Model.CountsOnly() {
-		if err := largest.growToLargest(); err != nil {
+	if !c.Model.CountsOnly() {
+		if _, err := c.fitResized(); err != nil {
 			return nil, err
 		}
 	}
