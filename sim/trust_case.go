@@ -122,7 +122,9 @@ func (d *deployment) rareFeatures() (features []string) {
 	add("priority scheduling", func(s *side) bool { return s.Profile.SchedulingPolicy == engine.ByPriority })
 	add("a long-prefill threshold", func(s *side) bool { return s.Profile.LongPrefillTokens > 0 })
 	add("autoscaling", func(*side) bool { return d.scales() })
-	add("dispatch by hash or linear programme", func(s *side) bool { return s.Profile.Dispatch == engine.ByHash || s.Profile.Dispatch == engine.ByLP })
+	add("dispatch by hash or linear programme", func(s *side) bool {
+		return s.Plan.Slots > d.Model.Experts && (s.Profile.Dispatch == engine.ByHash || s.Profile.Dispatch == engine.ByLP)
+	})
 	add("shared-expert work sent to light ranks", func(s *side) bool { return s.Balance.Waterfill })
 	add("elastic EP", func(s *side) bool { return s.Balance.Elastic })
 	add("faults", func(*side) bool { return len(d.Faults) > 0 })
