@@ -47,6 +47,7 @@ func firstClassTTFT(r *sim.Result) float64 { return *r.Classes[0].TTFT.P99 }
 // above 1 is the least ratio of the two, and one below 1 the greatest.
 func TestBuiltinsShowTheirEffects(t *testing.T) {
 	const undivided = "layout=dp64+ep layout.all2all=deepep-ll layout.overlap=true balance.redundant_experts=0"
+	const waterfill = "-balance.dispatch balance.waterfill=true"
 	for _, c := range []struct {
 		name, with, without string
 		metric              metric
@@ -84,6 +85,8 @@ func TestBuiltinsShowTheirEffects(t *testing.T) {
 		{"attention-ffn", "layout=dp56+ffn8", undivided, throughput, 0.8},
 		{"dispatch-balancing", "", "-balance.dispatch", promptRate, 1.01},
 		{"dispatch-balancing", "measure.phase=decode", "-balance.dispatch", throughput, 0.95},
+		{"dispatch-balancing", waterfill, "-balance.waterfill", promptRate, 1.005},
+		{"dispatch-balancing", waterfill + " measure.phase=decode", "-balance.waterfill", throughput, 0.97},
 		{"elastic-ep", "", "balance.elastic=false", meanTTFT, 0.2},
 		{"elastic-ep", "faults.0.down_for=2s", "balance.elastic=false", meanTTFT, 2},
 		{"priorities", "workload.requests=3000", "engine.scheduling_policy=fcfs", firstClassTTFT, 0.6},
