@@ -97,8 +97,8 @@ func TestATierTooSmallForOneRequestIsRefused(t *testing.T) {
 }
 
 // tiered adds to a generated scenario small caches, and prefixes that overflow them.
-func tiered(t *testing.T, seed int) string {
-	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 4)), settings: []string{generate(t, seed)}}
+func tiered(t *testing.T, seed int, designs ...string) string {
+	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 4)), settings: []string{generate(t, seed, designs...)}}
 	if !strings.Contains(g.settings[0], "workload.trace") {
 		g.set("workload.requests=120 %s workload.prefix_tokens=120 workload.prefixes=%d", lengths(250, 10), pick(g, 8, 30))
 	}

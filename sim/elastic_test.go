@@ -59,6 +59,14 @@ func TestAResizedGroupIsTheFixedOneOfThatSize(t *testing.T) {
 	}
 }
 
+// Until a group grows, the ranks to come take none of its KV cache, and no prompt waits for them.
+func TestAGroupThatWillGrowIsTheFixedOneUntilThen(t *testing.T) {
+	const busy = elasticGroup + " layout.all2all=deepep engine.max_running_requests=4 engine.dp_prefill_wait=200 workload.concurrency=64 measure.steady=false"
+	fixed, growing := run(t, busy), run(t, busy, "resizes=[{at='1h',dp=8}]")
+	equal(t, "KV tokens on a DP rank", growing.Sides[0].KVTokensPerDPRank, fixed.Sides[0].KVTokensPerDPRank)
+	within(t, "mean TTFT", *growing.TTFT.Mean, *fixed.TTFT.Mean, 0.02)
+}
+
 func TestTooFewSlotsLoseTheWholeReplica(t *testing.T) {
 	const lost = "balance.redundant_experts=0 faults=[{rank=1,at='500ms',down_for='1s'}]"
 	elastic, rigid := run(t, elasticGroup, lost), run(t, rigidGroup, lost)

@@ -1,7 +1,11 @@
 package sim_test
 
 import (
+	"cmp"
 	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"moesim/scenarios"
@@ -82,4 +86,42 @@ func TestOlderSGLangChecksEachRequestsDraftsOnTheHost(t *testing.T) {
 	}
 	older, newer := hostMS("0.5.10", 256)-hostMS("0.5.10", 8), hostMS("0.5.22", 256)-hostMS("0.5.22", 8)
 	between(t, "the host's time for 248 more requests, over the newer version's", older/newer, 3, 300)
+}
+
+// Holding meets pipelines, preemption, priorities, cache tiers, faults and elastic groups, and every request still ends.
+func TestConservationWhileRanksWaitToPrefill(t *testing.T) {
+	legal := 0
+	for seed := range *cases / 4 {
+		g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 5))}
+		g.set("%s", pick(g, generate, tiered)(t, seed, "dp2", "dp4+ep", "tp2xdp2+ep", "dp2xpp3+ep", "dp3+ffn2"))
+		g.set("engine.dp_prefill_wait=%d", pick(g, 2, 7, 1000))
+		g.sometimes(3, "workload.classes=[{name='a',priority=20},{name='b'}] engine.scheduling_policy=priority")
+		g.sometimes(6, "layout=dp4+ep balance={eplb='static',redundant_experts=24,elastic=true,regroup='5ms'} resizes=[{at='20ms',dp=%d}]", pick(g, 3, 6))
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			if conserves(t, strings.Join(g.settings, " ")) {
+				legal++
+			}
+		})
+	}
+	if t.Logf("%d scenarios were legal", legal); legal > 1 && legal < *cases/12 {
+		t.Error("the generator makes too few legal scenarios")
+	}
+}
+
+// One request decodes throughout, and prompts come one at a time. Each waits until the hold runs out, and no longer.
+func TestAHeldPromptStartsWhenTheWaitEnds(t *testing.T) {
+	const wait = 25
+	trace := "arrival_s,input_tokens,output_tokens\n0,64,4000\n"
+	for i := range 20 {
+		trace += fmt.Sprintf("%g,64,2\n", 0.1+0.113*float64(i))
+	}
+	for _, layout := range []string{"dp2+ep", "dp4+ep"} {
+		longestQueue := func(wait int) (steps float64) {
+			r, records := recorded(t, configure(t, smallMixtral, "model.layers=16 engine.name=trtllm measure.steady=false layout="+layout,
+				fmt.Sprint("engine.dp_prefill_wait=", wait), "workload.trace="+writeFile(t, "trace.csv", trace)))
+			longest := slices.MaxFunc(records, func(a, b sim.Record) int { return cmp.Compare(a.Queue, b.Queue) }).Queue
+			return longest.Seconds() * 1e3 / *r.Sides[0].MeanStepMS
+		}
+		between(t, layout+": the steps that the hold adds to the longest queue", longestQueue(wait)-longestQueue(0), 0.8*wait, wait+1)
+	}
 }

@@ -16,6 +16,8 @@ func TestStretchesKeepToSingleSteps(t *testing.T) {
 		mixtral + "layout=tp2 layout.replicas=3 " + light,
 		mixtral + "layout=dp4+ep engine.draft_tokens=2 " + closedLoop(6, 400, 2000, 400) + whole,
 		mixtral + "layout=dp4+ep engine.dp_prefill_wait=20 engine.request_router=least-loaded " + light + "workload.requests=3000",
+		mixtral + "layout=dp4+ep engine.dp_prefill_wait=20 engine.max_running_requests=3 " + closedLoop(40, 1500, 500, 300) + whole,
+		mixtral + "layout=dp2+ep engine.dp_prefill_wait=20 engine.kv_tokens=3000 " + closedLoop(16, 3000, 500, 300) + whole,
 		mixtral + "layout=tp2 engine.name=sglang engine.admit_interval=10 " + light + "workload.requests=1500",
 		mixtral + "layout=tp2 engine.max_running_requests=2 " + few,
 		mixtral + "layout=tp2 prefill=tp2 " + light,

@@ -42,16 +42,16 @@ func (r *Replica) updateLevels() {
 
 // poll moves the time up to which a micro-batch sees new requests. It reports
 // whether the host composed the coming step while the last one ran.
-func (b *microBatch) poll(r *Role, now time.Duration) (composed bool) {
-	follows := b.ended == now
-	composed = follows && r.Profile.AsyncScheduling
+func (r *Replica) poll(b *microBatch, now time.Duration) (composed bool) {
+	p, follows := r.role.Profile, b.ended == now
+	composed = follows && p.AsyncScheduling
 	seen := now
 	if composed {
 		seen = b.started
 	}
 	mayWait := follows && b.unpolled > 0
-	b.holding = mayWait && b.unpolled < r.Profile.DPPrefillWait && !b.allHavePrompts(seen)
-	if !b.holding && (!mayWait || b.unpolled >= r.Profile.AdmitInterval) {
+	b.holding = mayWait && b.unpolled < p.DPPrefillWait && !r.allHavePrompts(b, seen)
+	if !b.holding && (!mayWait || b.unpolled >= p.AdmitInterval) {
 		b.cutoff, b.unpolled = seen, 0
 	}
 	return composed
@@ -63,10 +63,10 @@ func prefillsTogether(p *engine.Profile) bool {
 	return p.DPPrefillWait > 0 || p.AdmitInterval > 0 && p.Traits().AdmitsOnCadence
 }
 
-// allHavePrompts reports whether every DP rank could start a new request.
-func (b *microBatch) allHavePrompts(now time.Duration) bool {
-	for _, s := range b.schedulers {
-		if !s.CouldStart(now) {
+// allHavePrompts reports whether every DP rank could start a new request. None waits for a rank that gets no requests.
+func (r *Replica) allHavePrompts(b *microBatch, now time.Duration) bool {
+	for dp, s := range b.schedulers {
+		if !s.CouldStart(now) && r.serves(dp) {
 			return false
 		}
 	}
@@ -75,7 +75,7 @@ func (b *microBatch) allHavePrompts(now time.Duration) bool {
 
 func (r *Replica) startStep(b *microBatch, index int) {
 	now := r.cluster.Now
-	composed := b.poll(r.role, now)
+	composed := r.poll(b, now)
 	tokens, prompts := r.schedule(b)
 	if tokens == 0 {
 		b.cutoff, b.holding, composed = now, false, false

@@ -139,7 +139,7 @@ func (r *Replica) catchUp() {
 	}
 	work := &c.repeated
 	work.Start, work.Batches, work.LinkSlowdown = b.ended, r.stepBatches(b), r.stepLinkSlowdown
-	b.skipPolls(r.role, steps, b.started)
+	r.skipPolls(b, steps)
 	b.left -= steps
 	b.started += time.Duration(steps) * length
 	b.ended = b.started + length
@@ -151,11 +151,12 @@ func (r *Replica) catchUp() {
 	c.observer.Repeated(r, Repeat{work, b.times, steps, length}, out)
 }
 
-// skipPolls counts quiet steps toward the next poll, as [microBatch.poll] would. Those polls found nothing new.
-func (b *microBatch) skipPolls(role *Role, steps int, now time.Duration) {
-	period := max(role.Profile.AdmitInterval, 1)
-	if role.Profile.DPPrefillWait > period && !b.allHavePrompts(now) {
-		period = role.Profile.DPPrefillWait
+// skipPolls counts quiet steps toward the next poll, as [Replica.poll] would. Those polls found nothing new.
+func (r *Replica) skipPolls(b *microBatch, steps int) {
+	p := r.role.Profile
+	period := max(p.AdmitInterval, 1)
+	if p.DPPrefillWait > period && !r.allHavePrompts(b, b.started) {
+		period = p.DPPrefillWait
 	}
 	b.unpolled = (min(b.unpolled, period)-1+steps)%period + 1
 }

@@ -18,6 +18,7 @@ type oracle struct {
 	space       memory.Space
 	spans       []block.Span
 	prefillOnly bool
+	holding     bool // no prompt starts beside a decoder
 
 	waiting, running            []*plain // running is in order of admission
 	incoming, inFlight, arrived []*plain
@@ -28,6 +29,7 @@ type oracle struct {
 	newTokenRatio float64
 	preemptions   int64
 	evictions     int
+	holds         int // steps in which only holding kept a request out
 }
 
 type plain struct {
@@ -160,8 +162,25 @@ func (o *oracle) prompting() *plain {
 	return nil
 }
 
-// admissible applies the limit on requests and the admission rule.
+// admissible applies the limit on requests and the admission rule, once no prompt has tokens left.
 func (o *oracle) admissible(r *plain, paid int) bool {
+	return o.prompting() == nil && o.hasRoom(r, paid)
+}
+
+// couldStart reports whether the first waiting request is ready, and would have a slot and blocks.
+func (o *oracle) couldStart(by time.Duration) bool {
+	if len(o.waiting) == 0 || o.waiting[0].ready > by {
+		return false
+	}
+	_, paid := o.find(o.waiting[0])
+	return o.hasRoom(o.waiting[0], paid)
+}
+
+func (o *oracle) decoding() bool {
+	return slices.ContainsFunc(o.running, func(r *plain) bool { return r.decoding })
+}
+
+func (o *oracle) hasRoom(r *plain, paid int) bool {
 	others := len(o.running) + len(o.inFlight) + len(o.arrived)
 	need := o.blocks(r, r.Input+r.generated+o.DraftTokens)
 	if o.Admission == engine.AdmitExpected && o.free() < o.space.Blocks && !o.prefillOnly && !o.space.Windowed {
@@ -173,7 +192,7 @@ func (o *oracle) admissible(r *plain, paid int) bool {
 		}
 		need += (int(o.newTokenRatio*float64(owed)) + starting*(r.Output-r.generated)) / o.space.BlockTokens
 	}
-	return o.prompting() == nil && others < o.MaxRunningRequests && need-paid <= o.free()
+	return others < o.MaxRunningRequests && need-paid <= o.free()
 }
 
 func (o *oracle) reserve() *plain {
@@ -192,7 +211,7 @@ func (o *oracle) reserve() *plain {
 }
 
 func (o *oracle) startDecoding(r *plain) {
-	if !slices.ContainsFunc(o.running, func(r *plain) bool { return r.decoding }) {
+	if !o.decoding() {
 		o.slack = 0
 	}
 	r.decoding, r.room = true, r.computed+o.slack
@@ -264,6 +283,10 @@ func (o *oracle) admit(r *plain, now time.Duration, budget *int) bool {
 	cached, paid := o.find(r)
 	left := r.Input + r.generated - cached
 	if left > *budget && !o.ChunkedPrefill && r.preempted == 0 || !o.admissible(r, paid) {
+		return false
+	}
+	if o.holding && o.decoding() {
+		o.holds++
 		return false
 	}
 	r.computed, r.turn = cached, min(left, *budget)

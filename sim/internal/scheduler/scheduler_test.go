@@ -26,7 +26,8 @@ type duel struct {
 	fast   *Scheduler
 	oracle *oracle
 
-	transfers       bool // prompts are computed elsewhere
+	transfers       bool    // prompts are computed elsewhere
+	holdChance      float64 // that other ranks have no prompt in a step
 	segmentTokens   int
 	now             time.Duration
 	sent            int64
@@ -65,7 +66,7 @@ func newDuel(t *testing.T, seed int) *duel {
 		fast:   NewScheduler(&p, newMemory(space, p.PrefixCaching), spans, inOrder),
 		oracle: &oracle{Profile: p, space: space, spans: spans, prefillOnly: role == "prefill", newTokenRatio: initialNewTokenRatio},
 	}
-	d.fast.PrefillOnly = d.oracle.prefillOnly
+	d.fast.PrefillOnly, d.holdChance = d.oracle.prefillOnly, pick(rng, 0, 0, 0.5, 0.9)
 	return d
 }
 
@@ -152,6 +153,8 @@ func (d *duel) step() {
 	cutoff := max(d.cutoff, d.now-pick[time.Duration](d.rng, 0, 5)) // what a scheduler has seen stays seen
 	d.cutoff = cutoff
 	d.fast.Stall = NoStall
+	agree(d, "being able to start a request", d.fast.CouldStart(cutoff), d.oracle.couldStart(cutoff))
+	d.hold()
 	d.reserve()
 	d.fast.Schedule(d.now, cutoff, &b, &got)
 	agree(d, "the batch", b, d.oracle.schedule(d.now, cutoff, &want))
@@ -179,6 +182,12 @@ func (d *duel) step() {
 	d.checkMemory()
 }
 
+// hold decides whether the next step holds its prompts back.
+func (d *duel) hold() {
+	d.fast.Holding = d.rng.Float64() < d.holdChance
+	d.oracle.holding = d.fast.Holding
+}
+
 // coast has the fast scheduler take some quiet steps at once, and the oracle one by one.
 func (d *duel) coast(steps int, b block.Batch, got *Outcome, want *report) {
 	const length = 4
@@ -187,6 +196,7 @@ func (d *duel) coast(steps int, b block.Batch, got *Outcome, want *report) {
 		each := 1 + d.rng.IntN(b.Width)
 		gained, d.now = gained+each, d.now+length
 		d.oracle.complete(d.now, each, want)
+		d.hold() // a quiet step is quiet whether or not the hold ends
 		agree(d, "a transfer in a quiet step", d.oracle.reserve(), nil)
 		next := d.oracle.schedule(d.now, d.cutoff, want)
 		agree(d, "a quiet step", [2]int{b.Decodes, 0}, [2]int{next.Decodes, next.Chunks})
@@ -235,7 +245,7 @@ func (d *duel) checkOutcome(got *Outcome, want *report) {
 
 func TestSchedulerAgreesWithOracle(t *testing.T) {
 	const requests, mostSteps = 30, 20_000
-	var preempting, hitting, evicting, coasting int
+	var preempting, hitting, evicting, coasting, holding int
 	for seed := range *cases {
 		d := newDuel(t, seed)
 		crowd := pick(d.rng, 1.0, 0.8, 0.3)
@@ -251,10 +261,10 @@ func TestSchedulerAgreesWithOracle(t *testing.T) {
 		}
 		agree(d, "the number of blocks left in use", d.fast.Memory().Used(), 0)
 		preempting, hitting, evicting = preempting+min(int(d.fast.Preemptions), 1), hitting+min(d.cached, 1), evicting+min(d.oracle.evictions, 1)
-		coasting += min(d.coasted, 1)
+		coasting, holding = coasting+min(d.coasted, 1), holding+min(d.oracle.holds, 1)
 	}
-	if min(preempting, hitting, evicting, coasting) < *cases/10 {
-		t.Errorf("of %d cases, only %d preempt, %d hit the cache, %d evict and %d coast", *cases, preempting, hitting, evicting, coasting)
+	if min(preempting, hitting, evicting, coasting, holding) < *cases/10 {
+		t.Errorf("of %d cases, only %d preempt, %d hit the cache, %d evict, %d coast and %d hold", *cases, preempting, hitting, evicting, coasting, holding)
 	}
 }
 
