@@ -61,7 +61,7 @@ func TestAResizedGroupIsTheFixedOneOfThatSize(t *testing.T) {
 
 // Until a group grows, the ranks to come take none of its KV cache, and no prompt waits for them.
 func TestAGroupThatWillGrowIsTheFixedOneUntilThen(t *testing.T) {
-	const busy = elasticGroup + " layout.all2all=deepep engine.max_running_requests=4 engine.dp_prefill_wait=200 workload.concurrency=64 measure.steady=false"
+	const busy = elasticGroup + " layout.all2all=deepep engine.dp_prefill_wait=200 workload.output_tokens=256 measure.steady=false"
 	fixed, growing := run(t, busy), run(t, busy, "resizes=[{at='1h',dp=8}]")
 	equal(t, "KV tokens on a DP rank", growing.Sides[0].KVTokensPerDPRank, fixed.Sides[0].KVTokensPerDPRank)
 	within(t, "mean TTFT", *growing.TTFT.Mean, *fixed.TTFT.Mean, 0.02)
