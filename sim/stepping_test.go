@@ -111,14 +111,14 @@ func TestConservationWhileRanksWaitToPrefill(t *testing.T) {
 // One request decodes throughout, and prompts come one at a time. Each waits until the hold runs out, and no longer.
 func TestAHeldPromptStartsWhenTheWaitEnds(t *testing.T) {
 	const wait = 25
-	trace := "arrival_s,input_tokens,output_tokens\n0,64,4000\n"
+	trace := []byte("arrival_s,input_tokens,output_tokens\n0,64,4000\n")
 	for i := range 20 {
-		trace += fmt.Sprintf("%g,64,2\n", 0.1+0.113*float64(i))
+		trace = fmt.Appendf(trace, "%g,64,2\n", 0.1+0.113*float64(i))
 	}
 	for _, layout := range []string{"dp2+ep", "dp4+ep"} {
 		longestQueue := func(wait int) (steps float64) {
 			r, records := recorded(t, configure(t, smallMixtral, "model.layers=16 engine.name=trtllm measure.steady=false layout="+layout,
-				fmt.Sprint("engine.dp_prefill_wait=", wait), "workload.trace="+writeFile(t, "trace.csv", trace)))
+				fmt.Sprint("engine.dp_prefill_wait=", wait), "workload.trace="+writeFile(t, "trace.csv", string(trace))))
 			longest := slices.MaxFunc(records, func(a, b sim.Record) int { return cmp.Compare(a.Queue, b.Queue) }).Queue
 			return longest.Seconds() * 1e3 / *r.Sides[0].MeanStepMS
 		}
