@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"moesim/sim"
 )
 
 // A few layers of each family have all its kinds of block.
@@ -36,7 +38,7 @@ func TestSelectiveAttentionReadsLess(t *testing.T) {
 	growth := func(settings string) float64 {
 		tpot := func(context int) float64 {
 			load := fmt.Sprintf("workload.concurrency=8 workload.requests=8 workload.input_tokens=%d workload.output_tokens=8", context)
-			return *run(t, "cluster.gpu=b300 layout=tp4 model.layers=8 measure.phase=decode", settings, load).TPOT.Mean
+			return *runWithout(t, "cluster.gpu=b300 layout=tp4 model.layers=8 measure.phase=decode "+settings+" "+load, sim.Host).TPOT.Mean
 		}
 		return tpot(1_000_000) - tpot(100_000)
 	}

@@ -13,13 +13,15 @@ import (
 const (
 	// roomyFraction leaves SGLang a fifth of HBM for its activations and graphs, where its own formula would leave it most.
 	roomyFraction = 0.8
-	// highFraction is what vLLM's recipes raise its fraction to where the weights nearly fill a GPU.
-	highFraction = 0.95
 	// leastRoomyTokens is the smallest token budget that is tried in place of a default.
 	leastRoomyTokens = 256
 	// capStep rounds a cap on low-latency tokens, since DeepEP needs a multiple of 4 over all ranks.
 	capStep = 16
 )
+
+// highFractions are what recipes raise an engine's share of memory to where the weights nearly fill a GPU.
+// SGLang's share leaves out its activations and graphs.
+var highFractions = map[engine.Accounting]float64{engine.TotalMemory: 0.95, engine.StaticMemory: 0.88}
 
 // FitLaunched is [Side.Fit] as an operator would have to launch the side. Where the engine would fail
 // with a setting that was left open, the fitting has another value for it, and [Fitting.Changes] says so.
@@ -114,9 +116,10 @@ func (l *launching) makeRoom() {
 
 // raiseFraction finds a KV cache where the weights only just fill the engine's usual share of memory.
 func (l *launching) raiseFraction() {
-	if e := l.Engine; e.MemoryAccounting == engine.TotalMemory && e.MemoryFraction == e.Defaults().MemoryFraction {
-		e.MemoryFraction = highFraction
-		l.try(e, hasCache, noCache, "memory_fraction", highFraction)
+	e := l.Engine
+	if high, ok := highFractions[e.MemoryAccounting]; ok && e.MemoryFraction == e.Defaults().MemoryFraction {
+		e.MemoryFraction = high
+		l.try(e, hasCache, noCache, "memory_fraction", high)
 	}
 }
 

@@ -85,7 +85,7 @@ func TestOlderSGLangChecksEachRequestsDraftsOnTheHost(t *testing.T) {
 		return r.Ranks[0].Time.Host * *r.Sides[0].MeanStepMS
 	}
 	older, newer := hostMS("0.5.10", 256)-hostMS("0.5.10", 8), hostMS("0.5.22", 256)-hostMS("0.5.22", 8)
-	between(t, "the host's time for 248 more requests, over the newer version's", older/newer, 3, 300)
+	between(t, "the host's ms for each further request, beyond the newer version's", (older-newer)/248, 0.05, 0.3)
 }
 
 // Holding meets pipelines, preemption, priorities, cache tiers, faults and elastic groups, and every request still ends.
