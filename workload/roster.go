@@ -148,10 +148,9 @@ func (r *roster) underWay(sessions int, rate float64, rng *rand.Rand) (live []re
 
 // lengths sums up all recorded turns, or a sample of generated ones.
 func (r *roster) lengths() Lengths {
-	const sampleSessions, sampleTurns = 200, 20_000
 	var sum lengthSum
-	for number := 0; number < len(r.recorded) || r.generator != nil && number < sampleSessions && sum.n < sampleTurns; number++ {
-		for _, turn := range r.turns(number) {
+	for turns := range r.sample() {
+		for _, turn := range turns {
 			sum.add(turn.Input, max(turn.Output, 1))
 		}
 	}

@@ -39,7 +39,11 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	defer signal.Stop(signals)
 
 	root, started := newRoot(), false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmd.ValidateFlagGroups() // which cobra does only after this
+		started = err == nil
+		return err
+	}
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	signalled, err := execute(root, args, signals)

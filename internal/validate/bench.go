@@ -47,6 +47,8 @@ type benchLoad struct {
 	Output       float64   `json:"total_output_tokens"`
 	InputLens    []float64 `json:"input_lens"`
 	OutputLens   []float64 `json:"output_lens"`
+	// History is the prefix that all requests share, in the benchmarks that package launch writes for sessions.
+	History int `json:"history_tokens,string"`
 }
 
 // benchTimes is what it measured for each request, in seconds, with --save-detailed.
@@ -169,7 +171,7 @@ func (b *bench) run(ctx context.Context, path string, all object, server scenari
 	case err != nil:
 		run.Err = err
 	case len(run.Measured) == 0:
-		run.Err = input.Problemf("", "it has no latency or throughput that is read").Try("docs/calibrate.md lists what is")
+		run.Err = input.Problemf("", "it has no latency or throughput that is read").Try("save figures such as mean_ttft_ms and output_throughput")
 	case b.Rate == "trace":
 		run.Scenario = server.Without("measure", "compare").With(path, scenarios.Setting{Key: "measure.steady", Value: false})
 	default:
@@ -188,7 +190,8 @@ func unreadKeys(all map[string]any, timesUsed bool) []string {
 	unread := maps.Clone(all)
 	for _, t := range read {
 		for field := range t.Fields() {
-			delete(unread, field.Tag.Get("json"))
+			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			delete(unread, key)
 		}
 	}
 	maps.DeleteFunc(unread, func(_ string, value any) bool { return value == nil })
@@ -230,7 +233,9 @@ func (b *benchLoad) scenario(ctx context.Context, origin string, server scenario
 	load.set("workload.input_tokens", describe(w.Input, b.Input/float64(b.Completed), b.InputLens))
 	load.set("workload.output_tokens", describe(w.Output, b.Output/float64(b.Completed), b.OutputLens))
 	s := server.Without("workload", "measure", "compare").With(origin, load...)
-	if w.PrefixTokens > 0 {
+	if b.History > 0 {
+		s = s.With(origin, scenarios.Setting{Key: "workload.prefix_tokens", Value: b.History})
+	} else if w.PrefixTokens > 0 {
 		s = s.With(origin, scenarios.Setting{Key: "workload.prefix_tokens", Value: w.PrefixTokens}, scenarios.Setting{Key: "workload.prefixes", Value: w.Prefixes})
 	}
 	clients := requests

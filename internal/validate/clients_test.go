@@ -94,6 +94,10 @@ func TestAResultIsCheckedAgainstItsScenario(t *testing.T) {
 			t.Errorf("%s: %v, with the notes %q", c.keys, got.Err, notes)
 		}
 	}
+	turns, notes, _ := readOne(t, start+`"history_tokens": "5"}`, "workload.sessions=chat", "workload.concurrency=8")
+	if w := &turns.Config.Workload; turns.Err != nil || w.HasSessions() || w.PrefixTokens != 5 || strings.Contains(notes, "history") {
+		t.Errorf("a benchmark of turns: %v, %q, %+v", turns.Err, notes, w)
+	}
 	got, _, _ := readOne(t, start+`"spec_decode_acceptance_length": 2.4, "rebalanced": "true"}`,
 		"engine.draft_tokens=3", "engine.draft_method=eagle3", "layout=dp2+ep", "balance.eplb=periodic", "balance.interval=2000")
 	if side := &got.Config.Serve; got.Err != nil || math.Abs(side.Engine.TokensPerStep()-2.4) > 1e-9 || side.Balance.EPLB != sim.StaticEPLB {

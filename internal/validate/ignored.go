@@ -18,7 +18,7 @@ func ignoredNote(path, what string, names []string) []string {
 	for i, name := range names {
 		quoted[i] = fmt.Sprintf("%.60q", name)
 	}
-	return []string{fmt.Sprintf("%s: ignored the %s %s; docs/calibrate.md lists what is read", path, what, strings.Join(quoted, ", "))}
+	return []string{fmt.Sprintf("%s: ignored the %s %s; see docs/calibrate.md", path, what, strings.Join(quoted, ", "))}
 }
 
 // Notes returns what the readers of some runs passed over, once each.

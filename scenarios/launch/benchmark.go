@@ -2,6 +2,7 @@ package launch
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -29,6 +30,17 @@ const (
 // the benchmark can only come near the workload. The text has no final newline.
 func Benchmark(c *sim.Config, resultFile string) string {
 	var s shell
+	var marks []any
+	if c.Workload.HasSessions() {
+		if requests, err := asRequests(&c.Workload); err == nil { // or else writeLengths gives the reason
+			c = new(*c)
+			c.Workload, marks = requests, append(marks, fmt.Sprint(historyMark, requests.PrefixTokens))
+			s.comment("The benchmark cannot send sessions, which AIPerf can. It sends their mean turn on one shared history, so it checks speed and not cache space.")
+			if requests.Rate == 0 && requests.Concurrency == 0 {
+				s.comment("Add the turns' --request-rate.")
+			}
+		}
+	}
 	w := &c.Workload
 	if c.Measure.Phase == sim.PrefillOnly || c.Measure.Phase == sim.DecodeOnly {
 		s.comment("A %s side serves no client alone. Start the other side and a router too, and aim this at the router.", c.Measure.Phase)
@@ -53,7 +65,10 @@ func Benchmark(c *sim.Config, resultFile string) string {
 	s.number("--burstiness", w.Burstiness)
 	s.line("--ignore-eos", "--temperature", 0, "--seed", c.Seed)
 	warmUps := rebalancingRuns(c)
-	s.lineIf(warmUps != nil, "--metadata", rebalancedMark)
+	if warmUps != nil {
+		marks = append(marks, rebalancedMark)
+	}
+	s.lineIf(marks != nil, append([]any{"--metadata"}, marks...)...)
 	s.line("--percentile-metrics", "ttft,tpot,itl,e2el", "--metric-percentiles", "50,90,99")
 	s.line("--save-result", "--save-detailed", "--result-filename", notAFlag(resultFile))
 	return strings.Join(append(warmUps, s.String()), "\n")
@@ -61,6 +76,9 @@ func Benchmark(c *sim.Config, resultFile string) string {
 
 // rebalancedMark tells validate, through a benchmark's result, that EPLB had placed the experts before it began.
 const rebalancedMark = "rebalanced=true"
+
+// historyMark tells it, likewise, how many tokens the requests that stand in for turns share.
+const historyMark = "history_tokens="
 
 func startBenchmark(s *shell, c *sim.Config) {
 	s.line("vllm", "bench", "serve", "--model", checkpoint(&c.Model))
@@ -95,7 +113,8 @@ func rebalancingRuns(c *sim.Config) (runs []string) {
 		var s shell
 		s.comment("Warm up: EPLB needs about %d steps to place the %s experts.", steps, role)
 		startBenchmark(&s, c)
-		s.line("--dataset-name", "random", "--random-input-len", input, "--random-output-len", tokens)
+		s.line("--dataset-name", "random", "--random-input-len", max(input-c.Workload.PrefixTokens, 1), "--random-output-len", tokens)
+		s.number("--random-prefix-len", c.Workload.PrefixTokens)
 		s.line("--num-prompts", clients*int(math.Ceil(float64(steps)/each)), "--max-concurrency", clients)
 		s.line("--ignore-eos", "--temperature", 0, "--seed", c.Seed+uint64(len(runs))+1)
 		runs = slices.Insert(runs, 0, s.String()) // in the order that a request passes the sides
@@ -117,8 +136,6 @@ func writeLengths(s *shell, w *workload.Config) {
 	ratio := min(spread(w.Input), spread(w.Output))
 	exact := len(w.Classes) == 0 && ratio >= 0 && math.Abs(spread(w.Input)-spread(w.Output)) < 0.005
 	switch {
-	case w.HasSessions():
-		s.comment("The benchmark cannot send sessions, which AIPerf can. These are their mean lengths, with nothing cached.")
 	case w.Trace != "":
 		s.comment("The benchmark cannot replay the trace. These are its mean lengths; add its --request-rate.")
 	case !exact || w.Prefixes > 1 && ratio > 0:

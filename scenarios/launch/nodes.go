@@ -79,7 +79,11 @@ func (w *writer) follow(words ...any) {
 	nodes := w.side.Nodes()
 	w.comment("A replica spans %d nodes, and HEAD is the address of its first. On that node:", nodes)
 	w.followers = &shell{lines: slices.Clone(w.lines)}
-	w.followers.comment("On each of its other nodes, with NODE_RANK from 1 to %d:", nodes-1)
+	if nodes == 2 {
+		w.followers.comment("On its other node, with NODE_RANK=1:")
+	} else {
+		w.followers.comment("On each of its other nodes, with NODE_RANK from 1 to %d:", nodes-1)
+	}
 	w.followers.line(append([]any{"--headless"}, words...)...)
 }
 

@@ -2,6 +2,7 @@ package launch_test
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -157,6 +158,28 @@ func TestUsersTextStaysText(t *testing.T) {
 			if err != nil || len(kept) != uses || len(file.Stmts) != 1+strings.Count(script, "\ncat > ") {
 				t.Errorf("%v\n%s", err, script)
 			}
+		}
+	}
+}
+
+// Three turns of 1,000, 2,000 and 3,000 tokens have 1,000 tokens of history on average, and 20 s of pause.
+func TestABenchmarkOfSessionsSendsTheirMeanTurn(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "turns.csv")
+	table := "session_id,input_tokens,output_tokens,delay_s\na,1000,10,0\na,2000,20,30\na,3000,30,30\n"
+	if err := os.WriteFile(path, []byte(table), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	load := []scenarios.Setting{{Key: "workload.trace", Value: path}, {Key: "workload.concurrency", Value: 50}}
+	r, err := resolve(scenarios.Scenario{}.With("test", load...), "workload.duration=1h")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := strings.ReplaceAll(launch.Benchmark(&r.Config, "r.json"), "\\\n  ", "")
+	for _, want := range []string{
+		"--random-input-len 1000 --random-output-len 20 --random-prefix-len 1000", "--max-concurrency 50 --request-rate 2.5", "history_tokens=1000",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in\n%s", want, got)
 		}
 	}
 }
