@@ -31,13 +31,7 @@ func (m Model) Quantize(p units.Precision) Model {
 	if p == m.precision("") {
 		return m
 	}
-	mix, found := m.usualMix(p), false
-	for preset := range presetsStating(string(p)) {
-		own := preset.Name == m.Name+"-"+string(p) // releases of one architecture may differ in their mix
-		if (own || !found) && preset.Weights == p && sameArchitecture(preset, m) {
-			mix, found = preset, true
-		}
-	}
+	mix := m.mixFor(p)
 	m.Weights, m.HeadWeights = p, mix.HeadWeights
 	from := mix.parts()
 	for i, part := range m.parts() {
@@ -47,6 +41,20 @@ func (m Model) Quantize(p units.Precision) Model {
 		}
 	}
 	return m
+}
+
+// mixFor prefers the model's own release in a precision, since those of one architecture may differ in their mix.
+func (m Model) mixFor(p units.Precision) Model {
+	like := func(preset Model) bool { return preset.Weights == p && sameArchitecture(preset, m) }
+	if own := m.Name + "-" + string(p); presetTexts()[own] != "" && like(loadPreset(own)) {
+		return loadPreset(own)
+	}
+	for preset := range presetsStating(string(p)) {
+		if like(preset) {
+			return preset
+		}
+	}
+	return m.usualMix(p)
 }
 
 // usualMix returns a model that holds only the precisions of the parts.
