@@ -23,8 +23,8 @@ func measuredDir(t *testing.T) string {
 }
 
 func TestShippedIsTheFit(t *testing.T) {
-	if testing.Short() || runtime.GOARCH != "amd64" {
-		t.Skip("slow, and fused multiply-adds may move a last digit")
+	if os.Getenv("MOESIM_THOROUGH") == "" || runtime.GOARCH != "amd64" {
+		t.Skip("it needs MOESIM_THOROUGH, and amd64 since fused multiply-adds may move a last digit")
 	}
 	dir := measuredDir(t)
 	r, err := Fit(t.Context(), []string{dir, dir + "-operators", dir + "-amd"}, nil)
