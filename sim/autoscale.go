@@ -249,7 +249,7 @@ func (d *deployment) withinSLO(ctx context.Context, capacity float64, atLoad fun
 	for _, share := range capacityShares {
 		c := atLoad(share * capacity)
 		c.SLO, c.SkipCapacity = d.SLO, true
-		if c.SLO == (SLO{}) && !c.judgedByClass() {
+		if c.SLO == (SLO{}) && !c.JudgedByClass() {
 			break
 		}
 

@@ -152,7 +152,7 @@ func (m *meter) record(now time.Duration, r *Record) {
 	if !m.takes(now, r) {
 		return
 	}
-	slo := m.config.sloOf(r.Class)
+	slo := m.config.SLOOf(r.Class)
 	m.count(r, slo)
 	if m.classes != nil {
 		m.classes[r.Class].count(r, slo)

@@ -12,16 +12,16 @@ import (
 // SLO holds limits on latency. Zero means no limit.
 type SLO = workload.SLO
 
-// sloOf returns the limits that a class of requests is held to.
-func (c *Config) sloOf(class int) *SLO {
+// SLOOf returns the limits that a class of requests is held to.
+func (c *Config) SLOOf(class int) *SLO {
 	if classes := c.Workload.Classes; classes != nil && classes[class].SLO != (SLO{}) {
 		return &classes[class].SLO
 	}
 	return &c.SLO
 }
 
-// judgedByClass reports whether some class has an SLO of its own.
-func (c *Config) judgedByClass() bool {
+// JudgedByClass reports whether some class has an SLO of its own.
+func (c *Config) JudgedByClass() bool {
 	return slices.ContainsFunc(c.Workload.Classes, func(k workload.Class) bool { return k.SLO != SLO{} })
 }
 
@@ -43,7 +43,7 @@ func (s *simulation) addClasses(r *Result) {
 			Priority: s.Workload.Classes[i].Priority, RequestsPerS: ratio(t.completed, s.servingSeconds(r.DurationS)),
 			MeanQueueMS: ratio(t.queuedMS, t.completed), Preemptions: t.preemptions, Lost: t.ended - t.completed,
 		}
-		if slo := s.sloOf(i); *slo != (SLO{}) && (t.ended > 0 || s.Workload.Trace == "") {
+		if slo := s.SLOOf(i); *slo != (SLO{}) && (t.ended > 0 || s.Workload.Trace == "") {
 			class.SLO = s.attainment(t, r, float64(class.Lost)/float64(max(t.ended, 1)), slo, &class)
 			// A class that goes first can keep its latency while the others' backlog grows.
 			class.SLO.settle(r, t.ended, r.Overloaded && s.Serve.Engine.Rank(1) == 0)
@@ -51,7 +51,7 @@ func (s *simulation) addClasses(r *Result) {
 		r.Classes = append(r.Classes, class)
 	}
 	switch {
-	case s.judgedByClass():
+	case s.JudgedByClass():
 		r.SLO = s.attainment(&m.classTally, r, r.Requests.Lost(), &SLO{}, &ClassResult{})
 		for _, class := range r.Classes {
 			if a := class.SLO; a != nil && a.Margin > r.SLO.Margin {

@@ -89,7 +89,19 @@ func (p *Plan) Title() string {
 	if p.GivenRate > 0 {
 		load = Load(c)
 	}
-	return fmt.Sprintf("%s on up to %s x %s, %s; %s within %s", c.Model.Name, Count(p.MaxGPUs), strings.Join(gpus, " or "), c.Serve.Engine.Name, load, sloText(c.SLO))
+	return fmt.Sprintf("%s on up to %s x %s, %s; %s within %s", c.Model.Name, Count(p.MaxGPUs), strings.Join(gpus, " or "), c.Serve.Engine.Name, load, limitsText(c))
+}
+
+// limitsText names the SLO, or that of each class if some have their own.
+func limitsText(c *sim.Config) string {
+	if !c.JudgedByClass() {
+		return sloText(c.SLO)
+	}
+	var parts []string
+	for i, class := range c.Workload.Classes {
+		parts = append(parts, sloText(*c.SLOOf(i))+" for "+class.Name)
+	}
+	return sentenceList(parts)
 }
 
 func sloText(slo sim.SLO) string {

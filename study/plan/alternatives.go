@@ -116,7 +116,7 @@ func (e *bracket) learnFrom(like *bracket) {
 // sibling returns a planner for the same request, whose specs are kept apart.
 func (p *planner) sibling() *planner {
 	return &planner{
-		Request: p.Request, traffic: p.traffic, slo: p.slo, headroom: p.headroom, caching: p.caching, pools: p.pools, runs: p.runs,
+		Request: p.Request, traffic: p.traffic, slo: p.slo, margin: p.margin, headroom: p.headroom, caching: p.caching, pools: p.pools, runs: p.runs,
 		bounded: map[attempt][]*replicaSpec{},
 	}
 }

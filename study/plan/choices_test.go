@@ -123,6 +123,23 @@ func TestAnSLOWithoutTTFTStillBoundsTheQueue(t *testing.T) {
 	}
 }
 
+func TestEachClassKeepsItsOwnSLO(t *testing.T) {
+	rate := func(chatTTFT string) float64 {
+		classes := `workload.classes=[{name="chat",share=1,input_tokens=200,slo={ttft_p99="` + chatTTFT + `"}},` +
+			`{name="batch",share=1,input_tokens=4000,slo={ttft_p99="20s"}}]`
+		best := mustSearch(t, request(t, "h100", 1, "model.name=mixtral-8x7b model.weights=fp8 workload.output_tokens=16 "+classes)).Best
+		for _, class := range best.Result.Classes {
+			if class.SLO == nil || !class.SLO.Met {
+				t.Errorf("with %s for chats, %s has %+v", chatTTFT, class.Name, class.SLO)
+			}
+		}
+		return best.Rate
+	}
+	if tight, loose := rate("600ms"), rate("20s"); tight > 0.8*loose {
+		t.Errorf("%g requests/s with a tight limit for chats, and %g with a loose one", tight, loose)
+	}
+}
+
 func TestRequestsBeyondTheContextEndTheSearchAtOnce(t *testing.T) {
 	rows := []byte("arrival_s,input_tokens,output_tokens\n")
 	for i := range 100 {

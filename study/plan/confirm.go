@@ -49,7 +49,8 @@ func (p *planner) stressed(d *design) (sim.Config, int, error) {
 		return sim.Config{}, 0, err
 	}
 	c := resolved.Config
-	c.SLO, c.SkipCapacity = p.slo, c.Measure.From > 0 // the capacity of a large fleet takes longer to find than the run
+	p.hold(&c, p.slo)
+	c.SkipCapacity = c.Measure.From > 0 // the capacity of a large fleet takes longer to find than the run
 	if c.Workload.Schedule != nil {
 		return c, seeds, nil
 	}

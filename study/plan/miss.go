@@ -67,7 +67,7 @@ func (p *planner) strongest(ctx context.Context) (*Candidate, error) {
 	}
 	guess := d.capacity(proven)
 	config := p.steady(&d, longRun, guess)
-	config.SLO = p.slo
+	p.hold(&config, p.slo)
 	rate, err := p.roughlyHighest(ctx, config, guess)
 	if rate > 0 {
 		c.HighestRate = estimate(rate)

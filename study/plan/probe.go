@@ -70,20 +70,22 @@ func (s *search) probeConfig(p *probe, times int) sim.Config {
 		d.serve, d.prefill = group{p.decode, int(math.Ceil(ample * rate / p.decode.low))}, d.serve
 	}
 	c := d.config()
-	c.SLO, c.SkipCapacity = s.slo, true
+	c.SkipCapacity = true
+	slo := s.slo
 	requests := shortRun.requests(p.bracket, rate)
 	switch p.role {
 	case sim.Prefill: // its requests cost little, and its queue needs many to show its tail
 		if p.decode == nil {
 			requests = max(requests, prefillRequests)
 		}
-		c.SLO = shareTTFT(sim.SLO{E2EP99: s.slo.E2EP99}, s.slo, prefillShare)
+		slo = shareTTFT(sim.SLO{E2EP99: s.slo.E2EP99}, s.slo, prefillShare)
 	case sim.Decode:
-		c.SLO = shareTTFT(s.slo, s.slo, decodeShare)
+		slo = shareTTFT(s.slo, s.slo, decodeShare)
 	}
 	if p.decode != nil { // its TTFT is the whole of it
-		c.SLO = shareTTFT(c.SLO, s.slo, 1)
+		slo = shareTTFT(slo, s.slo, 1)
 	}
+	s.hold(&c, slo)
 	requests *= times
 	c.Workload = s.traffic.at(c.Workload, rate, requests)
 	if c.Workload.HasSessions() {

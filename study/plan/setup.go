@@ -16,6 +16,7 @@ import (
 	"moesim/scenarios"
 	"moesim/sim"
 	"moesim/units"
+	"moesim/workload"
 )
 
 // The SLO of a scenario that has none, on the 99th percentiles.
@@ -84,14 +85,14 @@ func newPlanner(ctx context.Context, r Request) (*planner, error) {
 			return nil, err
 		}
 	}
-	p.slo = scaled(p.platforms[0].base.Config.SLO, 1/(1+p.margin))
+	p.slo = scaled(loosest(&p.platforms[0].base.Config), 1/(1+p.margin))
 	p.caching = p.cachings()[0]
 	return p, nil
 }
 
 // scaled returns an SLO with every limit multiplied.
 func scaled(slo sim.SLO, by float64) sim.SLO {
-	for _, limit := range []*units.Duration{&slo.TTFTP50, &slo.TTFTP90, &slo.TTFTP99, &slo.TPOTP50, &slo.TPOTP90, &slo.TPOTP99, &slo.ITLP99, &slo.E2EP99} {
+	for _, limit := range limitsOf(&slo) {
 		*limit = units.Duration(math.Ceil(by * float64(*limit)))
 	}
 	return slo
@@ -151,33 +152,35 @@ func (p *planner) prepare(s scenarios.Scenario) (*scenarios.Resolved, error) {
 			p.note("%s", note)
 		}
 	}
-	return p.withoutClassSLOs(base)
+	return base, nil
 }
 
-// withoutClassSLOs drops the classes' own limits, since the search's bounds hold for one SLO.
-func (p *planner) withoutClassSLOs(base *scenarios.Resolved) (*scenarios.Resolved, error) {
-	var cleared []scenarios.Setting
-	for i, class := range base.Spec.Workload.Classes {
-		if class.SLO != (sim.SLO{}) {
-			cleared = append(cleared, scenarios.Setting{Key: fmt.Sprintf("workload.classes.%d.slo", i), Value: "{}"})
+func limitsWaiting(slo sim.SLO) bool { return slo.TTFTP50+slo.TTFTP90+slo.TTFTP99+slo.E2EP99 > 0 }
+
+// withClassesWaiting gives a limit on TTFT to each class whose own SLO would let any queue pass.
+func (p *planner) withClassesWaiting(s scenarios.Scenario, classes []workload.Class, ttft time.Duration) scenarios.Scenario {
+	for i, class := range classes {
+		if class.SLO != (sim.SLO{}) && !limitsWaiting(class.SLO) {
+			p.note("the class %s has no limit on TTFT, without which any queue would pass: assuming a p99 of %v", class.Name, ttft)
+			s = s.With(origin, scenarios.Setting{Key: fmt.Sprintf("workload.classes.%d.slo.ttft_p99", i), Value: ttft.String()})
 		}
 	}
-	if cleared == nil {
-		return base, nil
-	}
-	p.note("plan holds all requests to one SLO, and does not use those of the classes")
-	return base.Scenario.With(origin, cleared...).Resolve()
+	return s
 }
 
 // withWholeSLO gives a scenario the default SLO if it has none, and a limit on waiting if it has none of that.
 func (p *planner) withWholeSLO(base *scenarios.Resolved) scenarios.Scenario {
 	s, slo := base.Scenario, base.Config.SLO
 	ttft := defaultTTFT * time.Duration(math.Ceil(p.traffic.promptAt(0.99)/defaultPrompt))
+	classes := base.Config.Workload.Classes
+	s = p.withClassesWaiting(s, classes, ttft*patience)
 	switch {
+	case classes != nil && !slices.ContainsFunc(classes, func(k workload.Class) bool { return k.SLO == sim.SLO{} }):
+		return s
 	case slo == (sim.SLO{}):
 		p.note("no SLO given: assuming a p99 TTFT of %v and a p99 TPOT of %v; set yours with --ttft and --tpot", ttft, defaultTPOT)
 		s = s.With(origin, scenarios.Setting{Key: "slo.tpot_p99", Value: defaultTPOT.String()})
-	case slo.TTFTP50+slo.TTFTP90+slo.TTFTP99+slo.E2EP99 == 0:
+	case !limitsWaiting(slo):
 		ttft *= patience
 		p.note("no limit on TTFT given, without which any queue would pass: assuming a p99 of %v; set yours with --ttft", ttft)
 	default:
