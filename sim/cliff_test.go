@@ -1,10 +1,8 @@
 package sim_test
 
 import (
-	"encoding/csv"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,14 +62,7 @@ func TestTheHitRateCliffIsWhereItWasMeasured(t *testing.T) {
 		t.Skip("MOESIM_THOROUGH is not set")
 	}
 	const seeds, halfway, factor = 10, 0.48, 1.5
-	text, err := os.ReadFile(dataFile(t, filepath.Join("..", "agentic", "hit-rate-cliff.csv")))
-	if err != nil {
-		t.Fatal(err)
-	}
-	rows, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
-	if err != nil {
-		t.Fatal(err)
-	}
+	rows := agenticTable(t, "hit-rate-cliff.csv")
 	for _, layout := range []string{"tp8", "dp8"} {
 		var measured, simulated hitCurve
 		for _, row := range slices.DeleteFunc(slices.Clone(rows), func(row []string) bool { return !strings.Contains(row[0], layout) }) {

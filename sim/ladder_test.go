@@ -18,10 +18,10 @@ import (
 // A rung is one stage of a published ladder of rates, and what was measured in it.
 type rung struct{ rate, seconds, ttftS, tokensPerS float64 }
 
-// ladder reads the rows of agentic/runs.csv whose columns begin as given.
-func ladder(t *testing.T, columns map[string]string) (rungs []rung) {
+// agenticTable reads a table of measured agent runs, with its header.
+func agenticTable(t *testing.T, name string) [][]string {
 	t.Helper()
-	text, err := os.ReadFile(dataFile(t, filepath.Join("..", "agentic", "runs.csv")))
+	text, err := os.ReadFile(dataFile(t, filepath.Join("..", "agentic", name)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,6 +29,13 @@ func ladder(t *testing.T, columns map[string]string) (rungs []rung) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return rows
+}
+
+// ladder reads the rows of agentic/runs.csv whose columns begin as given.
+func ladder(t *testing.T, columns map[string]string) (rungs []rung) {
+	t.Helper()
+	rows := agenticTable(t, "runs.csv")
 	for _, row := range rows[1:] {
 		cell := func(name string) string { return row[slices.Index(rows[0], name)] }
 		number := func(name string) float64 {

@@ -70,20 +70,18 @@ func (s *simulation) addClasses(r *Result) {
 // those of all requests, since a batch shares them. lost is the share that were rejected or failed.
 func (s *simulation) attainment(t *classTally, r *Result, lost float64, slo *SLO, of *ClassResult) *Attainment {
 	a := &Attainment{GoodputPerS: ratio(t.good, s.servingSeconds(r.DurationS)), GoodFraction: ratio(t.good, t.ended), lost: lost}
-	for _, c := range []struct {
-		key   string
-		limit units.Duration
-		value *float64
-	}{
-		{"ttft_p50", slo.TTFTP50, of.TTFT.P50}, {"ttft_p90", slo.TTFTP90, of.TTFT.P90}, {"ttft_p99", slo.TTFTP99, of.TTFT.P99},
-		{"tpot_p50", slo.TPOTP50, of.TPOT.P50}, {"tpot_p90", slo.TPOTP90, of.TPOT.P90}, {"tpot_p99", slo.TPOTP99, of.TPOT.P99},
-		{"itl_p99", slo.ITLP99, r.ITL.P99}, {"e2e_p99", slo.E2EP99, of.E2E.P99},
-	} {
-		if c.limit == 0 || c.value == nil {
+	figures := map[string]*float64{
+		"ttft_p50": of.TTFT.P50, "ttft_p90": of.TTFT.P90, "ttft_p99": of.TTFT.P99,
+		"tpot_p50": of.TPOT.P50, "tpot_p90": of.TPOT.P90, "tpot_p99": of.TPOT.P99,
+		"itl_p99": r.ITL.P99, "e2e_p99": of.E2E.P99,
+	}
+	for _, limit := range slo.Limits() {
+		figure := figures[limit.Key]
+		if *limit.Value == 0 || figure == nil {
 			continue
 		}
-		if margin := *c.value / metrics.Milliseconds(c.limit.Std()); margin > a.Margin {
-			a.Margin, a.Binding = margin, c.key
+		if margin := *figure / metrics.Milliseconds(limit.Value.Std()); margin > a.Margin {
+			a.Margin, a.Binding = margin, limit.Key
 		}
 	}
 	return a

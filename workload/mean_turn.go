@@ -36,7 +36,7 @@ func (c Config) MeanTurn() (m MeanTurn, err error) {
 			}
 			last[turn.Agent] = turn.Input
 			m.Input, m.Output = m.Input+float64(turn.Input), m.Output+float64(max(turn.Output, 1))
-			m.PauseS += min(turn.Pause.Seconds()/r.speedup, r.maxPause.Seconds())
+			m.PauseS += r.due(&trace.Turn{Pause: turn.Pause}, 0, 0).Seconds()
 		}
 		sessions, turns = sessions+1, turns+float64(len(session))
 	}

@@ -70,6 +70,9 @@ type Ranges map[Figure]Range
 // A Span is the least and the greatest value among some runs.
 type Span [2]float64
 
+// farBelow reports whether a value is too far below the runs for them to speak for it.
+func (s Span) farBelow(value float64) bool { return value < s[0]/roomBelow }
+
 // Evidence is how well the measured runs of one kind were predicted while they
 // were left out of the fit, and what they covered. Errors are median absolute
 // fractions, which a few mislabelled runs do not move.

@@ -36,7 +36,7 @@ func (c *Calibration) Judge(of *Case) Judgement {
 		j.Basis, like = SameModel, e.Ranges
 	case len(j.Lacks) == 0:
 		j.Basis, like = OtherModel, e.Ranges
-	case e.Engine == of.Engine && e.GPU == of.GPU && e.Attention == of.Attention && e.Disaggregated == of.Disaggregated && of.Load >= e.Load[0]/roomBelow:
+	case e.Engine == of.Engine && e.GPU == of.GPU && e.Attention == of.Attention && e.Disaggregated == of.Disaggregated && !e.Load.farBelow(of.Load):
 		// Runs at far higher loads err for reasons of their own, such as bursts.
 		like = e.Ranges
 	}

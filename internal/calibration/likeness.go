@@ -101,7 +101,7 @@ func (e *Evidence) gaps(c *Case) []gap {
 		return gaps
 	}
 	outside := func(value float64, s Span, format string) bool {
-		above, below := value > s[1]*roomAbove, value < s[0]/roomBelow
+		above, below := value > s[1]*roomAbove, s.farBelow(value)
 		add(above, format, "over", s[1])
 		add(below, format, "under", s[0])
 		return above || below

@@ -10,7 +10,6 @@ import (
 	"moesim/sim"
 	"moesim/study/plan"
 	"moesim/topology"
-	"moesim/units"
 )
 
 // Plan is the document of a search.
@@ -106,15 +105,9 @@ func limitsText(c *sim.Config) string {
 
 func sloText(slo sim.SLO) string {
 	var parts []string
-	for _, l := range []struct {
-		key   string
-		limit units.Duration
-	}{
-		{"ttft_p50", slo.TTFTP50}, {"ttft_p90", slo.TTFTP90}, {"ttft_p99", slo.TTFTP99},
-		{"tpot_p50", slo.TPOTP50}, {"tpot_p90", slo.TPOTP90}, {"tpot_p99", slo.TPOTP99}, {"itl_p99", slo.ITLP99}, {"e2e_p99", slo.E2EP99},
-	} {
-		if l.limit > 0 {
-			parts = append(parts, fmt.Sprintf("%s %v", limitName(l.key), l.limit))
+	for _, limit := range slo.Limits() {
+		if *limit.Value > 0 {
+			parts = append(parts, fmt.Sprintf("%s %v", limitName(limit.Key), *limit.Value))
 		}
 	}
 	return sentenceList(parts)

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"math"
+	"strconv"
 
 	"moesim/workload"
 )
@@ -25,10 +26,7 @@ func asRequests(sessions *workload.Config) (workload.Config, error) {
 	if sessions.Concurrency > 0 && turns.PauseS > 0 { // if answers took no time
 		rate = float64(sessions.Concurrency) / turns.PauseS
 	}
-	if rate > 0 {
-		digits := math.Pow(10, 2-math.Floor(math.Log10(rate)))
-		w.Rate = math.Round(rate*digits) / digits
-	}
+	w.Rate, _ = strconv.ParseFloat(strconv.FormatFloat(rate, 'g', 3, 64), 64)
 	w.Requests = max(leastTurns, int(min(w.Rate*turnSeconds, float64(max(usualPrompts, promptsPerClient*w.Concurrency)))))
 	return w, nil
 }

@@ -42,12 +42,17 @@ func tightest(limits ...units.Duration) float64 {
 	return least
 }
 
+// firstTokenLimit returns the tightest of the limits that a late first token counts against, in seconds.
+func firstTokenLimit(slo sim.SLO) float64 {
+	return tightest(slo.TTFTP50, slo.TTFTP90, slo.TTFTP99, slo.E2EP99)
+}
+
 // limit returns the most that the curve's latency may be.
 func (b *bound) limit(slo sim.SLO) float64 {
 	if b.decode {
 		return slack * min(tightest(slo.TPOTP50, slo.TPOTP90, slo.TPOTP99, slo.ITLP99), tightest(slo.E2EP99)/b.tokens, b.slowest)
 	}
-	return slack * tightest(slo.TTFTP50, slo.TTFTP90, slo.TTFTP99, slo.E2EP99)
+	return slack * firstTokenLimit(slo)
 }
 
 // best returns the load with the highest rate that an SLO allows. It has no requests if none does.

@@ -8,10 +8,6 @@ import (
 	"moesim/units"
 )
 
-func limitsOf(slo *sim.SLO) []*units.Duration {
-	return []*units.Duration{&slo.TTFTP50, &slo.TTFTP90, &slo.TTFTP99, &slo.TPOTP50, &slo.TPOTP90, &slo.TPOTP99, &slo.ITLP99, &slo.E2EP99}
-}
-
 // loosest returns the limits that all requests keep together if each class keeps its own. The search's bounds rest on those.
 func loosest(c *sim.Config) sim.SLO {
 	if !c.JudgedByClass() {
@@ -19,12 +15,12 @@ func loosest(c *sim.Config) sim.SLO {
 	}
 	all := *c.SLOOf(0)
 	for class := range c.Workload.Classes {
-		own := limitsOf(c.SLOOf(class))
-		for i, limit := range limitsOf(&all) {
-			if *limit == 0 || *own[i] == 0 {
-				*limit = 0
+		own := c.SLOOf(class).Limits()
+		for i, limit := range all.Limits() {
+			if *limit.Value == 0 || *own[i].Value == 0 {
+				*limit.Value = 0
 			} else {
-				*limit = max(*limit, *own[i])
+				*limit.Value = max(*limit.Value, *own[i].Value)
 			}
 		}
 	}
@@ -35,15 +31,15 @@ func loosest(c *sim.Config) sim.SLO {
 func (p *planner) hold(c *sim.Config, slo sim.SLO) {
 	if c.JudgedByClass() {
 		classes := slices.Clone(c.Workload.Classes)
-		whole, wanted := limitsOf(&p.slo), limitsOf(&slo)
+		wholes, wanteds := p.slo.Limits(), slo.Limits()
 		for class := range classes {
 			classes[class].SLO = scaled(*c.SLOOf(class), 1/(1+p.margin))
-			for i, limit := range limitsOf(&classes[class].SLO) {
-				switch {
-				case *whole[i] > 0:
-					*limit = units.Duration(math.Ceil(float64(*limit) * float64(*wanted[i]) / float64(*whole[i])))
-				case *wanted[i] > 0 && (*limit == 0 || *limit > *wanted[i]):
-					*limit = *wanted[i]
+			for i, limit := range classes[class].SLO.Limits() {
+				switch own, whole, wanted := limit.Value, *wholes[i].Value, *wanteds[i].Value; {
+				case whole > 0:
+					*own = units.Duration(math.Ceil(float64(*own) * float64(wanted) / float64(whole)))
+				case wanted > 0 && (*own == 0 || *own > wanted):
+					*own = wanted
 				}
 			}
 		}

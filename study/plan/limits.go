@@ -77,7 +77,7 @@ func mostRunning(side *sim.Side, open *sim.Fitting, budget int) int {
 // prefillWait returns the steps for which a choice's DP ranks may hold prompts back, so as to prefill together, or 0.
 func (p *planner) prefillWait(c choice, role sim.Role) int {
 	slo := &p.slo
-	ttft := tightest(slo.TTFTP50, slo.TTFTP90, slo.TTFTP99, slo.E2EP99)
+	ttft := firstTokenLimit(*slo)
 	tpot := tightest(slo.TPOTP50, slo.TPOTP90, slo.TPOTP99, units.Duration(defaultTPOT))
 	steps := int(min(waitShare*ttft/tpot, engine.UsualPrefillWait))
 	if role != sim.Aggregated || c.layout.DP == 1 || steps < 2 || c.setWait == nil {

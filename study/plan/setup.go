@@ -92,8 +92,8 @@ func newPlanner(ctx context.Context, r Request) (*planner, error) {
 
 // scaled returns an SLO with every limit multiplied.
 func scaled(slo sim.SLO, by float64) sim.SLO {
-	for _, limit := range limitsOf(&slo) {
-		*limit = units.Duration(math.Ceil(by * float64(*limit)))
+	for _, limit := range slo.Limits() {
+		*limit.Value = units.Duration(math.Ceil(by * float64(*limit.Value)))
 	}
 	return slo
 }
@@ -155,7 +155,7 @@ func (p *planner) prepare(s scenarios.Scenario) (*scenarios.Resolved, error) {
 	return base, nil
 }
 
-func limitsWaiting(slo sim.SLO) bool { return slo.TTFTP50+slo.TTFTP90+slo.TTFTP99+slo.E2EP99 > 0 }
+func limitsWaiting(slo sim.SLO) bool { return !math.IsInf(firstTokenLimit(slo), 1) }
 
 // withClassesWaiting gives a limit on TTFT to each class whose own SLO would let any queue pass.
 func (p *planner) withClassesWaiting(s scenarios.Scenario, classes []workload.Class, ttft time.Duration) scenarios.Scenario {
